@@ -1,0 +1,35 @@
+//! Compiles `calls/*.calls` into the static table `api::APIS`. `calls/README.md` describes the notation.
+
+mod emit;
+mod layout;
+mod parse;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::{env, fs};
+
+const LAYERS: [(&str, &str); 2] = [("driver", "Driver"), ("runtime", "Runtime")];
+
+fn read(path: &str) -> String {
+    println!("cargo::rerun-if-changed={path}");
+    fs::read_to_string(path).unwrap_or_else(|error| panic!("{path}: {error}"))
+}
+
+fn main() {
+    let structs = parse::structs(&read("calls/structs.calls"));
+    let mut calls = Vec::new();
+    for (file, layer) in LAYERS {
+        calls.extend(parse::calls(&read(&format!("calls/{file}.calls")), layer));
+    }
+    calls.sort_by(|a, b| a.symbol.cmp(&b.symbol));
+    for pair in calls.windows(2) {
+        assert_ne!(pair[0].symbol, pair[1].symbol, "described twice");
+    }
+    let table = emit::table(&calls, &structs);
+
+    let mut fingerprint = DefaultHasher::new();
+    (&table, read("src/record.rs"), read("src/shared.rs")).hash(&mut fingerprint);
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    fs::write(out.join("table.rs"), table).expect("OUT_DIR is writable");
+    fs::write(out.join("fingerprint.rs"), fingerprint.finish().to_string()).expect("OUT_DIR is writable");
+}

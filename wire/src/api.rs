@@ -1,0 +1,175 @@
+//! The table of CUDA calls, generated from `calls/`.
+
+pub use crate::role::{Kind, Memory, Role, Side, Space};
+
+/// Every hooked function, sorted by symbol.
+pub static APIS: &[Api] = include!(concat!(env!("OUT_DIR"), "/table.rs"));
+
+/// The most argument words that any call in the table passes on the stack.
+pub const MAX_STACK_WORDS: usize = 20;
+
+/// A position in [`APIS`]. It changes between builds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ApiId(pub u16);
+
+#[derive(Debug)]
+pub struct Api {
+    pub id: ApiId,
+    /// The exported symbol, such as `cuMemcpyHtoD_v2_ptds`.
+    pub symbol: &'static str,
+    /// The name users write, such as `cuMemcpyHtoD`.
+    pub name: &'static str,
+    /// The same for all calls with the same `name`.
+    pub family: ApiId,
+    pub layer: Layer,
+    pub effect: Effect,
+    /// Changes nothing, so it is recorded only when it fails or encloses another call.
+    pub query: bool,
+    /// A failure is an answer, not a mistake.
+    pub probe: bool,
+    /// Stream 0 means the per-thread default stream, not the legacy one.
+    pub per_thread: bool,
+    pub stack_words: usize,
+    /// The first `inputs` fields are known before the call, the rest after it has succeeded.
+    pub inputs: usize,
+    pub fields: &'static [Field],
+    pub lists: &'static [List],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    Driver,
+    Runtime,
+}
+
+/// What a call does, beyond the creations, uses and destructions that its roles already say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    None,
+    Init,
+    /// Returns the address of another driver function.
+    Lookup,
+    ClearError,
+    PeekError,
+    RetainPrimary,
+    ReleasePrimary,
+    ResetPrimary,
+    AttachContext,
+    Copy,
+    Memset,
+    Launch,
+    HostFunction,
+    RecordEvent,
+    WaitEvent,
+    /// Makes a stream wait for something that the trace cannot see happen.
+    ExternalWait,
+    /// Success means that the work so far has finished; the same goes for the next two.
+    SyncContext,
+    SyncStream,
+    SyncEvent,
+    ElapsedTime,
+    BeginCapture,
+    EditCapture,
+    EndCapture,
+    AddNode,
+    SetNode,
+    EnableNode,
+    /// Gives a graph or an executable graph the contents of another graph.
+    CopyGraph,
+    LaunchGraph,
+}
+
+/// One recorded word: an argument, a member of a struct argument, or a result.
+#[derive(Debug)]
+pub struct Field {
+    pub name: &'static str,
+    pub role: Role,
+    pub source: Source,
+    /// For a member of a union: the earlier field that is its tag, and the value that selects it.
+    pub only_if: Option<(usize, u64)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// In an argument word: registers first, then the stack.
+    Argument { word: u8, shift: u8 },
+    /// In the memory that an argument word points to.
+    Behind { word: u8, offset: u16 },
+    Constant(u32),
+    /// The size that the driver gives for the allocation in the first output.
+    Range,
+}
+
+/// An array argument.
+#[derive(Debug)]
+pub struct List {
+    /// The fields that hold its address and its length.
+    pub pointer: usize,
+    pub count: usize,
+    pub stride: usize,
+    /// Read as if the element's address were argument word 0.
+    pub element: &'static [Field],
+}
+
+impl ApiId {
+    pub fn get(self) -> Option<&'static Api> {
+        APIS.get(usize::from(self.0))
+    }
+}
+
+impl Api {
+    pub fn find(symbol: &[u8]) -> Option<&'static Self> {
+        APIS.binary_search_by(|api| api.symbol.as_bytes().cmp(symbol)).ok().map(|at| &APIS[at])
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.fields.iter().any(|field| field.role == role)
+    }
+}
+
+impl PartialEq for Api {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Field {
+    /// Whether this field means anything, given the values of the fields before it.
+    pub fn applies(&self, values: &[u64]) -> bool {
+        self.only_if.is_none_or(|(tag, value)| values.get(tag) == Some(&value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn source(symbol: &str, field: &str) -> Source {
+        Api::find(symbol.as_bytes()).unwrap().fields.iter().find(|found| found.name == field).unwrap().source
+    }
+
+    #[test]
+    fn every_call_is_found_and_fits_the_forwarder() {
+        for api in APIS {
+            assert_eq!(Api::find(api.symbol.as_bytes()), Some(api));
+            assert!(api.stack_words <= MAX_STACK_WORDS, "{}", api.symbol);
+        }
+    }
+
+    #[test]
+    fn variants_share_the_name_that_users_write() {
+        let plain = Api::find(b"cudaLaunchKernel").unwrap();
+        let variant = Api::find(b"__cudaLaunchKernel_ptsz").unwrap();
+        assert_eq!((variant.name, variant.family, variant.per_thread), (plain.name, plain.family, true));
+    }
+
+    #[test]
+    fn small_structs_travel_in_registers_and_large_ones_on_the_stack() {
+        assert!(matches!(source("cudaLaunchKernel", "gridY"), Source::Argument { word: 1, shift: 32 }));
+        assert!(matches!(source("cudaLaunchKernel", "blockZ"), Source::Argument { word: 4, shift: 0 }));
+        assert!(matches!(source("cudaLaunchKernel", "stream"), Source::Argument { word: 7, shift: 0 }));
+        assert!(matches!(source("cudaMemset3DAsync", "dst"), Source::Argument { word: 6, shift: 0 }));
+        assert!(matches!(source("cudaMemset3DAsync", "stream"), Source::Argument { word: 1, shift: 0 }));
+        assert_eq!(Api::find(b"cudaMemset3DAsync").unwrap().stack_words, 7);
+    }
+}

@@ -1,0 +1,117 @@
+//! How the two sides meet on Linux.
+//!
+//! The collector listens on an abstract Unix socket. A process, and then each of its threads, makes an anonymous file,
+//! maps it, sends its descriptor over a new connection and closes both. So the program holds no descriptor of ours,
+//! and nothing is left behind when either side is killed.
+
+use crate::clock::Clock;
+use crate::shared::Shareable;
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, ftruncate, memfd_create};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ops::Deref;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
+/// Holds the name of the collector's socket, for the processes under `cutrace run`.
+pub const SESSION_VARIABLE: &str = "CUTRACE_SESSION";
+/// The subcommand with which the shim starts a collector of its own. The listening socket is its standard input.
+pub const COLLECT_COMMAND: &str = "collect";
+
+/// A `T` in shared memory.
+pub struct Shared<T> {
+    map: MmapRaw,
+    content: PhantomData<T>,
+}
+
+impl<T: Shareable> Shared<T> {
+    /// Makes a zeroed `T`. Its pages cost nothing until they are touched.
+    pub fn create() -> io::Result<(Self, OwnedFd)> {
+        // Growing a file past this limit would kill the program with SIGXFSZ.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < size_of::<T>() as u64) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let file = memfd_create(c"cutrace", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        ftruncate(&file, size_of::<T>() as u64)?;
+        fcntl_add_seals(&file, SealFlags::SHRINK)?;
+        Ok((Self::open(&file)?, file))
+    }
+
+    /// Maps a file from [`Self::create`]. One that could shrink under the mapping is refused.
+    pub fn open(file: &OwnedFd) -> io::Result<Self> {
+        if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) || fstat(file)?.st_size != size_of::<T>() as i64 {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let map = MmapOptions::new().len(size_of::<T>()).map_raw(file)?;
+        let _ = map.advise(Advice::DontDump);
+        Ok(Self { map, content: PhantomData })
+    }
+}
+
+impl<T: Shareable> Deref for Shared<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the mapping is page-aligned, as large as `T` and cannot shrink, and `Shareable` allows any content.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+}
+
+/// Listens under a fresh name, and returns that name.
+pub fn listen() -> io::Result<(UnixListener, String)> {
+    let name = format!("cutrace-{:016x}", random_token()?);
+    Ok((UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?, name))
+}
+
+/// A random number other than 0.
+pub fn random_token() -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes) | 1)
+}
+
+pub fn send_greeting(socket: impl AsFd, greeting: u8, file: &OwnedFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    let files = [file.as_fd()];
+    ancillary.push(SendAncillaryMessage::ScmRights(&files));
+    sendmsg(socket, &[IoSlice::new(&[greeting])], &mut ancillary, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+/// Receives what [`send_greeting`] sent, without waiting for it.
+pub fn receive_greeting(socket: impl AsFd) -> io::Result<(u8, OwnedFd)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let mut greeting = [0];
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    recvmsg(socket, &mut [IoSliceMut::new(&mut greeting)], &mut ancillary, flags)?;
+    let file = ancillary.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    Ok((greeting[0], file.ok_or(io::ErrorKind::UnexpectedEof)?))
+}
+
+pub fn monotonic_ns() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The cheapest clock that orders threads. The kernel takes the counter off this list when it finds it unsteady.
+pub fn best_clock() -> Clock {
+    let sources = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+    if sources.is_ok_and(|list| list.split_whitespace().any(|source| source == "tsc")) {
+        Clock::Cycles
+    } else {
+        Clock::Monotonic
+    }
+}

@@ -1,0 +1,157 @@
+//! The records in a ring. Each starts with a [`Header`] word and a stamp.
+//!
+//! | Tag | Words after the stamp |
+//! | --- | --- |
+//! | `Enter` | stack id (0 in a nested call), current context (driver calls only), the input fields |
+//! | `Exit` | status, the output fields (0 after a failure), then parts |
+//! | `Stack` | id, return addresses from the innermost out |
+//! | `Module` | first address, end address, load bias, then a `Text` part with its path |
+//! | `Kernel` | id, then a `Text` part with its name and a `Layout` part |
+//!
+//! Stacks, modules and kernels are defined on each thread before that thread refers to them, with a stamp of 0. Their
+//! ids count from 1 and mean nothing on another thread. A later definition replaces an earlier one.
+
+use crate::api::ApiId;
+
+/// Longer lists are cut off.
+pub const MAX_LIST_ELEMENTS: usize = 2048;
+/// Longer names, paths and logs are cut off.
+pub const MAX_TEXT_BYTES: usize = 16 << 10;
+/// CUDA's own limit is 32,764.
+pub const MAX_PARAMETER_BYTES: usize = 32 << 10;
+pub const MAX_FRAMES: usize = 128;
+/// Calls nested deeper than this are not recorded.
+pub const MAX_DEPTH: u8 = 16;
+/// A thread forgets its stacks, or its kernels, and starts again from id 1 before it passes this id.
+pub const MAX_LOCAL_ID: u32 = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tag {
+    Enter = 1,
+    Exit,
+    Stack,
+    Module,
+    Kernel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub tag: Tag,
+    /// How many recorded calls enclose this one.
+    pub depth: u8,
+    pub api: ApiId,
+    /// The length of the whole record.
+    pub words: u32,
+}
+
+impl Header {
+    pub fn unpack(word: u64) -> Option<Self> {
+        let tags = [Tag::Enter, Tag::Exit, Tag::Stack, Tag::Module, Tag::Kernel];
+        let tag = tags.into_iter().find(|tag| *tag as u8 == word as u8)?;
+        Some(Self { tag, depth: (word >> 8) as u8, api: ApiId((word >> 16) as u16), words: (word >> 32) as u32 })
+    }
+}
+
+/// A piece of variable length: one word of kind, index and byte length, then the bytes padded to whole words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// A string. In an `Exit`, the index is that of its field.
+    Text = 1,
+    /// A kernel's parameter bytes. The index is the kernel's id.
+    Parameters,
+    /// The fields of each element of the list with that index.
+    List,
+    /// What the driver logged about a failure.
+    Log,
+    /// One word for each kernel parameter: its offset in the low half, its size in the high half.
+    Layout,
+}
+
+/// Builds one record at a time in a buffer that is kept, so that a warm hook allocates nothing.
+#[derive(Default)]
+pub struct Builder {
+    words: Vec<u64>,
+}
+
+impl Builder {
+    #[inline]
+    pub fn begin(&mut self, tag: Tag, depth: u8, api: ApiId, stamp: u64) {
+        self.words.clear();
+        self.words.extend([tag as u64 | u64::from(depth) << 8 | u64::from(api.0) << 16, stamp]);
+    }
+
+    pub fn begin_definition(&mut self, tag: Tag) {
+        self.begin(tag, 0, ApiId(0), 0);
+    }
+
+    #[inline]
+    pub fn extend(&mut self, words: &[u64]) {
+        self.words.extend_from_slice(words);
+    }
+
+    #[inline]
+    pub fn push(&mut self, word: u64) {
+        self.words.push(word);
+    }
+
+    /// Starts a part of `bytes` bytes, and returns its zeroed words to be filled in.
+    #[inline]
+    pub fn part_words(&mut self, part: Part, index: u32, bytes: usize) -> &mut [u64] {
+        self.words.push(part as u64 | u64::from(index) << 8 | (bytes as u64) << 32);
+        let start = self.words.len();
+        self.words.resize(start + bytes.div_ceil(8), 0);
+        &mut self.words[start..]
+    }
+
+    #[inline]
+    pub fn part_bytes(&mut self, part: Part, index: u32, bytes: usize) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(self.part_words(part, index, bytes))[..bytes]
+    }
+
+    pub fn text(&mut self, part: Part, index: u32, text: &[u8]) {
+        let kept = text.len().min(MAX_TEXT_BYTES);
+        self.part_bytes(part, index, kept).copy_from_slice(&text[..kept]);
+    }
+
+    #[inline]
+    pub fn finish(&mut self) -> &[u64] {
+        self.words[0] |= (self.words.len() as u64) << 32;
+        &self.words
+    }
+}
+
+pub struct PartView<'a> {
+    pub part: Part,
+    pub index: u32,
+    pub words: &'a [u64],
+    pub bytes: &'a [u8],
+}
+
+/// Takes the first part off `words`. `None` means that they hold no whole part.
+pub fn take_part<'a>(words: &mut &'a [u64]) -> Option<PartView<'a>> {
+    let (head, rest) = words.split_first()?;
+    let parts = [Part::Text, Part::Parameters, Part::List, Part::Log, Part::Layout];
+    let part = parts.into_iter().find(|part| *part as u8 == *head as u8)?;
+    let length = (head >> 32) as usize;
+    let (body, rest) = rest.split_at_checked(length.div_ceil(8))?;
+    *words = rest;
+    Some(PartView { part, index: *head as u32 >> 8, words: body, bytes: &bytemuck::cast_slice(body)[..length] })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_reads_back_as_built() {
+        let mut builder = Builder::default();
+        builder.begin(Tag::Exit, 2, ApiId(700), 99);
+        builder.text(Part::Log, MAX_LOCAL_ID, b"nine byte");
+        let record = builder.finish();
+        assert_eq!(Header::unpack(record[0]), Some(Header { tag: Tag::Exit, depth: 2, api: ApiId(700), words: 5 }));
+        let mut rest = &record[2..];
+        let part = take_part(&mut rest).unwrap();
+        assert_eq!((part.part, part.index, part.bytes, rest.len()), (Part::Log, MAX_LOCAL_ID, &b"nine byte"[..], 0));
+        assert!(take_part(&mut &record[2..4]).is_none());
+    }
+}

@@ -1,0 +1,162 @@
+//! A lock-free ring of 64-bit words, with one writer and one reader in different processes.
+//!
+//! The writer publishes whole records, so whatever the reader sees is complete even if the writer dies. The reader
+//! trusts nothing in the shared memory, and copies words out before it looks at them.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// A count of words since the ring was made, alone on its pair of cache lines.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub struct Position(AtomicU64);
+
+#[derive(Default)]
+#[repr(C)]
+pub struct Positions {
+    written: Position,
+    read: Position,
+}
+
+/// A view of a ring's memory. The length of `words` is a power of two.
+#[derive(Clone, Copy)]
+pub struct Ring<'a> {
+    pub positions: &'a Positions,
+    pub words: &'a [AtomicU64],
+}
+
+impl Ring<'_> {
+    fn capacity(&self) -> u64 {
+        self.words.len() as u64
+    }
+
+    /// The `count` words from `position` on, in at most two pieces.
+    #[inline]
+    fn span(&self, position: u64, count: usize) -> (&[AtomicU64], &[AtomicU64]) {
+        let (wrapped, straight) = self.words.split_at((position & (self.capacity() - 1)) as usize);
+        let first = count.min(straight.len());
+        (&straight[..first], &wrapped[..count - first])
+    }
+}
+
+/// The writer's private state.
+#[derive(Default)]
+pub struct Writer {
+    written: u64,
+    /// The reader's position when last looked at. Looking costs a cache miss, so it is done only when this runs out.
+    read: u64,
+}
+
+impl Writer {
+    /// Publishes `record`, or returns false if there is no room for it yet.
+    #[inline]
+    pub fn try_push(&mut self, ring: Ring<'_>, record: &[u64]) -> bool {
+        let end = self.written + record.len() as u64;
+        if end - self.read > ring.capacity() {
+            self.read = ring.positions.read.0.load(Acquire).min(self.written);
+            if end - self.read > ring.capacity() {
+                return false;
+            }
+        }
+        let (first, second) = ring.span(self.written, record.len());
+        let (head, tail) = record.split_at(first.len());
+        first.iter().zip(head).for_each(|(slot, word)| slot.store(*word, Relaxed));
+        second.iter().zip(tail).for_each(|(slot, word)| slot.store(*word, Relaxed));
+        self.written = end;
+        ring.positions.written.0.store(end, Release);
+        true
+    }
+}
+
+/// The reader's private state.
+#[derive(Default)]
+pub struct Reader {
+    read: u64,
+}
+
+/// The writer's position is one that no writer could have stored.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Overwritten;
+
+impl Reader {
+    /// Appends every published word to `out`, and gives their room back.
+    pub fn drain(&mut self, ring: Ring<'_>, out: &mut Vec<u64>) -> Result<(), Overwritten> {
+        let written = ring.positions.written.0.load(Acquire);
+        let count = written.wrapping_sub(self.read);
+        if count == 0 {
+            return Ok(());
+        }
+        let intact = count <= ring.capacity();
+        if intact {
+            let (first, second) = ring.span(self.read, count as usize);
+            out.extend(first.iter().chain(second).map(|word| word.load(Relaxed)));
+        }
+        self.read = written;
+        ring.positions.read.0.store(written, Release);
+        if intact { Ok(()) } else { Err(Overwritten) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn memory(words: usize) -> (Positions, Vec<AtomicU64>) {
+        (Positions::default(), (0..words).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    proptest! {
+        #[test]
+        fn behaves_as_a_bounded_queue(steps in prop::collection::vec(prop::option::weighted(0.8, prop::collection::vec(any::<u64>(), 1..20)), 0..200)) {
+            let (positions, words) = memory(16);
+            let ring = Ring { positions: &positions, words: &words };
+            let (mut writer, mut reader, mut queued) = (Writer::default(), Reader::default(), Vec::new());
+            for step in steps {
+                if let Some(record) = step {
+                    let fits = queued.len() + record.len() <= 16;
+                    prop_assert_eq!(writer.try_push(ring, &record), fits);
+                    if fits {
+                        queued.extend(record);
+                    }
+                } else {
+                    let mut out = Vec::new();
+                    reader.drain(ring, &mut out).unwrap();
+                    prop_assert_eq!(out, std::mem::take(&mut queued));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_reader_on_another_thread_sees_whole_records_in_order() {
+        let (positions, words) = memory(256);
+        let ring = Ring { positions: &positions, words: &words };
+        let (mut reader, mut out) = (Reader::default(), Vec::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut writer = Writer::default();
+                for n in 0..20_000 {
+                    while !writer.try_push(ring, &[3 * n, 3 * n + 1, 3 * n + 2]) {
+                        std::thread::yield_now();
+                    }
+                }
+            });
+            while out.len() < 60_000 {
+                reader.drain(ring, &mut out).unwrap();
+                assert_eq!(out.len() % 3, 0);
+                std::thread::yield_now();
+            }
+        });
+        assert!(out.into_iter().eq(0..60_000));
+    }
+
+    #[test]
+    fn an_impossible_position_is_refused() {
+        let (positions, words) = memory(16);
+        positions.written.0.store(17, Relaxed);
+        let mut out = Vec::new();
+        assert_eq!(Reader::default().drain(Ring { positions: &positions, words: &words }, &mut out), Err(Overwritten));
+        assert!(out.is_empty());
+    }
+}

@@ -1,0 +1,150 @@
+//! What an argument means.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    // Shown, and not interpreted.
+    Int,
+    Uint,
+    Size,
+    Hex,
+    /// The address of a C string, which is recorded too.
+    Text,
+    /// The address of a [`List`](crate::api::List).
+    Array,
+
+    Flags,
+    Device,
+
+    Use(Kind),
+    Destroy(Kind),
+    /// A handle that the caller now owns.
+    New(Kind),
+    /// A handle that is alive, and that something else owns.
+    Get(Kind),
+
+    Alloc(Memory),
+    /// Given to the deallocator of that kind of memory.
+    Free(Memory),
+    /// Where an allocator is to store its result.
+    ResultSlot,
+    /// Memory that the call needs alive, and neither copies nor sets.
+    Pointer,
+    /// The host's stand-in for a `__device__` variable.
+    Symbol,
+
+    // The shape of an allocation, a copy or a memset.
+    Src(Space),
+    Dst(Space),
+    Bytes,
+    /// In elements where there is an `ElementSize` or a `Format`, otherwise in bytes.
+    Width,
+    Height,
+    Depth,
+    ElementSize,
+    Format,
+    Channels,
+    Pitch(Side),
+    /// Rows from one slice to the next.
+    Rows(Side),
+    X(Side),
+    Y(Side),
+    Z(Side),
+    /// A `cudaMemcpyKind`.
+    Direction,
+
+    /// A `CUfunction` or a `CUkernel` to launch.
+    Kernel,
+    Params,
+    Extra,
+    Grid(u8),
+    Block(u8),
+    Cluster(u8),
+    SharedBytes,
+
+    Node,
+    NodeType,
+    Dependency,
+    /// Nonzero when the parent graph takes over a child graph instead of copying it.
+    Moved,
+}
+
+/// A kind of handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    Context,
+    GreenContext,
+    Stream,
+    Event,
+    Module,
+    Library,
+    Function,
+    Graph,
+    GraphExec,
+    Array,
+    MipmappedArray,
+    Texture,
+    Surface,
+    Pool,
+    /// Memory from `cuMemCreate`, which has no address until it is mapped.
+    Physical,
+    ExternalMemory,
+    ExternalSemaphore,
+}
+
+/// A kind of address range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Memory {
+    Device,
+    Pinned,
+    Managed,
+    Registered,
+    StreamOrdered,
+    Reserved,
+    Mapped,
+    Ipc,
+    /// From another process's pool or another API, and freed like device memory.
+    Imported,
+    /// Belongs to a graph's allocation node.
+    Graph,
+    /// A `__device__` variable.
+    Global,
+    /// An address for memory that has another owner: a graphics resource, or host memory seen from the device.
+    Alias,
+}
+
+/// Where a call takes an address to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Host,
+    Device,
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Src,
+    Dst,
+}
+
+impl Role {
+    /// Whether the C type has 32 bits. The other half of its register is garbage.
+    pub const fn is_narrow(self) -> bool {
+        matches!(
+            self,
+            Self::Int
+                | Self::Uint
+                | Self::Flags
+                | Self::Device
+                | Self::ElementSize
+                | Self::Format
+                | Self::Channels
+                | Self::Direction
+                | Self::Grid(_)
+                | Self::Block(_)
+                | Self::Cluster(_)
+                | Self::SharedBytes
+                | Self::NodeType
+                | Self::Moved
+        )
+    }
+}

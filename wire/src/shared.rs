@@ -1,0 +1,98 @@
+//! The structures in shared memory: one [`Control`] for each process, and one [`Lane`] for each thread.
+//!
+//! Either side may find any bits in them, so they hold atomics only.
+
+use crate::ring::{Positions, Ring};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+
+/// 2 MiB: room for several milliseconds of calls at the highest rate, which covers the collector's longest sleep.
+pub const RING_WORDS: usize = 1 << 18;
+
+/// A structure that may be placed in shared memory.
+///
+/// # Safety
+/// Every bit pattern must be a valid value, and every access must be atomic.
+pub unsafe trait Shareable: Sync {
+    /// The byte that announces one to the collector.
+    const GREETING: u8;
+}
+
+/// A boolean that, unlike `AtomicBool`, survives any bit pattern.
+#[repr(transparent)]
+pub struct Flag(AtomicU8);
+
+impl Flag {
+    pub fn raise(&self) {
+        self.0.store(1, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Acquire) == 1
+    }
+}
+
+/// Something that the shim could not hook. [`Control::gaps`] is a set of these bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    ThreadsBeforeStart = 1,
+    PatchFailed = 2,
+    OutOfThunks = 4,
+}
+
+#[repr(C)]
+pub struct Control {
+    // Written by the shim before it greets the collector.
+    /// Stays first in every version.
+    pub fingerprint: AtomicU64,
+    /// Tells this process from every other, as its pid does not.
+    pub token: AtomicU64,
+    /// The token of the process that this one was forked from, if that one had called CUDA; otherwise 0.
+    pub parent_token: AtomicU64,
+    /// The driver had been initialized before that fork.
+    pub inherited_driver: Flag,
+
+    // Written by the collector before it answers.
+    pub all_calls: Flag,
+    pub cycle_clock: Flag,
+
+    // Written by the shim as it runs.
+    pub gaps: AtomicU32,
+    pub dropped: AtomicU64,
+    pub exit_code: AtomicU32,
+    /// The last exit handler has run, and `exit_code` is set.
+    pub exiting: Flag,
+
+    // Written by the collector as it runs.
+    /// Advances for as long as the collector is worth waiting for.
+    pub heartbeat: AtomicU64,
+    /// The report is out, and nothing reads the rings any more.
+    pub closed: Flag,
+}
+
+// SAFETY: only integers behind atomics.
+unsafe impl Shareable for Control {
+    const GREETING: u8 = b'P';
+}
+
+#[repr(C)]
+pub struct Lane {
+    pub thread_id: AtomicU32,
+    pub name: [AtomicU8; 16],
+    /// The thread has exited, after its last record.
+    pub finished: Flag,
+    positions: Positions,
+    words: [AtomicU64; RING_WORDS],
+}
+
+// SAFETY: only integers behind atomics.
+unsafe impl Shareable for Lane {
+    const GREETING: u8 = b'T';
+}
+
+impl Lane {
+    #[inline]
+    pub fn ring(&self) -> Ring<'_> {
+        Ring { positions: &self.positions, words: &self.words }
+    }
+}
