@@ -1,0 +1,19 @@
+//! The collector: everything that happens outside the traced program.
+//!
+//! Dependencies run `report → rules → model → event ← ingest`. `docs/architecture.md` has the map. The `cutrace`
+//! command is the supported interface, and [`cli::main`] is all that this library exports.
+
+mod analysis;
+pub mod cli;
+mod event;
+mod ingest;
+mod linux;
+mod model;
+mod report;
+mod rules;
+mod session;
+mod symbols;
+mod text;
+mod trace;
+
+use linux as os;

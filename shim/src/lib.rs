@@ -1,0 +1,17 @@
+//! The library that is loaded into the traced program. It records facts, and never judges, formats or symbolizes.
+//!
+//! Every route into a CUDA function ends in [`hook::dispatch`]. A warm call takes no lock, allocates nothing and makes
+//! no system call while its ring has room.
+
+mod binding;
+mod capture;
+mod channel;
+mod driver;
+mod hook;
+mod kernels;
+mod linux;
+mod peek;
+mod recorder;
+mod stack;
+
+use linux as os;

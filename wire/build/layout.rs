@@ -33,7 +33,10 @@ pub struct Layout {
 enum Place {
     /// A byte offset into the argument words.
     Argument(usize),
-    Behind { word: usize, offset: usize },
+    Behind {
+        word: usize,
+        offset: usize,
+    },
 }
 
 impl Place {
@@ -77,8 +80,11 @@ impl Layout {
     fn argument(&mut self, item: &Item, structs: &Structs) {
         let place = match item {
             Item::Implied { name, role, value } => {
-                let output = value == "range";
-                let source = if output { "Source::Range".into() } else { format!("Source::Constant({value})") };
+                let (source, output) = match value.as_str() {
+                    "range" => ("Source::Range".into(), true),
+                    "active" => ("Source::PrimaryActive".into(), true),
+                    number => (format!("Source::Constant({number})"), false),
+                };
                 self.fields.push(Field { name: name.clone(), role: role.clone(), source, output, only_if: None });
                 return;
             }

@@ -92,12 +92,20 @@ pub struct Field {
 #[derive(Clone, Copy, Debug)]
 pub enum Source {
     /// In an argument word: registers first, then the stack.
-    Argument { word: u8, shift: u8 },
+    Argument {
+        word: u8,
+        shift: u8,
+    },
     /// In the memory that an argument word points to.
-    Behind { word: u8, offset: u16 },
+    Behind {
+        word: u8,
+        offset: u16,
+    },
     Constant(u32),
     /// The size that the driver gives for the allocation in the first output.
     Range,
+    /// Whether the driver says that the primary context of the device in the first input is still active.
+    PrimaryActive,
 }
 
 /// An array argument.

@@ -31,6 +31,11 @@ impl Status {
         self == Self::SUCCESS
     }
 
+    /// Whether this says that the driver or the device is missing or unusable, which every later call repeats.
+    pub fn means_no_gpu(self) -> bool {
+        matches!(self.0, 3 | 34 | 35 | 46 | 100 | 802..=804)
+    }
+
     /// Whether this reports a fault on the device, which every later call in the context repeats.
     pub fn is_sticky(self) -> bool {
         matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721)

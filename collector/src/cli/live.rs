@@ -1,0 +1,138 @@
+//! The two ways to trace a program: `cutrace run`, and the collector that a preloaded library starts.
+
+use super::args::{ErrorExit, Tracing};
+use super::outputs::{self, TIMELINE_SUFFIX, TRACE_SUFFIX, cannot_write, with_suffix};
+use super::{CANNOT_RUN, NOT_FOUND, OWN_FAILURE, one_line};
+use crate::event::Ending;
+use crate::os;
+use crate::os::launch::{Launched, Owner};
+use crate::os::server::Server;
+use crate::report::{Report, say};
+use crate::session::{self, Subject};
+use anyhow::{Context, Result, anyhow};
+use clap::Parser;
+use std::ffi::OsString;
+use std::fs::{File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+const OPTIONS_VARIABLE: &str = "CUTRACE_OPTIONS";
+
+struct Files {
+    trace: PathBuf,
+    timeline: Option<PathBuf>,
+    json: Option<PathBuf>,
+}
+
+impl Files {
+    fn new(options: &Tracing, program: &Path, pid: u32) -> Self {
+        let mut default = OsString::from("cutrace-");
+        default.extend([program.file_name().unwrap_or_default().into(), OsString::from(format!("-{pid}"))]);
+        let prefix = match &options.output {
+            Some(folder) if folder.to_string_lossy().ends_with(std::path::is_separator) => folder.join(default),
+            Some(prefix) => prefix.clone(),
+            None => default.into(),
+        };
+        let timeline = (!options.no_timeline).then(|| with_suffix(&prefix, TIMELINE_SUFFIX));
+        Self { trace: with_suffix(&prefix, TRACE_SUFFIX), timeline, json: options.json.clone() }
+    }
+
+    fn check(&self) -> Result<()> {
+        outputs::check_writable(&self.trace)?;
+        self.timeline.iter().chain(&self.json).try_for_each(|path| {
+            outputs::check_distinct(path, std::slice::from_ref(&self.trace))?;
+            outputs::check_writable(path)
+        })
+    }
+
+    /// Opens the trace file. If another collector is writing it, as happens when the processes of one job share their
+    /// options, all the files get `pid` in their names.
+    fn claim(&mut self, pid: u32) -> Result<File> {
+        let open = |path: &Path| File::options().append(true).create(true).open(path).with_context(cannot_write(path));
+        let mut file = open(&self.trace)?;
+        if file.metadata()?.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            let paths = [&mut self.trace].into_iter().chain(&mut self.timeline).chain(&mut self.json);
+            for path in paths.filter(|path| !path.exists() || path.is_file()) {
+                let mut name = OsString::from(format!("{pid}-"));
+                name.push(path.file_name().unwrap_or_default());
+                path.set_file_name(name);
+            }
+            file = open(&self.trace)?;
+        }
+        if file.metadata()?.is_file() {
+            file.set_len(0).with_context(cannot_write(&self.trace))?;
+        }
+        Ok(file)
+    }
+}
+
+/// Traces to the end, and reports. A file that cannot be written costs only itself.
+fn trace(
+    server: &mut Server,
+    subject: &mut dyn Subject,
+    options: &Tracing,
+    files: &Files,
+    file: File,
+) -> Result<Report> {
+    // The lock lasts until the last output is written.
+    let (results, stored) = session::run(server, subject, options.checks.rules(), file.try_clone()?);
+    let report = Report::new(std::slice::from_ref(&results), options.checks.notes);
+    let _ = anstream::stderr().write_all(report.render().as_bytes());
+
+    let mut written = Vec::new();
+    let mut settle = |path: &Path, result: Result<()>| match result {
+        Ok(()) => written.push(path.display().to_string()),
+        Err(error) => say(&format!("{error:#}")),
+    };
+    settle(&files.trace, stored.with_context(cannot_write(&files.trace)));
+    if let Some(path) = &files.timeline {
+        settle(
+            path,
+            outputs::write_timeline(&[(&files.trace, &results)], &options.limit.timeline(&options.checks), path),
+        );
+    }
+    if let Some(path) = &files.json {
+        settle(path, outputs::write_json(&report, path));
+    }
+    if !written.is_empty() {
+        say(&format!("wrote {}", written.join(", ")));
+    }
+    Ok(report)
+}
+
+pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u8> {
+    let program = Path::new(&command[0]);
+    // The program's pid is not known yet, but the folder is.
+    Files::new(options, program, std::process::id()).check()?;
+    let library = os::library::locate()?;
+    let (listener, socket_name) = cutrace_wire::linux::listen().context("cannot listen for the program")?;
+    let mut server = Server::new(listener, options.all_calls)?;
+    let mut launched = match Launched::start(command, &library, &socket_name) {
+        Ok(launched) => launched,
+        Err(error) => {
+            say(&format!("cannot run {}: {error}", program.display()));
+            return Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN });
+        }
+    };
+    let mut files = Files::new(options, program, launched.pid());
+    let file = files.claim(launched.pid())?;
+    let report = trace(&mut server, &mut launched, options, &files, file)?;
+    Ok(exit.code_for(&report).unwrap_or(match launched.ending {
+        Some(Ending::Exited(code)) => code,
+        Some(Ending::Killed(signal)) => signal.0.saturating_add(128),
+        _ => OWN_FAILURE,
+    }))
+}
+
+pub fn collect(owner: u32) -> Result<u8> {
+    let words = std::env::var_os(OPTIONS_VARIABLE).unwrap_or_default();
+    let words = shlex::bytes::split(words.as_encoded_bytes())
+        .with_context(|| format!("{OPTIONS_VARIABLE} has an unclosed quote"))?;
+    let options = Tracing::try_parse_from(words.iter().map(|word| os::path_from_bytes(word)))
+        .map_err(|error| anyhow!("{OPTIONS_VARIABLE}: {}", one_line(&error)))?;
+    let mut server = Server::inherited(options.all_calls).context("this command is for libcutrace.so to start")?;
+    let mut files = Files::new(&options, &os::executable_of(owner), owner);
+    files.check()?;
+    let file = files.claim(owner)?;
+    trace(&mut server, &mut Owner::new(owner)?, &options, &files, file).map(|_| 0)
+}

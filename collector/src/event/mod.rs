@@ -1,0 +1,187 @@
+//! The facts of a run, in one order that respects cause. They are the same live and from a trace file.
+//!
+//! These types are also the trace format: a variant may be added at the end of an enum, and any other change needs a
+//! new format version. Processes, threads, modules, stacks and kernels are numbered in the order of their definitions.
+
+mod catalog;
+mod status;
+
+pub use catalog::Catalog;
+pub use status::status_name;
+
+use cutrace_wire::api::ApiId;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub struct $name(pub u32);
+    )*};
+}
+ids!(ProcessId, ThreadId, ModuleId, StackId, KernelId);
+
+/// Nanoseconds since the session began.
+pub type Time = u64;
+pub type Values = SmallVec<[u64; 12]>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    Session(Session),
+    Process(Process),
+    Thread(Thread),
+    Module(Module),
+    Stack(Vec<Address>),
+    Kernel(Kernel),
+    /// The source of one address, innermost inlined function first. It may come long after the stacks that need it.
+    Symbols(Address, Vec<Symbol>),
+    Enter(Enter),
+    Exit(Exit),
+    ThreadEnd(ThreadId),
+    /// So many of this process's records are missing from about here.
+    Loss(ProcessId, u64),
+    Gap(ProcessId, Gap),
+    ProcessEnd(ProcessId, Ending),
+    /// The collector finished. A trace without this was cut short.
+    End,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub cutrace_version: String,
+    pub start_unix_ns: u64,
+    /// The options that change findings, such as `leak-check`.
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub executable: String,
+    /// The traced process that this one is a fork of.
+    pub forked_from: Option<ProcessId>,
+    /// The driver had been initialized before that fork.
+    pub inherited_driver: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub process: ProcessId,
+    pub tid: u32,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Module {
+    pub path: String,
+}
+
+/// A return address, as the module's own file gives it. Generated code has no module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub module: Option<ModuleId>,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Symbol {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Mangled, and empty if the driver cannot tell.
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Parameter {
+    pub offset: u32,
+    pub size: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ApiId")]
+struct StoredApiId(u16);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enter {
+    pub thread: ThreadId,
+    #[serde(with = "StoredApiId")]
+    pub api: ApiId,
+    /// How many calls enclose this one. Only the outermost has a stack.
+    pub depth: u8,
+    pub stack: Option<StackId>,
+    /// The thread's current context, for a driver call.
+    pub context: u64,
+    pub inputs: Values,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub thread: ThreadId,
+    #[serde(with = "StoredApiId")]
+    pub api: ApiId,
+    pub depth: u8,
+    pub status: u32,
+    pub outputs: SmallVec<[u64; 2]>,
+    pub details: Vec<Detail>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Detail {
+    Parameters(KernelId, #[serde(with = "serde_bytes")] Vec<u8>),
+    /// The index of a list argument, and the fields of all its elements.
+    List(u8, Vec<u64>),
+    /// The index of a string argument, and its text.
+    Text(u8, String),
+    /// What the driver logged about a failure.
+    Log(String),
+}
+
+/// Something that the trace is blind to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Gap {
+    ThreadsBeforeStart,
+    PatchFailed,
+    OutOfThunks,
+    /// The shared memory held something that the shim cannot have written.
+    Overwritten,
+    /// The process has a library from another build, or belongs to another user.
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(u8),
+    Killed(Signal),
+    /// It called `exec`.
+    Replaced,
+    /// It is gone without having exited, and the system does not say why.
+    Vanished,
+    /// The trace ends before the process did.
+    Untraced,
+}
+
+/// A Linux signal number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signal(pub u8);
+
+impl Signal {
+    /// Whether the process brought this on itself: SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE or SIGSEGV.
+    pub fn is_crash(self) -> bool {
+        matches!(self.0, 4..=8 | 11)
+    }
+}
+
+impl std::fmt::Display for Signal {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match signal_hook::low_level::signal_name(self.0.into()) {
+            Some(name) => out.write_str(name),
+            None => write!(out, "signal {}", self.0),
+        }
+    }
+}

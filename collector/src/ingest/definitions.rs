@@ -1,0 +1,48 @@
+//! Gives each distinct module, stack and kernel one number for the whole session.
+
+use super::Outbox;
+use crate::event::{Address, Event, Kernel, KernelId, Module, ModuleId, StackId, Time};
+use crate::symbols;
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+
+pub struct Definitions {
+    modules: FxHashMap<Vec<u8>, u32>,
+    stacks: FxHashMap<Vec<Address>, u32>,
+    kernels: FxHashMap<Kernel, u32>,
+    symbols: symbols::Requests,
+}
+
+/// The number of `key`. `define` is called if it is new.
+fn intern<K: Hash + Eq>(known: &mut FxHashMap<K, u32>, key: K, define: impl FnOnce(&K)) -> u32 {
+    let next = known.len() as u32;
+    *known.entry(key).or_insert_with_key(|key| {
+        define(key);
+        next
+    })
+}
+
+impl Definitions {
+    pub fn new(symbols: symbols::Requests) -> Self {
+        let (modules, stacks, kernels) = Default::default();
+        Self { modules, stacks, kernels, symbols }
+    }
+
+    pub fn module(&mut self, path: &[u8], time: Time, outbox: &mut Outbox) -> ModuleId {
+        ModuleId(intern(&mut self.modules, path.to_vec(), |path| {
+            outbox.push(time, Event::Module(Module { path: String::from_utf8_lossy(path).into() }));
+            self.symbols.add_module(crate::os::path_from_bytes(path));
+        }))
+    }
+
+    pub fn stack(&mut self, addresses: Vec<Address>, time: Time, outbox: &mut Outbox) -> StackId {
+        StackId(intern(&mut self.stacks, addresses, |addresses| {
+            outbox.push(time, Event::Stack(addresses.clone()));
+            self.symbols.resolve(addresses.clone());
+        }))
+    }
+
+    pub fn kernel(&mut self, kernel: Kernel, time: Time, outbox: &mut Outbox) -> KernelId {
+        KernelId(intern(&mut self.kernels, kernel, |kernel| outbox.push(time, Event::Kernel(kernel.clone()))))
+    }
+}

@@ -1,0 +1,206 @@
+//! Turns the rings of all threads into one stream of events. It trusts nothing in the shared memory.
+//!
+//! A round reads the clock, then drains every ring, then passes on the records stamped before that reading. Whatever
+//! caused a record was published before that record was stamped, so it is in this round or an earlier one. A record
+//! that turns up late was concurrent with everything that overtook it.
+
+mod decode;
+mod definitions;
+mod timebase;
+
+use crate::event::{self, Ending, Event, Gap, ProcessId, ThreadId, Time};
+use crate::os::Shared;
+use crate::symbols;
+use cutrace_wire::clock::Clock;
+use cutrace_wire::ring::Reader;
+use cutrace_wire::shared::{self, Control, Lane};
+use decode::Decoder;
+use definitions::Definitions;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use timebase::Timebase;
+
+pub type Batch = Vec<(Time, Event)>;
+
+const BATCH_EVENTS: usize = 2048;
+const GAPS: [(shared::Gap, Gap); 3] = [
+    (shared::Gap::ThreadsBeforeStart, Gap::ThreadsBeforeStart),
+    (shared::Gap::PatchFailed, Gap::PatchFailed),
+    (shared::Gap::OutOfThunks, Gap::OutOfThunks),
+];
+
+/// Gathers events, and hands them on in batches.
+pub struct Outbox {
+    batch: Batch,
+    sink: crossbeam_channel::Sender<Batch>,
+}
+
+impl Outbox {
+    fn push(&mut self, time: Time, event: Event) {
+        self.batch.push((time, event));
+        if self.batch.len() == BATCH_EVENTS {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.batch.is_empty() {
+            // If the next stage has died, joining it reports why.
+            let _ = self.sink.send(std::mem::replace(&mut self.batch, Vec::with_capacity(BATCH_EVENTS)));
+        }
+    }
+}
+
+struct Process {
+    id: ProcessId,
+    control: Arc<Shared<Control>>,
+    dropped: u64,
+    gaps: u32,
+}
+
+struct Thread {
+    process: ProcessId,
+    lane: Shared<Lane>,
+    reader: Reader,
+    decoder: Decoder,
+    /// It had finished before it was last drained.
+    finished: bool,
+}
+
+pub struct Ingest {
+    timebase: Timebase,
+    outbox: Outbox,
+    definitions: Definitions,
+    processes: Vec<Process>,
+    threads: Vec<Thread>,
+    tokens: FxHashMap<u64, ProcessId>,
+    process_count: u32,
+    thread_count: u32,
+}
+
+impl Ingest {
+    pub fn new(clock: Clock, sink: crossbeam_channel::Sender<Batch>, symbols: symbols::Requests) -> Self {
+        Self {
+            timebase: Timebase::new(clock),
+            outbox: Outbox { batch: Vec::new(), sink },
+            definitions: Definitions::new(symbols),
+            processes: Vec::new(),
+            threads: Vec::new(),
+            tokens: FxHashMap::default(),
+            process_count: 0,
+            thread_count: 0,
+        }
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        self.outbox.push(self.timebase.latest(), event);
+    }
+
+    fn define_process(&mut self, process: event::Process) -> ProcessId {
+        self.emit(Event::Process(process));
+        self.process_count += 1;
+        ProcessId(self.process_count - 1)
+    }
+
+    pub fn add_process(&mut self, pid: u32, executable: String, control: Arc<Shared<Control>>) -> ProcessId {
+        let forked_from = self.tokens.get(&control.parent_token.load(Relaxed)).copied();
+        let inherited_driver = control.inherited_driver.is_raised();
+        let id = self.define_process(event::Process { pid, executable, forked_from, inherited_driver });
+        self.tokens.insert(control.token.load(Relaxed), id);
+        self.processes.push(Process { id, control, dropped: 0, gaps: 0 });
+        id
+    }
+
+    /// Notes a process that uses CUDA and cannot be traced.
+    pub fn refuse_process(&mut self, pid: u32, executable: String) {
+        let id = self.define_process(event::Process { pid, executable, forked_from: None, inherited_driver: false });
+        self.emit(Event::Gap(id, Gap::Refused));
+        self.emit(Event::ProcessEnd(id, Ending::Untraced));
+    }
+
+    pub fn add_thread(&mut self, process: ProcessId, lane: Shared<Lane>) {
+        let name: Vec<u8> = lane.name.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect();
+        let (tid, name) = (lane.thread_id.load(Relaxed), String::from_utf8_lossy(&name).into());
+        self.emit(Event::Thread(event::Thread { process, tid, name }));
+        let decoder = Decoder::new(ThreadId(self.thread_count), tid);
+        self.thread_count += 1;
+        self.threads.push(Thread { process, lane, reader: Reader::default(), decoder, finished: false });
+    }
+
+    /// Reads the clock. New processes and threads must be added after this and before [`Self::finish_round`].
+    pub fn begin_round(&mut self) {
+        self.timebase.advance();
+    }
+
+    /// Passes on the round's records, then the end of the processes that were gone before it began. Returns whether
+    /// there were any records.
+    pub fn finish_round(&mut self, ended: &[(ProcessId, Ending)]) -> bool {
+        let mut overwritten = Vec::new();
+        for thread in &mut self.threads {
+            thread.finished = thread.lane.finished.is_raised();
+            if thread.reader.drain(thread.lane.ring(), thread.decoder.buffer()).is_err() {
+                overwritten.push(thread.process);
+            }
+        }
+        self.report_losses();
+        overwritten.into_iter().for_each(|process| self.report_overwritten(process));
+        let active = self.merge();
+
+        let gone = |process| ended.iter().any(|(id, _)| *id == process);
+        let time = self.timebase.latest();
+        for thread in self.threads.extract_if(.., |thread| thread.finished && thread.decoder.is_empty()) {
+            self.outbox.push(time, Event::ThreadEnd(thread.decoder.thread));
+        }
+        self.threads.retain(|thread| !gone(thread.process));
+        self.processes.retain(|process| !gone(process.id));
+        ended.iter().for_each(|&(process, ending)| self.emit(Event::ProcessEnd(process, ending)));
+        self.outbox.flush();
+        active
+    }
+
+    fn report_losses(&mut self) {
+        let time = self.timebase.latest();
+        for process in &mut self.processes {
+            let (dropped, gaps) = (process.control.dropped.load(Acquire), process.control.gaps.load(Relaxed));
+            if dropped > process.dropped {
+                self.outbox.push(time, Event::Loss(process.id, dropped - process.dropped));
+                process.dropped = dropped;
+            }
+            for (_, gap) in GAPS.into_iter().filter(|(bit, _)| gaps & !process.gaps & *bit as u32 != 0) {
+                self.outbox.push(time, Event::Gap(process.id, gap));
+            }
+            process.gaps |= gaps;
+        }
+    }
+
+    fn report_overwritten(&mut self, process: ProcessId) {
+        self.emit(Event::Gap(process, Gap::Overwritten));
+        self.emit(Event::Loss(process, 1));
+    }
+
+    fn merge(&mut self) -> bool {
+        let stamps =
+            self.threads.iter().enumerate().filter_map(|(at, thread)| Some(Reverse((thread.decoder.stamp()?, at))));
+        let mut queue: BinaryHeap<_> = stamps.collect();
+        let active = !queue.is_empty();
+        let (horizon, impossible) = (self.timebase.horizon(), self.timebase.impossible());
+        while let Some(Reverse((stamp, at))) = queue.pop() {
+            let thread = &mut self.threads[at];
+            if (horizon..impossible).contains(&stamp) {
+                continue;
+            }
+            let time = self.timebase.time(stamp);
+            if stamp >= impossible || thread.decoder.decode(time, &mut self.definitions, &mut self.outbox).is_none() {
+                thread.decoder.discard();
+                let process = thread.process;
+                self.report_overwritten(process);
+            } else {
+                queue.extend(thread.decoder.stamp().map(|stamp| Reverse((stamp, at))));
+            }
+        }
+        active
+    }
+}

@@ -1,0 +1,61 @@
+//! Converts the shim's stamps to nanoseconds.
+
+use crate::event::Time;
+use cutrace_wire::clock::Clock;
+use std::time::Instant;
+
+/// Reading both clocks takes tens of nanoseconds. A pair that took longer was interrupted.
+const SLOW_READING_NS: u64 = 1_000;
+
+#[derive(Clone, Copy)]
+struct Reading {
+    stamp: u64,
+    time: Time,
+}
+
+/// Both clocks are read once a round, and the round's stamps are placed between the last two readings.
+pub struct Timebase {
+    clock: Clock,
+    start: Instant,
+    latest: Reading,
+    ns_per_stamp: f64,
+}
+
+impl Timebase {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, start: Instant::now(), latest: Reading { stamp: clock.now(), time: 0 }, ns_per_stamp: 1.0 }
+    }
+
+    fn read(&self) -> (u64, Reading) {
+        let elapsed = || self.start.elapsed().as_nanos() as u64;
+        let (before, stamp, time) = (elapsed(), self.clock.now(), elapsed());
+        (time - before, Reading { stamp, time })
+    }
+
+    pub fn advance(&mut self) {
+        let quick = (0..3).map(|_| self.read()).find(|(took, _)| *took < SLOW_READING_NS);
+        let (_, next) = quick.unwrap_or_else(|| self.read());
+        if next.stamp > self.latest.stamp {
+            self.ns_per_stamp = (next.time - self.latest.time) as f64 / (next.stamp - self.latest.stamp) as f64;
+        }
+        self.latest = next;
+    }
+
+    pub fn latest(&self) -> Time {
+        self.latest.time
+    }
+
+    /// Records stamped from here on wait for the next round.
+    pub fn horizon(&self) -> u64 {
+        self.latest.stamp
+    }
+
+    /// A stamp that no record drained so far can have, with a second or so to spare.
+    pub fn impossible(&self) -> u64 {
+        self.clock.now().saturating_add(1 << 31)
+    }
+
+    pub fn time(&self, stamp: u64) -> Time {
+        self.latest.time.saturating_sub((self.latest.stamp.saturating_sub(stamp) as f64 * self.ns_per_stamp) as u64)
+    }
+}

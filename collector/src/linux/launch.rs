@@ -1,0 +1,119 @@
+//! The program that a session is about: one that we start, or the one that started us.
+
+use super::server::Server;
+use super::watch::{Watch, ending};
+use crate::event::Ending;
+use crate::session::{Subject, Verdict};
+use cutrace_wire::linux::SESSION_VARIABLE;
+use libc::{SI_KERNEL, SIG_IGN, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
+use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+/// How long descendants may outlive the program before the user is told what we wait for.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
+
+pub struct Launched {
+    child: Child,
+    signals: SignalsInfo<WithRawSiginfo>,
+    pub ending: Option<Ending>,
+    announce_wait_at: Option<Instant>,
+}
+
+/// A handler would turn into the default action in the child, where `nohup` wanted the signal ignored.
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and this only reads the current one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == SIG_IGN
+    }
+}
+
+/// Catches `signals`, and `SIGXFSZ` so that a limit on file sizes shows up as a write error.
+fn catch(signals: &[c_int]) -> io::Result<SignalsInfo<WithRawSiginfo>> {
+    SignalsInfo::new(signals.iter().chain(&[SIGXFSZ]).filter(|signal| !is_ignored(**signal)))
+}
+
+/// `value`, and then whatever list the variable holds already.
+fn prepended(variable: &str, value: impl Into<OsString>) -> OsString {
+    let mut list = value.into();
+    list.extend(env::var_os(variable).filter(|rest| !rest.is_empty()).into_iter().flat_map(|rest| [":".into(), rest]));
+    list
+}
+
+impl Launched {
+    pub fn start(command: &[OsString], library: &Path, socket_name: &str) -> io::Result<Self> {
+        let signals = catch(&FORWARDED)?;
+        let child = Command::new(&command[0])
+            .args(&command[1..])
+            .env("LD_PRELOAD", prepended("LD_PRELOAD", library))
+            // AddressSanitizer refuses to start when any library comes before its own.
+            .env("ASAN_OPTIONS", prepended("ASAN_OPTIONS", "verify_asan_link_order=0"))
+            .env(SESSION_VARIABLE, socket_name)
+            .spawn()?;
+        Ok(Self { child, signals, ending: None, announce_wait_at: None })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+impl Subject for Launched {
+    fn check(&mut self, server: &mut Server) -> Verdict {
+        let pid = self.pid();
+        for signal in self.signals.pending().filter(|signal| signal.si_signo != SIGXFSZ) {
+            if self.ending.is_some() {
+                return Verdict::Stop;
+            }
+            // The terminal has sent its own signals to the program too, but a hang-up may go to us alone.
+            if signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP {
+                // SAFETY: the child has not been waited for, so the pid is still its own.
+                unsafe { libc::kill(pid as i32, signal.si_signo) };
+            }
+        }
+        if self.ending.is_none() {
+            self.ending = self.child.try_wait().map_or(Some(Ending::Vanished), |status| status.map(ending));
+            self.announce_wait_at = Some(Instant::now() + QUIET_WAIT);
+        }
+        let Some(ending) = self.ending else { return Verdict::Running };
+        server.note_ending(pid, ending);
+        if self.announce_wait_at.take_if(|at| *at <= Instant::now()).is_some() {
+            let pids: Vec<String> = server.running().iter().map(u32::to_string).collect();
+            crate::report::say(&format!(
+                "the program has ended; waiting for process {} (Ctrl-C stops)",
+                pids.join(", ")
+            ));
+        }
+        Verdict::Ended
+    }
+}
+
+/// The process that started this collector from its preloaded library.
+pub struct Owner {
+    pid: u32,
+    watch: Watch,
+    _signals: SignalsInfo<WithRawSiginfo>,
+}
+
+impl Owner {
+    /// A batch system signals every process of a job, and the report is wanted then too. So we end when the owner does.
+    pub fn new(pid: u32) -> io::Result<Self> {
+        Ok(Self { pid, watch: Watch::new(pid), _signals: catch(&FORWARDED)? })
+    }
+}
+
+impl Subject for Owner {
+    fn check(&mut self, server: &mut Server) -> Verdict {
+        // An exiting owner waits for the report, so the session cannot wait for anyone else.
+        let Some(ending) = server.exit_code(self.pid).map(Ending::Exited).or_else(|| self.watch.ending()) else {
+            return Verdict::Running;
+        };
+        server.note_ending(self.pid, ending);
+        Verdict::Stop
+    }
+}

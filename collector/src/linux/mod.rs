@@ -1,0 +1,20 @@
+//! Everything in the collector that is particular to Linux.
+
+pub mod launch;
+pub mod library;
+pub mod server;
+mod watch;
+
+pub use cutrace_wire::linux::Shared;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// The program that a process is running.
+pub fn executable_of(pid: u32) -> PathBuf {
+    std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_else(|_| "unknown".into())
+}

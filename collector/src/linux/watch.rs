@@ -1,0 +1,56 @@
+//! Finds out when and how a process ends that need not be our child.
+
+use crate::event::{Ending, Signal};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+pub struct Watch {
+    pid: Option<Pid>,
+    /// From Linux 6.15 on, this keeps the status after the parent has collected it.
+    handle: Option<OwnedFd>,
+}
+
+pub fn ending(status: ExitStatus) -> Ending {
+    let killed = status.signal().map(|signal| Ending::Killed(Signal(signal as u8)));
+    killed.unwrap_or(Ending::Exited(status.code().unwrap_or(0) as u8))
+}
+
+impl Watch {
+    pub fn new(pid: u32) -> Self {
+        let pid = Pid::from_raw(pid as i32);
+        Self { pid, handle: pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()) }
+    }
+
+    /// `None` while it runs.
+    pub fn ending(&self) -> Option<Ending> {
+        let status = match self.pid.filter(|pid| test_kill_process(*pid) != Err(Errno::SRCH)) {
+            Some(pid) => Some(zombie_status(pid)?),
+            None => self.collected_status(),
+        };
+        Some(status.map_or(Ending::Vanished, |status| ending(ExitStatus::from_raw(status))))
+    }
+
+    fn collected_status(&self) -> Option<i32> {
+        let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+        // SAFETY: the struct holds only integers, and is the one that this request fills in.
+        let (result, info) = unsafe {
+            let mut info: libc::pidfd_info = std::mem::zeroed();
+            info.mask = wanted;
+            (libc::ioctl(self.handle.as_ref()?.as_raw_fd(), libc::PIDFD_GET_INFO, &mut info), info)
+        };
+        (result == 0 && info.mask & wanted != 0).then_some(info.exit_code)
+    }
+}
+
+fn zombie_status(pid: Pid) -> Option<i32> {
+    let stat = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The name is the second field and may hold anything, so fields are counted from the third, as in proc(5).
+    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let field = |number: usize| fields.get(number - 3).copied();
+    // A main thread that has exited is a zombie while the other threads run on.
+    (field(3)? == "Z" && field(20)? == "1").then(|| field(52)?.parse().ok())?
+}

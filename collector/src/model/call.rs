@@ -1,0 +1,162 @@
+//! A call with what its arguments referred to, and the nest of calls that it belongs to.
+
+use super::{Death, Object, Site, Step};
+use crate::event::{Detail, Ending, KernelId, ProcessId, Time, Values, status_name};
+use cutrace_wire::api::{Api, Effect, Field, Layer, Role};
+use cutrace_wire::status::Status;
+use smallvec::SmallVec;
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Returned(Status),
+    /// The process ended inside the call.
+    Interrupted(Ending),
+    /// In progress, left by a jump or an exception, or with its exit among lost records.
+    Unknown,
+}
+
+/// An argument that names an object, and the state of that object when the call began.
+#[derive(Clone, Debug)]
+pub struct Use {
+    pub name: &'static str,
+    pub role: Role,
+    pub value: u64,
+    pub object: Option<Rc<Object>>,
+    pub death: Option<Death>,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub api: &'static Api,
+    pub depth: u8,
+    pub step: Step,
+    pub begin: Time,
+    pub end: Time,
+    pub context: u64,
+    /// One for each field so far: the inputs, and after the exit the outputs.
+    pub values: Values,
+    pub details: Vec<Detail>,
+    pub outcome: Outcome,
+    pub uses: SmallVec<[Use; 2]>,
+    /// What counts as dead since the entry, unless the call fails.
+    pub(super) releasing: SmallVec<[Rc<Object>; 1]>,
+}
+
+/// An outermost call and all that it called. It counts as one call, with one stack and at most one finding.
+#[derive(Debug)]
+pub struct Nest {
+    pub process: ProcessId,
+    pub site: Site,
+    /// In the order of their entries, so the outermost is first.
+    pub calls: Vec<Call>,
+}
+
+fn applicable<'a>(fields: &'static [Field], values: &'a [u64]) -> impl Iterator<Item = (&'static Field, u64)> + 'a {
+    fields.iter().zip(values).filter(|(field, _)| field.applies(values)).map(|(field, value)| (field, *value))
+}
+
+impl Outcome {
+    pub fn describe(self, layer: Layer) -> String {
+        match self {
+            Self::Returned(status) => format!("returned {}", status_name(layer, status)),
+            Self::Interrupted(Ending::Killed(signal)) => format!("the program died of {signal} inside this call"),
+            Self::Interrupted(Ending::Vanished) => "the program died inside this call".into(),
+            Self::Interrupted(Ending::Exited(_) | Ending::Replaced) => "the program ended during this call".into(),
+            Self::Interrupted(Ending::Untraced) | Self::Unknown => "the trace does not show this call return".into(),
+        }
+    }
+}
+
+impl Call {
+    /// The fields that mean something, with their values.
+    pub fn fields(&self) -> impl Iterator<Item = (&'static Field, u64)> {
+        applicable(self.api.fields, &self.values)
+    }
+
+    /// The fields of every element of every list.
+    pub fn elements(&self) -> impl Iterator<Item = (&'static Field, u64)> {
+        (0..self.api.lists.len()).flat_map(|index| self.list(index).flatten())
+    }
+
+    pub fn list(&self, index: usize) -> impl Iterator<Item = impl Iterator<Item = (&'static Field, u64)>> {
+        let element = self.api.lists[index].element;
+        let words = self.details.iter().find_map(|detail| match detail {
+            Detail::List(at, words) if usize::from(*at) == index => Some(words.as_slice()),
+            _ => None,
+        });
+        words.unwrap_or_default().chunks_exact(element.len()).map(move |values| applicable(element, values))
+    }
+
+    pub fn value(&self, role: Role) -> Option<u64> {
+        self.fields().find(|(field, _)| field.role == role).map(|(_, value)| value)
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        match self.outcome {
+            Outcome::Returned(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.outcome == Outcome::Returned(Status::SUCCESS)
+    }
+
+    pub fn parameters(&self) -> Option<(KernelId, &[u8])> {
+        self.details.iter().find_map(|detail| match detail {
+            Detail::Parameters(kernel, bytes) => Some((*kernel, bytes.as_slice())),
+            _ => None,
+        })
+    }
+
+    /// Whether it is a copy or a memset of nothing, which touches no memory.
+    pub fn is_empty_transfer(&self) -> bool {
+        let sizes = [Role::Bytes, Role::Width, Role::Height, Role::Depth];
+        matches!(self.api.effect, Effect::Copy | Effect::Memset)
+            && self.fields().any(|(field, value)| value == 0 && sizes.contains(&field.role))
+    }
+}
+
+impl Nest {
+    pub fn root(&self) -> &Call {
+        &self.calls[0]
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        self.root().status()
+    }
+
+    pub fn crashed(&self) -> bool {
+        match self.root().outcome {
+            Outcome::Interrupted(Ending::Killed(signal)) => signal.is_crash(),
+            outcome => outcome == Outcome::Interrupted(Ending::Vanished),
+        }
+    }
+
+    /// Whether CUDA refused the call or crashed in it. An earlier fault's echo, or work that is unfinished, is neither.
+    pub fn went_wrong(&self) -> bool {
+        self.crashed()
+            || self.status().is_some_and(|status| !status.is_ok() && status != Status::NOT_READY && !status.is_sticky())
+    }
+
+    pub fn uses(&self) -> impl Iterator<Item = (&Call, &Use)> {
+        self.calls.iter().flat_map(|call| call.uses.iter().map(move |found| (call, found)))
+    }
+
+    /// A runtime launch and the driver launch inside it are one.
+    pub fn launches(&self) -> u64 {
+        let count = |layer| {
+            self.calls.iter().filter(|call| call.api.effect == Effect::Launch && call.api.layer == layer).count()
+        };
+        count(Layer::Driver).max(count(Layer::Runtime).min(1)) as u64
+    }
+
+    /// What the driver logged about the last failure.
+    pub fn driver_log(&self) -> Option<&str> {
+        self.calls.iter().rev().flat_map(|call| &call.details).find_map(|detail| match detail {
+            Detail::Log(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! The state of CUDA's objects as events unfold. It does no I/O, and makes no judgement.
+
+mod call;
+mod captures;
+mod object;
+mod process;
+mod registry;
+mod shape;
+
+pub use call::{Call, Nest, Outcome, Use};
+pub use object::{Cause, Class, Death, Object, Site, Step};
+pub use process::{Process, frees};
+pub use registry::Registry;
+
+use crate::event::{Catalog, Ending, Enter, Event, Exit, ProcessId, ThreadId, Time};
+use cutrace_wire::status::Status;
+use process::Moment;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// Calls inside one nest past this many still take effect, but are not kept.
+const MAX_NEST_CALLS: usize = 1 << 16;
+
+pub enum Change {
+    Born(Rc<Object>),
+    /// It has died, or the model has lost track of it.
+    Gone(Rc<Object>),
+    Finished(Nest),
+    Ended(Ending),
+}
+
+/// Hears of each change, with the process as it is just after the event that made it.
+pub trait Observer {
+    fn observe(&mut self, time: Time, change: &Change, scene: Scene<'_>);
+}
+
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub id: ProcessId,
+    pub process: &'a Process,
+    pub catalog: &'a Catalog,
+}
+
+/// A thread's calls in progress.
+struct Open {
+    nest: Nest,
+    /// Positions in the nest, outermost first.
+    pending: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Model {
+    pub catalog: Catalog,
+    processes: BTreeMap<ProcessId, Process>,
+    /// Who initialized the driver in each process that has ended. A fork of it may yet call CUDA.
+    initializers: FxHashMap<ProcessId, Site>,
+    open: FxHashMap<ThreadId, Open>,
+    process_count: u32,
+    step: Step,
+    changes: Vec<Change>,
+}
+
+impl Model {
+    pub fn apply(&mut self, time: Time, event: &Event, observer: &mut impl Observer) {
+        self.step.0 += 1;
+        self.catalog.learn(event);
+        let owner = |thread| self.catalog.thread(thread).map(|thread| thread.process);
+        let id = match event {
+            Event::Enter(Enter { thread, .. }) | Event::Exit(Exit { thread, .. }) | Event::ThreadEnd(thread) => {
+                owner(*thread)
+            }
+            Event::Loss(process, _) | Event::ProcessEnd(process, _) => Some(*process),
+            Event::Process(process) => return self.start_process(process),
+            _ => None,
+        };
+        let Some(id) = id.filter(|id| self.processes.contains_key(id)) else { return };
+        match event {
+            Event::Enter(enter) => _ = self.enter(time, id, enter),
+            Event::Exit(exit) => _ = self.exit(time, id, exit),
+            Event::ThreadEnd(thread) => self.close(*thread, time, Outcome::Unknown),
+            Event::Loss(..) => {
+                self.processes.get_mut(&id).into_iter().for_each(|process| process.lose_history(&mut self.changes))
+            }
+            Event::ProcessEnd(_, ending) => self.end_process(id, time, *ending),
+            _ => {}
+        }
+        let scene = Scene { id, process: &self.processes[&id], catalog: &self.catalog };
+        self.changes.drain(..).for_each(|change| observer.observe(time, &change, scene));
+        if let Event::ProcessEnd(..) = event {
+            self.initializers.extend(self.processes.remove(&id).and_then(|process| Some((id, process.initialized?))));
+        }
+    }
+
+    /// Ends the processes that a trace which was cut short leaves running.
+    pub fn finish(&mut self, time: Time, observer: &mut impl Observer) {
+        while let Some(&id) = self.processes.keys().next() {
+            self.apply(time, &Event::ProcessEnd(id, Ending::Untraced), observer);
+        }
+    }
+
+    fn start_process(&mut self, process: &crate::event::Process) {
+        let initialized = process.forked_from.filter(|_| process.inherited_driver).and_then(|parent| {
+            self.processes
+                .get(&parent)
+                .and_then(|parent| parent.initialized)
+                .or(self.initializers.get(&parent).copied())
+        });
+        self.processes.insert(ProcessId(self.process_count), Process::new(process.inherited_driver, initialized));
+        self.process_count += 1;
+    }
+
+    fn end_process(&mut self, id: ProcessId, time: Time, ending: Ending) {
+        let mut threads: Vec<_> =
+            self.open.iter().filter(|(_, open)| open.nest.process == id).map(|(thread, _)| *thread).collect();
+        threads.sort();
+        threads.into_iter().for_each(|thread| self.close(thread, time, Outcome::Interrupted(ending)));
+        self.changes.push(Change::Ended(ending));
+    }
+
+    /// Finishes a thread's nest without the exits that it lacks.
+    fn close(&mut self, thread: ThreadId, time: Time, outcome: Outcome) {
+        if let Some(mut open) = self.open.remove(&thread) {
+            open.abandon_from(0, time, outcome);
+            self.changes.push(Change::Finished(open.nest));
+        }
+    }
+
+    fn enter(&mut self, time: Time, id: ProcessId, enter: &Enter) -> Option<()> {
+        let Enter { thread, depth, stack, context, .. } = *enter;
+        let api = enter.api.get()?;
+        if self.open.get(&thread).is_some_and(|open| open.nest.root().depth >= depth) {
+            self.close(thread, time.saturating_sub(1), Outcome::Unknown);
+        }
+        let open = self.open.entry(thread).or_insert_with(|| Open {
+            nest: Nest { process: id, site: Site { api, stack, thread, time }, calls: Vec::with_capacity(2) },
+            pending: Vec::with_capacity(2),
+        });
+        open.abandon_from(depth, time.saturating_sub(1), Outcome::Unknown);
+        let mut call = Call {
+            api,
+            depth,
+            step: self.step,
+            begin: time,
+            end: time,
+            context,
+            values: enter.inputs.clone(),
+            details: Vec::new(),
+            outcome: Outcome::Unknown,
+            uses: Default::default(),
+            releasing: Default::default(),
+        };
+        let mut now = Moment { site: open.nest.site, step: self.step, changes: &mut self.changes };
+        self.processes.get_mut(&id)?.enter(&mut call, &mut now);
+        open.pending.push(open.nest.calls.len());
+        open.nest.calls.push(call);
+        Some(())
+    }
+
+    fn exit(&mut self, time: Time, id: ProcessId, exit: &Exit) -> Option<()> {
+        let open = self.open.get_mut(&exit.thread)?;
+        open.abandon_from(exit.depth.saturating_add(1), time.saturating_sub(1), Outcome::Unknown);
+        let calls = &mut open.nest.calls;
+        let at = open.pending.pop_if(|at| (calls[*at].depth, calls[*at].api.id) == (exit.depth, exit.api));
+        if let Some(at) = at {
+            let (call, inner) = calls[at..].split_first_mut()?;
+            (call.end, call.outcome, call.details) =
+                (time, Outcome::Returned(Status(exit.status)), exit.details.clone());
+            if call.succeeded() {
+                call.values.extend_from_slice(&exit.outputs);
+            }
+            let mut now = Moment { site: open.nest.site, step: self.step, changes: &mut self.changes };
+            self.processes.get_mut(&id)?.exit(call, inner, &mut now);
+            calls.truncate(at.max(MAX_NEST_CALLS));
+        }
+        if open.pending.is_empty() {
+            self.close(exit.thread, time, Outcome::Unknown);
+        }
+        Some(())
+    }
+}
+
+impl Open {
+    /// Gives up on the exits of the calls at `depth` and deeper.
+    fn abandon_from(&mut self, depth: u8, time: Time, outcome: Outcome) {
+        let calls = &mut self.nest.calls;
+        while let Some(at) = self.pending.pop_if(|at| calls[*at].depth >= depth) {
+            (calls[at].end, calls[at].outcome) = (time.max(calls[at].begin), outcome);
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod script;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,141 @@
+//! Stacks as people read them.
+
+use crate::event::{Catalog, StackId, Symbol};
+use serde::Serialize;
+use std::fmt;
+
+/// Folders whose headers are inlined into the user's code, and are not the user's.
+const LIBRARY_HEADERS: [&str; 7] = [
+    "/usr/include/",
+    "/include/c++/",
+    "/include/crt/",
+    "/include/cccl/",
+    "/include/thrust/",
+    "/include/cub/",
+    "/include/cuda",
+];
+const SYSTEM_LIBRARIES: [&str; 4] = ["libc.so", "libstdc++.so", "libpthread.so", "ld-linux"];
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The file name of the executable or library.
+    pub module: Option<String>,
+    /// The return address, as the module's file gives it.
+    pub offset: u64,
+    #[serde(skip)]
+    foreign: bool,
+}
+
+/// Innermost first, with a frame for each inlined function.
+#[derive(Clone, Serialize)]
+#[serde(transparent)]
+pub struct Stack(Vec<Frame>);
+
+impl Frame {
+    /// Whether nvcc generated it to launch a kernel. Its caller, named like the kernel, is generated too.
+    fn is_launch_stub(&self) -> bool {
+        self.function.as_ref().is_some_and(|name| name.contains("__device_stub_"))
+    }
+
+    fn is_users(&self) -> bool {
+        let in_headers =
+            self.file.as_ref().is_some_and(|file| LIBRARY_HEADERS.iter().any(|folder| file.contains(folder)));
+        let in_runtime = self.file.is_none()
+            && self.function.as_ref().is_some_and(|name| {
+                let name = name.trim_start_matches('_');
+                name.starts_with("libcudart") || name.strip_prefix("cuda").is_some_and(|rest| !rest.starts_with('_'))
+            });
+        !(self.foreign || in_headers || in_runtime)
+    }
+
+    /// What stays the same when a loop is unrolled or a function is inlined twice.
+    pub fn identity(&self) -> impl std::hash::Hash + Eq + use<> {
+        (
+            self.function.clone(),
+            self.file.clone(),
+            self.line,
+            self.module.clone(),
+            self.line.is_none().then_some(self.offset),
+        )
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = match (&self.file, self.line, &self.module) {
+            (Some(file), Some(line), _) => format!("{}:{line}", super::source::short_path(file)),
+            (.., Some(module)) => format!("{module}+{:#x}", self.offset),
+            _ => format!("{:#x}", self.offset),
+        };
+        match &self.function {
+            Some(function) => write!(out, "{} at {place}", super::frames::shorten(function)),
+            None => out.write_str(&place),
+        }
+    }
+}
+
+/// Cuts a name that template arguments have made too long to read.
+pub fn shorten(name: &str) -> String {
+    const LONGEST: usize = 100;
+    name.char_indices().nth(LONGEST).map_or(name.into(), |(end, _)| format!("{}...", &name[..end]))
+}
+
+impl Stack {
+    pub fn of(catalog: &Catalog, id: Option<StackId>) -> Self {
+        let unknown = [Symbol::default()];
+        let frames = catalog.addresses(id).iter().flat_map(|&address| {
+            let module = catalog.module(address.module);
+            let foreign = module.is_some_and(|module| {
+                module.is_runtime()
+                    || module.is_nvidia_library()
+                    || SYSTEM_LIBRARIES.iter().any(|name| module.name().starts_with(name))
+            });
+            let symbols = Some(catalog.symbols(address)).filter(|symbols| !symbols.is_empty()).unwrap_or(&unknown);
+            symbols.iter().cloned().map(move |Symbol { function, file, line }| Frame {
+                function,
+                file,
+                line,
+                module: module.map(|module| module.name().into()),
+                offset: address.offset,
+                foreign,
+            })
+        });
+        Self(frames.collect())
+    }
+
+    pub fn frames(&self) -> &[Frame] {
+        &self.0
+    }
+
+    /// The frames from the user's own call outwards.
+    pub fn from_user(&self) -> &[Frame] {
+        let after_stubs = self.0.iter().take(8).rposition(Frame::is_launch_stub).map_or(0, |stub| {
+            let wrapper = self.0.get(stub + 1).and_then(|frame| frame.function.as_deref());
+            stub + 1 + usize::from(wrapper.is_some_and(|name| self.is_kernel_wrapper(stub, name)))
+        });
+        let first = self.0.iter().skip(after_stubs).position(Frame::is_users).map_or(0, |at| at + after_stubs);
+        &self.0[first..]
+    }
+
+    /// A stub's name holds its kernel's. With optimization the wrapper may be gone from the stack.
+    fn is_kernel_wrapper(&self, stub: usize, name: &str) -> bool {
+        let base = name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or(name);
+        self.0[stub].function.as_ref().is_some_and(|stub| stub.contains(base))
+    }
+
+    /// The frame that a message leads with.
+    pub fn lead(&self) -> Option<&Frame> {
+        self.from_user().first()
+    }
+
+    /// The callers of the leading frame, up to `main` or the start of the thread.
+    pub fn callers(&self) -> impl Iterator<Item = &Frame> {
+        let frames = self.from_user();
+        let main = frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
+        let end = main.map_or(frames.len(), |at| at + 1);
+        frames[..end].iter().skip(1).filter(|frame| frame.is_users() && frame.function.as_deref() != Some("_start"))
+    }
+}

@@ -1,0 +1,19 @@
+//! Everything that people and programs read: the report, the timeline, the dump and the rules' explanations.
+
+mod arguments;
+mod document;
+pub mod dump;
+pub mod explain;
+mod frames;
+mod source;
+mod terminal;
+pub mod timeline;
+
+pub use document::Report;
+
+use std::io::Write;
+
+/// One line from cutrace itself. A closed stderr is no reason to lose the output files.
+pub fn say(message: &str) {
+    let _ = std::io::stderr().write_all(format!("cutrace: {}\n", crate::text::printable(message)).as_bytes());
+}

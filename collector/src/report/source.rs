@@ -1,0 +1,65 @@
+//! The source lines that a report quotes.
+
+use crate::text::printable;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::path::Path;
+
+/// Anything larger is not source that someone wrote.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+pub struct SourceFile {
+    pub text: String,
+}
+
+#[derive(Default)]
+pub struct Sources(FxHashMap<String, Option<SourceFile>>);
+
+/// Relative to the current directory, if it is inside it.
+pub fn short_path(file: &str) -> String {
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
+    let relative = here.and_then(|here| Some(Path::new(file).strip_prefix(here).ok()?.to_str()?.to_owned()));
+    relative.unwrap_or_else(|| file.into())
+}
+
+impl Sources {
+    pub fn load(&mut self, file: &str) {
+        self.0.entry(file.into()).or_insert_with(|| {
+            std::fs::metadata(file)
+                .ok()
+                .filter(|found| found.is_file() && (1..=MAX_FILE_BYTES).contains(&found.len()))?;
+            Some(SourceFile::new(&String::from_utf8_lossy(&std::fs::read(file).ok()?)))
+        });
+    }
+
+    pub fn get(&self, file: &str) -> Option<&SourceFile> {
+        self.0.get(file)?.as_ref()
+    }
+}
+
+impl SourceFile {
+    fn new(text: &str) -> Self {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        Self { text: lines.map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n").collect() }
+    }
+
+    /// The code on a line, without its indentation or a comment after it.
+    pub fn span(&self, line: u32) -> Option<Range<usize>> {
+        let line = self.text.lines().nth(line.checked_sub(1)? as usize)?;
+        let code = line.split(" // ").next()?.trim();
+        let start = code.as_ptr().addr() - self.text.as_ptr().addr();
+        (!code.is_empty()).then_some(start..start + code.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_saved_on_windows_reads_like_a_clean_one() {
+        let file = SourceFile::new("\u{feff}a();\r\n\r\n\tb(); // why\r\n");
+        let code = |line| file.span(line).map(|span| &file.text[span]);
+        assert_eq!([code(0), code(1), code(2), code(3), code(4)], [None, Some("a();"), None, Some("b();"), None]);
+    }
+}

@@ -1,0 +1,99 @@
+use super::finding::Key;
+use super::{Check, Finding, Findings, Rule, Severity};
+use crate::event::{Ending, status_name};
+use crate::model::{Nest, Scene};
+use cutrace_wire::api::{ApiId, Effect};
+use cutrace_wire::status::Status;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub static RULE: Rule = Rule {
+    id: "api-error",
+    severity: Severity::Warning,
+    summary: "A call fails, and no other rule explains why",
+    explanation: "\
+The finding gives the error's name and, from driver 575 on, what the driver logged about it. An error that every later \
+call repeats, such as a missing driver or a fault on the device, is reported once, at the first call that returned it.
+
+Expected answers are notes: work that is not ready, peer access that is already enabled, a probe such as \
+cuPointerGetAttribute, a failure inside one of NVIDIA's libraries, and a refusal for lack of memory or support that the \
+program follows with a retry that succeeds.",
+    help: "",
+    check: |_| Box::new(ApiError::default()),
+};
+
+const ANSWERS: [Status; 4] = [
+    Status::NOT_READY,
+    Status::PEER_ACCESS_ALREADY_ENABLED,
+    Status::PEER_ACCESS_NOT_ENABLED,
+    Status::PRIMARY_CONTEXT_ACTIVE,
+];
+const WORTH_RETRYING: [Status; 3] = [Status::OUT_OF_MEMORY, Status::NOT_SUPPORTED, Status::NOT_PERMITTED];
+
+#[derive(Default)]
+struct ApiError {
+    /// The errors that some call has returned, which `cudaGetLastError` only repeats.
+    returned: FxHashSet<Status>,
+    /// The finding for each error that every later call repeats.
+    lasting: FxHashMap<Status, Key>,
+    /// Refusals that become notes if the same call succeeds later.
+    unretried: Vec<(ApiId, Key, Finding)>,
+}
+
+impl Check for ApiError {
+    fn follow(&mut self, nest: &Nest, findings: &mut Findings) {
+        let api = nest.site.api;
+        match nest.status() {
+            Some(Status::SUCCESS) if api.effect == Effect::ResetPrimary => self.lasting.clear(),
+            Some(Status::SUCCESS) => {
+                for (_, key, finding) in self.unretried.extract_if(.., |(family, ..)| *family == api.family) {
+                    findings
+                        .report_many(key.severity(Severity::Note), finding.count, || finding.note("a retry succeeded"));
+                }
+            }
+            Some(status) if !reads_error(nest) => _ = self.returned.insert(status),
+            _ => {}
+        }
+    }
+
+    fn judge(&mut self, nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
+        let status = nest.status().filter(|status| !status.is_ok())?;
+        if reads_error(nest) && self.returned.contains(&status) {
+            return None;
+        }
+        let expected =
+            nest.site.api.probe || ANSWERS.contains(&status) || scene.catalog.is_from_nvidia(nest.site.stack);
+        let mut key = Key::of(&RULE, nest, status).severity(RULE.severity.unless(expected && !status.is_sticky()));
+        if status.is_sticky() || (status.means_no_gpu() && !expected) {
+            key = *self.lasting.entry(status).or_insert(key);
+        } else if WORTH_RETRYING.contains(&status) && !expected {
+            match self.unretried.iter_mut().find(|(_, waiting, _)| *waiting == key) {
+                Some((.., finding)) => finding.count += 1,
+                None => self.unretried.push((nest.site.api.family, key, describe(nest, status))),
+            }
+            return Some(());
+        }
+        findings.report(key, || describe(nest, status))
+    }
+
+    fn process_ended(&mut self, _: Ending, _: Scene<'_>, findings: &mut Findings) {
+        for (_, key, finding) in self.unretried.drain(..) {
+            findings.report_many(key, finding.count, || finding);
+        }
+    }
+}
+
+fn reads_error(nest: &Nest) -> bool {
+    matches!(nest.site.api.effect, Effect::ClearError | Effect::PeekError)
+}
+
+fn describe(nest: &Nest, status: Status) -> Finding {
+    let mut finding = Finding::new(&RULE, nest, format!("returned {}", status_name(nest.site.api.layer, status)));
+    finding.label.clear();
+    finding
+        .notes
+        .extend(nest.driver_log().into_iter().flat_map(str::lines).map(|line| format!("the driver says: {line}")));
+    if status.is_sticky() {
+        finding = finding.note("earlier work on the device faulted, and this is only the first call to hear of it");
+    }
+    finding
+}

@@ -1,0 +1,77 @@
+//! Questions that several rules ask about a call.
+
+use crate::model::{Call, Class, Death, Nest, Object, Scene, Use};
+use crate::text;
+use cutrace_wire::api::{Effect, Kind, Layer, Memory, Role, Side, Space};
+
+pub struct DeadUse<'a> {
+    pub argument: &'a Use,
+    pub object: &'a Object,
+    pub death: Death,
+}
+
+/// The arguments that certainly named a dead object.
+///
+/// NVIDIA's own code gets objects through private tables that cannot be traced, and such an object may have a dead
+/// one's handle. So a handle that the program did not pass itself counts only if the call then went wrong.
+pub fn dead_uses<'a>(nest: &'a Nest, scene: Scene<'a>) -> impl Iterator<Item = DeadUse<'a>> {
+    nest.uses().filter_map(move |(call, argument)| {
+        let (death, object) = (argument.death?, argument.object.as_deref()?);
+        let certain = nest.went_wrong()
+            || !scene.catalog.is_from_nvidia(nest.site.stack)
+                && match object.class {
+                    Class::Handle(Kind::Function) => false,
+                    Class::Handle(_) => call.step == nest.root().step && !object.is_mapped(),
+                    Class::Memory(Memory::Mapped) if argument.role == Role::Free(Memory::Mapped) => false,
+                    // The system may have given a freed range to `malloc` since.
+                    Class::Memory(_) => !may_be_host_memory(call, argument) || is_still_cudas(object, scene),
+                };
+        (certain && !call.is_empty_transfer()).then_some(DeadUse { argument, object, death })
+    })
+}
+
+/// Where a copy takes its operand on `side` to be.
+pub fn claimed_space(call: &Call, side: Side, declared: Space) -> Space {
+    match (call.value(Role::Direction), side) {
+        _ if declared != Space::Any => declared,
+        _ if call.api.effect == Effect::Memset => Space::Device,
+        (Some(0), _) | (Some(1), Side::Src) | (Some(2), Side::Dst) => Space::Host,
+        (Some(1..=3), _) => Space::Device,
+        _ => Space::Any,
+    }
+}
+
+fn may_be_host_memory(call: &Call, argument: &Use) -> bool {
+    match argument.role {
+        Role::Src(space) => claimed_space(call, Side::Src, space) != Space::Device,
+        Role::Dst(space) => claimed_space(call, Side::Dst, space) != Space::Device,
+        role => role == Role::Pointer && call.api.probe,
+    }
+}
+
+/// The driver maps memory in blocks of 2 MiB, and keeps a block for as long as anything in it is alive.
+fn is_still_cudas(object: &Object, scene: Scene<'_>) -> bool {
+    const BLOCK: u64 = 2 << 20;
+    let (objects, start) = (&scene.process.objects, object.address / BLOCK * BLOCK);
+    let block = start..start.saturating_add(BLOCK);
+    let reserved = objects.at(Memory::Reserved, object.address).is_some_and(|range| range.death().is_none());
+    reserved
+        || object.end() <= block.end && objects.overlapping(Memory::Device, block).any(|other| other.death().is_none())
+}
+
+/// Whether it is one of the calls with which a runtime that we could not hook tidies up at exit.
+pub fn is_teardown(nest: &Nest) -> bool {
+    let api = nest.site.api;
+    api.layer == Layer::Driver
+        && (api.effect == Effect::ReleasePrimary
+            || api.has(Role::Destroy(Kind::Library))
+            || api.has(Role::Destroy(Kind::Module)))
+}
+
+/// `4,096 bytes of device memory`, with the offset if the pointer is not at its start.
+pub fn place(address: u64, object: &Object) -> String {
+    match address.saturating_sub(object.address) {
+        0 => object.describe(),
+        offset => format!("offset {} of {}", text::number(offset), object.describe()),
+    }
+}

@@ -1,0 +1,126 @@
+//! The rules. Each has one file with its explanation, its message and its check. They do no I/O.
+
+mod api_error;
+mod double_free;
+mod evidence;
+mod finding;
+mod invalid_free;
+mod leak;
+mod no_context;
+mod stale_registration;
+mod use_after_destroy;
+mod use_after_fork;
+mod use_after_free;
+mod use_after_reset;
+mod use_after_shutdown;
+
+pub use finding::{Finding, Findings, Leftovers, Severity};
+
+use crate::event::{Ending, ProcessId, Time};
+use crate::model::{Change, Nest, Object, Observer, Scene};
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+/// Most specific first: the first rule that explains a call is the only one to report it.
+pub static RULES: &[&Rule] = &[
+    &use_after_fork::RULE,
+    &use_after_shutdown::RULE,
+    &use_after_reset::RULE,
+    &use_after_destroy::RULE,
+    &double_free::RULE,
+    &invalid_free::RULE,
+    &use_after_free::RULE,
+    &stale_registration::RULE,
+    &no_context::RULE,
+    &api_error::RULE,
+    &leak::RULE,
+];
+
+pub struct Rule {
+    pub id: &'static str,
+    /// The highest that it reports.
+    pub severity: Severity,
+    pub summary: &'static str,
+    pub explanation: &'static str,
+    pub help: &'static str,
+    /// Makes the check for one process.
+    check: fn(Options) -> Box<dyn Check>,
+}
+
+trait Check {
+    /// Sees every finished call, before any rule judges it.
+    fn follow(&mut self, _nest: &Nest, _findings: &mut Findings) {}
+
+    /// Returns `Some` if this rule explains the call.
+    fn judge(&mut self, _nest: &Nest, _scene: Scene<'_>, _findings: &mut Findings) -> Option<()> {
+        None
+    }
+
+    fn object_gone(&mut self, _object: &Rc<Object>, _scene: Scene<'_>) {}
+
+    fn process_ended(&mut self, _ending: Ending, _scene: Scene<'_>, _findings: &mut Findings) {}
+}
+
+/// A check that needs no state of its own.
+struct Stateless(fn(&Nest, Scene<'_>, &mut Findings) -> Option<()>);
+
+impl Check for Stateless {
+    fn judge(&mut self, nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
+        self.0(nest, scene, findings)
+    }
+}
+
+/// The options that change findings. A trace file keeps them, so that `report` repeats what `run` said.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub leak_check: bool,
+}
+
+impl Options {
+    const LEAK_CHECK: &str = "leak-check";
+
+    pub fn names(self) -> Vec<String> {
+        self.leak_check.then(|| Self::LEAK_CHECK.into()).into_iter().collect()
+    }
+
+    fn with(self, names: &[String]) -> Self {
+        Self { leak_check: self.leak_check || names.iter().any(|name| name == Self::LEAK_CHECK) }
+    }
+}
+
+pub struct Checker {
+    options: Options,
+    checks: FxHashMap<ProcessId, Vec<Box<dyn Check>>>,
+    pub findings: Findings,
+}
+
+impl Checker {
+    pub fn new(options: Options) -> Self {
+        Self { options, checks: FxHashMap::default(), findings: Findings::default() }
+    }
+}
+
+impl Observer for Checker {
+    fn observe(&mut self, _: Time, change: &Change, scene: Scene<'_>) {
+        let checks = self.checks.entry(scene.id).or_insert_with(|| {
+            let options = self.options.with(&scene.catalog.session.options);
+            RULES.iter().map(|rule| (rule.check)(options)).collect()
+        });
+        let findings = &mut self.findings;
+        match change {
+            Change::Finished(nest) => {
+                checks.iter_mut().for_each(|check| check.follow(nest, findings));
+                checks.iter_mut().find_map(|check| check.judge(nest, scene, findings));
+            }
+            Change::Gone(object) => checks.iter_mut().for_each(|check| check.object_gone(object, scene)),
+            Change::Ended(ending) => {
+                checks.iter_mut().for_each(|check| check.process_ended(*ending, scene, findings));
+                self.checks.remove(&scene.id);
+            }
+            Change::Born(_) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

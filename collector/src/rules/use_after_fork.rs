@@ -1,0 +1,43 @@
+use super::evidence::is_teardown;
+use super::finding::Key;
+use super::{Check, Finding, Findings, Rule, Severity};
+use crate::model::{Nest, Scene};
+use cutrace_wire::api::Effect;
+
+pub static RULE: Rule = Rule {
+    id: "use-after-fork",
+    severity: Severity::Error,
+    summary: "A forked child uses CUDA after its parent initialized it",
+    explanation: "\
+The driver's state does not survive fork. Once a process has initialized CUDA, which even cudaGetDeviceCount does, every \
+call in a forked child fails with an initialization error. The finding shows the call that initialized it, which is \
+often hidden in a library.
+
+A child that calls exec, or that does not use CUDA, is fine. So is forking before the first CUDA call.",
+    help: "fork before the first CUDA call, or start workers with exec (in Python, the \"spawn\" start method)",
+    check: |_| Box::new(UseAfterFork::default()),
+};
+
+#[derive(Default)]
+struct UseAfterFork {
+    /// Every later call in the child is a repeat of its first.
+    first: Option<Key>,
+}
+
+impl Check for UseAfterFork {
+    fn judge(&mut self, nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
+        let api = nest.site.api;
+        if !scene.process.inherited_driver || (api.query && nest.root().succeeded()) {
+            return None;
+        }
+        if is_teardown(nest) || matches!(api.effect, Effect::ClearError | Effect::PeekError | Effect::Lookup) {
+            return Some(());
+        }
+        let key = *self.first.get_or_insert(Key::of(&RULE, nest, ()));
+        findings.report(key, || {
+            let finding = Finding::new(&RULE, nest, "in a process that was forked after CUDA had been initialized");
+            let initialized = scene.process.initialized.into_iter();
+            initialized.fold(finding, |finding, site| finding.related("the parent initialized CUDA here", site))
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! Resolves addresses to functions and lines while the program runs, so that the trace opens on any machine.
+
+mod elf;
+
+use crate::event::{Address, Event};
+use crate::ingest::Batch;
+use crossbeam_channel::{Receiver, Sender};
+use elf::Symbolizer;
+use rustc_hash::FxHashSet;
+use std::cell::LazyCell;
+use std::path::PathBuf;
+
+enum Request {
+    /// The file of the next module id.
+    Module(PathBuf),
+    Addresses(Vec<Address>),
+}
+
+/// Never blocks: reading a large library's debug information must not hold up the rings.
+pub struct Requests(Sender<Request>);
+
+pub struct Worker(Receiver<Request>);
+
+pub fn queue() -> (Requests, Worker) {
+    let (sender, receiver) = crossbeam_channel::unbounded();
+    (Requests(sender), Worker(receiver))
+}
+
+impl Requests {
+    pub fn add_module(&self, path: PathBuf) {
+        let _ = self.0.send(Request::Module(path));
+    }
+
+    pub fn resolve(&self, addresses: Vec<Address>) {
+        let _ = self.0.send(Request::Addresses(addresses));
+    }
+}
+
+impl Worker {
+    /// Answers requests until there can be no more.
+    pub fn run(self, sink: &Sender<Batch>) {
+        let (mut modules, mut done) = (Vec::new(), FxHashSet::default());
+        for request in self.0 {
+            match request {
+                Request::Module(path) => modules.push(LazyCell::new(move || Symbolizer::open(&path))),
+                Request::Addresses(addresses) => {
+                    let resolved =
+                        addresses.into_iter().filter(|address| done.insert(*address)).filter_map(|address| {
+                            let module = modules.get(address.module?.0 as usize)?.as_ref()?;
+                            // The call is the instruction before its return address.
+                            let symbols = module.resolve(address.offset.saturating_sub(1));
+                            (!symbols.is_empty()).then_some((0, Event::Symbols(address, symbols)))
+                        });
+                    let _ = sink.send(resolved.collect());
+                }
+            }
+        }
+    }
+}
+
+/// A function's or a kernel's name as its author would write it, without its parameters.
+pub fn demangle(name: &str) -> String {
+    let cpp = || {
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle_with_options(&options).ok()
+    };
+    // Rust's older mangling is also valid C++, but ends in a hash.
+    let rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));
+    rust.or_else(cpp).unwrap_or_else(|| name.into())
+}

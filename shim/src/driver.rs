@@ -1,0 +1,132 @@
+//! The questions that the shim itself asks of a driver. None of them changes anything.
+
+use crate::os;
+use cutrace_wire::api::{APIS, Api, Layer};
+use rustc_hash::FxHashMap;
+use std::ffi::{CStr, c_char};
+use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+type GetName = unsafe extern "C" fn(*mut *const c_char, u64) -> u32;
+type GetParamInfo = unsafe extern "C" fn(u64, usize, *mut usize, *mut usize) -> u32;
+
+/// CUDA's limit on parameter bytes is also one on their number.
+const MAX_PARAMETERS: usize = 4096;
+/// The size of the driver's whole log.
+const LOG_BYTES: usize = 25_600;
+
+/// One loaded driver. Older ones lack most of these functions, and tracing goes on without.
+pub struct Driver {
+    addresses: Range<usize>,
+    exports: FxHashMap<usize, &'static Api>,
+    get_current: Option<unsafe extern "C" fn(*mut u64) -> u32>,
+    get_range: Option<unsafe extern "C" fn(*mut u64, *mut u64, u64) -> u32>,
+    get_primary_state: Option<unsafe extern "C" fn(u32, *mut u32, *mut u32) -> u32>,
+    /// For a `CUkernel`, then for a `CUfunction`.
+    kernel_queries: [(Option<GetName>, Option<GetParamInfo>); 2],
+    dump_log: Option<unsafe extern "C" fn(*mut u32, *mut u8, *mut usize, u32) -> u32>,
+    log_position: AtomicU32,
+}
+
+#[derive(Default)]
+pub struct KernelInfo {
+    pub name: Vec<u8>,
+    /// The offset and the size of each parameter.
+    pub parameters: Vec<(usize, usize)>,
+}
+
+impl Driver {
+    /// The driver that has a function at `address`.
+    pub fn at(address: usize) -> Option<Self> {
+        // The library is closed again below, so that the program can still unload it.
+        let (library, addresses) = os::modules::reopen(address)?;
+        let exports = APIS.iter().filter(|api| api.layer == Layer::Driver);
+        let exports = exports.filter_map(|api| Some((function::<usize>(&library, api.symbol)?, api))).collect();
+        Some(Self {
+            addresses,
+            exports,
+            get_current: function(&library, "cuCtxGetCurrent"),
+            get_range: function(&library, "cuMemGetAddressRange_v2"),
+            get_primary_state: function(&library, "cuDevicePrimaryCtxGetState"),
+            kernel_queries: [
+                (function(&library, "cuKernelGetName"), function(&library, "cuKernelGetParamInfo")),
+                (function(&library, "cuFuncGetName"), function(&library, "cuFuncGetParamInfo")),
+            ],
+            dump_log: function(&library, "cuLogsDumpToMemory"),
+            log_position: AtomicU32::new(0),
+        })
+    }
+
+    pub fn holds(&self, address: usize) -> bool {
+        self.addresses.contains(&address)
+    }
+
+    /// The call whose function this driver exports at `address`.
+    pub fn export_at(&self, address: usize) -> Option<&'static Api> {
+        self.exports.get(&address).copied()
+    }
+
+    #[inline]
+    pub fn current_context(&self) -> u64 {
+        let mut context = 0;
+        // SAFETY: the driver is loaded, since one of its calls is in progress, and the pointer is valid.
+        self.get_current.map(|ask| unsafe { ask(&mut context) });
+        context
+    }
+
+    /// The bytes from `pointer` to the end of its allocation, or 0.
+    pub fn bytes_from(&self, pointer: u64) -> u64 {
+        let (mut base, mut size) = (0, 0);
+        // SAFETY: as in `current_context`.
+        self.get_range.map(|ask| unsafe { ask(&mut base, &mut size, pointer) });
+        base.saturating_add(size).saturating_sub(pointer)
+    }
+
+    /// 0 only if the driver says that the context is gone. Counting retains would miss those that we cannot hook.
+    pub fn primary_is_active(&self, device: u64) -> u64 {
+        let mut active = 1;
+        // SAFETY: as in `current_context`.
+        self.get_primary_state.map(|ask| unsafe { ask(device as u32, &mut 0, &mut active) });
+        active.into()
+    }
+
+    /// # Safety
+    /// The driver must have just accepted `handle` as a kernel.
+    pub unsafe fn kernel(&self, handle: u64) -> KernelInfo {
+        let mut info = KernelInfo::default();
+        for (get_name, get_parameter) in self.kernel_queries {
+            let mut name = std::ptr::null();
+            // SAFETY: the driver refuses a live handle of the other type with an error.
+            if get_name.is_none_or(|ask| unsafe { ask(&mut name, handle) } != 0) || name.is_null() {
+                continue;
+            }
+            // SAFETY: the driver keeps the string for as long as the kernel.
+            info.name = unsafe { CStr::from_ptr(name) }.to_bytes().to_vec();
+            let parameter = |index| {
+                let (mut offset, mut size) = (0, 0);
+                // SAFETY: the handle is of this query's type, and an index past the last parameter is an error.
+                (unsafe { get_parameter?(handle, index, &mut offset, &mut size) } == 0).then_some((offset, size))
+            };
+            info.parameters = (0..MAX_PARAMETERS).map_while(parameter).collect();
+            break;
+        }
+        info
+    }
+
+    /// What the driver has logged since this was last asked.
+    pub fn new_log(&self) -> Vec<u8> {
+        let Some(dump) = self.dump_log else { return Vec::new() };
+        let (mut text, mut size, mut position) = (vec![0; LOG_BYTES], LOG_BYTES, self.log_position.load(Relaxed));
+        // SAFETY: `text` has `size` bytes.
+        let status = unsafe { dump(&mut position, text.as_mut_ptr(), &mut size, 0) };
+        self.log_position.store(position, Relaxed);
+        text.truncate(if status == 0 { size } else { 0 });
+        text
+    }
+}
+
+fn function<T: Copy>(library: &libloading::Library, symbol: &str) -> Option<T> {
+    // SAFETY: each `T` is an address or the function's documented type, and is used only while the driver is loaded.
+    unsafe { library.get::<T>(symbol) }.ok().map(|found| *found)
+}

@@ -1,0 +1,54 @@
+//! The one hook: record the entry, call the real function, record the exit.
+
+use crate::binding::{self, Binding};
+use crate::kernels;
+use crate::os::abi::Frame;
+use crate::os::{self, thread::with_recorder};
+use cutrace_wire::api::{Effect, Layer};
+use cutrace_wire::status::Status;
+
+/// A call in progress.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub binding: &'static Binding,
+    pub frame: Frame,
+}
+
+/// # Safety
+/// `call.frame` must hold the arguments of a call to `call.binding.target` that is in progress on this thread.
+#[inline]
+pub unsafe fn dispatch(call: Call) -> u64 {
+    let Binding { api, target, unloads_code, .. } = *call.binding;
+    if unloads_code {
+        kernels::forget_all();
+    }
+    let ticket = with_recorder(api, |recorder| recorder.enter(call));
+    // SAFETY: these are the program's own arguments, for the function that it meant to call.
+    let result = unsafe { call.frame.forward(target, api.stack_words) };
+    let status = Status(result as u32);
+    if let Some(ticket) = ticket {
+        with_recorder(api, |recorder| Some(recorder.exit(call, ticket, status)));
+    }
+    if status.is_ok() && api.layer == Layer::Driver {
+        match api.effect {
+            Effect::Init => os::session::note_driver_initialized(),
+            // SAFETY: the driver has just stored an address through this argument.
+            Effect::Lookup => unsafe { substitute_lookup(call.binding, call.frame.word(1) as *mut usize) },
+            _ => {}
+        }
+    }
+    result
+}
+
+/// Replaces the address that `cuGetProcAddress` found with a hook. The address says which function it is: the name,
+/// version and flags that were asked for do not.
+unsafe fn substitute_lookup(lookup: &Binding, result: *mut usize) {
+    // SAFETY: the caller's promise.
+    let Some(address) = (unsafe { result.as_mut() }) else { return };
+    let Some(api) = lookup.driver.and_then(|driver| driver.export_at(*address)) else { return };
+    // Nine in ten of a framework's driver calls are such queries.
+    let wanted = !api.query || api.effect == Effect::Lookup || os::session::wants_all_calls();
+    if wanted && let Some(hook) = os::shielded(|| Some(binding::substitute(api, *address))) {
+        *address = hook;
+    }
+}

@@ -1,0 +1,116 @@
+//! Records which kernel a call was given, and its parameter bytes.
+//!
+//! This happens after the call, when the driver has had its say on the handle: asking about a dead one could crash a
+//! program whose launch would only have failed.
+
+use crate::capture::Capture;
+use crate::channel::Channel;
+use crate::driver::Driver;
+use crate::peek::Peek;
+use cutrace_wire::api::Role;
+use cutrace_wire::record::{Builder, MAX_LOCAL_ID, MAX_PARAMETER_BYTES, Part, Tag};
+use cutrace_wire::status::Status;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// Failures that blame the launch's shape, so the handle was good.
+const SHAPE_REFUSED: [Status; 4] = [
+    Status::INVALID_VALUE,
+    Status::OUT_OF_RESOURCES,
+    Status::COOPERATIVE_LAUNCH_TOO_LARGE,
+    Status::INVALID_CLUSTER_SIZE,
+];
+
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+
+/// Makes every thread ask again. Called before code is unloaded, so before any handle can be reused.
+pub fn forget_all() {
+    UNLOADS.fetch_add(1, Release);
+}
+
+struct Kernel {
+    id: u32,
+    parameters: Vec<(usize, usize)>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Kernels {
+    known: FxHashMap<u64, Kernel>,
+    unloads: u64,
+}
+
+impl Kernels {
+    #[inline]
+    pub fn record(
+        &mut self,
+        driver: &Driver,
+        status: Status,
+        capture: &mut Capture<'_>,
+        builder: &mut Builder,
+        channel: &mut Channel,
+    ) {
+        let Some(handle) = capture.find(Role::Kernel) else { return };
+        let unloads = UNLOADS.load(Acquire);
+        if unloads != self.unloads || self.known.len() == MAX_LOCAL_ID as usize {
+            self.known.clear();
+            self.unloads = unloads;
+        }
+        let kernel = match self.known.get(&handle) {
+            Some(kernel) => kernel,
+            None if status.is_ok() || SHAPE_REFUSED.contains(&status) => self.define(driver, handle, channel),
+            None => return,
+        };
+        if let Some(pointers) = capture.find(Role::Params) {
+            let out = builder.part_bytes(Part::Parameters, kernel.id, kernel.bytes);
+            for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
+                let address = capture.peek.word(pointers.wrapping_add(8 * index as u64));
+                if let Some(value) = address.and_then(|address| capture.peek.bytes(address, size)) {
+                    out[offset..offset + size].copy_from_slice(value);
+                }
+            }
+        } else {
+            let bytes = capture.find(Role::Extra).and_then(|extra| packed(extra, capture.peek)).unwrap_or_default();
+            builder.part_bytes(Part::Parameters, kernel.id, bytes.len()).copy_from_slice(bytes);
+        }
+    }
+
+    #[cold]
+    fn define(&mut self, driver: &Driver, handle: u64, channel: &mut Channel) -> &Kernel {
+        // SAFETY: the call's status shows that the driver accepted the handle.
+        let mut info = unsafe { driver.kernel(handle) };
+        // These questions end in errors, which must not be taken for the program's.
+        driver.new_log();
+        if info.parameters.iter().any(|(offset, size)| offset.saturating_add(*size) > MAX_PARAMETER_BYTES) {
+            info.parameters.clear();
+        }
+        let id = self.known.len() as u32 + 1;
+        let mut builder = Builder::default();
+        builder.begin_definition(Tag::Kernel);
+        builder.push(id.into());
+        builder.text(Part::Text, 0, &info.name);
+        let layout = builder.part_words(Part::Layout, 0, 8 * info.parameters.len());
+        for (word, &(offset, size)) in layout.iter_mut().zip(&info.parameters) {
+            *word = offset as u64 | (size as u64) << 32;
+        }
+        channel.send(builder.finish());
+        let bytes = info.parameters.iter().map(|(offset, size)| offset + size).max().unwrap_or(0);
+        self.known.entry(handle).or_insert(Kernel { id, parameters: info.parameters, bytes })
+    }
+}
+
+/// The parameters in a launch's `extra`: pairs of a key and a pointer, up to a key of 0.
+fn packed(extra: u64, peek: &mut Peek) -> Option<&[u8]> {
+    const BUFFER: u64 = 1;
+    const SIZE: u64 = 2;
+    let (mut buffer, mut size) = (None, None);
+    for pair in [extra, extra.wrapping_add(16)] {
+        match peek.word(pair)? {
+            BUFFER => buffer = peek.word(pair + 8),
+            SIZE => size = peek.word(pair + 8).and_then(|address| peek.word(address)),
+            _ => break,
+        }
+    }
+    peek.bytes(buffer?, (size? as usize).min(MAX_PARAMETER_BYTES))
+}

@@ -1,0 +1,42 @@
+//! Everything that is particular to Linux on x86-64.
+//!
+//! A hook is reached in three ways: as an exported symbol ([`resolve`]), as an address that `dlsym` or
+//! `cuGetProcAddress` handed out ([`loader`]), or through a patch on a static runtime ([`static_runtime`]).
+
+pub mod abi;
+mod dynamic;
+mod lifecycle;
+mod loader;
+pub mod modules;
+mod resolve;
+pub mod session;
+mod spawn;
+mod static_runtime;
+pub mod thread;
+pub mod unwind;
+
+pub use cutrace_wire::linux::Shared;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// Runs our own work so that the program notices nothing: `errno` is kept, and a panic ends as `None`.
+#[inline]
+pub fn shielded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    // SAFETY: the location is this thread's, and stays valid for as long as the thread.
+    let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let result = catch_unwind(AssertUnwindSafe(work));
+    // SAFETY: as above.
+    unsafe { *errno = before };
+    result.ok().flatten()
+}
+
+/// Whether the eight bytes at `address` can be read.
+///
+/// `rt_sigprocmask` copies the new mask in before it checks the operation. Unlike `process_vm_readv`, every sandbox
+/// allows it.
+pub fn is_readable(address: u64) -> bool {
+    // SAFETY: the operation is invalid, so the call changes nothing.
+    unsafe {
+        libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0, 8);
+        *libc::__errno_location() == libc::EINVAL
+    }
+}

@@ -1,0 +1,85 @@
+//! Gives each thread its recorder, from its first call until it exits.
+
+use super::{session, shielded};
+use crate::recorder::Recorder;
+use cutrace_wire::api::Api;
+use libc::{c_void, pthread_key_t};
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::ptr;
+use std::sync::OnceLock;
+
+/// The thread is inside our own work.
+const BUSY: *mut Recorder = ptr::dangling_mut();
+
+thread_local! {
+    // It has no destructor, so that it still works in other libraries' destructors.
+    static RECORDER: Cell<*mut Recorder> = const { Cell::new(ptr::null_mut()) };
+}
+
+/// Runs `work` on this thread's recorder, unless the process is not being traced.
+#[inline]
+pub fn with_recorder<T>(api: &Api, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
+    RECORDER.with(|cell| {
+        let mut recorder = cell.replace(BUSY);
+        if recorder == BUSY {
+            // A signal handler called CUDA, or one of our own questions came back to us through a wrapper library.
+            if let Some(session) = session::existing().filter(|_| !api.query) {
+                session.count_lost_record();
+            }
+            return None;
+        }
+        let result = shielded(|| {
+            // SAFETY: the pointer is null or this thread's own box, and `BUSY` keeps it from being used twice at once.
+            if !unsafe { recorder.as_ref() }.is_some_and(|recorder| recorder.session.is_current()) {
+                // One from before a fork is left as it is.
+                recorder = start()?;
+            }
+            // SAFETY: as above.
+            work(unsafe { &mut *recorder })
+        });
+        cell.set(recorder);
+        result
+    })
+}
+
+#[cold]
+fn start() -> Option<*mut Recorder> {
+    let recorder = Box::into_raw(Box::new(Recorder::new(session::attach()?)));
+    if let Some(key) = exit_key() {
+        // SAFETY: the key exists. Its value only has to be other than null for its destructor to run.
+        unsafe { libc::pthread_setspecific(key, recorder.cast()) };
+    }
+    Some(recorder)
+}
+
+/// A key's destructor runs after those of C++ thread-locals, and again if a later one calls CUDA.
+pub fn exit_key() -> Option<pthread_key_t> {
+    unsafe extern "C" fn finish(_: *mut c_void) {
+        let recorder = RECORDER.replace(ptr::null_mut());
+        if !recorder.is_null() && recorder != BUSY {
+            // SAFETY: it came from `start`, and nothing else refers to it.
+            drop(unsafe { Box::from_raw(recorder) });
+        }
+    }
+    static KEY: OnceLock<Option<pthread_key_t>> = OnceLock::new();
+    *KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: both arguments are valid.
+        (unsafe { libc::pthread_key_create(&mut key, Some(finish)) } == 0).then_some(key)
+    })
+}
+
+/// The addresses of this thread's stack, or an empty range.
+pub fn stack_bounds() -> Range<u64> {
+    let (mut attributes, mut start, mut size) = (MaybeUninit::uninit(), ptr::null_mut(), 0);
+    // SAFETY: the attributes are used only once they have been filled in.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    start as u64..start as u64 + size as u64
+}

@@ -1,0 +1,142 @@
+//! Names the calling stack with a small id, unwinding it at a few nanoseconds a frame.
+//!
+//! The stacks that a thread has seen form a trie of return addresses, and each node holds the rule that steps from its
+//! frame to the next. A known stack is confirmed by following those rules over the real stack, so frames whose size
+//! varies, as with `alloca`, come out right. A frame with an unusual rule sends that one call to the system unwinder.
+
+mod step;
+
+use crate::channel::Channel;
+use crate::os;
+use crate::peek::Peek;
+use cutrace_wire::record::{Builder, MAX_FRAMES, MAX_LOCAL_ID, Part, Tag};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use step::Step;
+
+/// About 3 MiB a thread. Past it, the thread starts again.
+const MAX_NODES: usize = MAX_LOCAL_ID as usize - MAX_FRAMES * 2;
+const ROOT: u32 = u32::MAX;
+
+/// The state of a frame at the instruction that a call returns to.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub return_address: u64,
+    pub stack_pointer: usize,
+    pub frame_pointer: u64,
+}
+
+struct Node {
+    return_address: u64,
+    parent: u32,
+    /// The id of the stack that ends here, or 0 if none has.
+    stack: u32,
+    step: Step,
+}
+
+#[derive(Default)]
+struct Trie {
+    /// A node's first child comes right after it, so most of a walk reads straight ahead.
+    nodes: Vec<Node>,
+    children: FxHashMap<(u32, u64), u32>,
+    steps: FxHashMap<u64, Step>,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    trie: Trie,
+    defined: u32,
+    announced_modules: Vec<Range<u64>>,
+    unloads: u64,
+}
+
+impl Trie {
+    #[inline]
+    fn child(&mut self, parent: u32, return_address: u64) -> u32 {
+        let next = parent.wrapping_add(1);
+        match self.nodes.get(next as usize) {
+            Some(node) if node.return_address == return_address && node.parent == parent => next,
+            _ => self.other_child(parent, return_address),
+        }
+    }
+
+    #[inline(never)]
+    fn other_child(&mut self, parent: u32, return_address: u64) -> u32 {
+        *self.children.entry((parent, return_address)).or_insert_with(|| {
+            let step = *self.steps.entry(return_address).or_insert_with(|| Step::at(return_address));
+            self.nodes.push(Node { return_address, parent, stack: 0, step });
+            self.nodes.len() as u32 - 1
+        })
+    }
+
+    /// The node at the outer end of the stack.
+    #[inline]
+    fn walk(&mut self, caller: Registers, peek: &mut Peek) -> u32 {
+        let (mut node, mut registers) = (ROOT, caller);
+        for _ in 0..MAX_FRAMES {
+            node = self.child(node, registers.return_address);
+            match self.nodes[node as usize].step {
+                Step::Simple(rule) => match rule.apply(registers, peek) {
+                    Some(outer) => registers = outer,
+                    None => break,
+                },
+                Step::Last => break,
+                Step::Unusual => return self.walk_slowly(caller.return_address),
+            }
+        }
+        node
+    }
+
+    #[cold]
+    fn walk_slowly(&mut self, first: u64) -> u32 {
+        let outer = os::unwind::backtrace().into_iter().skip_while(|address| *address != first).skip(1);
+        std::iter::once(first).chain(outer).take(MAX_FRAMES).fold(ROOT, |node, address| self.child(node, address))
+    }
+
+    fn return_addresses(&self, last: u32) -> Vec<u64> {
+        let nodes = std::iter::successors(self.nodes.get(last as usize), |node| self.nodes.get(node.parent as usize));
+        let mut addresses: Vec<u64> = nodes.map(|node| node.return_address).collect();
+        addresses.reverse();
+        addresses
+    }
+}
+
+impl Stacks {
+    /// The id of the stack from `caller` outwards. A new stack is defined on `channel` first.
+    #[inline]
+    pub fn identify(&mut self, caller: Registers, peek: &mut Peek, channel: &mut Channel) -> u32 {
+        let unloads = os::modules::unloads();
+        if unloads != self.unloads || self.trie.nodes.len() > MAX_NODES {
+            *self = Self { unloads, ..Self::default() };
+        }
+        let last = self.trie.walk(caller, peek);
+        match self.trie.nodes[last as usize].stack {
+            0 => self.define(last, channel),
+            known => known,
+        }
+    }
+
+    #[cold]
+    fn define(&mut self, last: u32, channel: &mut Channel) -> u32 {
+        let mut builder = Builder::default();
+        let addresses = self.trie.return_addresses(last);
+        for &address in &addresses {
+            if !self.announced_modules.iter().any(|range| range.contains(&address))
+                && let Some(module) = os::modules::describe(address as usize)
+            {
+                builder.begin_definition(Tag::Module);
+                builder.extend(&[module.addresses.start, module.addresses.end, module.bias]);
+                builder.text(Part::Text, 0, &module.path);
+                channel.send(builder.finish());
+                self.announced_modules.push(module.addresses);
+            }
+        }
+        self.defined += 1;
+        self.trie.nodes[last as usize].stack = self.defined;
+        builder.begin_definition(Tag::Stack);
+        builder.push(self.defined.into());
+        builder.extend(&addresses);
+        channel.send(builder.finish());
+        self.defined
+    }
+}
