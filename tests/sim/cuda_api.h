@@ -1,0 +1,134 @@
+// The part of CUDA that the test programs use. They build unchanged against the simulator and against NVIDIA's libraries.
+#pragma once
+#include <stddef.h>
+
+typedef void *Handle;
+typedef unsigned long long Address;
+typedef struct { unsigned x, y, z; } dim3;
+typedef struct { char bytes[64]; } IpcHandle;
+typedef struct { size_t width, height, depth; } Extent;
+typedef struct { void *pointer; size_t pitch, width, height; } Pitched;
+typedef struct { size_t width, height; int format; unsigned channels; } ArrayShape;
+typedef struct { int type; Handle object; char rest[128]; } Resource;
+typedef struct { int type, handle_types, location_type, location; char rest[16]; } MemoryProperties;
+typedef struct { int location_type, location, flags; } Access;
+typedef struct { dim3 grid, block; unsigned shared; Handle stream; void *attributes; unsigned count; } LaunchConfig;
+typedef struct { size_t x, y; int type; void *host; Address device; Handle array; size_t pitch; } Corner;
+typedef struct { Corner from, to; size_t width, height; } Copy2D;
+
+enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3, INFERRED = 4 };
+enum {
+    INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, DEINITIALIZED = 4, INVALID_DEVICE = 101,
+    INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, ILLEGAL_ADDRESS = 700,
+    CONTEXT_IS_DESTROYED = 709, ALREADY_REGISTERED = 712, NOT_REGISTERED = 713,
+};
+
+// X(name, the version suffix of its symbol, parameters...)
+#define DRIVER_FUNCTIONS(X)                                                                                          \
+    X(cuInit, , unsigned flags)                                                                                      \
+    X(cuGetProcAddress, _v2, const char *name, void **function, int version, Address flags, int *found)              \
+    X(cuDeviceGetCount, , int *count)                                                                                \
+    X(cuDevicePrimaryCtxRetain, , Handle *context, int device)                                                       \
+    X(cuDevicePrimaryCtxRelease, _v2, int device)                                                                    \
+    X(cuDevicePrimaryCtxReset, _v2, int device)                                                                      \
+    X(cuDevicePrimaryCtxGetState, , int device, unsigned *flags, int *active)                                        \
+    X(cuCtxCreate, _v2, Handle *context, unsigned flags, int device)                                                 \
+    X(cuCtxDestroy, _v2, Handle context)                                                                             \
+    X(cuCtxSetCurrent, , Handle context)                                                                             \
+    X(cuCtxGetCurrent, , Handle *context)                                                                            \
+    X(cuCtxGetDevice, , int *device)                                                                                 \
+    X(cuCtxSynchronize, , void)                                                                                      \
+    X(cuMemAlloc, _v2, Address *pointer, size_t size)                                                                \
+    X(cuMemAllocPitch, _v2, Address *pointer, size_t *pitch, size_t width, size_t height, unsigned element)          \
+    X(cuMemAllocManaged, , Address *pointer, size_t size, unsigned flags)                                            \
+    X(cuMemAllocAsync, , Address *pointer, size_t size, Handle stream)                                               \
+    X(cuMemHostAlloc, , void **pointer, size_t size, unsigned flags)                                                 \
+    X(cuMemFree, _v2, Address pointer)                                                                               \
+    X(cuMemFreeAsync, , Address pointer, Handle stream)                                                              \
+    X(cuMemFreeHost, , void *pointer)                                                                                \
+    X(cuMemHostRegister, _v2, void *pointer, size_t size, unsigned flags)                                            \
+    X(cuMemHostUnregister, , void *pointer)                                                                          \
+    X(cuMemGetAddressRange, _v2, Address *base, size_t *size, Address pointer)                                       \
+    X(cuMemAddressReserve, , Address *pointer, size_t size, size_t alignment, Address wanted, Address flags)         \
+    X(cuMemAddressFree, , Address pointer, size_t size)                                                              \
+    X(cuMemCreate, , Address *handle, size_t size, const MemoryProperties *properties, Address flags)                \
+    X(cuMemRelease, , Address handle)                                                                                \
+    X(cuMemRetainAllocationHandle, , Address *handle, void *pointer)                                                 \
+    X(cuMemMap, , Address pointer, size_t size, size_t offset, Address handle, Address flags)                        \
+    X(cuMemUnmap, , Address pointer, size_t size)                                                                    \
+    X(cuMemSetAccess, , Address pointer, size_t size, const Access *access, size_t count)                            \
+    X(cuIpcGetMemHandle, , IpcHandle *handle, Address pointer)                                                       \
+    X(cuIpcOpenMemHandle, _v2, Address *pointer, IpcHandle handle, unsigned flags)                                   \
+    X(cuIpcCloseMemHandle, , Address pointer)                                                                        \
+    X(cuMemcpy, , Address to, Address from, size_t size)                                                             \
+    X(cuMemcpyHtoD, _v2, Address to, const void *from, size_t size)                                                  \
+    X(cuMemcpyDtoH, _v2, void *to, Address from, size_t size)                                                        \
+    X(cuMemcpyDtoD, _v2, Address to, Address from, size_t size)                                                      \
+    X(cuMemcpy2D, _v2, const Copy2D *copy)                                                                           \
+    X(cuMemsetD8, _v2, Address to, unsigned char value, size_t size)                                                 \
+    X(cuMemsetD8Async, , Address to, unsigned char value, size_t size, Handle stream)                                \
+    X(cuStreamCreate, , Handle *stream, unsigned flags)                                                              \
+    X(cuStreamDestroy, _v2, Handle stream)                                                                           \
+    X(cuStreamSynchronize, , Handle stream)                                                                          \
+    X(cuStreamBeginCapture, _v2, Handle stream, int mode)                                                            \
+    X(cuStreamEndCapture, , Handle stream, Handle *graph)                                                            \
+    X(cuLaunchHostFunc, , Handle stream, void (*function)(void *), void *data)                                       \
+    X(cuEventCreate, , Handle *event, unsigned flags)                                                                \
+    X(cuEventDestroy, _v2, Handle event)                                                                             \
+    X(cuEventRecord, , Handle event, Handle stream)                                                                  \
+    X(cuEventQuery, , Handle event)                                                                                  \
+    X(cuEventSynchronize, , Handle event)                                                                            \
+    X(cuEventElapsedTime, , float *milliseconds, Handle start, Handle end)                                           \
+    X(cuModuleLoadData, , Handle *module, const void *image)                                                         \
+    X(cuModuleUnload, , Handle module)                                                                               \
+    X(cuModuleGetFunction, , Handle *function, Handle module, const char *name)                                      \
+    X(cuFuncGetName, , const char **name, Handle function)                                                           \
+    X(cuFuncGetParamInfo, , Handle function, size_t index, size_t *offset, size_t *size)                             \
+    X(cuLaunchKernel, , Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,        \
+      unsigned block_y, unsigned block_z, unsigned shared, Handle stream, void **parameters, void **extra)           \
+    X(cuLaunchKernelEx, , const LaunchConfig *config, Handle function, void **parameters, void **extra)              \
+    X(cuGraphInstantiateWithFlags, , Handle *exec, Handle graph, Address flags)                                      \
+    X(cuGraphLaunch, , Handle exec, Handle stream)                                                                   \
+    X(cuGraphDestroy, , Handle graph)                                                                                \
+    X(cuGraphExecDestroy, , Handle exec)                                                                             \
+    X(cuArrayCreate, _v2, Handle *array, const ArrayShape *shape)                                                    \
+    X(cuArrayDestroy, , Handle array)                                                                                \
+    X(cuTexObjectCreate, , Address *texture, const Resource *resource, const void *sampling, const void *view)       \
+    X(cuTexObjectDestroy, , Address texture)                                                                         \
+    X(cuLogsDumpToMemory, , unsigned *position, char *text, size_t *size, unsigned flags)
+
+#define DECLARE(name, version, ...) int name##version(__VA_ARGS__);
+DRIVER_FUNCTIONS(DECLARE)
+#undef DECLARE
+
+int cudaGetLastError(void);
+int cudaGetDeviceCount(int *count);
+int cudaGetDevice(int *device);
+int cudaSetDevice(int device);
+int cudaDeviceReset(void);
+int cudaDeviceSynchronize(void);
+int cudaRuntimeGetVersion(int *version);
+int cudaMalloc(void *pointer, size_t size);
+int cudaMalloc3D(Pitched *result, Extent extent);
+int cudaMallocManaged(void *pointer, size_t size, unsigned flags);
+int cudaMallocAsync(void *pointer, size_t size, Handle stream);
+int cudaMallocHost(void *pointer, size_t size);
+int cudaFree(void *pointer);
+int cudaFreeAsync(void *pointer, Handle stream);
+int cudaFreeHost(void *pointer);
+int cudaHostRegister(void *pointer, size_t size, unsigned flags);
+int cudaHostUnregister(void *pointer);
+int cudaMemcpy(void *to, const void *from, size_t size, int kind);
+int cudaMemset(void *to, int value, size_t size);
+int cudaMemset3D(Pitched to, int value, Extent extent);
+int cudaMemsetAsync(void *to, int value, size_t size, Handle stream);
+int cudaStreamCreate(Handle *stream);
+int cudaStreamDestroy(Handle stream);
+int cudaStreamSynchronize(Handle stream);
+int cudaEventCreate(Handle *event);
+int cudaEventDestroy(Handle event);
+int cudaEventRecord(Handle event, Handle stream);
+int cudaEventQuery(Handle event);
+int cudaEventSynchronize(Handle event);
+int cudaEventElapsedTime(float *milliseconds, Handle start, Handle end);
+int cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **parameters, size_t shared, Handle stream);

@@ -1,0 +1,41 @@
+// What the parts of the simulated driver share.
+//
+// It copies the real driver's awkward habits: handles and addresses are reused at once, a small allocation stays usable
+// after it is freed, a fault is sticky, a handle that a reset destroyed crashes, and a forked child gets only errors.
+#pragma once
+#include "cuda_api.h"
+#include <stdbool.h>
+
+enum Kind { CONTEXT = 1, STREAM, EVENT, MODULE, FUNCTION, GRAPH, GRAPH_EXEC, ARRAY, TEXTURE, PHYSICAL };
+
+typedef struct Object {
+    enum Kind kind;  // 0 once destroyed
+    bool crashes;
+    struct Object *context, *parent;
+    int references;
+    bool capturing;
+    const char *text;
+    char name[128];
+} Object;
+
+#pragma GCC visibility push(hidden)
+extern _Thread_local Object *current;
+int begin_call(bool needs_context);
+void end_call(int *unused);
+int fail(int status, const char *why);
+void fault(void);
+Object *make(enum Kind kind, Object *context);
+bool is_live(Handle handle, enum Kind kind);
+int destroy(Handle handle, enum Kind kind);
+int check_stream(Handle stream);
+void free_memory_of(Object *context);
+#pragma GCC visibility pop
+
+// Holds the driver's lock to the end of the function, and returns the errors that any call can.
+#define CALL(needs_context)                                                \
+    __attribute__((cleanup(end_call))) int refused = begin_call(needs_context); \
+    if (refused) return refused
+#define REQUIRE(condition, status) \
+    if (!(condition)) return fail(status, #condition " does not hold")
+#define TRY(call) \
+    for (int status = (call); status;) return status

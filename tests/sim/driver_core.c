@@ -1,0 +1,176 @@
+// Start-up, contexts, handles and the log.
+#define _GNU_SOURCE
+#include "driver.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { OBJECTS = 4096, LOG_LINES = 8 };
+
+_Thread_local Object *current;
+static Object objects[OBJECTS], primary = {.kind = CONTEXT};
+static bool primary_active, shut_down;
+static pid_t initialized_in;
+static int sticky;
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static char log_lines[LOG_LINES][200];
+static unsigned logged;
+
+__attribute__((destructor)) static void shut_down_driver(void) { shut_down = true; }
+
+static bool forked;
+static void note_fork(void) { forked = initialized_in != 0; }
+
+int begin_call(bool needs_context) {
+    if (forked) return NOT_INITIALIZED;
+    pthread_mutex_lock(&lock);
+    if (shut_down) return DEINITIALIZED;
+    if (!initialized_in) return NOT_INITIALIZED;
+    if (!needs_context) return 0;
+    if (!current) return fail(INVALID_CONTEXT, "no context is current");
+    if (current->kind != CONTEXT || (current == &primary && !primary_active)) return CONTEXT_IS_DESTROYED;
+    return sticky;
+}
+
+void end_call(int *unused) {
+    (void)unused;
+    if (!forked) pthread_mutex_unlock(&lock);
+}
+
+void fault(void) { sticky = ILLEGAL_ADDRESS; }
+
+int fail(int status, const char *why) {
+    snprintf(log_lines[logged++ % LOG_LINES], sizeof *log_lines, "[00:00:00.000][%lu][CUDA][E] %s\n", pthread_self(), why);
+    return status;
+}
+
+int cuLogsDumpToMemory(unsigned *position, char *text, size_t *size, unsigned flags) {
+    CALL(false);
+    REQUIRE(!flags && *size >= sizeof log_lines, INVALID_VALUE);
+    if (logged - *position > LOG_LINES) *position = logged - LOG_LINES;
+    for (*text = 0; *position < logged; ++*position) strcat(text, log_lines[*position % LOG_LINES]);
+    *size = strlen(text);
+    return 0;
+}
+
+Object *make(enum Kind kind, Object *context) {
+    Object *object = objects;
+    while (object->kind) object++;
+    *object = (Object){.kind = kind, .context = context, .references = 1};
+    return object;
+}
+
+bool is_live(Handle handle, enum Kind kind) {
+    Object *object = handle;
+    if (object < objects || object >= objects + OBJECTS) return false;
+    if (object->crashes) *(Object *volatile *)&object->context->parent = 0;
+    return object->kind == kind;
+}
+
+int destroy(Handle handle, enum Kind kind) {
+    REQUIRE(is_live(handle, kind), INVALID_HANDLE);
+    for (Object *child = objects; kind == MODULE && child < objects + OBJECTS; child++)
+        if (child->parent == handle) child->kind = 0;
+    ((Object *)handle)->kind = 0;
+    return 0;
+}
+
+static void empty(Object *context) {
+    for (Object *object = objects; object < objects + OBJECTS; object++)
+        if (object->kind && object->context == context) *object = (Object){.crashes = object->kind == EVENT};
+    free_memory_of(context);
+    sticky = 0;
+}
+
+int cuInit(unsigned flags) {
+    if (forked) return NOT_INITIALIZED;
+    if (flags) return INVALID_VALUE;
+    if (!__atomic_exchange_n(&initialized_in, getpid(), __ATOMIC_SEQ_CST)) pthread_atfork(0, 0, note_fork);
+    return 0;
+}
+
+int cuGetProcAddress_v2(const char *name, void **function, int version, Address flags, int *found) {
+    (void)version, (void)flags;
+    *function = 0;
+#define OFFER(base, suffix, ...) \
+    if (!strcmp(name, #base)) *function = base##suffix;
+    DRIVER_FUNCTIONS(OFFER)
+    if (found) *found = !*function;
+    return 0;
+}
+
+int cuDeviceGetCount(int *count) {
+    CALL(false);
+    *count = 1;
+    return 0;
+}
+
+int cuDevicePrimaryCtxRetain(Handle *context, int device) {
+    CALL(false);
+    REQUIRE(device == 0, INVALID_DEVICE);
+    primary.references++;
+    primary_active = true;
+    *context = &primary;
+    return 0;
+}
+
+int cuDevicePrimaryCtxReset_v2(int device) {
+    CALL(false);
+    REQUIRE(device == 0, INVALID_DEVICE);
+    empty(&primary);
+    primary_active = false;
+    return 0;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device) {
+    CALL(false);
+    REQUIRE(primary.references > 0, INVALID_CONTEXT);
+    return --primary.references ? 0 : cuDevicePrimaryCtxReset_v2(device);
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+    CALL(false);
+    REQUIRE(device == 0, INVALID_DEVICE);
+    *flags = 0;
+    *active = primary_active;
+    return 0;
+}
+
+int cuCtxCreate_v2(Handle *context, unsigned flags, int device) {
+    CALL(false);
+    REQUIRE(!flags && device == 0, INVALID_VALUE);
+    *context = current = make(CONTEXT, 0);
+    return 0;
+}
+
+int cuCtxDestroy_v2(Handle context) {
+    CALL(false);
+    TRY(destroy(context, CONTEXT));
+    empty(context);
+    if (current == context) current = 0;
+    return 0;
+}
+
+int cuCtxSetCurrent(Handle context) {
+    CALL(false);
+    current = context;
+    return 0;
+}
+
+int cuCtxGetCurrent(Handle *context) {
+    if (forked || !initialized_in) return NOT_INITIALIZED;
+    *context = current;
+    return 0;
+}
+
+int cuCtxGetDevice(int *device) {
+    CALL(true);
+    *device = 0;
+    return 0;
+}
+
+int cuCtxSynchronize(void) {
+    CALL(true);
+    return 0;
+}
