@@ -2,7 +2,8 @@
 
 use crate::driver::Driver;
 use crate::os;
-use cutrace_wire::api::{Api, Effect, Kind, Layer, Role};
+use crate::plan::Plan;
+use cutrace_wire::api::{Api, Layer};
 use cutrace_wire::shared::Gap;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -16,10 +17,7 @@ pub struct Binding {
     pub target: usize,
     /// The driver that `target` belongs to, for a driver call.
     pub driver: Option<&'static Driver>,
-    /// After this call, a kernel's handle may come to mean another kernel.
-    pub unloads_code: bool,
-    pub takes_kernel: bool,
-    pub takes_text: bool,
+    pub plan: Plan,
 }
 
 /// A position in the table of bindings, and so the number of a thunk.
@@ -32,21 +30,11 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 
 impl Binding {
     pub fn new(api: &'static Api, target: usize) -> Self {
-        let is_driver = api.layer == Layer::Driver;
-        let unloads_code = matches!(api.effect, Effect::ResetPrimary | Effect::ReleasePrimary)
-            || [Kind::Module, Kind::Library, Kind::Context].into_iter().any(|kind| api.has(Role::Destroy(kind)));
-        let driver = is_driver.then(|| {
+        let driver = (api.layer == Layer::Driver).then(|| {
             let known = all().filter_map(|(_, binding)| binding.driver).find(|driver| driver.holds(target));
             known.or_else(|| Driver::at(target).map(|driver| &*Box::leak(Box::new(driver))))
         });
-        Self {
-            api,
-            target,
-            driver: driver.flatten(),
-            unloads_code: is_driver && unloads_code,
-            takes_kernel: api.has(Role::Kernel),
-            takes_text: api.has(Role::Text),
-        }
+        Self { api, target, driver: driver.flatten(), plan: Plan::new(api) }
     }
 }
 

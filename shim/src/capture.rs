@@ -53,21 +53,19 @@ impl Capture<'_> {
     }
 
     #[inline]
-    fn field(&mut self, index: usize) -> u64 {
-        self.read(self.call.binding.api.fields, index, None)
-    }
-
-    /// The first value other than 0 among the fields with `role`.
-    #[inline]
-    pub fn find(&mut self, role: Role) -> Option<u64> {
-        let fields = self.call.binding.api.fields.iter().enumerate();
-        fields.filter(|(_, field)| field.role == role).map(|(index, _)| self.field(index)).find(|value| *value != 0)
+    pub fn field(&mut self, index: usize) -> u64 {
+        match self.call.binding.plan.plain_inputs.as_ref().and_then(|plain| plain.get(index)) {
+            Some(bits) => bits.of(self.call.frame),
+            None => self.read(self.call.binding.api.fields, index, None),
+        }
     }
 
     #[inline]
     pub fn inputs(&mut self, builder: &mut Builder) {
-        for index in 0..self.call.binding.api.inputs {
-            builder.push(self.field(index));
+        let Call { binding, frame } = self.call;
+        match &binding.plan.plain_inputs {
+            Some(plain) => builder.extend(plain.iter().map(|bits| bits.of(frame))),
+            None => builder.extend((0..binding.api.inputs).map(|index| self.field(index))),
         }
     }
 

@@ -9,11 +9,15 @@ use std::time::Duration;
 /// A collector that is alive but frees no room for this long is stuck, on a disk perhaps.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
+/// A thread that has written this much takes its ring's page faults in one go. A short-lived one never pays for them.
+const BUSY_AFTER_WORDS: u64 = 4096;
+
 pub struct Channel {
     session: &'static Session,
     /// Missing if the thread could not get a ring. Its records are then counted as lost.
     lane: Option<Shared<Lane>>,
     writer: Writer,
+    populate_at: u64,
     /// The last record was dropped, so the next one does not wait either.
     dropping: bool,
     recovered: bool,
@@ -21,13 +25,18 @@ pub struct Channel {
 
 impl Channel {
     pub fn open(session: &'static Session) -> Self {
-        Self { session, lane: session.open_lane().ok(), writer: Writer::default(), dropping: false, recovered: false }
+        let (lane, writer) = (session.open_lane().ok(), Writer::default());
+        Self { session, lane, writer, populate_at: BUSY_AFTER_WORDS, dropping: false, recovered: false }
     }
 
     #[inline]
     pub fn send(&mut self, record: &[u64]) {
         if self.dropping || !self.lane.as_ref().is_some_and(|lane| self.writer.try_push(lane.ring(), record)) {
             self.send_slowly(record);
+        }
+        if self.writer.words_written() > self.populate_at {
+            self.populate_at = u64::MAX;
+            self.lane.iter().for_each(Shared::populate);
         }
     }
 

@@ -18,8 +18,8 @@ pub struct Call {
 /// `call.frame` must hold the arguments of a call to `call.binding.target` that is in progress on this thread.
 #[inline]
 pub unsafe fn dispatch(call: Call) -> u64 {
-    let Binding { api, target, unloads_code, .. } = *call.binding;
-    if unloads_code {
+    let Binding { api, target, ref plan, .. } = *call.binding;
+    if plan.unloads_code {
         kernels::forget_all();
     }
     let ticket = with_recorder(api, |recorder| recorder.enter(call));

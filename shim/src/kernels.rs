@@ -7,7 +7,7 @@ use crate::capture::Capture;
 use crate::channel::Channel;
 use crate::driver::Driver;
 use crate::peek::Peek;
-use cutrace_wire::api::Role;
+use crate::plan::KernelFields;
 use cutrace_wire::record::{Builder, MAX_LOCAL_ID, MAX_PARAMETER_BYTES, Part, Tag};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
@@ -46,12 +46,14 @@ impl Kernels {
     pub fn record(
         &mut self,
         driver: &Driver,
+        fields: &KernelFields,
         status: Status,
         capture: &mut Capture<'_>,
         builder: &mut Builder,
         channel: &mut Channel,
     ) {
-        let Some(handle) = capture.find(Role::Kernel) else { return };
+        let is_set = |value: &u64| *value != 0;
+        let Some(handle) = fields.handles.into_iter().map(|at| capture.field(at)).find(is_set) else { return };
         let unloads = UNLOADS.load(Acquire);
         if unloads != self.unloads || self.known.len() == MAX_LOCAL_ID as usize {
             self.known.clear();
@@ -62,16 +64,25 @@ impl Kernels {
             None if status.is_ok() || SHAPE_REFUSED.contains(&status) => self.define(driver, handle, channel),
             None => return,
         };
-        if let Some(pointers) = capture.find(Role::Params) {
+        if let Some(pointers) = fields.params.map(|at| capture.field(at)).filter(is_set) {
             let out = builder.part_bytes(Part::Parameters, kernel.id, kernel.bytes);
             for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
                 let address = capture.peek.word(pointers.wrapping_add(8 * index as u64));
                 if let Some(value) = address.and_then(|address| capture.peek.bytes(address, size)) {
-                    out[offset..offset + size].copy_from_slice(value);
+                    // Constant lengths compile to one move each, and nearly all parameters have one of these.
+                    match size {
+                        8 => out[offset..][..8].copy_from_slice(&value[..8]),
+                        4 => out[offset..][..4].copy_from_slice(&value[..4]),
+                        _ => out[offset..][..size].copy_from_slice(value),
+                    }
                 }
             }
         } else {
-            let bytes = capture.find(Role::Extra).and_then(|extra| packed(extra, capture.peek)).unwrap_or_default();
+            let bytes = fields
+                .extra
+                .map(|at| capture.field(at))
+                .and_then(|extra| packed(extra, capture.peek))
+                .unwrap_or_default();
             builder.part_bytes(Part::Parameters, kernel.id, bytes.len()).copy_from_slice(bytes);
         }
     }

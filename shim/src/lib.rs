@@ -11,6 +11,7 @@ mod hook;
 mod kernels;
 mod linux;
 mod peek;
+mod plan;
 mod recorder;
 mod stack;
 

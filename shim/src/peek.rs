@@ -31,6 +31,12 @@ impl Peek {
         };
     }
 
+    /// Whether the word at `address` is in a frame of the call that is about to be made.
+    pub fn is_on_stack(&self, address: u64) -> bool {
+        self.certain.end == self.thread_stack.end
+            && (self.certain.start..self.certain.end.saturating_sub(7)).contains(&address)
+    }
+
     /// The bytes at `address`. They stay valid until the call that is being recorded returns.
     #[inline]
     pub fn bytes(&mut self, address: u64, length: usize) -> Option<&[u8]> {

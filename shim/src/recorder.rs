@@ -1,5 +1,6 @@
 //! One thread's recording: which calls are written down, and how they nest.
 
+use crate::binding::Binding;
 use crate::capture::Capture;
 use crate::channel::Channel;
 use crate::hook::Call;
@@ -98,43 +99,63 @@ impl Recorder {
         self.write_exit(call, ticket.outside.depth, status);
     }
 
+    #[inline]
+    fn stamp(&self, orders_threads: bool) -> u64 {
+        if orders_threads { self.session.clock.now() } else { self.session.clock.roughly_now() }
+    }
+
+    /// They may have been among the lost records.
+    #[cold]
+    fn forget_definitions(&mut self) {
+        (self.stacks, self.kernels) = Default::default();
+    }
+
     fn write_entry(&mut self, call: Call, depth: u8) {
         if self.channel.take_loss() {
-            // Definitions may have been among the lost records.
-            (self.stacks, self.kernels) = Default::default();
+            self.forget_definitions();
         }
         let (api, caller) = (call.binding.api, call.frame.caller());
         self.peek.begin(caller.stack_pointer, false);
         let stack = if depth == 0 { self.stacks.identify(caller, &mut self.peek, &mut self.channel) } else { 0 };
-        let context = call.binding.driver.map_or(0, |driver| driver.current_context());
-        self.builder.begin(Tag::Enter, depth, api.id, self.session.clock.now());
-        self.builder.extend(&[stack.into(), context]);
+        let context = call
+            .binding
+            .driver
+            .filter(|_| call.binding.plan.needs_context)
+            .map_or(0, |driver| driver.current_context());
+        self.builder.begin(Tag::Enter, depth, api.id, self.stamp(depth == 0 || call.binding.plan.changes_objects));
+        self.builder.extend([stack.into(), context]);
         Capture { call, peek: &mut self.peek }.inputs(&mut self.builder);
         self.channel.send(self.builder.finish());
     }
 
     fn write_exit(&mut self, call: Call, depth: u8, status: Status) {
         let api = call.binding.api;
-        self.builder.begin(Tag::Exit, depth, api.id, self.session.clock.now());
+        self.builder.begin(Tag::Exit, depth, api.id, self.stamp(call.binding.plan.changes_objects));
         self.builder.push(status.0.into());
-        self.peek.begin(call.frame.caller().stack_pointer, status.is_ok());
-        let mut capture = Capture { call, peek: &mut self.peek };
-        capture.outputs(status, &mut self.builder);
-        if call.binding.takes_text {
-            capture.texts(&mut self.builder);
-        }
-        if !api.lists.is_empty() {
-            capture.lists(&mut self.builder);
-        }
-        if let Some(driver) = call.binding.driver {
-            if !status.is_ok() && !api.probe && may_have_logged(status) {
-                self.builder.text(Part::Log, 0, &driver.new_log());
-            }
-            if call.binding.takes_kernel {
-                self.kernels.record(driver, status, &mut capture, &mut self.builder, &mut self.channel);
-            }
+        let plan = &call.binding.plan;
+        if plan.reads_at_exit || plan.kernel.is_some() || !status.is_ok() {
+            self.add_results(call, status);
         }
         self.channel.send(self.builder.finish());
+    }
+
+    #[inline(never)]
+    fn add_results(&mut self, call: Call, status: Status) {
+        let Binding { api, driver, plan, .. } = call.binding;
+        self.peek.begin(call.frame.caller().stack_pointer, status.is_ok());
+        let mut capture = Capture { call, peek: &mut self.peek };
+        if plan.reads_at_exit {
+            capture.outputs(status, &mut self.builder);
+            capture.texts(&mut self.builder);
+            capture.lists(&mut self.builder);
+        }
+        let Some(driver) = driver else { return };
+        if !status.is_ok() && !api.probe && may_have_logged(status) {
+            self.builder.text(Part::Log, 0, &driver.new_log());
+        }
+        if let Some(fields) = &plan.kernel {
+            self.kernels.record(driver, fields, status, &mut capture, &mut self.builder, &mut self.channel);
+        }
     }
 }
 

@@ -22,7 +22,7 @@ typedef struct Object {
 extern _Thread_local Object *current;
 int begin_call(bool needs_context);
 void end_call(int *unused);
-int fail(int status, const char *why);
+int fail(int status, const char *why, const char *function);
 void fault(void);
 Object *make(enum Kind kind, Object *context);
 bool is_live(Handle handle, enum Kind kind);
@@ -36,6 +36,6 @@ void free_memory_of(Object *context);
     __attribute__((cleanup(end_call))) int refused = begin_call(needs_context); \
     if (refused) return refused
 #define REQUIRE(condition, status) \
-    if (!(condition)) return fail(status, #condition " does not hold")
+    if (!(condition)) return fail(status, #condition " does not hold", __func__)
 #define TRY(call) \
     for (int status = (call); status;) return status

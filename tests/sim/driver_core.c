@@ -3,32 +3,29 @@
 #include "driver.h"
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { OBJECTS = 4096, LOG_LINES = 8 };
 
 _Thread_local Object *current;
 static Object objects[OBJECTS], primary = {.kind = CONTEXT};
-static bool primary_active, shut_down;
-static pid_t initialized_in;
+static bool primary_active, initialized, forked, shut_down;
 static int sticky;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static char log_lines[LOG_LINES][200];
+static char log_lines[LOG_LINES][300];
 static unsigned logged;
 
-__attribute__((destructor)) static void shut_down_driver(void) { shut_down = true; }
-
-static bool forked;
-static void note_fork(void) { forked = initialized_in != 0; }
+static void shut_down_driver(void) { shut_down = true; }
+static void note_fork(void) { forked = true; }
 
 int begin_call(bool needs_context) {
     if (forked) return NOT_INITIALIZED;
     pthread_mutex_lock(&lock);
     if (shut_down) return DEINITIALIZED;
-    if (!initialized_in) return NOT_INITIALIZED;
+    if (!initialized) return NOT_INITIALIZED;
     if (!needs_context) return 0;
-    if (!current) return fail(INVALID_CONTEXT, "no context is current");
+    if (!current) return INVALID_CONTEXT;
     if (current->kind != CONTEXT || (current == &primary && !primary_active)) return CONTEXT_IS_DESTROYED;
     return sticky;
 }
@@ -40,8 +37,14 @@ void end_call(int *unused) {
 
 void fault(void) { sticky = ILLEGAL_ADDRESS; }
 
-int fail(int status, const char *why) {
-    snprintf(log_lines[logged++ % LOG_LINES], sizeof *log_lines, "[00:00:00.000][%lu][CUDA][E] %s\n", pthread_self(), why);
+static char *log_line(void) {
+    char *line = log_lines[logged++ % LOG_LINES];
+    return line + sprintf(line, "[00:00:00.000][%lu][CUDA][E] ", pthread_self());
+}
+
+int fail(int status, const char *why, const char *function) {
+    sprintf(log_line(), "%s\n", why);
+    sprintf(log_line(), "Returning %d from %s\n", status, function);
     return status;
 }
 
@@ -86,7 +89,9 @@ static void empty(Object *context) {
 int cuInit(unsigned flags) {
     if (forked) return NOT_INITIALIZED;
     if (flags) return INVALID_VALUE;
-    if (!__atomic_exchange_n(&initialized_in, getpid(), __ATOMIC_SEQ_CST)) pthread_atfork(0, 0, note_fork);
+    if (__atomic_exchange_n(&initialized, true, __ATOMIC_SEQ_CST)) return 0;
+    pthread_atfork(0, 0, note_fork);
+    atexit(shut_down_driver);
     return 0;
 }
 
@@ -159,7 +164,7 @@ int cuCtxSetCurrent(Handle context) {
 }
 
 int cuCtxGetCurrent(Handle *context) {
-    if (forked || !initialized_in) return NOT_INITIALIZED;
+    if (forked || !initialized) return NOT_INITIALIZED;
     *context = current;
     return 0;
 }

@@ -29,8 +29,8 @@ static void load(void) {
     driver.cuGetProcAddress = dlsym(library, "cuGetProcAddress_v2");
 #define LOOK_UP(name, ...) driver.cuGetProcAddress(#name, (void **)&driver.name, VERSION, 0, 0);
     DRIVER_FUNCTIONS(LOOK_UP)
-    unusable = driver.cuInit(0);
     atexit(shut_down);
+    unusable = driver.cuInit(0);
 }
 
 static int start(void) {
@@ -69,7 +69,6 @@ int cudaRuntimeGetVersion(int *version) {
 
 int cudaDeviceReset(void) {
     int status = start() ?: driver.cuDevicePrimaryCtxReset(0);
-    if (!status && context) driver.cuDevicePrimaryCtxRelease(0);
     context = 0;
     return remember(status);
 }

@@ -55,6 +55,13 @@ impl<T: Shareable> Shared<T> {
     }
 }
 
+impl<T> Shared<T> {
+    /// Takes all the page faults now.
+    pub fn populate(&self) {
+        let _ = self.map.advise(Advice::PopulateWrite);
+    }
+}
+
 impl<T: Shareable> Deref for Shared<T> {
     type Target = T;
 

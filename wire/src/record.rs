@@ -85,8 +85,8 @@ impl Builder {
     }
 
     #[inline]
-    pub fn extend(&mut self, words: &[u64]) {
-        self.words.extend_from_slice(words);
+    pub fn extend(&mut self, words: impl IntoIterator<Item = u64>) {
+        self.words.extend(words);
     }
 
     #[inline]

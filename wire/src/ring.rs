@@ -6,6 +6,16 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+const LINE_WORDS: u64 = 8;
+const CLAIM_AHEAD_WORDS: u64 = 128;
+
+/// Starts to take a cache line back from the reader's core. Otherwise the driver's next fence waits for that.
+#[inline]
+fn claim_line(word: &AtomicU64) {
+    // SAFETY: a prefetch has no effect that a program can see.
+    unsafe { std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, readonly, preserves_flags)) };
+}
+
 /// A count of words since the ring was made, alone on its pair of cache lines.
 #[derive(Default)]
 #[repr(C, align(128))]
@@ -62,9 +72,16 @@ impl Writer {
         let (head, tail) = record.split_at(first.len());
         first.iter().zip(head).for_each(|(slot, word)| slot.store(*word, Relaxed));
         second.iter().zip(tail).for_each(|(slot, word)| slot.store(*word, Relaxed));
-        self.written = end;
         ring.positions.written.0.store(end, Release);
+        for line in self.written / LINE_WORDS..end / LINE_WORDS {
+            claim_line(&ring.words[((line * LINE_WORDS + CLAIM_AHEAD_WORDS) & (ring.capacity() - 1)) as usize]);
+        }
+        self.written = end;
         true
+    }
+
+    pub fn words_written(&self) -> u64 {
+        self.written
     }
 }
 

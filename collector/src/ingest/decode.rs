@@ -14,7 +14,6 @@ const LOG_LINES: usize = 4;
 
 pub struct Decoder {
     pub thread: ThreadId,
-    tid: u32,
     words: Vec<u64>,
     next: usize,
     previous: Time,
@@ -33,9 +32,9 @@ fn local_id(words: &[u64]) -> Option<(u64, &[u64])> {
 }
 
 impl Decoder {
-    pub fn new(thread: ThreadId, tid: u32) -> Self {
+    pub fn new(thread: ThreadId) -> Self {
         let (words, modules, stacks, kernels) = Default::default();
-        Self { thread, tid, words, next: 0, previous: 0, modules, stacks, kernels }
+        Self { thread, words, next: 0, previous: 0, modules, stacks, kernels }
     }
 
     /// Where to append new words.
@@ -124,7 +123,7 @@ impl Decoder {
                 Part::Parameters => {
                     self.kernels.get(&part.index.into()).map(|id| Detail::Parameters(*id, part.bytes.into()))
                 }
-                Part::Log => own_log(&text(&part), self.tid).map(Detail::Log),
+                Part::Log => own_log(&text(&part), api).map(Detail::Log),
                 Part::Layout => return None,
             });
         }
@@ -133,12 +132,42 @@ impl Decoder {
     }
 }
 
-/// The last of one thread's lines in the driver's log, without their `[time][thread][CUDA][level]` prefix.
-fn own_log(log: &str, tid: u32) -> Option<String> {
-    let marker = format!("][{tid}][CUDA][");
-    let lines: Vec<&str> =
-        log.lines().filter_map(|line| Some(line.split_once(&marker)?.1.split_once(']')?.1.trim())).collect();
-    let _ = lines;
-    let lines: Vec<&str> = log.lines().collect();
-    (!lines.is_empty()).then(|| lines[lines.len().saturating_sub(LOG_LINES)..].join("\n"))
+/// What the driver logged on the way to a failure of `api`.
+///
+/// The log is the whole process's. Its lines start `[time][thread][CUDA][level]`, and each failure ends with a line
+/// that says no more than `Returning CODE from FUNCTION`.
+fn own_log(log: &str, api: &Api) -> Option<String> {
+    let lines = log.lines().rev().filter_map(|line| {
+        let (prefix, rest) = line.split_once("][CUDA][")?;
+        Some((prefix.rsplit('[').next()?, rest.split_once(']')?.1.trim()))
+    });
+    let is_return = |text: &str| text.starts_with("Returning ");
+    let mut lines = lines.skip_while(|(_, text)| !(is_return(text) && text.contains(api.name)));
+    let (thread, _) = lines.next()?;
+    let own = lines.filter(|(other, _)| *other == thread).map(|(_, text)| text);
+    let mut own: Vec<&str> = own.take_while(|text| !is_return(text)).take(LOG_LINES).collect();
+    own.reverse();
+    (!own.is_empty()).then(|| own.join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_is_cut_to_one_failure_on_one_thread() {
+        let log = "\
+[10:21:02.540][11][CUDA][E] An earlier complaint
+[10:21:02.541][11][CUDA][E] Returning 1 (CUDA_ERROR_INVALID_VALUE) from cuMemsetD8Async
+[10:21:02.544][11][CUDA][E] First reason
+[10:21:02.544][22][CUDA][E] Another thread's reason
+[10:21:02.544][11][CUDA][E] Second reason
+[10:21:02.544][11][CUDA][E] Returning 1 (CUDA_ERROR_INVALID_VALUE) from cuMemsetD8Async
+[10:21:02.545][22][CUDA][E] Returning 2 (CUDA_ERROR_OUT_OF_MEMORY) from cuMemAlloc_v2
+";
+        let about = |symbol: &[u8]| own_log(log, Api::find(symbol).unwrap());
+        assert_eq!(about(b"cuMemsetD8Async").unwrap(), "First reason\nSecond reason");
+        assert_eq!(about(b"cuMemAlloc_v2").unwrap(), "Another thread's reason");
+        assert_eq!(about(b"cuInit"), None);
+    }
 }

@@ -11,7 +11,7 @@ pub static RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A call fails, and no other rule explains why",
     explanation: "\
-The finding gives the error's name and, from driver 575 on, what the driver logged about it. An error that every later \
+The finding gives the error's name and, where the driver keeps a log, what the driver logged about it. An error that every later \
 call repeats, such as a missing driver or a fault on the device, is reported once, at the first call that returned it.
 
 Expected answers are notes: work that is not ready, peer access that is already enabled, a probe such as \

@@ -1,9 +1,10 @@
-//! Names the calling stack with a small id, unwinding it at a few nanoseconds a frame.
+//! Names the calling stack with a small id.
 //!
-//! The stacks that a thread has seen form a trie of return addresses, and each node holds the rule that steps from its
-//! frame to the next. A known stack is confirmed by following those rules over the real stack, so frames whose size
-//! varies, as with `alloca`, come out right. A frame with an unusual rule sends that one call to the system unwinder.
+//! Most calls repeat an earlier one's stack, which a [`shortcut`] confirms. Otherwise the stack is unwound through a
+//! trie of the return addresses that the thread has seen, where each node holds the rule that steps from its frame to the
+//! next. A frame with an unusual rule sends that one call to the system unwinder.
 
+mod shortcut;
 mod step;
 
 use crate::channel::Channel;
@@ -11,6 +12,7 @@ use crate::os;
 use crate::peek::Peek;
 use cutrace_wire::record::{Builder, MAX_FRAMES, MAX_LOCAL_ID, Part, Tag};
 use rustc_hash::FxHashMap;
+use shortcut::{Shortcuts, Witness};
 use std::ops::Range;
 use step::Step;
 
@@ -44,10 +46,17 @@ struct Trie {
 
 #[derive(Default)]
 pub struct Stacks {
+    shortcuts: Shortcuts,
     trie: Trie,
+    names: Names,
+    unloads: u64,
+}
+
+/// What the collector has been told.
+#[derive(Default)]
+struct Names {
     defined: u32,
     announced_modules: Vec<Range<u64>>,
-    unloads: u64,
 }
 
 impl Trie {
@@ -69,22 +78,21 @@ impl Trie {
         })
     }
 
-    /// The node at the outer end of the stack.
-    #[inline]
-    fn walk(&mut self, caller: Registers, peek: &mut Peek) -> u32 {
+    /// The node at the outer end of the stack, unless the system unwinder is needed.
+    fn walk(&mut self, caller: Registers, peek: &mut Peek, witness: &mut Witness) -> Option<u32> {
         let (mut node, mut registers) = (ROOT, caller);
         for _ in 0..MAX_FRAMES {
             node = self.child(node, registers.return_address);
             match self.nodes[node as usize].step {
-                Step::Simple(rule) => match rule.apply(registers, peek) {
+                Step::Simple(rule) => match rule.apply(registers, peek, witness) {
                     Some(outer) => registers = outer,
                     None => break,
                 },
                 Step::Last => break,
-                Step::Unusual => return self.walk_slowly(caller.return_address),
+                Step::Unusual => return None,
             }
         }
-        node
+        Some(node)
     }
 
     #[cold]
@@ -105,37 +113,49 @@ impl Stacks {
     /// The id of the stack from `caller` outwards. A new stack is defined on `channel` first.
     #[inline]
     pub fn identify(&mut self, caller: Registers, peek: &mut Peek, channel: &mut Channel) -> u32 {
+        let known = (os::modules::unloads() == self.unloads).then(|| self.shortcuts.confirm(caller)).flatten();
+        known.unwrap_or_else(|| self.unwind(caller, peek, channel))
+    }
+
+    #[inline(never)]
+    fn unwind(&mut self, caller: Registers, peek: &mut Peek, channel: &mut Channel) -> u32 {
         let unloads = os::modules::unloads();
         if unloads != self.unloads || self.trie.nodes.len() > MAX_NODES {
             *self = Self { unloads, ..Self::default() };
         }
-        let last = self.trie.walk(caller, peek);
-        match self.trie.nodes[last as usize].stack {
-            0 => self.define(last, channel),
-            known => known,
+        let witness = self.shortcuts.begin(caller);
+        let walked = self.trie.walk(caller, peek, witness);
+        let last = walked.unwrap_or_else(|| self.trie.walk_slowly(caller.return_address));
+        if self.trie.nodes[last as usize].stack == 0 {
+            self.trie.nodes[last as usize].stack = self.names.define(&self.trie.return_addresses(last), channel);
         }
+        let stack = self.trie.nodes[last as usize].stack;
+        if walked.is_some() {
+            witness.complete(stack, peek);
+        }
+        stack
     }
+}
 
+impl Names {
     #[cold]
-    fn define(&mut self, last: u32, channel: &mut Channel) -> u32 {
+    fn define(&mut self, addresses: &[u64], channel: &mut Channel) -> u32 {
         let mut builder = Builder::default();
-        let addresses = self.trie.return_addresses(last);
-        for &address in &addresses {
+        for &address in addresses {
             if !self.announced_modules.iter().any(|range| range.contains(&address))
                 && let Some(module) = os::modules::describe(address as usize)
             {
                 builder.begin_definition(Tag::Module);
-                builder.extend(&[module.addresses.start, module.addresses.end, module.bias]);
+                builder.extend([module.addresses.start, module.addresses.end, module.bias]);
                 builder.text(Part::Text, 0, &module.path);
                 channel.send(builder.finish());
                 self.announced_modules.push(module.addresses);
             }
         }
         self.defined += 1;
-        self.trie.nodes[last as usize].stack = self.defined;
         builder.begin_definition(Tag::Stack);
         builder.push(self.defined.into());
-        builder.extend(&addresses);
+        builder.extend(addresses.iter().copied());
         channel.send(builder.finish());
         self.defined
     }

@@ -1,6 +1,7 @@
 //! How to get from one frame to the next, boiled down from the unwind tables.
 
 use super::Registers;
+use super::shortcut::Witness;
 use crate::os;
 use crate::peek::Peek;
 use gimli::{
@@ -28,14 +29,24 @@ pub struct Rule {
 impl Rule {
     /// The caller's registers, unless the stack ends here or makes no sense.
     #[inline]
-    pub fn apply(self, frame: Registers, peek: &mut Peek) -> Option<Registers> {
-        let base = if self.from_frame_pointer { frame.frame_pointer } else { frame.stack_pointer as u64 };
+    pub fn apply(self, frame: Registers, peek: &mut Peek, witness: &mut Witness) -> Option<Registers> {
+        let mut base = frame.stack_pointer as u64;
+        if self.from_frame_pointer {
+            base = frame.frame_pointer;
+            witness.used_frame_pointer(base);
+        }
         let top = base.wrapping_add(self.offset.into());
-        let return_address = peek.word(top.wrapping_sub(8)).filter(|address| *address != 0)?;
-        let frame_pointer = match self.saved_frame_pointer {
-            0 => frame.frame_pointer,
-            below => peek.word(top.wrapping_sub(below.into()))?,
-        };
+        let return_address = peek.word(top.wrapping_sub(8)).unwrap_or(0);
+        witness.read(top.wrapping_sub(8), return_address);
+        if return_address == 0 {
+            return None;
+        }
+        let mut frame_pointer = frame.frame_pointer;
+        if self.saved_frame_pointer != 0 {
+            let slot = top.wrapping_sub(self.saved_frame_pointer.into());
+            frame_pointer = peek.word(slot).unwrap_or(0);
+            witness.loaded_frame_pointer(slot);
+        }
         Some(Registers { return_address, stack_pointer: top as usize, frame_pointer })
     }
 }
