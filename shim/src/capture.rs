@@ -62,11 +62,7 @@ impl Capture<'_> {
 
     #[inline]
     pub fn inputs(&mut self, builder: &mut Builder) {
-        let Call { binding, frame } = self.call;
-        match &binding.plan.plain_inputs {
-            Some(plain) => builder.extend(plain.iter().map(|bits| bits.of(frame))),
-            None => builder.extend((0..binding.api.inputs).map(|index| self.field(index))),
-        }
+        builder.extend((0..self.call.binding.api.inputs).map(|index| self.field(index)));
     }
 
     #[inline]

@@ -4,6 +4,7 @@ use crate::os::Shared;
 use crate::os::session::Session;
 use cutrace_wire::ring::Writer;
 use cutrace_wire::shared::Lane;
+use std::iter::empty;
 use std::time::Duration;
 
 /// A collector that is alive but frees no room for this long is stuck, on a disk perhaps.
@@ -17,7 +18,8 @@ pub struct Channel {
     /// Missing if the thread could not get a ring. Its records are then counted as lost.
     lane: Option<Shared<Lane>>,
     writer: Writer,
-    populate_at: u64,
+    /// How many words may be written before the slow path has to run.
+    slow_from: u64,
     /// The last record was dropped, so the next one does not wait either.
     dropping: bool,
     recovered: bool,
@@ -26,37 +28,43 @@ pub struct Channel {
 impl Channel {
     pub fn open(session: &'static Session) -> Self {
         let (lane, writer) = (session.open_lane().ok(), Writer::default());
-        Self { session, lane, writer, populate_at: BUSY_AFTER_WORDS, dropping: false, recovered: false }
+        Self { session, lane, writer, slow_from: BUSY_AFTER_WORDS, dropping: false, recovered: false }
     }
 
-    #[inline]
+    /// Writes the record made of `head` and `rest` straight into the ring, unless that takes more than writing.
+    #[inline(always)]
+    pub fn try_send(&mut self, head: &[u64], rest: impl ExactSizeIterator<Item = u64>) -> bool {
+        self.writer.words_written() < self.slow_from
+            && self.lane.as_ref().is_some_and(|lane| self.writer.try_push(lane.ring(), head, rest))
+    }
+
     pub fn send(&mut self, record: &[u64]) {
-        if self.dropping || !self.lane.as_ref().is_some_and(|lane| self.writer.try_push(lane.ring(), record)) {
+        if !self.try_send(record, empty()) {
             self.send_slowly(record);
-        }
-        if self.writer.words_written() > self.populate_at {
-            self.populate_at = u64::MAX;
-            self.lane.iter().for_each(Shared::populate);
         }
     }
 
     #[cold]
     fn send_slowly(&mut self, record: &[u64]) {
+        if self.slow_from == BUSY_AFTER_WORDS {
+            self.lane.iter().for_each(Shared::populate);
+        }
         let patience = if self.dropping { Duration::ZERO } else { LONGEST_WAIT };
         let sent = self.lane.as_ref().is_some_and(|lane| {
-            self.session.wait_for_collector(patience, || self.writer.try_push(lane.ring(), record))
+            self.session.wait_for_collector(patience, || self.writer.try_push(lane.ring(), record, empty()))
         });
         if !sent {
             self.session.count_lost_record();
         }
         self.recovered |= self.dropping && sent;
         self.dropping = !sent;
+        self.slow_from = if sent { u64::MAX } else { 0 };
     }
 
     /// Whether records get through again after some were lost. True once for each such time.
     #[inline]
     pub fn take_loss(&mut self) -> bool {
-        std::mem::take(&mut self.recovered)
+        self.recovered && std::mem::take(&mut self.recovered)
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::binding::{self, Binding};
 use crate::kernels;
 use crate::os::abi::Frame;
-use crate::os::{self, thread::with_recorder};
+use crate::os::{self, thread::Local};
 use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::status::Status;
 
@@ -22,12 +22,13 @@ pub unsafe fn dispatch(call: Call) -> u64 {
     if plan.unloads_code {
         kernels::forget_all();
     }
-    let ticket = with_recorder(api, |recorder| recorder.enter(call));
+    let thread = Local::get();
+    let ticket = thread.with_recorder(api, |recorder| recorder.enter(call));
     // SAFETY: these are the program's own arguments, for the function that it meant to call.
     let result = unsafe { call.frame.forward(target, api.stack_words) };
     let status = Status(result as u32);
     if let Some(ticket) = ticket {
-        with_recorder(api, |recorder| Some(recorder.exit(call, ticket, status)));
+        thread.with_recorder(api, |recorder| Some(recorder.exit(call, ticket, status)));
     }
     if status.is_ok() && api.layer == Layer::Driver {
         match api.effect {

@@ -33,8 +33,8 @@ pub struct Plan {
     pub kernel: Option<KernelFields>,
     /// After this call, a kernel's handle may come to mean another kernel.
     pub unloads_code: bool,
-    /// It creates or releases something, so its stamps decide which object another thread's call refers to.
-    pub changes_objects: bool,
+    /// It queues or awaits work, and neither creates nor releases anything.
+    pub may_share_stamps: bool,
     /// What it does can depend on the thread's current context.
     pub needs_context: bool,
 }
@@ -50,9 +50,6 @@ impl Plan {
         let last = |role| api.fields.iter().rposition(|field| field.role == role);
         let unloads_code = matches!(api.effect, Effect::ResetPrimary | Effect::ReleasePrimary)
             || [Kind::Module, Kind::Library, Kind::Context].into_iter().any(|kind| api.has(Role::Destroy(kind)));
-        let changes = |field: &Field| {
-            matches!(field.role, Role::New(_) | Role::Get(_) | Role::Destroy(_) | Role::Alloc(_) | Role::Free(_))
-        };
         Self {
             plain_inputs: api.fields[..api.inputs].iter().map(bits).collect(),
             reads_at_exit: api.fields.len() > api.inputs || api.has(Role::Text) || !api.lists.is_empty(),
@@ -62,7 +59,16 @@ impl Plan {
                 extra: first(Role::Extra),
             }),
             unloads_code: unloads_code && api.layer == Layer::Driver,
-            changes_objects: unloads_code || api.fields.iter().any(changes),
+            may_share_stamps: matches!(
+                api.effect,
+                Effect::Launch
+                    | Effect::Copy
+                    | Effect::Memset
+                    | Effect::RecordEvent
+                    | Effect::WaitEvent
+                    | Effect::SyncEvent
+                    | Effect::SyncStream
+            ),
             needs_context: api.effect.depends_on_context(),
         }
     }

@@ -8,9 +8,10 @@ use crate::kernels::Kernels;
 use crate::os::session::Session;
 use crate::peek::Peek;
 use crate::stack::Stacks;
-use cutrace_wire::api::ApiId;
-use cutrace_wire::record::{Builder, MAX_DEPTH, Part, Tag};
+use cutrace_wire::api::{Api, Layer};
+use cutrace_wire::record::{Builder, Header, MAX_DEPTH, Part, Tag};
 use cutrace_wire::status::Status;
+use std::iter::empty;
 
 pub struct Recorder {
     pub session: &'static Session,
@@ -22,13 +23,17 @@ pub struct Recorder {
     nest: Nest,
     /// An outermost query whose entry is held back until it fails or calls something that is recorded.
     held: Option<Call>,
+    /// The stamp of the last record, if that was an entry.
+    shared_stamp: Option<u64>,
+    /// The stamp of the last record, if that was the exit of a call that was handed on.
+    shared_exit_stamp: Option<u64>,
 }
 
 /// The recorded calls in progress.
 #[derive(Clone, Copy, Default)]
 struct Nest {
     depth: u8,
-    innermost: Option<ApiId>,
+    innermost: Option<&'static Api>,
     outermost_stack_pointer: usize,
 }
 
@@ -49,41 +54,43 @@ impl Recorder {
             kernels: Kernels::default(),
             nest: Nest::default(),
             held: None,
+            shared_stamp: None,
+            shared_exit_stamp: None,
         }
     }
 
     /// Returns `None` if the call's exit is of no interest.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, call: Call) -> Option<Ticket> {
         let api = call.binding.api;
         let stack_pointer = call.frame.caller().stack_pointer;
-        if stack_pointer >= self.nest.outermost_stack_pointer {
-            // Either nothing is in progress, or the program has left it by longjmp or an exception.
-            (self.nest, self.held) = (Nest::default(), None);
-        }
-        let outside = self.nest;
         let held_back = api.query && !self.session.all_calls;
+        let ticket = |outside| Some(Ticket { outside, session: self.session });
+        // Above the outermost call, either none is in progress or the program has left it by longjmp or an exception.
+        if stack_pointer >= self.nest.outermost_stack_pointer {
+            let ticket = ticket(Nest::default());
+            self.nest = Nest { depth: 1, innermost: Some(api), outermost_stack_pointer: stack_pointer };
+            self.held = held_back.then_some(call);
+            if !held_back {
+                self.write_entry(call, 0, None);
+            }
+            return ticket;
+        }
+        let (outside, enclosing) = (self.nest, self.nest.innermost?);
         // One function that forwards to another of the same name, as `__cudaLaunchKernel` does, is one call.
-        if outside.depth > 0 && (held_back || outside.innermost == Some(api.family) || outside.depth == MAX_DEPTH) {
+        if held_back || enclosing.family == api.family || outside.depth == MAX_DEPTH {
             return None;
         }
-        self.nest.depth += 1;
-        self.nest.innermost = Some(api.family);
-        if outside.depth == 0 {
-            self.nest.outermost_stack_pointer = stack_pointer;
+        let ticket = ticket(outside);
+        self.nest = Nest { depth: outside.depth + 1, innermost: Some(api), ..outside };
+        if let Some(query) = self.held.take() {
+            self.write_entry(query, 0, None);
         }
-        if held_back {
-            self.held = Some(call);
-        } else {
-            if let Some(query) = self.held.take() {
-                self.write_entry(query, 0);
-            }
-            self.write_entry(call, outside.depth);
-        }
-        Some(Ticket { outside, session: self.session })
+        self.write_entry(call, outside.depth, self.shared_stamp.filter(|_| is_handed_on(enclosing, call)));
+        ticket
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn exit(&mut self, call: Call, ticket: Ticket, status: Status) {
         if !std::ptr::eq(ticket.session, self.session) {
             // The process forked inside this call, and the entry is the parent's.
@@ -94,14 +101,22 @@ impl Recorder {
             if status.is_ok() {
                 return;
             }
-            self.write_entry(query, 0);
+            self.write_entry(query, 0, None);
         }
-        self.write_exit(call, ticket.outside.depth, status);
-    }
-
-    #[inline]
-    fn stamp(&self, orders_threads: bool) -> u64 {
-        if orders_threads { self.session.clock.now() } else { self.session.clock.roughly_now() }
+        let (api, plan, depth) = (call.binding.api, &call.binding.plan, ticket.outside.depth);
+        let stamp = self.shared_exit_stamp.take().unwrap_or_else(|| self.session.clock.now());
+        self.shared_stamp = None;
+        if ticket.outside.innermost.is_some_and(|enclosing| is_handed_on(enclosing, call)) {
+            self.shared_exit_stamp = Some(stamp);
+        }
+        let is_bare = !plan.reads_at_exit && plan.kernel.is_none() && (status.is_ok() || !may_have_logged(status));
+        let header = Header { tag: Tag::Exit, depth, api: api.id, words: 3 };
+        if !(is_bare && self.channel.try_send(&[header.pack(), stamp, status.0.into()], empty())) {
+            self.builder.begin(Tag::Exit, depth, api.id, stamp);
+            self.builder.push(status.0.into());
+            self.add_results(call, status);
+            self.channel.send(self.builder.finish());
+        }
     }
 
     /// They may have been among the lost records.
@@ -110,32 +125,31 @@ impl Recorder {
         (self.stacks, self.kernels) = Default::default();
     }
 
-    fn write_entry(&mut self, call: Call, depth: u8) {
+    #[inline(never)]
+    fn write_entry(&mut self, call: Call, depth: u8, stamp: Option<u64>) {
         if self.channel.take_loss() {
             self.forget_definitions();
         }
-        let (api, caller) = (call.binding.api, call.frame.caller());
-        self.peek.begin(caller.stack_pointer, false);
+        let Binding { api, driver, plan, .. } = call.binding;
+        let caller = call.frame.caller();
         let stack = if depth == 0 { self.stacks.identify(caller, &mut self.peek, &mut self.channel) } else { 0 };
-        let context = call
-            .binding
-            .driver
-            .filter(|_| call.binding.plan.needs_context)
-            .map_or(0, |driver| driver.current_context());
-        self.builder.begin(Tag::Enter, depth, api.id, self.stamp(depth == 0 || call.binding.plan.changes_objects));
-        self.builder.extend([stack.into(), context]);
-        Capture { call, peek: &mut self.peek }.inputs(&mut self.builder);
-        self.channel.send(self.builder.finish());
+        let context = driver.filter(|_| plan.needs_context).map_or(0, |driver| driver.current_context());
+        let stamp = stamp.unwrap_or_else(|| self.session.clock.now());
+        (self.shared_stamp, self.shared_exit_stamp) = (Some(stamp), None);
+        let header = Header { tag: Tag::Enter, depth, api: api.id, words: 4 + api.inputs as u32 };
+        let head = [header.pack(), stamp, stack.into(), context];
+        let plain = plan.plain_inputs.as_ref().map(|plain| plain.iter().map(|bits| bits.of(call.frame)));
+        if !plain.is_some_and(|inputs| self.channel.try_send(&head, inputs)) {
+            self.build_entry(call, depth, head);
+        }
     }
 
-    fn write_exit(&mut self, call: Call, depth: u8, status: Status) {
-        let api = call.binding.api;
-        self.builder.begin(Tag::Exit, depth, api.id, self.stamp(call.binding.plan.changes_objects));
-        self.builder.push(status.0.into());
-        let plan = &call.binding.plan;
-        if plan.reads_at_exit || plan.kernel.is_some() || !status.is_ok() {
-            self.add_results(call, status);
-        }
+    #[inline(never)]
+    fn build_entry(&mut self, call: Call, depth: u8, [_, stamp, stack, context]: [u64; 4]) {
+        self.builder.begin(Tag::Enter, depth, call.binding.api.id, stamp);
+        self.builder.extend([stack, context]);
+        self.peek.begin(call.frame.caller().stack_pointer, false);
+        Capture { call, peek: &mut self.peek }.inputs(&mut self.builder);
         self.channel.send(self.builder.finish());
     }
 
@@ -157,6 +171,15 @@ impl Recorder {
             self.kernels.record(driver, fields, status, &mut capture, &mut self.builder, &mut self.channel);
         }
     }
+}
+
+/// Whether `enclosing` does nothing but pass its work on to `call`, as `cudaEventQuery` does to `cuEventQuery`. The two
+/// then share their stamps: reading the clock takes longer than what happens between them.
+#[inline(always)]
+fn is_handed_on(enclosing: &Api, call: Call) -> bool {
+    call.binding.plan.may_share_stamps
+        && enclosing.effect == call.binding.api.effect
+        && enclosing.layer == Layer::Runtime
 }
 
 fn may_have_logged(status: Status) -> bool {

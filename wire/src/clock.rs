@@ -11,19 +11,14 @@ pub enum Clock {
 
 impl Clock {
     /// The current stamp, taken after every earlier load: without that, two threads' stamps can contradict cause.
-    #[inline]
+    #[inline(always)]
     pub fn now(self) -> u64 {
-        // SAFETY: every x86-64 processor has this instruction.
-        unsafe { _mm_lfence() };
-        self.roughly_now()
-    }
-
-    /// A cheaper stamp that may be a few dozen nanoseconds early.
-    #[inline]
-    pub fn roughly_now(self) -> u64 {
         match self {
-            // SAFETY: every x86-64 processor has this instruction.
-            Self::Cycles => unsafe { _rdtsc() },
+            // SAFETY: every x86-64 processor has both instructions.
+            Self::Cycles => unsafe {
+                _mm_lfence();
+                _rdtsc()
+            },
             Self::Monotonic => crate::linux::monotonic_ns(),
         }
     }

@@ -45,6 +45,11 @@ pub struct Header {
 }
 
 impl Header {
+    #[inline(always)]
+    pub fn pack(self) -> u64 {
+        self.tag as u64 | u64::from(self.depth) << 8 | u64::from(self.api.0) << 16 | u64::from(self.words) << 32
+    }
+
     pub fn unpack(word: u64) -> Option<Self> {
         let tags = [Tag::Enter, Tag::Exit, Tag::Stack, Tag::Module, Tag::Kernel];
         let tag = tags.into_iter().find(|tag| *tag as u8 == word as u8)?;
@@ -77,7 +82,7 @@ impl Builder {
     #[inline]
     pub fn begin(&mut self, tag: Tag, depth: u8, api: ApiId, stamp: u64) {
         self.words.clear();
-        self.words.extend([tag as u64 | u64::from(depth) << 8 | u64::from(api.0) << 16, stamp]);
+        self.words.extend([Header { tag, depth, api, words: 0 }.pack(), stamp]);
     }
 
     pub fn begin_definition(&mut self, tag: Tag) {

@@ -6,16 +6,6 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const LINE_WORDS: u64 = 8;
-const CLAIM_AHEAD_WORDS: u64 = 128;
-
-/// Starts to take a cache line back from the reader's core. Otherwise the driver's next fence waits for that.
-#[inline]
-fn claim_line(word: &AtomicU64) {
-    // SAFETY: a prefetch has no effect that a program can see.
-    unsafe { std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, readonly, preserves_flags)) };
-}
-
 /// A count of words since the ring was made, alone on its pair of cache lines.
 #[derive(Default)]
 #[repr(C, align(128))]
@@ -40,12 +30,9 @@ impl Ring<'_> {
         self.words.len() as u64
     }
 
-    /// The `count` words from `position` on, in at most two pieces.
-    #[inline]
-    fn span(&self, position: u64, count: usize) -> (&[AtomicU64], &[AtomicU64]) {
-        let (wrapped, straight) = self.words.split_at((position & (self.capacity() - 1)) as usize);
-        let first = count.min(straight.len());
-        (&straight[..first], &wrapped[..count - first])
+    #[inline(always)]
+    fn word(&self, position: u64) -> &AtomicU64 {
+        &self.words[(position & (self.capacity() - 1)) as usize]
     }
 }
 
@@ -58,24 +45,20 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Publishes `record`, or returns false if there is no room for it yet.
-    #[inline]
-    pub fn try_push(&mut self, ring: Ring<'_>, record: &[u64]) -> bool {
-        let end = self.written + record.len() as u64;
+    /// Publishes the record made of `head` and `rest`, or returns false if there is no room for it yet.
+    #[inline(always)]
+    pub fn try_push(&mut self, ring: Ring<'_>, head: &[u64], rest: impl ExactSizeIterator<Item = u64>) -> bool {
+        let start = self.written;
+        let end = start + (head.len() + rest.len()) as u64;
         if end - self.read > ring.capacity() {
-            self.read = ring.positions.read.0.load(Acquire).min(self.written);
+            self.read = ring.positions.read.0.load(Acquire).min(start);
             if end - self.read > ring.capacity() {
                 return false;
             }
         }
-        let (first, second) = ring.span(self.written, record.len());
-        let (head, tail) = record.split_at(first.len());
-        first.iter().zip(head).for_each(|(slot, word)| slot.store(*word, Relaxed));
-        second.iter().zip(tail).for_each(|(slot, word)| slot.store(*word, Relaxed));
+        (start..).zip(head).for_each(|(at, word)| ring.word(at).store(*word, Relaxed));
+        (start + head.len() as u64..).zip(rest).for_each(|(at, word)| ring.word(at).store(word, Relaxed));
         ring.positions.written.0.store(end, Release);
-        for line in self.written / LINE_WORDS..end / LINE_WORDS {
-            claim_line(&ring.words[((line * LINE_WORDS + CLAIM_AHEAD_WORDS) & (ring.capacity() - 1)) as usize]);
-        }
         self.written = end;
         true
     }
@@ -105,8 +88,7 @@ impl Reader {
         }
         let intact = count <= ring.capacity();
         if intact {
-            let (first, second) = ring.span(self.read, count as usize);
-            out.extend(first.iter().chain(second).map(|word| word.load(Relaxed)));
+            out.extend((0..count).map(|at| ring.word(self.read.wrapping_add(at)).load(Relaxed)));
         }
         self.read = written;
         ring.positions.read.0.store(written, Release);
@@ -132,7 +114,7 @@ mod tests {
             for step in steps {
                 if let Some(record) = step {
                     let fits = queued.len() + record.len() <= 16;
-                    prop_assert_eq!(writer.try_push(ring, &record), fits);
+                    prop_assert_eq!(writer.try_push(ring, &record[..1], record[1..].iter().copied()), fits);
                     if fits {
                         queued.extend(record);
                     }
@@ -154,7 +136,7 @@ mod tests {
             scope.spawn(|| {
                 let mut writer = Writer::default();
                 for n in 0..20_000 {
-                    while !writer.try_push(ring, &[3 * n, 3 * n + 1, 3 * n + 2]) {
+                    while !writer.try_push(ring, &[3 * n, 3 * n + 1], [3 * n + 2].into_iter()) {
                         std::thread::yield_now();
                     }
                 }

@@ -59,13 +59,16 @@ impl Frame {
         unsafe {
             match stack_words {
                 0 => self.forward_padded::<0>(target, 0),
+                // The two commonest launches.
+                2 => self.forward_padded::<2>(target, 2),
+                5 => self.forward_padded::<5>(target, 5),
                 1..=6 => self.forward_padded::<6>(target, stack_words),
                 _ => self.forward_padded::<MAX_STACK_WORDS>(target, stack_words),
             }
         }
     }
 
-    /// A struct of more than two words is passed on the stack, just where that many more arguments would be.
+    /// With the registers taken, a struct is passed on the stack, just where that many more arguments would be.
     #[inline]
     unsafe fn forward_padded<const N: usize>(self, target: usize, stack_words: usize) -> u64 {
         type Target<const N: usize> = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, StackWords<N>) -> u64;

@@ -18,11 +18,20 @@ pub mod unwind;
 pub use cutrace_wire::linux::Shared;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+fn errno_location() -> *mut libc::c_int {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::__errno_location() }
+}
+
 /// Runs our own work so that the program notices nothing: `errno` is kept, and a panic ends as `None`.
-#[inline]
 pub fn shielded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    shielded_at(errno_location(), work)
+}
+
+#[inline(always)]
+fn shielded_at<T>(errno: *mut libc::c_int, work: impl FnOnce() -> Option<T>) -> Option<T> {
     // SAFETY: the location is this thread's, and stays valid for as long as the thread.
-    let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let before = unsafe { *errno };
     let result = catch_unwind(AssertUnwindSafe(work));
     // SAFETY: as above.
     unsafe { *errno = before };

@@ -1,9 +1,9 @@
 //! Gives each thread its recorder, from its first call until it exits.
 
-use super::{session, shielded};
+use super::{errno_location, session, shielded_at};
 use crate::recorder::Recorder;
 use cutrace_wire::api::Api;
-use libc::{c_void, pthread_key_t};
+use libc::{c_int, c_void, pthread_key_t};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -13,24 +13,39 @@ use std::sync::OnceLock;
 /// The thread is inside our own work.
 const BUSY: *mut Recorder = ptr::dangling_mut();
 
-thread_local! {
-    // It has no destructor, so that it still works in other libraries' destructors.
-    static RECORDER: Cell<*mut Recorder> = const { Cell::new(ptr::null_mut()) };
+/// What a hook needs of its thread, found with one lookup.
+pub struct Local {
+    recorder: Cell<*mut Recorder>,
+    errno: Cell<*mut c_int>,
 }
 
-/// Runs `work` on this thread's recorder, unless the process is not being traced.
-#[inline]
-pub fn with_recorder<T>(api: &Api, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
-    RECORDER.with(|cell| {
-        let mut recorder = cell.replace(BUSY);
+thread_local! {
+    // It has no destructor, so that it still works in other libraries' destructors.
+    static LOCAL: Local = const { Local { recorder: Cell::new(ptr::null_mut()), errno: Cell::new(ptr::null_mut()) } };
+}
+
+impl Local {
+    #[inline(always)]
+    pub fn get() -> &'static Self {
+        // SAFETY: it is never destroyed while its thread runs, and a reference to it cannot be sent to another.
+        let local = unsafe { &*LOCAL.with(ptr::from_ref) };
+        if local.errno.get().is_null() {
+            local.errno.set(errno_location());
+        }
+        // Keeps the compiler from repeating the lookup instead of remembering its result.
+        std::hint::black_box(local)
+    }
+
+    /// Runs `work` on this thread's recorder, unless the process is not being traced.
+    #[inline(always)]
+    pub fn with_recorder<T>(&self, api: &Api, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
+        let mut recorder = self.recorder.replace(BUSY);
         if recorder == BUSY {
             // A signal handler called CUDA, or one of our own questions came back to us through a wrapper library.
-            if let Some(session) = session::existing().filter(|_| !api.query) {
-                session.count_lost_record();
-            }
+            session::existing().filter(|_| !api.query).inspect(|session| session.count_lost_record());
             return None;
         }
-        let result = shielded(|| {
+        let result = shielded_at(self.errno.get(), || {
             // SAFETY: the pointer is null or this thread's own box, and `BUSY` keeps it from being used twice at once.
             if !unsafe { recorder.as_ref() }.is_some_and(|recorder| recorder.session.is_current()) {
                 // One from before a fork is left as it is.
@@ -39,9 +54,9 @@ pub fn with_recorder<T>(api: &Api, work: impl FnOnce(&mut Recorder) -> Option<T>
             // SAFETY: as above.
             work(unsafe { &mut *recorder })
         });
-        cell.set(recorder);
+        self.recorder.set(recorder);
         result
-    })
+    }
 }
 
 #[cold]
@@ -57,7 +72,7 @@ fn start() -> Option<*mut Recorder> {
 /// A key's destructor runs after those of C++ thread-locals, and again if a later one calls CUDA.
 pub fn exit_key() -> Option<pthread_key_t> {
     unsafe extern "C" fn finish(_: *mut c_void) {
-        let recorder = RECORDER.replace(ptr::null_mut());
+        let recorder = Local::get().recorder.replace(ptr::null_mut());
         if !recorder.is_null() && recorder != BUSY {
             // SAFETY: it came from `start`, and nothing else refers to it.
             drop(unsafe { Box::from_raw(recorder) });

@@ -123,6 +123,7 @@ impl Stacks {
         if unloads != self.unloads || self.trie.nodes.len() > MAX_NODES {
             *self = Self { unloads, ..Self::default() };
         }
+        peek.begin(caller.stack_pointer, false);
         let witness = self.shortcuts.begin(caller);
         let walked = self.trie.walk(caller, peek, witness);
         let last = walked.unwrap_or_else(|| self.trie.walk_slowly(caller.return_address));
