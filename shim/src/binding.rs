@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 /// Room for the driver and about ten runtimes.
 pub const SLOTS: usize = 4096;
 
+#[repr(align(128))]
 pub struct Binding {
     pub api: &'static Api,
     pub target: usize,

@@ -54,7 +54,7 @@ impl Capture<'_> {
 
     #[inline]
     pub fn field(&mut self, index: usize) -> u64 {
-        match self.call.binding.plan.plain_inputs.as_ref().and_then(|plain| plain.get(index)) {
+        match self.call.binding.plan.plain_inputs().and_then(|plain| plain.get(index)) {
             Some(bits) => bits.of(self.call.frame),
             None => self.read(self.call.binding.api.fields, index, None),
         }

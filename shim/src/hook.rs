@@ -18,20 +18,20 @@ pub struct Call {
 /// `call.frame` must hold the arguments of a call to `call.binding.target` that is in progress on this thread.
 #[inline]
 pub unsafe fn dispatch(call: Call) -> u64 {
-    let Binding { api, target, ref plan, .. } = *call.binding;
+    let Binding { target, ref plan, .. } = *call.binding;
     if plan.unloads_code {
         kernels::forget_all();
     }
     let thread = Local::get();
-    let ticket = thread.with_recorder(api, |recorder| recorder.enter(call));
+    let ticket = thread.with_recorder(plan.query, |recorder| recorder.enter(call));
     // SAFETY: these are the program's own arguments, for the function that it meant to call.
-    let result = unsafe { call.frame.forward(target, api.stack_words) };
+    let result = unsafe { call.frame.forward(target, plan.stack_words.into()) };
     let status = Status(result as u32);
     if let Some(ticket) = ticket {
-        thread.with_recorder(api, |recorder| Some(recorder.exit(call, ticket, status)));
+        thread.with_recorder(plan.query, |recorder| Some(recorder.exit(call, ticket, status)));
     }
-    if status.is_ok() && api.layer == Layer::Driver {
-        match api.effect {
+    if status.is_ok() && plan.layer == Layer::Driver {
+        match plan.effect {
             Effect::Init => os::session::note_driver_initialized(),
             // SAFETY: the driver has just stored an address through this argument.
             Effect::Lookup => unsafe { substitute_lookup(call.binding, call.frame.word(1) as *mut usize) },

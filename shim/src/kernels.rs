@@ -53,7 +53,7 @@ impl Kernels {
         channel: &mut Channel,
     ) {
         let is_set = |value: &u64| *value != 0;
-        let Some(handle) = fields.handles.into_iter().map(|at| capture.field(at)).find(is_set) else { return };
+        let Some(handle) = fields.handles.into_iter().map(|at| capture.field(at.into())).find(is_set) else { return };
         let unloads = UNLOADS.load(Acquire);
         if unloads != self.unloads || self.known.len() == MAX_LOCAL_ID as usize {
             self.known.clear();
@@ -64,7 +64,7 @@ impl Kernels {
             None if status.is_ok() || SHAPE_REFUSED.contains(&status) => self.define(driver, handle, channel),
             None => return,
         };
-        if let Some(pointers) = fields.params.map(|at| capture.field(at)).filter(is_set) {
+        if let Some(pointers) = fields.params.map(|at| capture.field(at.into())).filter(is_set) {
             let out = builder.part_bytes(Part::Parameters, kernel.id, kernel.bytes);
             for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
                 let address = capture.peek.word(pointers.wrapping_add(8 * index as u64));
@@ -80,7 +80,7 @@ impl Kernels {
         } else {
             let bytes = fields
                 .extra
-                .map(|at| capture.field(at))
+                .map(|at| capture.field(at.into()))
                 .and_then(|extra| packed(extra, capture.peek))
                 .unwrap_or_default();
             builder.part_bytes(Part::Parameters, kernel.id, bytes.len()).copy_from_slice(bytes);

@@ -1,75 +1,124 @@
-//! What a hook has to do for one call, worked out from the table once instead of on every call.
+//! What a hook has to do for one call, worked out from the table once.
+//!
+//! A launch or a copy runs enough driver code to empty the first-level caches, so each cache line that a hook touches
+//! costs about as much as fifty instructions. A plan therefore repeats what the hook needs of its `Api`, inline.
 
 use crate::os::abi::Frame;
-use cutrace_wire::api::{Api, Effect, Field, Kind, Layer, Role, Source};
+use cutrace_wire::api::{Api, ApiId, Effect, Field, Kind, Layer, Role, Source};
+
+const MAX_PLAIN_INPUTS: usize = 12;
+/// Streams up to this are the default ones, which belong to the current context.
+const LAST_DEFAULT_STREAM: u64 = 2;
 
 /// A field that is just some bits of an argument word.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Bits {
     word: u8,
-    shift: u8,
-    mask: u64,
-}
-
-impl Bits {
-    #[inline]
-    pub fn of(self, frame: Frame) -> u64 {
-        (frame.word(self.word.into()) >> self.shift) & self.mask
-    }
+    /// The bits above the field, and all the bits outside it.
+    above: u8,
+    outside: u8,
 }
 
 /// The fields that say which kernel a call is given, and with what.
 pub struct KernelFields {
-    pub handles: [usize; 2],
-    pub params: Option<usize>,
-    pub extra: Option<usize>,
+    pub handles: [u8; 2],
+    pub params: Option<u8>,
+    pub extra: Option<u8>,
+}
+
+/// When the thread's current context has to be asked for.
+enum Context {
+    Never,
+    ForDefaultStream(Bits),
+    Always,
 }
 
 pub struct Plan {
-    /// All the inputs, if none of them is behind a pointer.
-    pub plain_inputs: Option<Box<[Bits]>>,
+    pub id: ApiId,
+    pub family: ApiId,
+    pub effect: Effect,
+    pub layer: Layer,
+    pub query: bool,
+    pub stack_words: u8,
     /// It has outputs, strings or lists.
     pub reads_at_exit: bool,
-    pub kernel: Option<KernelFields>,
     /// After this call, a kernel's handle may come to mean another kernel.
     pub unloads_code: bool,
     /// It queues or awaits work, and neither creates nor releases anything.
-    pub may_share_stamps: bool,
-    /// What it does can depend on the thread's current context.
-    pub needs_context: bool,
+    pub is_work: bool,
+    pub kernel: Option<KernelFields>,
+    context: Context,
+    plain_count: Option<u8>,
+    plain: [Bits; MAX_PLAIN_INPUTS],
 }
 
-fn bits(field: &Field) -> Option<Bits> {
-    let Source::Argument { word, shift } = field.source else { return None };
-    Some(Bits { word, shift, mask: if field.role.is_narrow() { u32::MAX.into() } else { u64::MAX } })
+impl Bits {
+    fn new(field: &Field) -> Option<Self> {
+        let Source::Argument { word, shift } = field.source else { return None };
+        let outside = if field.role.is_narrow() { 32 } else { 0 };
+        Some(Self { word, above: outside - shift, outside })
+    }
+
+    #[inline(always)]
+    pub fn of(self, frame: Frame) -> u64 {
+        frame.word(self.word.into()) << self.above >> self.outside
+    }
 }
 
 impl Plan {
     pub fn new(api: &Api) -> Self {
-        let first = |role| api.fields.iter().position(|field| field.role == role);
-        let last = |role| api.fields.iter().rposition(|field| field.role == role);
-        let unloads_code = matches!(api.effect, Effect::ResetPrimary | Effect::ReleasePrimary)
+        use Effect::{
+            Copy, Launch, Memset, RecordEvent, ReleasePrimary, ResetPrimary, SyncEvent, SyncStream, WaitEvent,
+        };
+        let first = |role| api.fields.iter().position(|field| field.role == role).map(|at| at as u8);
+        let last = |role| api.fields.iter().rposition(|field| field.role == role).map(|at| at as u8);
+        let unloads_code = matches!(api.effect, ResetPrimary | ReleasePrimary)
             || [Kind::Module, Kind::Library, Kind::Context].into_iter().any(|kind| api.has(Role::Destroy(kind)));
+        let is_work = matches!(api.effect, Launch | Copy | Memset | RecordEvent | WaitEvent | SyncEvent | SyncStream);
+        let stream = first(Role::Use(Kind::Stream)).and_then(|at| Bits::new(&api.fields[usize::from(at)]));
+        let context = match stream {
+            _ if api.layer != Layer::Driver || api.effect == SyncEvent => Context::Never,
+            Some(stream) if is_work => Context::ForDefaultStream(stream),
+            _ => Context::Always,
+        };
+        let inputs: Option<Vec<Bits>> = api.fields[..api.inputs].iter().map(Bits::new).collect();
+        let inputs = inputs.filter(|inputs| inputs.len() <= MAX_PLAIN_INPUTS);
         Self {
-            plain_inputs: api.fields[..api.inputs].iter().map(bits).collect(),
+            id: api.id,
+            family: api.family,
+            effect: api.effect,
+            layer: api.layer,
+            query: api.query,
+            stack_words: api.stack_words as u8,
             reads_at_exit: api.fields.len() > api.inputs || api.has(Role::Text) || !api.lists.is_empty(),
+            unloads_code: unloads_code && api.layer == Layer::Driver,
+            is_work,
             kernel: first(Role::Kernel).zip(last(Role::Kernel)).map(|handles| KernelFields {
                 handles: handles.into(),
                 params: first(Role::Params),
                 extra: first(Role::Extra),
             }),
-            unloads_code: unloads_code && api.layer == Layer::Driver,
-            may_share_stamps: matches!(
-                api.effect,
-                Effect::Launch
-                    | Effect::Copy
-                    | Effect::Memset
-                    | Effect::RecordEvent
-                    | Effect::WaitEvent
-                    | Effect::SyncEvent
-                    | Effect::SyncStream
-            ),
-            needs_context: api.effect.depends_on_context(),
+            context,
+            plain_count: inputs.as_ref().map(|inputs| inputs.len() as u8),
+            plain: std::array::from_fn(|at| {
+                inputs.as_ref().and_then(|inputs| inputs.get(at).copied()).unwrap_or_default()
+            }),
+        }
+    }
+
+    /// All the inputs, if none of them is behind a pointer.
+    #[inline(always)]
+    pub fn plain_inputs(&self) -> Option<&[Bits]> {
+        self.plain.get(..self.plain_count?.into())
+    }
+
+    /// Whether what the call does, if it succeeds, depends on the thread's current context.
+    #[inline(always)]
+    pub fn needs_context(&self, frame: Frame) -> bool {
+        match self.context {
+            Context::Never => false,
+            Context::ForDefaultStream(stream) => stream.of(frame) <= LAST_DEFAULT_STREAM,
+            Context::Always => true,
         }
     }
 }

@@ -7,8 +7,9 @@ use crate::hook::Call;
 use crate::kernels::Kernels;
 use crate::os::session::Session;
 use crate::peek::Peek;
+use crate::plan::Plan;
 use crate::stack::Stacks;
-use cutrace_wire::api::{Api, Layer};
+use cutrace_wire::api::Layer;
 use cutrace_wire::record::{Builder, Header, MAX_DEPTH, Part, Tag};
 use cutrace_wire::status::Status;
 use std::iter::empty;
@@ -33,7 +34,7 @@ pub struct Recorder {
 #[derive(Clone, Copy, Default)]
 struct Nest {
     depth: u8,
-    innermost: Option<&'static Api>,
+    innermost: Option<&'static Plan>,
     outermost_stack_pointer: usize,
 }
 
@@ -62,14 +63,14 @@ impl Recorder {
     /// Returns `None` if the call's exit is of no interest.
     #[inline(always)]
     pub fn enter(&mut self, call: Call) -> Option<Ticket> {
-        let api = call.binding.api;
+        let plan = &call.binding.plan;
         let stack_pointer = call.frame.caller().stack_pointer;
-        let held_back = api.query && !self.session.all_calls;
+        let held_back = plan.query && !self.session.all_calls;
         let ticket = |outside| Some(Ticket { outside, session: self.session });
         // Above the outermost call, either none is in progress or the program has left it by longjmp or an exception.
         if stack_pointer >= self.nest.outermost_stack_pointer {
             let ticket = ticket(Nest::default());
-            self.nest = Nest { depth: 1, innermost: Some(api), outermost_stack_pointer: stack_pointer };
+            self.nest = Nest { depth: 1, innermost: Some(plan), outermost_stack_pointer: stack_pointer };
             self.held = held_back.then_some(call);
             if !held_back {
                 self.write_entry(call, 0, None);
@@ -78,15 +79,15 @@ impl Recorder {
         }
         let (outside, enclosing) = (self.nest, self.nest.innermost?);
         // One function that forwards to another of the same name, as `__cudaLaunchKernel` does, is one call.
-        if held_back || enclosing.family == api.family || outside.depth == MAX_DEPTH {
+        if held_back || enclosing.family == plan.family || outside.depth == MAX_DEPTH {
             return None;
         }
         let ticket = ticket(outside);
-        self.nest = Nest { depth: outside.depth + 1, innermost: Some(api), ..outside };
+        self.nest = Nest { depth: outside.depth + 1, innermost: Some(plan), ..outside };
         if let Some(query) = self.held.take() {
             self.write_entry(query, 0, None);
         }
-        self.write_entry(call, outside.depth, self.shared_stamp.filter(|_| is_handed_on(enclosing, call)));
+        self.write_entry(call, outside.depth, self.shared_stamp.filter(|_| is_handed_on(enclosing, plan)));
         ticket
     }
 
@@ -103,16 +104,16 @@ impl Recorder {
             }
             self.write_entry(query, 0, None);
         }
-        let (api, plan, depth) = (call.binding.api, &call.binding.plan, ticket.outside.depth);
+        let (plan, depth) = (&call.binding.plan, ticket.outside.depth);
         let stamp = self.shared_exit_stamp.take().unwrap_or_else(|| self.session.clock.now());
         self.shared_stamp = None;
-        if ticket.outside.innermost.is_some_and(|enclosing| is_handed_on(enclosing, call)) {
+        if ticket.outside.innermost.is_some_and(|enclosing| is_handed_on(enclosing, plan)) {
             self.shared_exit_stamp = Some(stamp);
         }
-        let is_bare = !plan.reads_at_exit && plan.kernel.is_none() && (status.is_ok() || !may_have_logged(status));
-        let header = Header { tag: Tag::Exit, depth, api: api.id, words: 3 };
+        let is_bare = !plan.reads_at_exit && plan.kernel.is_none() && (status.is_ok() || status == Status::NOT_READY);
+        let header = Header { tag: Tag::Exit, depth, api: plan.id, words: 3 };
         if !(is_bare && self.channel.try_send(&[header.pack(), stamp, status.0.into()], empty())) {
-            self.builder.begin(Tag::Exit, depth, api.id, stamp);
+            self.builder.begin(Tag::Exit, depth, plan.id, stamp);
             self.builder.push(status.0.into());
             self.add_results(call, status);
             self.channel.send(self.builder.finish());
@@ -130,24 +131,26 @@ impl Recorder {
         if self.channel.take_loss() {
             self.forget_definitions();
         }
-        let Binding { api, driver, plan, .. } = call.binding;
+        let Binding { driver, plan, .. } = call.binding;
         let caller = call.frame.caller();
         let stack = if depth == 0 { self.stacks.identify(caller, &mut self.peek, &mut self.channel) } else { 0 };
-        let context = driver.filter(|_| plan.needs_context).map_or(0, |driver| driver.current_context());
+        let context = driver.filter(|_| plan.needs_context(call.frame)).map_or(0, |driver| driver.current_context());
         let stamp = stamp.unwrap_or_else(|| self.session.clock.now());
         (self.shared_stamp, self.shared_exit_stamp) = (Some(stamp), None);
-        let header = Header { tag: Tag::Enter, depth, api: api.id, words: 4 + api.inputs as u32 };
-        let head = [header.pack(), stamp, stack.into(), context];
-        let plain = plan.plain_inputs.as_ref().map(|plain| plain.iter().map(|bits| bits.of(call.frame)));
-        if !plain.is_some_and(|inputs| self.channel.try_send(&head, inputs)) {
-            self.build_entry(call, depth, head);
+        let sent = plan.plain_inputs().is_some_and(|inputs| {
+            let header = Header { tag: Tag::Enter, depth, api: plan.id, words: 4 + inputs.len() as u32 };
+            let head = [header.pack(), stamp, stack.into(), context];
+            self.channel.try_send(&head, inputs.iter().map(|bits| bits.of(call.frame)))
+        });
+        if !sent {
+            self.build_entry(call, depth, stamp, [stack.into(), context]);
         }
     }
 
     #[inline(never)]
-    fn build_entry(&mut self, call: Call, depth: u8, [_, stamp, stack, context]: [u64; 4]) {
+    fn build_entry(&mut self, call: Call, depth: u8, stamp: u64, stack_and_context: [u64; 2]) {
         self.builder.begin(Tag::Enter, depth, call.binding.api.id, stamp);
-        self.builder.extend([stack, context]);
+        self.builder.extend(stack_and_context);
         self.peek.begin(call.frame.caller().stack_pointer, false);
         Capture { call, peek: &mut self.peek }.inputs(&mut self.builder);
         self.channel.send(self.builder.finish());
@@ -164,8 +167,11 @@ impl Recorder {
             capture.lists(&mut self.builder);
         }
         let Some(driver) = driver else { return };
-        if !status.is_ok() && !api.probe && may_have_logged(status) {
-            self.builder.text(Part::Log, 0, &driver.new_log());
+        if ![Status::SUCCESS, Status::NOT_READY, Status::NOT_INITIALIZED, Status::DEINITIALIZED].contains(&status) {
+            self.builder.part_words(Part::Context, 0, 8)[0] = driver.current_context();
+            if !api.probe {
+                self.builder.text(Part::Log, 0, &driver.new_log());
+            }
         }
         if let Some(fields) = &plan.kernel {
             self.kernels.record(driver, fields, status, &mut capture, &mut self.builder, &mut self.channel);
@@ -176,12 +182,6 @@ impl Recorder {
 /// Whether `enclosing` does nothing but pass its work on to `call`, as `cudaEventQuery` does to `cuEventQuery`. The two
 /// then share their stamps: reading the clock takes longer than what happens between them.
 #[inline(always)]
-fn is_handed_on(enclosing: &Api, call: Call) -> bool {
-    call.binding.plan.may_share_stamps
-        && enclosing.effect == call.binding.api.effect
-        && enclosing.layer == Layer::Runtime
-}
-
-fn may_have_logged(status: Status) -> bool {
-    ![Status::NOT_READY, Status::NOT_INITIALIZED, Status::DEINITIALIZED].contains(&status)
+fn is_handed_on(enclosing: &Plan, call: &Plan) -> bool {
+    call.is_work && enclosing.effect == call.effect && enclosing.layer == Layer::Runtime
 }

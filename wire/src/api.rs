@@ -119,13 +119,6 @@ pub struct List {
     pub element: &'static [Field],
 }
 
-impl Effect {
-    /// Whether the thread's current context can matter. For other calls it is not recorded.
-    pub fn depends_on_context(self) -> bool {
-        !matches!(self, Self::SyncEvent | Self::ElapsedTime)
-    }
-}
-
 impl ApiId {
     pub fn get(self) -> Option<&'static Api> {
         APIS.get(usize::from(self.0))

@@ -2,7 +2,7 @@
 //!
 //! | Tag | Words after the stamp |
 //! | --- | --- |
-//! | `Enter` | stack id (0 in a nested call), current context (driver calls only), the input fields |
+//! | `Enter` | stack id (0 in a nested call), current context (0 where it does not matter), the input fields |
 //! | `Exit` | status, the output fields (0 after a failure), then parts |
 //! | `Stack` | id, return addresses from the innermost out |
 //! | `Module` | first address, end address, load bias, then a `Text` part with its path |
@@ -70,6 +70,8 @@ pub enum Part {
     Log,
     /// One word for each kernel parameter: its offset in the low half, its size in the high half.
     Layout,
+    /// The current context after a driver call has failed.
+    Context,
 }
 
 /// Builds one record at a time in a buffer that is kept, so that a warm hook allocates nothing.
@@ -135,7 +137,7 @@ pub struct PartView<'a> {
 /// Takes the first part off `words`. `None` means that they hold no whole part.
 pub fn take_part<'a>(words: &mut &'a [u64]) -> Option<PartView<'a>> {
     let (head, rest) = words.split_first()?;
-    let parts = [Part::Text, Part::Parameters, Part::List, Part::Log, Part::Layout];
+    let parts = [Part::Text, Part::Parameters, Part::List, Part::Log, Part::Layout, Part::Context];
     let part = parts.into_iter().find(|part| *part as u8 == *head as u8)?;
     let length = (head >> 32) as usize;
     let (body, rest) = rest.split_at_checked(length.div_ceil(8))?;

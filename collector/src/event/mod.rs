@@ -115,7 +115,7 @@ pub struct Enter {
     /// How many calls enclose this one. Only the outermost has a stack.
     pub depth: u8,
     pub stack: Option<StackId>,
-    /// The thread's current context, for a driver call.
+    /// The thread's current context, for a driver call whose success can depend on it.
     pub context: u64,
     pub inputs: Values,
 }
@@ -140,6 +140,8 @@ pub enum Detail {
     Text(u8, String),
     /// What the driver logged about a failure.
     Log(String),
+    /// The thread's current context after a failure.
+    Context(u64),
 }
 
 /// Something that the trace is blind to.

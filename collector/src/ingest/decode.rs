@@ -124,6 +124,7 @@ impl Decoder {
                     self.kernels.get(&part.index.into()).map(|id| Detail::Parameters(*id, part.bytes.into()))
                 }
                 Part::Log => own_log(&text(&part), api).map(Detail::Log),
+                Part::Context => Some(Detail::Context(*part.words.first()?)),
                 Part::Layout => return None,
             });
         }

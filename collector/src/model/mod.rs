@@ -12,7 +12,7 @@ pub use object::{Cause, Class, Death, Object, Site, Step};
 pub use process::{Process, frees};
 pub use registry::Registry;
 
-use crate::event::{Catalog, Ending, Enter, Event, Exit, ProcessId, ThreadId, Time};
+use crate::event::{Catalog, Detail, Ending, Enter, Event, Exit, ProcessId, ThreadId, Time};
 use cutrace_wire::status::Status;
 use process::Moment;
 use rustc_hash::FxHashMap;
@@ -166,6 +166,11 @@ impl Model {
             let (call, inner) = calls[at..].split_first_mut()?;
             (call.end, call.outcome, call.details) =
                 (time, Outcome::Returned(Status(exit.status)), exit.details.clone());
+            for detail in &exit.details {
+                if let Detail::Context(context) = detail {
+                    call.context = *context;
+                }
+            }
             if call.succeeded() {
                 call.values.extend_from_slice(&exit.outputs);
             }

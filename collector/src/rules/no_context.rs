@@ -21,12 +21,7 @@ fn judge(nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
     let (api, root) = (nest.site.api, nest.root());
     let lacks_context =
         root.status() == Some(Status::INVALID_CONTEXT) && api.layer == Layer::Driver && root.context == 0;
-    if !lacks_context
-        || !api.effect.depends_on_context()
-        || api.probe
-        || api.query
-        || scene.catalog.is_from_nvidia(nest.site.stack)
-    {
+    if !lacks_context || api.probe || api.query || scene.catalog.is_from_nvidia(nest.site.stack) {
         return None;
     }
     findings.report(Key::of(&RULE, nest, ()), || {

@@ -24,7 +24,7 @@ pub fn export(id: ApiId, caller: usize) -> Option<&'static Binding> {
     let entries = probes(id, caller).iter().map(|entry| entry.load(Acquire));
     let mut bindings =
         entries.filter(|entry| entry >> 16 == caller as u64).filter_map(|entry| Slot(entry as u16).binding());
-    bindings.find(|binding| binding.api.id == id).or_else(|| learn(id, caller))
+    bindings.find(|binding| binding.plan.id == id).or_else(|| learn(id, caller))
 }
 
 #[cold]

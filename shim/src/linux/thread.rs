@@ -2,7 +2,6 @@
 
 use super::{errno_location, session, shielded_at};
 use crate::recorder::Recorder;
-use cutrace_wire::api::Api;
 use libc::{c_int, c_void, pthread_key_t};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
@@ -38,11 +37,11 @@ impl Local {
 
     /// Runs `work` on this thread's recorder, unless the process is not being traced.
     #[inline(always)]
-    pub fn with_recorder<T>(&self, api: &Api, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
+    pub fn with_recorder<T>(&self, is_query: bool, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
         let mut recorder = self.recorder.replace(BUSY);
         if recorder == BUSY {
             // A signal handler called CUDA, or one of our own questions came back to us through a wrapper library.
-            session::existing().filter(|_| !api.query).inspect(|session| session.count_lost_record());
+            session::existing().filter(|_| !is_query).inspect(|session| session.count_lost_record());
             return None;
         }
         let result = shielded_at(self.errno.get(), || {
