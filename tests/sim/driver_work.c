@@ -106,7 +106,8 @@ int cuModuleGetFunction(Handle *function, Handle module, const char *name) {
 }
 
 int cuFuncGetName(const char **name, Handle function) {
-    TRY(use(function, FUNCTION, 0));
+    CALL(false);
+    REQUIRE(is_live(function, FUNCTION), INVALID_HANDLE);
     *name = ((Object *)function)->name;
     return 0;
 }

@@ -68,7 +68,7 @@ pub enum Command {
 
 /// The options of `run`, which plain `LD_PRELOAD` takes from `CUTRACE_OPTIONS`.
 #[derive(Parser)]
-#[command(name = "CUTRACE_OPTIONS", about = None, no_binary_name = true)]
+#[command(name = "CUTRACE_OPTIONS", about = None, no_binary_name = true, disable_help_flag = true)]
 pub struct Tracing {
     /// Write PREFIX.cutrace and PREFIX.trace.json [default: cutrace-PROGRAM-PID]
     #[arg(short, long, value_name = "PREFIX")]

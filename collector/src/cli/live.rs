@@ -125,14 +125,18 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
 }
 
 pub fn collect(owner: u32) -> Result<u8> {
-    let words = std::env::var_os(OPTIONS_VARIABLE).unwrap_or_default();
-    let words = shlex::bytes::split(words.as_encoded_bytes())
-        .with_context(|| format!("{OPTIONS_VARIABLE} has an unclosed quote"))?;
-    let options = Tracing::try_parse_from(words.iter().map(|word| os::path_from_bytes(word)))
-        .map_err(|error| anyhow!("{OPTIONS_VARIABLE}: {}", one_line(&error)))?;
+    let options = options_from_environment().context(OPTIONS_VARIABLE)?;
     let mut server = Server::inherited(options.all_calls).context("this command is for libcutrace.so to start")?;
     let mut files = Files::new(&options, &os::executable_of(owner), owner);
     files.check()?;
     let file = files.claim(owner)?;
     trace(&mut server, &mut Owner::new(owner)?, &options, &files, file).map(|_| 0)
+}
+
+fn options_from_environment() -> Result<Tracing> {
+    let text = std::env::var_os(OPTIONS_VARIABLE).unwrap_or_default();
+    // It may have been read from a file that was saved on Windows.
+    let text = text.to_str().context("it is not UTF-8")?.trim_start_matches('\u{feff}').replace('\r', "");
+    let words = shlex::split(&text).context("a quote is not closed")?;
+    Tracing::try_parse_from(words).map_err(|error| anyhow!(one_line(&error)))
 }

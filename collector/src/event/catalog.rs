@@ -50,7 +50,7 @@ struct Stack {
 
 impl Module {
     pub fn name(&self) -> &str {
-        self.path.rsplit(['/', '\\']).next().unwrap_or_default()
+        self.path.rsplit('/').next().unwrap_or_default()
     }
 
     pub fn is_runtime(&self) -> bool {

@@ -1,1 +1,120 @@
+//! Writes events by hand, for tests that need an exact order.
 
+use crate::analysis::{Analysis, Results};
+use crate::event::{Address, Detail, Ending, Enter, Event, Exit, Process, ProcessId, StackId, Thread, ThreadId};
+use crate::rules::{self, Severity};
+use cutrace_wire::api::Api;
+
+pub const THREADS: u32 = 3;
+pub const CONTEXT: u64 = 0xc000;
+
+pub struct Script {
+    pub events: Vec<Event>,
+    pub thread: u32,
+    pub context: u64,
+    stacks: u32,
+    open: Vec<Vec<&'static Api>>,
+}
+
+impl Script {
+    /// One process, whose primary context is `CONTEXT`.
+    pub fn new() -> Self {
+        let mut events = vec![Event::Process(Process {
+            pid: 1,
+            executable: "app".into(),
+            forked_from: None,
+            inherited_driver: false,
+        })];
+        events
+            .extend((0..THREADS).map(|tid| Event::Thread(Thread { process: ProcessId(0), tid, name: String::new() })));
+        let mut script =
+            Self { events, thread: 0, context: CONTEXT, stacks: 0, open: vec![Vec::new(); THREADS as usize] };
+        script.call("cuDevicePrimaryCtxRetain", &[("context", CONTEXT)]);
+        script
+    }
+
+    pub fn on(&mut self, thread: u32) -> &mut Self {
+        self.thread = thread;
+        self
+    }
+
+    /// Each call comes from a stack of its own. Fields that are not named are 0.
+    pub fn enter(&mut self, symbol: &str, fields: &[(&str, u64)]) -> &mut Self {
+        let api = Api::find(symbol.as_bytes()).unwrap();
+        assert!(
+            fields.iter().all(|(name, _)| api.fields.iter().any(|field| field.name == *name)),
+            "{symbol} {fields:?}"
+        );
+        let open = &mut self.open[self.thread as usize];
+        self.events.push(Event::Stack(vec![Address { module: None, offset: self.stacks.into() }]));
+        self.events.push(Event::Enter(Enter {
+            thread: ThreadId(self.thread),
+            api: api.id,
+            depth: open.len() as u8,
+            stack: Some(StackId(self.stacks)),
+            context: self.context,
+            inputs: api.fields[..api.inputs].iter().map(|field| value(fields, field.name)).collect(),
+        }));
+        self.stacks += 1;
+        open.push(api);
+        self
+    }
+
+    pub fn exit(&mut self, status: u32, fields: &[(&str, u64)], details: Vec<Detail>) -> &mut Self {
+        let open = &mut self.open[self.thread as usize];
+        let api = open.pop().unwrap();
+        let outputs = api.fields[api.inputs..].iter().map(|field| value(fields, field.name)).collect();
+        self.events.push(Event::Exit(Exit {
+            thread: ThreadId(self.thread),
+            api: api.id,
+            depth: open.len() as u8,
+            status,
+            outputs,
+            details,
+        }));
+        self
+    }
+
+    pub fn call(&mut self, symbol: &str, fields: &[(&str, u64)]) -> &mut Self {
+        self.fail(symbol, fields, 0)
+    }
+
+    pub fn fail(&mut self, symbol: &str, fields: &[(&str, u64)], status: u32) -> &mut Self {
+        self.enter(symbol, fields).exit(status, fields, Vec::new())
+    }
+
+    pub fn allocate(&mut self, pointer: u64, size: u64) -> &mut Self {
+        self.call("cuMemAlloc_v2", &[("pointer", pointer), ("size", size)])
+    }
+
+    pub fn free(&mut self, pointer: u64) -> &mut Self {
+        self.call("cuMemFree_v2", &[("pointer", pointer)])
+    }
+
+    pub fn memset(&mut self, pointer: u64, size: u64) -> &mut Self {
+        self.call("cuMemsetD8_v2", &[("dst", pointer), ("size", size)])
+    }
+
+    pub fn analyze(&self, options: rules::Options) -> Results {
+        let mut analysis = Analysis::new(options);
+        let end = Event::ProcessEnd(ProcessId(0), Ending::Exited(0));
+        (0..).zip(self.events.iter().chain([&end])).for_each(|(time, event)| analysis.apply(time, event));
+        analysis.finish()
+    }
+
+    /// The rule of each finding in order, with `note:` before that of a note.
+    pub fn findings(&self) -> Vec<String> {
+        let results = self.analyze(rules::Options::default());
+        let prefix = |severity| if severity == Severity::Note { "note:" } else { "" };
+        results
+            .findings
+            .in_order()
+            .iter()
+            .map(|finding| format!("{}{}", prefix(finding.severity), finding.rule.id))
+            .collect()
+    }
+}
+
+fn value(fields: &[(&str, u64)], name: &str) -> u64 {
+    fields.iter().find(|(given, _)| *given == name).map_or(0, |(_, value)| *value)
+}

@@ -18,9 +18,9 @@ pub fn allocated_bytes(class: Class, call: &Call) -> u64 {
     call.value(Role::Bytes).unwrap_or_else(|| {
         let row = match class {
             Class::Memory(_) => value(Role::Pitch(Side::Dst)),
-            Class::Handle(_) => {
-                value(Role::Width).saturating_mul(value(Role::Channels) * channel_bytes(value(Role::Format)))
-            }
+            Class::Handle(_) => value(Role::Width)
+                .saturating_mul(value(Role::Channels))
+                .saturating_mul(channel_bytes(value(Role::Format))),
         };
         row.saturating_mul(value(Role::Height).max(1)).saturating_mul(value(Role::Depth).max(1))
     })

@@ -1,1 +1,163 @@
+use super::registry::REMEMBERED_DEAD;
+use super::script::{CONTEXT, Script};
+use crate::event::{Event, ProcessId};
+use proptest::prelude::*;
 
+const A: u64 = 0x7000_0000;
+const NONE: [&str; 0] = [];
+
+#[test]
+fn an_address_that_another_thread_gets_back_before_the_free_returns_is_alive() {
+    let mut script = Script::new();
+    script.allocate(A, 100).enter("cuMemFree_v2", &[("pointer", A)]);
+    script.on(1).allocate(A, 100);
+    script.on(0).exit(0, &[], vec![]);
+    script.on(1).memset(A, 100).free(A);
+    assert_eq!(script.findings(), NONE);
+}
+
+#[test]
+fn a_free_counts_from_its_entry() {
+    let mut script = Script::new();
+    script.allocate(A, 100).enter("cuMemFree_v2", &[("pointer", A)]).on(1).memset(A, 100);
+    assert_eq!(script.findings(), ["use-after-free"]);
+}
+
+#[test]
+fn a_free_that_fails_frees_nothing() {
+    let mut script = Script::new();
+    script.allocate(A, 100).fail("cuMemFree_v2", &[("pointer", A)], 999).memset(A, 100).free(A);
+    assert_eq!(script.findings(), ["api-error"]);
+}
+
+#[test]
+fn a_reset_spares_what_another_thread_creates_before_it_returns() {
+    let mut script = Script::new();
+    script.enter("cuDevicePrimaryCtxReset_v2", &[]).on(1).allocate(A, 100).on(0).exit(0, &[], vec![]).free(A);
+    assert_eq!(script.findings(), NONE);
+}
+
+#[test]
+fn a_runtime_call_counts_when_its_driver_call_was_not_seen() {
+    let mut script = Script::new();
+    script.call("cudaMalloc", &[("pointer", A), ("size", 100)]).call("cudaFree", &[("pointer", A)]).memset(A, 100);
+    assert_eq!(script.findings(), ["use-after-free"]);
+}
+
+#[test]
+fn each_context_numbers_its_own_textures() {
+    let mut script = Script::new();
+    for symbol in ["cuTexObjectCreate", "cuTexObjectDestroy"] {
+        for context in [CONTEXT, CONTEXT + 1] {
+            script.context = context;
+            script.call(symbol, &[("texture", 1)]);
+        }
+    }
+    assert_eq!(script.findings(), NONE);
+    assert_eq!(script.call("cuTexObjectDestroy", &[("texture", 1)]).findings(), ["use-after-destroy"]);
+}
+
+#[test]
+fn a_borrowed_handle_is_not_the_dead_object_that_last_had_it() {
+    let mut script = Script::new();
+    script.call("cuGraphCreate", &[("graph", 8)]).call("cuGraphDestroy", &[("graph", 8)]);
+    script.call("cuGraphChildGraphNodeGetGraph", &[("graph", 8)]).call("cuGraphGetNodes", &[("graph", 8)]);
+    assert_eq!(script.findings(), NONE);
+}
+
+#[test]
+fn ipc_memory_that_is_opened_twice_is_closed_twice() {
+    let mut script = Script::new();
+    let (open, close) = ([("pointer", A), ("size", 100)], [("pointer", A)]);
+    script
+        .call("cuIpcOpenMemHandle_v2", &open)
+        .call("cuIpcOpenMemHandle_v2", &open)
+        .call("cuIpcCloseMemHandle", &close);
+    assert_eq!(script.memset(A, 100).call("cuIpcCloseMemHandle", &close).findings(), NONE);
+    assert_eq!(script.memset(A, 100).findings(), ["use-after-free"]);
+}
+
+#[test]
+fn a_reset_spares_a_librarys_kernels_and_not_a_modules() {
+    let mut script = Script::new();
+    script.call("cuLibraryLoadData", &[("library", 8)]).call("cuLibraryGetKernel", &[("library", 8), ("kernel", 16)]);
+    script.call("cuModuleLoadData", &[("module", 24)]).call("cuModuleGetFunction", &[("module", 24), ("function", 32)]);
+    script.call("cuDevicePrimaryCtxReset_v2", &[]);
+    script.fail("cuLaunchKernel", &[("function", 16)], 400).fail("cuLaunchKernel", &[("function", 32)], 400);
+    assert_eq!(script.findings(), ["api-error", "use-after-reset"]);
+}
+
+#[test]
+fn nothing_is_said_about_objects_after_a_loss() {
+    let mut script = Script::new();
+    script.allocate(A, 100).free(A).events.push(Event::Loss(ProcessId(0), 1));
+    assert_eq!(script.memset(A, 100).findings(), NONE);
+}
+
+#[test]
+fn only_so_many_dead_objects_are_remembered() {
+    let mut script = Script::new();
+    for at in 0..=REMEMBERED_DEAD as u64 {
+        script.allocate(A + 256 * at, 100).free(A + 256 * at);
+    }
+    assert_eq!(script.memset(A, 1).memset(A + 256, 1).findings(), ["use-after-free"]);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Cell {
+    Unused,
+    /// With the cell that its allocation starts at.
+    Live(usize),
+    Freed(usize),
+    Reset,
+}
+
+proptest! {
+    /// The reference keeps one state for each 256-byte cell of a small address space.
+    #[test]
+    fn findings_agree_with_a_naive_reference(steps in prop::collection::vec((0..10u8, 0..12usize, 1..5usize), 0..60)) {
+        let (mut script, mut cells, mut expected) = (Script::new(), [Cell::Unused; 16], Vec::new());
+        for (action, at, length) in steps {
+            let address = A + 256 * at as u64;
+            let mut replace = |from: &dyn Fn(Cell) -> bool, to| cells.iter_mut().filter(|cell| from(**cell)).for_each(|cell| *cell = to);
+            if action == 0 {
+                script.call("cuDevicePrimaryCtxReset_v2", &[]);
+                replace(&|cell| matches!(cell, Cell::Live(_)), Cell::Reset);
+                continue;
+            }
+            match (action, cells[at]) {
+                (1..=4, _) if !cells[at..at + length].iter().any(|cell| matches!(cell, Cell::Live(_))) => {
+                    script.allocate(address, 256 * length as u64);
+                    cells[at..at + length].fill(Cell::Live(at));
+                }
+                (5..=7, Cell::Live(start)) if start == at => {
+                    script.free(address);
+                    cells.iter_mut().filter(|cell| **cell == Cell::Live(at)).for_each(|cell| *cell = Cell::Freed(at));
+                }
+                (5..=7, cell) => {
+                    script.fail("cuMemFree_v2", &[("pointer", address)], 1);
+                    expected.push(match cell {
+                        Cell::Reset => "use-after-reset",
+                        Cell::Freed(start) if start == at => "double-free",
+                        _ => "invalid-free",
+                    });
+                }
+                (8.., cell) if cell != Cell::Unused => {
+                    script.memset(address, 1);
+                    expected.extend(match cell {
+                        Cell::Freed(_) => Some("use-after-free"),
+                        Cell::Reset => Some("use-after-reset"),
+                        _ => None,
+                    });
+                }
+                _ => {}
+            }
+        }
+        let results = script.analyze(Default::default());
+        let found = results.findings.in_order();
+        let mut found: Vec<_> = found.iter().flat_map(|finding| std::iter::repeat_n(finding.rule.id, finding.count as usize)).collect();
+        found.sort_unstable();
+        expected.sort_unstable();
+        prop_assert_eq!(found, expected);
+    }
+}

@@ -138,12 +138,11 @@ impl Report {
             Some(format!("process {} ({}) died of {}", process.pid, process.executable, process.signal.as_ref()?))
         }));
         let (summary, left) = (&self.summary, self.summary.alive_at_exit);
-        if left.allocations + left.handles > 0 {
-            let (allocations, handles) = (counted(left.allocations, "allocation"), counted(left.handles, "handle"));
-            lines.push(format!(
-                "never released: {allocations} ({}) and {handles}; --leak-check lists them",
-                text::bytes(left.bytes)
-            ));
+        let memory = format!("{} ({})", counted(left.allocations, "allocation"), text::bytes(left.bytes));
+        let held = [(left.allocations, memory), (left.handles, counted(left.handles, "handle"))];
+        let held: Vec<String> = held.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect();
+        if !held.is_empty() {
+            lines.push(format!("never released: {}; --leak-check lists them", held.join(" and ")));
         }
         if summary.calls > 0 {
             let hidden = self.findings.iter().all(|finding| finding.severity != Severity::Note);

@@ -1,1 +1,46 @@
+//! Verdicts that the test programs cannot provoke at will. The rest are in `tests/programs`.
 
+use super::Options;
+use crate::model::script::Script;
+
+const A: u64 = 0x7000_0000;
+
+#[test]
+fn expected_answers_are_notes() {
+    let mut script = Script::new();
+    script.fail("cuEventQuery", &[], 600).fail("cuCtxEnablePeerAccess", &[], 704).fail("cuPointerGetAttribute", &[], 1);
+    assert_eq!(script.findings(), ["note:api-error"; 3]);
+}
+
+#[test]
+fn a_missing_driver_is_one_finding() {
+    let mut script = Script::new();
+    script.fail("cudaMalloc", &[], 35).fail("cudaGetLastError", &[], 35).fail("cudaMemcpy", &[], 35);
+    assert_eq!(script.findings(), ["api-error"]);
+}
+
+#[test]
+fn an_error_that_no_recorded_call_returned_is_reported_where_it_is_read() {
+    assert_eq!(Script::new().fail("cudaGetLastError", &[], 98).findings(), ["api-error"]);
+}
+
+#[test]
+fn a_context_that_is_still_current_after_its_reset_is_explained() {
+    let mut script = Script::new();
+    script.call("cuDevicePrimaryCtxReset_v2", &[]).fail("cuMemAlloc_v2", &[("size", 1)], 709);
+    assert_eq!(script.findings(), ["use-after-reset"]);
+}
+
+#[test]
+fn several_calls_after_one_reset_are_one_finding_and_no_leak() {
+    let mut script = Script::new();
+    script.allocate(A, 100).allocate(A + 512, 100).call("cuDevicePrimaryCtxReset_v2", &[]).free(A).free(A + 512);
+    let results = script.analyze(Options { leak_check: true });
+    let [finding] = results.findings.in_order()[..] else { panic!("not one finding") };
+    assert_eq!((finding.count, finding.related.last().unwrap().0.as_str()), (2, "and again here"));
+}
+
+#[test]
+fn a_pointer_that_cuda_takes_though_the_trace_never_saw_it_is_no_invalid_free() {
+    assert!(Script::new().free(A).findings().is_empty());
+}

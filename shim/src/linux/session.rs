@@ -93,7 +93,8 @@ pub fn attach() -> Option<&'static Session> {
     let state = unforked()?;
     if state.attach.compare_exchange(UNTRIED, TRYING, AcqRel, Acquire).is_ok() {
         match std::panic::catch_unwind(|| Session::open(state)).unwrap_or_else(|_| Err(ErrorKind::Other.into())) {
-            Ok(session) => {
+            Ok(None) => {}
+            Ok(Some(session)) => {
                 let session = Box::into_raw(Box::new(session));
                 LATEST.store(session, Release);
                 state.session.store(session, Release);
@@ -141,7 +142,7 @@ fn greet<T: Shareable>(socket_name: &str, file: &OwnedFd) -> io::Result<UnixStre
 }
 
 impl Session {
-    fn open(unforked: &'static Unforked) -> io::Result<Self> {
+    fn open(unforked: &'static Unforked) -> io::Result<Option<Self>> {
         let (control, file) = Shared::<Control>::create()?;
         let (parent, token) = (load(&LATEST), random_token()?);
         control.fingerprint.store(FINGERPRINT, Relaxed);
@@ -165,10 +166,21 @@ impl Session {
             Ok(()) => Clock::Monotonic,
             // The collector is slow or stopped. It finds the greeting when it comes back.
             Err(error) if error.kind() == ErrorKind::WouldBlock => best_clock(),
-            Err(_) => return Err(io::Error::other("the collector did not take it")),
+            // The collector has said why.
+            Err(_) => return Ok(None),
         };
         let (all_calls, silent_at) = (control.all_calls.is_raised(), AtomicU64::new(u64::MAX));
-        Ok(Self { clock, all_calls, control, socket_name, token, pid: getpid(), owns_collector, silent_at, unforked })
+        Ok(Some(Self {
+            clock,
+            all_calls,
+            control,
+            socket_name,
+            token,
+            pid: getpid(),
+            owns_collector,
+            silent_at,
+            unforked,
+        }))
     }
 
     /// False in a forked child.

@@ -1,0 +1,81 @@
+// Calls CUDA from awkward stacks, and prints each stack as the system unwinder sees it.
+#define _GNU_SOURCE
+#include "../support.h"
+#include <alloca.h>
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <signal.h>
+
+#define FUNCTION __attribute__((noipa)) static void
+#define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
+
+FUNCTION probe(void) {
+    void *frames[100];
+    int count = backtrace(frames, 100);
+    OK(cuStreamSynchronize(0));
+    for (int at = 1; at < count; at++) {
+        Dl_info found;
+        CHECK(dladdr(frames[at], &found));
+        const char *module = strrchr(found.dli_fname, '/') + 1;
+        if (strncmp(module, "libc.", 5)) printf(" %s+%#tx", module, (char *)frames[at] - (char *)found.dli_fbase);
+    }
+    puts("");
+}
+
+// The two sizes add up to the same, so that different stacks end at the same stack pointer.
+FUNCTION inner(size_t bytes) {
+    KEEP(alloca(bytes));
+    probe();
+    KEEP(0);
+}
+
+FUNCTION outer(size_t bytes, int branch) {
+    KEEP(alloca(bytes));
+    if (branch) {
+        inner(1024 - bytes);
+        KEEP(1);
+    } else {
+        inner(1024 - bytes);
+        KEEP(2);
+    }
+}
+
+FUNCTION realigned(size_t bytes) {
+    _Alignas(256) char aligned[8];
+    KEEP(aligned);
+    KEEP(alloca(bytes));
+    probe();
+    KEEP(0);
+}
+
+FUNCTION recurse(int depth) {
+    if (depth) recurse(depth - 1);
+    else probe();
+    KEEP(0);
+}
+
+FUNCTION handler(int signal) {
+    probe();
+    KEEP(signal);
+}
+
+FUNCTION through_plugin(const char *path) {
+    void *plugin = dlopen(path, RTLD_NOW);
+    ((void (*)(void (*)(void)))dlsym(plugin, "call"))(probe);
+    OK(dlclose(plugin));
+}
+
+int main(void) {
+    static char side_stack[1 << 18];
+    enter_primary_context();
+    OK(sigaltstack(&(stack_t){.ss_sp = side_stack, .ss_size = sizeof side_stack}, 0));
+    OK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, 0));
+    OK(sigaction(SIGUSR2, &(struct sigaction){.sa_handler = handler}, 0));
+    for (int round = 0; round < 100; round++) outer(16 * (1 + round * 7 % 30), round % 3 == 0);
+    for (int round = 0; round < 12; round++) {
+        recurse(round % 4 * 10);
+        realigned(16 + round % 3 * 300);
+        raise(round % 2 ? SIGUSR1 : SIGUSR2);
+    }
+    for (int round = 0; round < 4; round++) through_plugin(round % 2 ? "./small.so" : "./large.so");
+}

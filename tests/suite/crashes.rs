@@ -1,0 +1,57 @@
+//! When the program, the collector or the disk fails.
+
+use crate::lab::{DRIVER, Finished, Lab, finish};
+use crate::launcher::{signal, start};
+use std::io::{BufRead, BufReader, Write};
+
+#[test]
+fn a_killed_program_leaves_a_report_a_timeline_and_every_call() {
+    let lab = Lab::with_app("process/busy.c", DRIVER);
+    for (signal, name) in [(libc::SIGSEGV, "SIGSEGV"), (libc::SIGKILL, "SIGKILL")] {
+        let traced = lab.trace(&["./app", "5000", &signal.to_string()]);
+        assert_eq!((traced.run.code, &traced.report["processes"][0]["signal"]), (128 + signal, &name.into()));
+        assert_eq!(lab.count("cuCtxSynchronize("), 5000);
+        let timeline = lab.json("out.trace.json");
+        assert_eq!(timeline["traceEvents"].as_array().unwrap().iter().filter(|entry| entry["ph"] == "X").count(), 5003);
+    }
+}
+
+#[test]
+fn a_killed_collector_does_not_harm_the_program() {
+    let lab = Lab::with_app("process/paused.c", DRIVER);
+    let (mut child, _) = start(&mut lab.run(&["./app"]));
+    signal(child.id(), "KILL");
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+    assert_eq!(Finished::from(child.wait_with_output().unwrap()).stdout, "done\n");
+    let report = finish(&mut lab.cutrace(&["report", "out.cutrace"])).assert_success().stdout;
+    assert!(report.contains("out.cutrace: it ends before the run did"), "{report}");
+}
+
+#[test]
+fn a_stopped_collector_costs_records_and_no_false_finding() {
+    let lab = Lab::with_app("process/paused.c", DRIVER);
+    let (mut child, _) = start(&mut lab.run(&["--leak-check", "--no-timeline", "./app"]));
+    signal(child.id(), "STOP");
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    signal(child.id(), "CONT");
+    let traced = lab.traced(child.wait_with_output().unwrap().into());
+    assert!(traced.report["summary"]["dropped"].as_u64() > Some(0));
+    assert_eq!((traced.run.code, traced.report["findings"].as_array().unwrap().len()), (0, 0));
+    assert!(traced.run.stderr.contains("records could not be collected"));
+}
+
+#[test]
+fn a_full_disk_costs_the_file_and_not_the_report() {
+    let lab = Lab::with_app("process/exits.c", DRIVER);
+    std::os::unix::fs::symlink("/dev/full", lab.path("out.cutrace")).unwrap();
+    let traced = lab.trace(&["--no-timeline", "./app", "exit"]);
+    assert_eq!((traced.run.code, &traced.report["summary"]["errors"]), (5, &1.into()));
+    assert!(traced.run.stderr.contains("cutrace: cannot write out.cutrace: No space left on device"));
+}
+
+#[test]
+fn scribbling_over_the_shared_memory_is_reported() {
+    let traced = Lab::with_app("process/scribble.c", DRIVER).trace(&["./app"]);
+    assert!(traced.run.assert_success().stderr.contains("overwrote the memory that it shares with cutrace"));
+}

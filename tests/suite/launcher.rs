@@ -1,0 +1,122 @@
+//! `cutrace run`.
+
+use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish, rules_in};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+/// Starts a command, and returns once it has printed a line.
+pub fn start(command: &mut Command) -> (Child, String) {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    (child, line)
+}
+
+pub fn signal(pid: u32, name: &str) {
+    finish(Command::new("sh").args(["-c", &format!("kill -s {name} {pid}")])).assert_success();
+}
+
+#[test]
+fn stdin_stdout_arguments_and_the_exit_status_pass_through() {
+    let lab = Lab::new();
+    let mut command =
+        lab.run(&["--", "sh", "-c", "echo ready; cat; printf '[%s]' \"$@\"; exit 7", "sh", "a b", "--json"]);
+    let (mut child, _) = start(&mut command);
+    child.stdin.take().unwrap().write_all(b"typed").unwrap();
+    let traced = lab.traced(child.wait_with_output().unwrap().into());
+    assert_eq!((traced.run.code, traced.run.stdout.as_str()), (7, "typed[a b][--json]"));
+}
+
+#[test]
+fn a_run_without_cuda_is_not_an_all_clear() {
+    let stderr = Lab::new().trace(&["true"]).run.stderr;
+    assert!(
+        stderr.starts_with("cutrace: no CUDA call was seen, so nothing was checked\n") && !stderr.contains("0 errors")
+    );
+}
+
+#[test]
+fn a_signal_to_cutrace_reaches_the_program_and_the_report_shows_the_call_in_progress() {
+    let lab = Lab::with_app("process/hang.c", DRIVER);
+    let (child, _) = start(&mut lab.run(&["./app"]));
+    signal(child.id(), "TERM");
+    let traced = lab.traced(child.wait_with_output().unwrap().into());
+    assert_eq!(traced.run.code, 128 + libc::SIGTERM);
+    assert_eq!(traced.report["interrupted"][0]["call"], "cuLaunchHostFunc");
+    assert!(traced.run.stderr.contains("the program died of SIGTERM inside this call"));
+}
+
+#[test]
+fn a_signal_that_was_ignored_stays_ignored() {
+    let run =
+        finish(Lab::new().command("sh").args(["-c", "trap '' HUP; bin/cutrace run sh -c 'kill -HUP $$; echo alive'"]));
+    assert_eq!(run.assert_success().stdout, "alive\n");
+}
+
+#[test]
+fn descendants_are_followed_through_shells_and_exec() {
+    let lab = Lab::with_app("rules/freed-twice.c", STATIC_RUNTIME);
+    lab.build("process/exec.c", "launcher", &[DRIVER]);
+    let report = lab.trace(&["sh", "-c", "./app & ./launcher ./app; wait"]).report;
+    assert_eq!((rules_in(&report), &report["findings"][0]["count"]), (vec!["double-free"], &2.into()));
+    assert_eq!(report["processes"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_descendant_that_outlives_the_program_is_waited_for() {
+    let report = Lab::with_app("process/daemon.c", DRIVER).trace(&["./app"]).report;
+    assert_eq!(rules_in(&report), ["double-free"]);
+}
+
+#[test]
+fn the_exit_code_for_errors_applies_only_to_errors() {
+    let lab = Lab::with_app("rules/freed-twice.c", STATIC_RUNTIME);
+    lab.build("rules/allocation-fails.c", "warns", &[STATIC_RUNTIME]);
+    assert_eq!(lab.trace(&["--error-exitcode", "9", "./warns"]).run.code, 0);
+    assert_eq!(lab.trace(&["./app"]).run.code, 0);
+    assert_eq!(lab.trace(&["--error-exitcode", "9", "./app"]).run.code, 9);
+    assert_eq!(finish(&mut lab.cutrace(&["report", "--error-exitcode", "9", "out.cutrace"])).code, 9);
+}
+
+#[test]
+fn outputs_are_named_after_the_program_and_its_pid() {
+    let lab = Lab::new();
+    let pid = finish(&mut lab.cutrace(&["run", "/bin/sh", "-c", "printf $$"])).assert_success().stdout;
+    assert_eq!(lab.outputs(), [format!("cutrace-sh-{pid}.cutrace"), format!("cutrace-sh-{pid}.trace.json")]);
+}
+
+#[test]
+fn two_runs_with_one_prefix_do_not_share_files() {
+    let lab = Lab::with_app("process/hang.c", DRIVER);
+    let (first, _) = start(&mut lab.run(&["./app"]));
+    let pid = finish(&mut lab.run(&["sh", "-c", "printf $$"])).assert_success().stdout;
+    signal(first.id(), "TERM");
+    assert!(lab.traced(first.wait_with_output().unwrap().into()).report["summary"]["calls"].as_u64() > Some(0));
+    assert_eq!(lab.json(&format!("{pid}-report.json"))["summary"]["calls"], 0);
+    assert_eq!(lab.outputs().len(), 6);
+}
+
+#[test]
+fn a_library_beside_the_binary_is_preferred() {
+    let lab = Lab::new();
+    std::fs::copy(lab.library(), lab.path("bin/libcutrace.so")).unwrap();
+    assert_eq!(Path::new(&lab.library()), lab.path("bin/libcutrace.so").canonicalize().unwrap());
+}
+
+#[test]
+fn the_library_is_unpacked_only_where_no_other_user_can_write() {
+    let lab = Lab::new();
+    let library = lab.library();
+    assert!(Path::new(&library).starts_with(lab.path("cache").canonicalize().unwrap()));
+    assert!(Path::new(&library).ancestors().take(3).all(|path| path.metadata().unwrap().mode() & 0o077 == 0));
+
+    let intact = std::fs::read(&library).unwrap();
+    std::fs::write(&library, "damaged").unwrap();
+    assert_eq!(std::fs::read(lab.library()).unwrap(), intact);
+
+    std::fs::set_permissions(lab.path("cache/cutrace"), std::fs::Permissions::from_mode(0o777)).unwrap();
+    let elsewhere = finish(lab.cutrace(&["lib-path"]).env("TMPDIR", lab.path("tmp"))).assert_success().stdout;
+    assert!(Path::new(&elsewhere).starts_with(lab.path("tmp").canonicalize().unwrap()));
+}

@@ -1,0 +1,13 @@
+//! End-to-end tests: the real binary and library, on C programs that run against the simulated driver.
+
+mod bad_input;
+mod crashes;
+mod lab;
+mod launcher;
+mod loading;
+mod perfetto;
+mod preload;
+mod recorded;
+mod recording;
+mod rules;
+mod timeline;

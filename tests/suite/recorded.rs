@@ -1,0 +1,65 @@
+//! Traces from a real GPU, made by `scripts/record`. They check the rules against the real driver's behaviour, and that
+//! stored traces keep opening.
+
+use crate::lab::{Lab, files_in, finish, rules_in, tests_path};
+use crate::rules::Case;
+use serde_json::Value;
+use std::fmt::Write;
+use std::path::Path;
+
+fn replay(lab: &Lab, trace: &Path) -> Value {
+    finish(lab.cutrace(&["report", "--notes", "--json", "report.json"]).arg(trace)).assert_success();
+    let report = lab.json("report.json");
+    assert_eq!(report["notices"], serde_json::json!([]), "{}", trace.display());
+    report
+}
+
+/// A call, and the innermost line of `file` in its stack.
+fn place(entry: &Value, file: &str) -> String {
+    let mut frames = entry["stack"].as_array().unwrap().iter();
+    let frame = frames.rfind(|frame| frame["file"].as_str().is_some_and(|path| path.ends_with(file)));
+    format!("{} at line {}", entry["call"].as_str().unwrap(), frame.map_or(&Value::Null, |frame| &frame["line"]))
+}
+
+fn describe(report: &Value, file: &str, out: &mut String) {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    for finding in report["findings"].as_array().unwrap() {
+        let [severity, rule, message, label] = ["severity", "rule", "message", "label"].map(|key| text(&finding[key]));
+        writeln!(out, "  {severity}[{rule}] x{}: {message}\n    {} ({label})", finding["count"], place(finding, file))
+            .unwrap();
+        for related in finding["related"].as_array().unwrap() {
+            writeln!(out, "    {} ({})", place(related, file), text(&related["label"])).unwrap();
+        }
+        finding["notes"].as_array().unwrap().iter().for_each(|note| writeln!(out, "    note: {}", text(note)).unwrap());
+    }
+}
+
+#[test]
+fn each_mistake_is_located_and_each_near_miss_is_silent() {
+    let (lab, mut snapshot) = (Lab::new(), String::new());
+    for source in files_in("programs/rules", "c") {
+        let (file, name) =
+            (source.file_name().unwrap().to_str().unwrap(), source.file_stem().unwrap().to_str().unwrap());
+        let mut replay_and_describe = |variant: &str| {
+            let report = replay(&lab, &tests_path(&format!("recorded/rules/{name}{variant}.cutrace")));
+            writeln!(snapshot, "{name}{variant}").unwrap();
+            describe(&report, file, &mut snapshot);
+            report
+        };
+        if let Some(case) = Case::read(&source) {
+            case.assert_located(&replay_and_describe(""));
+        }
+        assert_eq!(rules_in(&replay_and_describe(".fixed")), [""; 0], "{name}");
+    }
+    expect_test::expect_file![tests_path("recorded/findings.txt")].assert_eq(&snapshot);
+}
+
+#[test]
+fn real_frameworks_draw_no_error_and_no_warning() {
+    let lab = Lab::new();
+    for trace in files_in("recorded/frameworks", "cutrace") {
+        let report = replay(&lab, &trace);
+        assert_eq!(rules_in(&report), [""; 0], "{}", trace.display());
+        assert!(report["summary"]["launches"].as_u64() > Some(0));
+    }
+}

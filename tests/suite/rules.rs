@@ -1,0 +1,151 @@
+//! Each program in `programs/rules` makes one mistake, on the line marked `BUG`. Built with `-DFIXED` it is a near miss.
+
+use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, files_in, finish, rules_in};
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub struct Case {
+    pub source: PathBuf,
+    pub rule: String,
+    pub bug_line: usize,
+}
+
+impl Case {
+    pub fn read(source: &Path) -> Option<Self> {
+        let text = std::fs::read_to_string(source).unwrap();
+        let rule = text.lines().find_map(|line| line.strip_prefix("// RULE: "))?.into();
+        Some(Self {
+            source: source.into(),
+            rule,
+            bug_line: text.lines().position(|line| line.contains("// BUG")).unwrap() + 1,
+        })
+    }
+
+    /// The first finding is of this rule, and its stack passes through the marked line.
+    #[track_caller]
+    pub fn assert_located(&self, report: &Value) {
+        let name = self.source.file_name().unwrap().to_str().unwrap();
+        assert_eq!(rules_in(report).first(), Some(&self.rule.as_str()), "{name}: {report:#}");
+        let finding =
+            report["findings"].as_array().unwrap().iter().find(|finding| finding["severity"] != "note").unwrap();
+        let at_bug = |frame: &Value| frame["line"] == self.bug_line && frame["file"].as_str().unwrap().ends_with(name);
+        assert!(finding["stack"].as_array().unwrap().iter().any(at_bug), "{name}: {finding:#}");
+    }
+}
+
+fn cases() -> Vec<Case> {
+    files_in("programs/rules", "c").iter().map(|source| Case::read(source).unwrap()).collect()
+}
+
+fn check_cases(link: &[&str]) {
+    let lab = Lab::new();
+    for case in cases() {
+        let faulty = lab.build(&case.source, "faulty", &[link]).trace(&["--leak-check", "./faulty"]);
+        case.assert_located(&faulty.report);
+        assert_eq!(rules_in(&faulty.report).len(), 1, "one mistake gives one finding: {}", faulty.run.stderr);
+        finish(&mut lab.cutrace(&["report", "--json", "again.json", "out.cutrace"])).assert_success();
+        assert_eq!(lab.json("again.json"), faulty.report, "the trace file gives what the live run gave");
+        lab.build(&case.source, "fixed", &[link, &["-DFIXED"]]).trace(&["--leak-check", "./fixed"]).assert_clean();
+    }
+}
+
+#[test]
+fn every_mistake_is_located_and_every_near_miss_is_silent_with_a_static_runtime() {
+    check_cases(STATIC_RUNTIME);
+}
+
+#[test]
+fn every_mistake_is_located_and_every_near_miss_is_silent_with_a_shared_runtime() {
+    check_cases(SHARED_RUNTIME);
+}
+
+#[test]
+fn every_rule_has_a_case() {
+    let listed = finish(&mut Lab::new().cutrace(&["explain"])).assert_success().stdout;
+    let rules: BTreeSet<String> = listed.lines().map(|line| line.split(' ').next().unwrap().into()).collect();
+    assert_eq!(rules, cases().into_iter().map(|case| case.rule).collect());
+}
+
+#[test]
+fn the_defining_case_is_explained_in_three_lines() {
+    let lab = Lab::new();
+    std::fs::create_dir(lab.path("src")).unwrap();
+    let source = crate::lab::tests_path("programs/rules");
+    let renamed = format!("-fdebug-prefix-map={}={}", source.display(), lab.path("src").display());
+    std::fs::copy(source.join("event-destroyed-after-reset.c"), lab.path("src/event-destroyed-after-reset.c")).unwrap();
+    let traced =
+        lab.build("rules/event-destroyed-after-reset.c", "app", &[STATIC_RUNTIME, &[&renamed]]).trace(&["./app"]);
+    assert_eq!(traced.run.code, 128 + libc::SIGSEGV);
+    expect_test::expect![[r#"
+        error[use-after-reset]: cudaEventDestroy on an event that cudaDeviceReset had already destroyed
+          --> src/event-destroyed-after-reset.c:24:5
+           |
+         7 |     cudaEventCreate(&begin);
+           |     ------------------------ created here
+        ...
+        23 |     cudaDeviceReset();
+           |     ------------------ destroyed with its context here
+        24 |     cudaEventDestroy(begin); // BUG
+           |     ^^^^^^^^^^^^^^^^^^^^^^^^ the program died of SIGSEGV inside this call
+           |
+           = help: destroy what a context owns before the reset, or leave it to the reset"#]].assert_eq(traced.run.stderr.split("\n\n").next().unwrap());
+}
+
+#[test]
+fn leaks_are_one_summary_line_until_they_are_asked_for() {
+    let lab = Lab::with_app("rules/allocation-leaks-every-step.c", STATIC_RUNTIME);
+    let stderr = lab.trace(&["./app"]).assert_clean().run.stderr;
+    assert!(
+        stderr.starts_with("cutrace: never released: 50 allocations (50,000 bytes); --leak-check lists them\n"),
+        "{stderr}"
+    );
+    finish(&mut lab.cutrace(&["report", "--leak-check", "--json", "later.json", "out.cutrace"])).assert_success();
+    let leak = &lab.json("later.json")["findings"][0];
+    assert_eq!((&leak["rule"], &leak["count"]), (&"leak".into(), &50.into()));
+}
+
+#[test]
+fn notes_are_counted_and_shown_on_request() {
+    let lab = Lab::with_app("rules/buffer-registered-again.c", &[STATIC_RUNTIME, &["-DFIXED"]].concat());
+    let quiet = lab.trace(&["./app"]).report;
+    assert_eq!((&quiet["summary"]["notes"], quiet["findings"].as_array().unwrap().len()), (&1.into(), 0));
+    let asked = lab.trace(&["--notes", "./app"]);
+    assert_eq!(asked.report["findings"][0]["severity"], "note");
+    assert!(asked.run.stderr.starts_with("note[stale-registration]"));
+}
+
+#[test]
+fn a_library_that_frees_after_shutdown_draws_only_a_note() {
+    let lab = Lab::new();
+    lab.build(
+        "rules/exit-handler-after-shutdown.c",
+        "libwork.so",
+        &[&["-shared", "-Dmain=work"], SHARED_RUNTIME, &["-Wno-return-type"]],
+    );
+    let report = lab
+        .build("loading/plugin-host.c", "app", &[])
+        .trace(&["--notes", "./app", "./libwork.so"])
+        .assert_clean()
+        .report;
+    assert_eq!(report["findings"][0]["rule"], "use-after-shutdown");
+}
+
+#[test]
+fn what_an_nvidia_library_keeps_is_only_a_note() {
+    let lab = Lab::new();
+    let flags: &[&[&str]] = &[&["-shared", "-Dmain=work", "-Wno-return-type"], SHARED_RUNTIME];
+    lab.build("rules/allocation-leaks-every-step.c", "libcublas.so.13", flags).build(
+        "loading/plugin-host.c",
+        "app",
+        &[],
+    );
+    let report = lab.trace(&["--notes", "--leak-check", "./app", "./libcublas.so.13"]).assert_clean().report;
+    assert_eq!(report["findings"][0]["rule"], "leak");
+}
+
+#[test]
+fn a_failure_comes_with_the_drivers_own_words() {
+    let report = Lab::with_app("rules/kernel-name-misspelled.c", STATIC_RUNTIME).trace(&["./app"]).report;
+    assert_eq!(report["findings"][0]["notes"][0], "the driver says: entry does not hold");
+}
