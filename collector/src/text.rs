@@ -1,4 +1,4 @@
-//! Small pieces of English and of terminal hygiene.
+//! Small pieces of English, of names and of terminal hygiene.
 
 use std::borrow::Cow;
 use thousands::Separable;
@@ -28,6 +28,23 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars().map(|c| if active(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// A function's or a kernel's name as its author would write it, without its parameters.
+pub fn demangle(name: &str) -> String {
+    let cpp = || {
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle_with_options(&options).ok()
+    };
+    // Rust's older mangling is also valid C++, but ends in a hash.
+    let rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));
+    rust.or_else(cpp).unwrap_or_else(|| name.into())
+}
+
+/// Cuts a name that template arguments have made too long to read.
+pub fn shorten(name: &str) -> String {
+    const LONGEST: usize = 100;
+    name.char_indices().nth(LONGEST).map_or(name.into(), |(end, _)| format!("{}...", &name[..end]))
 }
 
 #[cfg(test)]

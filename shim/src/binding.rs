@@ -9,8 +9,8 @@ use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-/// Room for the driver and about ten runtimes.
-pub const SLOTS: usize = 4096;
+/// Room for the driver, the libraries and about fifteen runtimes.
+pub const SLOTS: usize = 8192;
 
 #[repr(align(128))]
 pub struct Binding {

@@ -37,6 +37,10 @@ impl Capture<'_> {
             }
             Source::Constant(value) => value.into(),
             Source::Range => self.ask_driver(self.call.binding.api.inputs, Driver::bytes_from),
+            Source::ReadsPageable => self.ask_driver(
+                fields.iter().position(|field| field.role == Role::Device).unwrap_or(0),
+                Driver::reads_pageable,
+            ),
             Source::PrimaryActive => self.ask_driver(0, Driver::primary_is_active),
         }
     }
@@ -58,6 +62,11 @@ impl Capture<'_> {
             Some(bits) => bits.of(self.call.frame),
             None => self.read(self.call.binding.api.fields, index, None),
         }
+    }
+
+    /// The value of the first field whose role is `wanted`.
+    pub fn find(&mut self, wanted: impl Fn(Role) -> bool) -> Option<u64> {
+        self.call.binding.api.fields.iter().position(|field| wanted(field.role)).map(|index| self.field(index))
     }
 
     #[inline]

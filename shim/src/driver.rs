@@ -23,10 +23,27 @@ pub struct Driver {
     get_current: Option<unsafe extern "C" fn(*mut u64) -> u32>,
     get_range: Option<unsafe extern "C" fn(*mut u64, *mut u64, u64) -> u32>,
     get_primary_state: Option<unsafe extern "C" fn(u32, *mut u32, *mut u32) -> u32>,
+    get_device: Option<unsafe extern "C" fn(*mut u32) -> u32>,
+    get_device_attribute: Option<unsafe extern "C" fn(*mut u32, u32, u32) -> u32>,
+    get_pointer_attributes: Option<unsafe extern "C" fn(u32, *const u32, *const *mut u64, u64) -> u32>,
+    get_host_flags: Option<unsafe extern "C" fn(*mut u32, u64) -> u32>,
+    get_function_attribute: Option<unsafe extern "C" fn(*mut u32, u32, u64) -> u32>,
+    get_kernel_attribute: Option<unsafe extern "C" fn(*mut u32, u32, u64, u32) -> u32>,
     /// For a `CUkernel`, then for a `CUfunction`.
     kernel_queries: [(Option<GetName>, Option<GetParamInfo>); 2],
     dump_log: Option<unsafe extern "C" fn(*mut u32, *mut u8, *mut usize, u32) -> u32>,
     log_position: AtomicU32,
+}
+
+/// What the driver takes an address for.
+#[derive(PartialEq)]
+pub enum Place {
+    /// None of its own.
+    Foreign,
+    /// Host memory that the processor reads at full speed.
+    Pinned,
+    /// Anything that must not be read from here, managed memory included.
+    Elsewhere,
 }
 
 #[derive(Default)]
@@ -49,6 +66,12 @@ impl Driver {
             get_current: function(&library, "cuCtxGetCurrent"),
             get_range: function(&library, "cuMemGetAddressRange_v2"),
             get_primary_state: function(&library, "cuDevicePrimaryCtxGetState"),
+            get_device: function(&library, "cuCtxGetDevice"),
+            get_device_attribute: function(&library, "cuDeviceGetAttribute"),
+            get_pointer_attributes: function(&library, "cuPointerGetAttributes"),
+            get_host_flags: function(&library, "cuMemHostGetFlags"),
+            get_function_attribute: function(&library, "cuFuncGetAttribute"),
+            get_kernel_attribute: function(&library, "cuKernelGetAttribute"),
             kernel_queries: [
                 (function(&library, "cuKernelGetName"), function(&library, "cuKernelGetParamInfo")),
                 (function(&library, "cuFuncGetName"), function(&library, "cuFuncGetParamInfo")),
@@ -89,6 +112,56 @@ impl Driver {
         // SAFETY: as in `current_context`.
         self.get_primary_state.map(|ask| unsafe { ask(device as u32, &mut 0, &mut active) });
         active.into()
+    }
+
+    pub fn reads_pageable(&self, device: u64) -> u64 {
+        const PAGEABLE_MEMORY_ACCESS: u32 = 88;
+        let mut can = 0;
+        // SAFETY: as in `current_context`.
+        self.get_device_attribute.map(|ask| unsafe { ask(&mut can, PAGEABLE_MEMORY_ACCESS, device as u32) });
+        can.into()
+    }
+
+    pub fn place(&self, address: u64) -> Place {
+        const MEMORY_TYPE_AND_IS_MANAGED: [u32; 2] = [2, 8];
+        const HOST: u64 = 1;
+        const WRITE_COMBINED: u32 = 4;
+        let (mut memory, mut managed, mut flags) = (0, 0, 0);
+        let answers = [&raw mut memory, &raw mut managed];
+        // SAFETY: as in `current_context`. Each answer takes at most the eight bytes that it has.
+        let status = self
+            .get_pointer_attributes
+            .map(|ask| unsafe { ask(2, MEMORY_TYPE_AND_IS_MANAGED.as_ptr(), answers.as_ptr(), address) });
+        // SAFETY: as in `current_context`.
+        let mut is_cached = || {
+            self.get_host_flags.is_some_and(|ask| unsafe { ask(&mut flags, address) } == 0)
+                && flags & WRITE_COMBINED == 0
+        };
+        match (status, memory, managed) {
+            (Some(0), 0, 0) => Place::Foreign,
+            (Some(0), HOST, 0) if is_cached() => Place::Pinned,
+            _ => Place::Elsewhere,
+        }
+    }
+
+    /// The words of a `Part::Limits`.
+    ///
+    /// # Safety
+    /// As for [`Self::kernel`].
+    pub unsafe fn limits(&self, handle: u64) -> Option<[u64; 3]> {
+        const THREADS_SHARED_AND_REGISTERS: [u32; 3] = [0, 8, 4];
+        let attribute = |attribute| {
+            let (mut value, mut device) = (0, 0);
+            // SAFETY: the driver refuses a live handle of the other type with an error.
+            let answered = unsafe {
+                self.get_function_attribute?(&mut value, attribute, handle) == 0
+                    || self.get_device?(&mut device) == 0
+                        && self.get_kernel_attribute?(&mut value, attribute, handle, device) == 0
+            };
+            answered.then_some(value.into())
+        };
+        let [threads, shared, registers] = THREADS_SHARED_AND_REGISTERS.map(attribute);
+        Some([threads?, shared?, registers?])
     }
 
     /// # Safety

@@ -1,9 +1,9 @@
 //! The one hook: record the entry, call the real function, record the exit.
 
 use crate::binding::{self, Binding};
-use crate::kernels;
 use crate::os::abi::Frame;
 use crate::os::{self, thread::Local};
+use crate::{kernels, variables};
 use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::status::Status;
 
@@ -21,6 +21,11 @@ pub unsafe fn dispatch(call: Call) -> u64 {
     let Binding { target, ref plan, .. } = *call.binding;
     if plan.unloads_code {
         kernels::forget_all();
+    }
+    if matches!(plan.effect, Effect::RegisterVariable | Effect::UnregisterFile) {
+        os::shielded(|| variables::note(call));
+        // SAFETY: as below.
+        return unsafe { call.frame.forward(target, plan.stack_words.into()) };
     }
     let thread = Local::get();
     let ticket = thread.with_recorder(plan.query, |recorder| recorder.enter(call));

@@ -3,6 +3,7 @@
 //! This happens after the call, when the driver has had its say on the handle: asking about a dead one could crash a
 //! program whose launch would only have failed.
 
+use crate::addresses::HostPages;
 use crate::capture::Capture;
 use crate::channel::Channel;
 use crate::driver::Driver;
@@ -39,6 +40,7 @@ struct Kernel {
 pub struct Kernels {
     known: FxHashMap<u64, Kernel>,
     unloads: u64,
+    host_pages: HostPages,
 }
 
 impl Kernels {
@@ -61,10 +63,12 @@ impl Kernels {
         }
         let kernel = match self.known.get(&handle) {
             Some(kernel) => kernel,
-            None if status.is_ok() || SHAPE_REFUSED.contains(&status) => self.define(driver, handle, channel),
+            None if status.is_ok() || SHAPE_REFUSED.contains(&status) => {
+                define(&mut self.known, driver, handle, channel)
+            }
             None => return,
         };
-        if let Some(pointers) = fields.params.map(|at| capture.field(at.into())).filter(is_set) {
+        let out = if let Some(pointers) = fields.params.map(|at| capture.field(at.into())).filter(is_set) {
             let out = builder.part_bytes(Part::Parameters, kernel.id, kernel.bytes);
             for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
                 let address = capture.peek.word(pointers.wrapping_add(8 * index as u64));
@@ -77,38 +81,57 @@ impl Kernels {
                     }
                 }
             }
+            out
         } else {
             let bytes = fields
                 .extra
                 .map(|at| capture.field(at.into()))
                 .and_then(|extra| packed(extra, capture.peek))
                 .unwrap_or_default();
-            builder.part_bytes(Part::Parameters, kernel.id, bytes.len()).copy_from_slice(bytes);
+            let out = builder.part_bytes(Part::Parameters, kernel.id, bytes.len());
+            out.copy_from_slice(bytes);
+            out
+        };
+        if status.is_ok() {
+            let words = out.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+            if let mask @ 1.. = self.host_pages.mask(driver, words) {
+                builder.part_words(Part::HostWords, 0, 8)[0] = mask;
+            }
+        } else if SHAPE_REFUSED.contains(&status) {
+            // SAFETY: the status shows that the driver accepted the handle.
+            if let Some(limits) = unsafe { driver.limits(handle) } {
+                builder.part_words(Part::Limits, 0, size_of_val(&limits)).copy_from_slice(&limits);
+            }
         }
     }
+}
 
-    #[cold]
-    fn define(&mut self, driver: &Driver, handle: u64, channel: &mut Channel) -> &Kernel {
-        // SAFETY: the call's status shows that the driver accepted the handle.
-        let mut info = unsafe { driver.kernel(handle) };
-        // These questions end in errors, which must not be taken for the program's.
-        driver.new_log();
-        if info.parameters.iter().any(|(offset, size)| offset.saturating_add(*size) > MAX_PARAMETER_BYTES) {
-            info.parameters.clear();
-        }
-        let id = self.known.len() as u32 + 1;
-        let mut builder = Builder::default();
-        builder.begin_definition(Tag::Kernel);
-        builder.push(id.into());
-        builder.text(Part::Text, 0, &info.name);
-        let layout = builder.part_words(Part::Layout, 0, 8 * info.parameters.len());
-        for (word, &(offset, size)) in layout.iter_mut().zip(&info.parameters) {
-            *word = offset as u64 | (size as u64) << 32;
-        }
-        channel.send(builder.finish());
-        let bytes = info.parameters.iter().map(|(offset, size)| offset + size).max().unwrap_or(0);
-        self.known.entry(handle).or_insert(Kernel { id, parameters: info.parameters, bytes })
+#[cold]
+fn define<'a>(
+    known: &'a mut FxHashMap<u64, Kernel>,
+    driver: &Driver,
+    handle: u64,
+    channel: &mut Channel,
+) -> &'a Kernel {
+    // SAFETY: the call's status shows that the driver accepted the handle.
+    let mut info = unsafe { driver.kernel(handle) };
+    // These questions end in errors, which must not be taken for the program's.
+    driver.new_log();
+    if info.parameters.iter().any(|(offset, size)| offset.saturating_add(*size) > MAX_PARAMETER_BYTES) {
+        info.parameters.clear();
     }
+    let id = known.len() as u32 + 1;
+    let mut builder = Builder::default();
+    builder.begin_definition(Tag::Kernel);
+    builder.push(id.into());
+    builder.text(Part::Text, 0, &info.name);
+    let layout = builder.part_words(Part::Layout, 0, 8 * info.parameters.len());
+    for (word, &(offset, size)) in layout.iter_mut().zip(&info.parameters) {
+        *word = offset as u64 | (size as u64) << 32;
+    }
+    channel.send(builder.finish());
+    let bytes = info.parameters.iter().map(|(offset, size)| offset + size).max().unwrap_or(0);
+    known.entry(handle).or_insert(Kernel { id, parameters: info.parameters, bytes })
 }
 
 /// The parameters in a launch's `extra`: pairs of a key and a pointer, up to a key of 0.

@@ -3,6 +3,7 @@
 //! Every route into a CUDA function ends in [`hook::dispatch`]. A warm call takes no lock, allocates nothing and makes
 //! no system call while its ring has room.
 
+mod addresses;
 mod binding;
 mod capture;
 mod channel;
@@ -14,5 +15,7 @@ mod peek;
 mod plan;
 mod recorder;
 mod stack;
+mod uploads;
+mod variables;
 
 use linux as os;

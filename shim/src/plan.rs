@@ -4,9 +4,9 @@
 //! costs about as much as fifty instructions. A plan therefore repeats what the hook needs of its `Api`, inline.
 
 use crate::os::abi::Frame;
-use cutrace_wire::api::{Api, ApiId, Effect, Field, Kind, Layer, Role, Source};
+use cutrace_wire::api::{Api, ApiId, Effect, Field, Kind, Layer, Memory, Role, Source, Space};
 
-const MAX_PLAIN_INPUTS: usize = 12;
+const MAX_PLAIN_INPUTS: usize = 20;
 /// Streams up to this are the default ones, which belong to the current context.
 const LAST_DEFAULT_STREAM: u64 = 2;
 
@@ -40,12 +40,16 @@ pub struct Plan {
     pub layer: Layer,
     pub query: bool,
     pub stack_words: u8,
-    /// It has outputs, strings or lists.
+    /// It has outputs, strings, lists, or something else to look at once it has returned.
     pub reads_at_exit: bool,
     /// After this call, a kernel's handle may come to mean another kernel.
     pub unloads_code: bool,
     /// It queues or awaits work, and neither creates nor releases anything.
     pub is_work: bool,
+    /// It gives memory an address.
+    pub allocates: bool,
+    /// It copies one run of bytes that may be the host's to what may be the device.
+    pub may_upload: bool,
     pub kernel: Option<KernelFields>,
     context: Context,
     plain_count: Option<u8>,
@@ -75,6 +79,15 @@ impl Plan {
         let unloads_code = matches!(api.effect, ResetPrimary | ReleasePrimary)
             || [Kind::Module, Kind::Library, Kind::Context].into_iter().any(|kind| api.has(Role::Destroy(kind)));
         let is_work = matches!(api.effect, Launch | Copy | Memset | RecordEvent | WaitEvent | SyncEvent | SyncStream);
+        let in_driver = |role| api.layer == Layer::Driver && api.has(role);
+        let allocates = api.fields.iter().any(|field| {
+            matches!(field.role, Role::Alloc(memory) if !matches!(memory, Memory::Registered | Memory::Reserved))
+                && in_driver(field.role)
+        });
+        let may_upload = api.effect == Copy
+            && in_driver(Role::Bytes)
+            && (in_driver(Role::Dst(Space::Any))
+                || in_driver(Role::Dst(Space::Device)) && in_driver(Role::Src(Space::Host)));
         let stream = first(Role::Use(Kind::Stream)).and_then(|at| Bits::new(&api.fields[usize::from(at)]));
         let context = match stream {
             _ if api.layer != Layer::Driver || api.effect == SyncEvent => Context::Never,
@@ -90,9 +103,15 @@ impl Plan {
             layer: api.layer,
             query: api.query,
             stack_words: api.stack_words as u8,
-            reads_at_exit: api.fields.len() > api.inputs || api.has(Role::Text) || !api.lists.is_empty(),
+            reads_at_exit: allocates
+                || may_upload
+                || api.fields.len() > api.inputs
+                || api.has(Role::Text)
+                || !api.lists.is_empty(),
             unloads_code: unloads_code && api.layer == Layer::Driver,
             is_work,
+            allocates,
+            may_upload,
             kernel: first(Role::Kernel).zip(last(Role::Kernel)).map(|handles| KernelFields {
                 handles: handles.into(),
                 params: first(Role::Params),

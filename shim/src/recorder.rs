@@ -9,7 +9,8 @@ use crate::os::session::Session;
 use crate::peek::Peek;
 use crate::plan::Plan;
 use crate::stack::Stacks;
-use cutrace_wire::api::Layer;
+use crate::{addresses, uploads};
+use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::record::{Builder, Header, MAX_DEPTH, Part, Tag};
 use cutrace_wire::status::Status;
 use std::iter::empty;
@@ -79,7 +80,12 @@ impl Recorder {
         }
         let (outside, enclosing) = (self.nest, self.nest.innermost?);
         // One function that forwards to another of the same name, as `__cudaLaunchKernel` does, is one call.
-        if held_back || enclosing.family == plan.family || outside.depth == MAX_DEPTH {
+        // So is a library that calls itself.
+        if held_back
+            || (enclosing.layer.is_library() && plan.layer.is_library())
+            || enclosing.family == plan.family
+            || outside.depth == MAX_DEPTH
+        {
             return None;
         }
         let ticket = ticket(outside);
@@ -167,10 +173,18 @@ impl Recorder {
             capture.lists(&mut self.builder);
         }
         let Some(driver) = driver else { return };
-        if ![Status::SUCCESS, Status::NOT_READY, Status::NOT_INITIALIZED, Status::DEINITIALIZED].contains(&status) {
+        let is_answer = [Status::NOT_READY, Status::NOT_INITIALIZED, Status::DEINITIALIZED].contains(&status);
+        if status.is_ok() && plan.allocates {
+            addresses::note_allocation(&mut capture);
+        } else if status.is_ok() && plan.may_upload {
+            uploads::record(driver, &mut capture, &mut self.builder);
+        } else if !status.is_ok() && !is_answer {
             self.builder.part_words(Part::Context, 0, 8)[0] = driver.current_context();
             if !api.probe {
                 self.builder.text(Part::Log, 0, &driver.new_log());
+            }
+            if plan.effect == Effect::Copy {
+                addresses::record_host_operands(driver, &mut capture, &mut self.builder);
             }
         }
         if let Some(fields) = &plan.kernel {

@@ -49,6 +49,7 @@ enum {
     X(cuMemHostRegister, _v2, void *pointer, size_t size, unsigned flags)                                            \
     X(cuMemHostUnregister, , void *pointer)                                                                          \
     X(cuMemGetAddressRange, _v2, Address *base, size_t *size, Address pointer)                                       \
+    X(cuPointerGetAttributes, , unsigned count, const int *attributes, void **answers, Address pointer)              \
     X(cuMemAddressReserve, , Address *pointer, size_t size, size_t alignment, Address wanted, Address flags)         \
     X(cuMemAddressFree, , Address pointer, size_t size)                                                              \
     X(cuMemCreate, , Address *handle, size_t size, const MemoryProperties *properties, Address flags)                \

@@ -119,6 +119,15 @@ int cuMemGetAddressRange_v2(Address *base, size_t *size, Address pointer) {
     return 0;
 }
 
+// Answers only the memory type: 0 for none, 1 for the host and 2 for the device.
+int cuPointerGetAttributes(unsigned count, const int *attributes, void **answers, Address pointer) {
+    CALL(false);
+    Range *range = overlapping(pointer, 1, 0);
+    int type = !range ? 0 : range->type == PINNED || range->type == REGISTERED ? 1 : 2;
+    for (unsigned at = 0; at < count; at++) *(int *)answers[at] = attributes[at] == 2 ? type : 0;
+    return 0;
+}
+
 int cuMemAddressReserve(Address *pointer, size_t size, size_t alignment, Address wanted, Address flags) {
     (void)alignment, (void)wanted, (void)flags;
     CALL(false);

@@ -37,7 +37,7 @@ fn describe(report: &Value, file: &str, out: &mut String) {
 #[test]
 fn each_mistake_is_located_and_each_near_miss_is_silent() {
     let (lab, mut snapshot) = (Lab::new(), String::new());
-    for source in files_in("programs/rules", "c") {
+    for source in [files_in("programs/rules", "c"), files_in("programs/rules", "cu")].concat() {
         let (file, name) =
             (source.file_name().unwrap().to_str().unwrap(), source.file_stem().unwrap().to_str().unwrap());
         let mut replay_and_describe = |variant: &str| {

@@ -1,4 +1,5 @@
 //! Each program in `programs/rules` makes one mistake, on the line marked `BUG`. Built with `-DFIXED` it is a near miss.
+//! Those in C run here, on the simulator. Those that need nvcc are checked from their recordings.
 
 use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, files_in, finish, rules_in};
 use serde_json::Value;
@@ -64,7 +65,8 @@ fn every_mistake_is_located_and_every_near_miss_is_silent_with_a_shared_runtime(
 fn every_rule_has_a_case() {
     let listed = finish(&mut Lab::new().cutrace(&["explain"])).assert_success().stdout;
     let rules: BTreeSet<String> = listed.lines().map(|line| line.split(' ').next().unwrap().into()).collect();
-    assert_eq!(rules, cases().into_iter().map(|case| case.rule).collect());
+    let recorded = files_in("programs/rules", "cu").into_iter().filter_map(|source| Case::read(&source));
+    assert_eq!(rules, cases().into_iter().chain(recorded).map(|case| case.rule).collect());
 }
 
 #[test]
@@ -89,7 +91,8 @@ fn the_defining_case_is_explained_in_three_lines() {
         24 |     cudaEventDestroy(begin); // BUG
            |     ^^^^^^^^^^^^^^^^^^^^^^^^ the program died of SIGSEGV inside this call
            |
-           = help: destroy what a context owns before the reset, or leave it to the reset"#]].assert_eq(traced.run.stderr.split("\n\n").next().unwrap());
+           = help: destroy what a context owns before the reset, or leave it to the reset"#]]
+    .assert_eq(traced.run.stderr.split("\n\n").next().unwrap());
 }
 
 #[test]

@@ -10,7 +10,8 @@ const UNFINISHED: &str = "select name from slice where dur < 0";
 
 /// Perfetto has every call of `out.cutrace`, each at its depth.
 fn assert_perfetto_has_every_call(lab: &Lab, timeline: &str) {
-    let depths = "select depth || ' ' || count(*) from slice where category in ('runtime', 'driver') group by depth";
+    let depths =
+        "select depth || ' ' || count(*) from slice where category in ('runtime', 'driver', 'library') group by depth";
     let [problems, unfinished, depths] = query(&lab.path(timeline), [PROBLEMS, UNFINISHED, depths]);
     assert_eq!((problems, unfinished), (vec![], vec![]));
     let mut expected = std::collections::BTreeMap::new();

@@ -1,6 +1,7 @@
 """Checks the table of calls against CUDA's own headers: a wrong line there would corrupt a program's arguments.
 
 Usage: check_table.py INCLUDE_FOLDER. Calls that those headers do not declare, such as other versions', are not checked.
+The libraries' calls are checked if the folder has their headers, as a full toolkit's does.
 """
 
 import re
@@ -11,19 +12,21 @@ from pathlib import Path
 
 WIRE = Path(__file__).resolve().parents[2] / "wire"
 HEADERS = "#include <cuda.h>\n#include <cuda_runtime_api.h>\n"
+LIBRARY_HEADERS = ["cublas_v2.h", "cublasLt.h", "cusparse.h"]
 WORDS_IN_REST = 4
 
 
 def compile_c(folder: str, text: str, *flags: str) -> subprocess.CompletedProcess[str]:
-    command = ["cc", "-I", folder, "-w", *flags, "-xc", "-"]
+    libraries = [f"-include{name}" for name in LIBRARY_HEADERS if Path(folder, name).exists()]
+    command = ["cc", "-I", folder, "-w", *libraries, *flags, "-xc", "-"]
     return subprocess.run(command, input=HEADERS + text, capture_output=True, text=True, check=False)
 
 
 def prototypes(folder: str) -> dict[str, list[str]]:
     """The C type of each parameter of each function."""
-    found = re.findall(r"(?:CUresult|cudaError_t)\s+(\w+)\s*\(([^;{]*?)\)\s*;", compile_c(folder, "", "-E", "-P").stdout)
+    found = re.findall(r"(?:CUresult|cudaError_t|cu[a-z]+Status_t)\s+(\w+)\s*\(([^;{]*?)\)\s*;", compile_c(folder, "", "-E", "-P").stdout)
     return {
-        name: [re.sub(r"\w+\s*$", "", part) for part in parameters.split(",") if part.strip() != "void"]
+        name: [re.sub(r"\w+(\[\])?\s*$", lambda name: "*" if name[1] else "", part) for part in parameters.split(",") if part.strip() != "void"]
         for name, parameters in found
     }
 
@@ -39,7 +42,8 @@ def table() -> Iterator[tuple[str, list[str]]]:
     for path in sorted(WIRE.glob("calls/*.calls")):
         for pattern, arguments in re.findall(r"^([\w{},]+)\((.*)\)$", path.read_text(), re.MULTILINE):
             for name in expand(pattern):
-                yield name, [argument for argument in arguments.split() if "=" not in argument]
+                typed = arguments.replace(":Index", ":Long" if name.endswith("_64") else ":Int")
+                yield name, [argument for argument in typed.split() if "=" not in argument]
 
 
 def conditions(argument: str, c_type: str, narrow: set[str], sizes: dict[str, str]) -> Iterator[str]:

@@ -6,7 +6,7 @@ use crate::parse::{Call, Structs};
 /// The name users write: `cuMemcpyHtoD` for `cuMemcpyHtoD_v2_ptds`.
 fn written_name(symbol: &str) -> &str {
     let mut name = symbol.trim_start_matches('_');
-    for suffix in ["_ptsz", "_ptds", "_v2", "_v3", "_v4"] {
+    for suffix in ["_internal", "_64", "_ptsz", "_ptds", "_v2", "_v3", "_v4"] {
         name = name.strip_suffix(suffix).unwrap_or(name);
     }
     name

@@ -83,6 +83,7 @@ impl Layout {
                 let (source, output) = match value.as_str() {
                     "range" => ("Source::Range".into(), true),
                     "active" => ("Source::PrimaryActive".into(), true),
+                    "pageable" => ("Source::ReadsPageable".into(), true),
                     number => (format!("Source::Constant({number})"), false),
                 };
                 self.fields.push(Field { name: name.clone(), role: role.clone(), source, output, only_if: None });

@@ -8,7 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::{env, fs};
 
-const LAYERS: [(&str, &str); 2] = [("driver", "Driver"), ("runtime", "Runtime")];
+const LAYERS: [(&str, &str); 4] =
+    [("driver", "Driver"), ("runtime", "Runtime"), ("blas", "Blas"), ("sparse", "Sparse")];
 
 fn read(path: &str) -> String {
     println!("cargo::rerun-if-changed={path}");

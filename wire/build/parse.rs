@@ -110,13 +110,23 @@ pub fn calls(text: &str, layer: &'static str) -> Vec<Call> {
         let (pattern, arguments) = split(line, "(");
         let arguments = arguments.strip_suffix(')').unwrap_or_else(|| panic!("`)` is missing in `{line}`"));
         all.extend(expand_braces(pattern).into_iter().map(|symbol| Call {
+            arguments: specialize(arguments, &symbol).split_whitespace().map(item).collect(),
             symbol,
             layer,
-            effect: group[0].into(),
+            effect: group[0].replace('(', "(Routine::"),
             query: group.contains(&"query"),
             probe: group.contains(&"probe"),
-            arguments: arguments.split_whitespace().map(item).collect(),
         }));
     }
     all
+}
+
+/// Fills in what a library function's name says: the width of its integers, and the size of its elements.
+fn specialize(arguments: &str, symbol: &str) -> String {
+    let name =
+        symbol.trim_start_matches("cublas").trim_start_matches("cusparse").trim_start_matches('I').to_lowercase();
+    let sizes = [("scnrm2", 8), ("scasum", 8), ("dz", 16), ("h", 2), ("s", 4), ("d", 8), ("c", 8), ("z", 16)];
+    let bytes = sizes.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map_or(0, |(_, bytes)| bytes);
+    let index = if symbol.ends_with("_64") { ":Long" } else { ":Int" };
+    arguments.replace(":Index", index).replace("=precision", &format!("={bytes}"))
 }

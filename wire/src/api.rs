@@ -40,6 +40,15 @@ pub struct Api {
 pub enum Layer {
     Driver,
     Runtime,
+    /// cuBLAS and cuBLASLt.
+    Blas,
+    Sparse,
+}
+
+impl Layer {
+    pub fn is_library(self) -> bool {
+        matches!(self, Self::Blas | Self::Sparse)
+    }
 }
 
 /// What a call does, beyond the creations, uses and destructions that its roles already say.
@@ -58,6 +67,7 @@ pub enum Effect {
     Copy,
     Memset,
     Launch,
+    /// Lets the host, or another program, learn that a stream has come this far.
     HostFunction,
     RecordEvent,
     WaitEvent,
@@ -77,6 +87,38 @@ pub enum Effect {
     /// Gives a graph or an executable graph the contents of another graph.
     CopyGraph,
     LaunchGraph,
+    AddEdges,
+    RemoveEdges,
+    /// Made by start-up and exit code for each `__device__` variable and each file. Not recorded as calls.
+    RegisterVariable,
+    UnregisterFile,
+    /// Makes, changes or destroys a library's descriptor.
+    Describe,
+    Amend,
+    Discard,
+    Operation(Routine),
+}
+
+/// Library operations whose operands have the same shapes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routine {
+    Vectors,
+    Gemv,
+    Gbmv,
+    Square,
+    Banded,
+    Packed,
+    Ger,
+    Gemm,
+    RankUpdate,
+    Sided,
+    Geam,
+    Dgmm,
+    PointerArrays,
+    LtMatmul,
+    SpMV,
+    SpMM,
+    Csrmv,
 }
 
 /// One recorded word: an argument, a member of a struct argument, or a result.
@@ -106,6 +148,8 @@ pub enum Source {
     Range,
     /// Whether the driver says that the primary context of the device in the first input is still active.
     PrimaryActive,
+    /// Whether the driver says that the call's device can read ordinary host memory.
+    ReadsPageable,
 }
 
 /// An array argument.

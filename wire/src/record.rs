@@ -7,6 +7,8 @@
 //! | `Stack` | id, return addresses from the innermost out |
 //! | `Module` | first address, end address, load bias, then a `Text` part with its path |
 //! | `Kernel` | id, then a `Text` part with its name and a `Layout` part |
+//! | `Variable` | its file, its stand-in's address, its size, then a `Text` part with its name |
+//! | `FileGone` | the file whose variables are gone |
 //!
 //! Stacks, modules and kernels are defined on each thread before that thread refers to them, with a stamp of 0. Their
 //! ids count from 1 and mean nothing on another thread. A later definition replaces an earlier one.
@@ -32,6 +34,8 @@ pub enum Tag {
     Stack,
     Module,
     Kernel,
+    Variable,
+    FileGone,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +55,7 @@ impl Header {
     }
 
     pub fn unpack(word: u64) -> Option<Self> {
-        let tags = [Tag::Enter, Tag::Exit, Tag::Stack, Tag::Module, Tag::Kernel];
+        let tags = [Tag::Enter, Tag::Exit, Tag::Stack, Tag::Module, Tag::Kernel, Tag::Variable, Tag::FileGone];
         let tag = tags.into_iter().find(|tag| *tag as u8 == word as u8)?;
         Some(Self { tag, depth: (word >> 8) as u8, api: ApiId((word >> 16) as u16), words: (word >> 32) as u32 })
     }
@@ -72,6 +76,13 @@ pub enum Part {
     Layout,
     /// The current context after a driver call has failed.
     Context,
+    /// One bit for each word that is an address in ordinary host memory: words of a kernel's parameters, or else fields.
+    HostWords,
+    /// The offset and the value of each uploaded word that lies among CUDA's allocations. The index is 1 if the whole
+    /// upload was searched.
+    Uploaded,
+    /// After a refused launch: the kernel's most threads in a block, its most dynamic shared memory, and its registers.
+    Limits,
 }
 
 /// Builds one record at a time in a buffer that is kept, so that a warm hook allocates nothing.
@@ -115,6 +126,16 @@ impl Builder {
         &mut bytemuck::cast_slice_mut(self.part_words(part, index, bytes))[..bytes]
     }
 
+    /// Starts a part whose length is not known yet. Its words are whatever is pushed before [`Self::close_part`].
+    pub fn open_part(&mut self, part: Part) -> usize {
+        self.words.push(part as u64);
+        self.words.len()
+    }
+
+    pub fn close_part(&mut self, opened: usize, index: u32) {
+        self.words[opened - 1] |= u64::from(index) << 8 | (8 * (self.words.len() - opened) as u64) << 32;
+    }
+
     pub fn text(&mut self, part: Part, index: u32, text: &[u8]) {
         let kept = text.len().min(MAX_TEXT_BYTES);
         self.part_bytes(part, index, kept).copy_from_slice(&text[..kept]);
@@ -137,7 +158,17 @@ pub struct PartView<'a> {
 /// Takes the first part off `words`. `None` means that they hold no whole part.
 pub fn take_part<'a>(words: &mut &'a [u64]) -> Option<PartView<'a>> {
     let (head, rest) = words.split_first()?;
-    let parts = [Part::Text, Part::Parameters, Part::List, Part::Log, Part::Layout, Part::Context];
+    let parts = [
+        Part::Text,
+        Part::Parameters,
+        Part::List,
+        Part::Log,
+        Part::Layout,
+        Part::Context,
+        Part::HostWords,
+        Part::Uploaded,
+        Part::Limits,
+    ];
     let part = parts.into_iter().find(|part| *part as u8 == *head as u8)?;
     let length = (head >> 32) as usize;
     let (body, rest) = rest.split_at_checked(length.div_ceil(8))?;

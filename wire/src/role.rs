@@ -4,6 +4,7 @@
 pub enum Role {
     // Shown, and not interpreted.
     Int,
+    Long,
     Uint,
     Size,
     Hex,
@@ -14,6 +15,10 @@ pub enum Role {
 
     Flags,
     Device,
+    /// Nonzero if the device can read ordinary host memory.
+    Pageable,
+    /// A library's description of a vector or a matrix.
+    Descriptor,
 
     Use(Kind),
     Destroy(Kind),

@@ -1,5 +1,7 @@
 //! The return codes that cutrace treats specially. The driver and the runtime use the same numbers.
 
+use crate::api::Layer;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Status(pub u32);
 
@@ -10,6 +12,7 @@ impl Status {
     pub const NOT_INITIALIZED: Self = Self(3);
     pub const DEINITIALIZED: Self = Self(4);
     pub const INVALID_CONFIGURATION: Self = Self(9);
+    pub const INVALID_SYMBOL: Self = Self(13);
     pub const INVALID_DEVICE_POINTER: Self = Self(17);
     pub const INVALID_CONTEXT: Self = Self(201);
     pub const SYMBOL_NOT_FOUND: Self = Self(302);
@@ -25,7 +28,25 @@ impl Status {
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: Self = Self(720);
     pub const NOT_PERMITTED: Self = Self(800);
     pub const NOT_SUPPORTED: Self = Self(801);
+    pub const CAPTURE_INVALIDATED: Self = Self(901);
     pub const INVALID_CLUSTER_SIZE: Self = Self(912);
+
+    pub const BLAS_NOT_SUPPORTED: Self = Self::of(Layer::Blas, 15);
+    pub const SPARSE_NOT_SUPPORTED: Self = Self::of(Layer::Sparse, 10);
+
+    /// The libraries number their failures for themselves, so theirs are moved out of the way.
+    pub const fn of(layer: Layer, code: u32) -> Self {
+        match layer {
+            Layer::Blas if code != 0 => Self(code.saturating_add(100_000)),
+            Layer::Sparse if code != 0 => Self(code.saturating_add(200_000)),
+            _ => Self(code),
+        }
+    }
+
+    /// Whether this refuses a call because of a stream capture.
+    pub fn is_about_capture(self) -> bool {
+        matches!(self.0, 900..=908)
+    }
 
     pub fn is_ok(self) -> bool {
         self == Self::SUCCESS

@@ -1,7 +1,8 @@
 //! Everything that events refer to by number.
 
 use super::{
-    Address, Event, Kernel, KernelId, Module, ModuleId, Process, ProcessId, Session, StackId, Symbol, Thread, ThreadId,
+    Address, Event, Kernel, KernelId, Module, ModuleId, Process, ProcessId, Session, Slot, StackId, Symbol, Thread,
+    ThreadId,
 };
 use rustc_hash::FxHashMap;
 
@@ -38,6 +39,7 @@ pub struct Catalog {
     modules: Vec<Module>,
     stacks: Vec<Stack>,
     kernels: Vec<Kernel>,
+    kernel_types: FxHashMap<KernelId, Vec<Option<Vec<Slot>>>>,
     symbols: FxHashMap<Address, Vec<Symbol>>,
 }
 
@@ -71,6 +73,7 @@ impl Catalog {
             Event::Thread(thread) => self.threads.push(thread.clone()),
             Event::Module(module) => self.modules.push(module.clone()),
             Event::Kernel(kernel) => self.kernels.push(kernel.clone()),
+            Event::KernelTypes(kernel, types) => _ = self.kernel_types.insert(*kernel, types.clone()),
             Event::Symbols(address, symbols) => _ = self.symbols.insert(*address, symbols.clone()),
             Event::Stack(addresses) => {
                 let mut modules = addresses.iter().map(|address| address.module);
@@ -102,6 +105,10 @@ impl Catalog {
 
     pub fn kernel(&self, id: KernelId) -> Option<&Kernel> {
         self.kernels.get(id.0 as usize)
+    }
+
+    pub fn kernel_types(&self, id: KernelId) -> &[Option<Vec<Slot>>] {
+        self.kernel_types.get(&id).map_or(&[], Vec::as_slice)
     }
 
     fn stack(&self, id: Option<StackId>) -> Option<&Stack> {

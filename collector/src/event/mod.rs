@@ -44,6 +44,11 @@ pub enum Event {
     ProcessEnd(ProcessId, Ending),
     /// The collector finished. A trace without this was cut short.
     End,
+    /// What debug information says of a kernel's parameters. It comes before the kernel's first launch.
+    KernelTypes(KernelId, Vec<Option<Vec<Slot>>>),
+    Variable(ProcessId, Variable),
+    /// The variables of this file are gone.
+    FileGone(ProcessId, u64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -142,6 +147,59 @@ pub enum Detail {
     Log(String),
     /// The thread's current context after a failure.
     Context(u64),
+    /// One bit for each word that is an address in ordinary host memory: words of a kernel's parameters, or else fields.
+    HostWords(u64),
+    /// The offset and the value of each uploaded word that lay among CUDA's allocations, and whether all were searched.
+    Uploaded(Vec<[u64; 2]>, bool),
+    Limits(Limits),
+}
+
+/// What a kernel allows, asked after a launch of it was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub threads: u64,
+    pub dynamic_shared_bytes: u64,
+    pub registers: u64,
+}
+
+/// A word of a kernel's parameter that may refer to something. A parameter's other bytes are plain values.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    /// From the start of the parameter.
+    pub offset: u32,
+    pub content: Content,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Content {
+    Pointer {
+        to: Pointee,
+        writable: bool,
+    },
+    /// A texture or surface object.
+    Texture,
+    /// In an array or a union, which may be only partly filled.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Pointee {
+    /// Numbers.
+    Plain,
+    /// `void` or bytes, which may be anything.
+    Untyped,
+    /// Structs or pointers.
+    Structured,
+}
+
+/// The host's stand-in for a `__device__` or `__constant__` variable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variable {
+    pub file: u64,
+    pub address: u64,
+    pub size: u64,
+    /// Mangled.
+    pub name: String,
 }
 
 /// Something that the trace is blind to.

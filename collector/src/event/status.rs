@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-/// Each line has a code, the driver's name for it and the runtime's, with `-` for none.
+/// Each line has a code, the driver's or the library's name for it and the runtime's, with `-` for none.
 static NAMES: LazyLock<FxHashMap<u32, (&str, &str)>> = LazyLock::new(|| {
     let row = |line: &'static str| {
         let (code, names) = line.split_once(' ')?;
@@ -17,8 +17,10 @@ static NAMES: LazyLock<FxHashMap<u32, (&str, &str)>> = LazyLock::new(|| {
 
 pub fn status_name(layer: Layer, status: Status) -> Cow<'static, str> {
     let name = NAMES.get(&status.0).map(|&(driver, runtime)| match layer {
-        Layer::Driver => driver,
+        Layer::Blas if status.is_ok() => "CUBLAS_STATUS_SUCCESS",
+        Layer::Sparse if status.is_ok() => "CUSPARSE_STATUS_SUCCESS",
         Layer::Runtime => runtime,
+        _ => driver,
     });
     name.filter(|name| *name != "-").map_or_else(|| format!("error {}", status.0).into(), Cow::from)
 }

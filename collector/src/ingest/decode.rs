@@ -2,7 +2,8 @@
 
 use super::{Definitions, Outbox};
 use crate::event::{
-    Address, Detail, Enter, Event, Exit, Kernel, KernelId, ModuleId, Parameter, StackId, ThreadId, Time,
+    Address, Detail, Enter, Event, Exit, Kernel, KernelId, Limits, ModuleId, Parameter, ProcessId, StackId, ThreadId,
+    Time, Variable,
 };
 use cutrace_wire::api::Api;
 use cutrace_wire::record::{Header, MAX_FRAMES, MAX_LOCAL_ID, Part, PartView, Tag, take_part};
@@ -14,6 +15,8 @@ const LOG_LINES: usize = 4;
 
 pub struct Decoder {
     pub thread: ThreadId,
+    process: ProcessId,
+    latest_stack: Option<StackId>,
     words: Vec<u64>,
     next: usize,
     previous: Time,
@@ -32,9 +35,9 @@ fn local_id(words: &[u64]) -> Option<(u64, &[u64])> {
 }
 
 impl Decoder {
-    pub fn new(thread: ThreadId) -> Self {
+    pub fn new(thread: ThreadId, process: ProcessId) -> Self {
         let (words, modules, stacks, kernels) = Default::default();
-        Self { thread, words, next: 0, previous: 0, modules, stacks, kernels }
+        Self { thread, process, latest_stack: None, words, next: 0, previous: 0, modules, stacks, kernels }
     }
 
     /// Where to append new words.
@@ -67,6 +70,9 @@ impl Decoder {
                 let api = header.api.get()?;
                 let decode = if header.tag == Tag::Enter { Self::enter } else { Self::exit };
                 let event = decode(self, api, header.depth, body)?;
+                if let Event::Enter(Enter { stack: Some(stack), .. }) = event {
+                    self.latest_stack = Some(stack);
+                }
                 // Rounding must not make a thread's calls overlap.
                 self.previous = time.max(self.previous + 2);
                 outbox.push(self.previous, event);
@@ -85,6 +91,12 @@ impl Decoder {
                 });
                 self.stacks.insert(id, definitions.stack(addresses.collect(), self.previous, outbox));
             }
+            Tag::Variable => {
+                let (&[file, address, size], mut rest) = body.split_first_chunk()?;
+                let variable = Variable { file, address, size, name: text(&take_part(&mut rest)?) };
+                outbox.push(self.previous, Event::Variable(self.process, variable));
+            }
+            Tag::FileGone => outbox.push(self.previous, Event::FileGone(self.process, *body.first()?)),
             Tag::Kernel => {
                 let id;
                 (id, body) = local_id(body)?;
@@ -92,7 +104,7 @@ impl Decoder {
                 let parameters =
                     layout.iter().map(|word| Parameter { offset: *word as u32, size: (word >> 32) as u32 });
                 let kernel = Kernel { name, parameters: parameters.collect() };
-                self.kernels.insert(id, definitions.kernel(kernel, self.previous, outbox));
+                self.kernels.insert(id, definitions.kernel(kernel, self.latest_stack, self.previous, outbox));
             }
         }
         Some(())
@@ -125,6 +137,12 @@ impl Decoder {
                 }
                 Part::Log => own_log(&text(&part), api).map(Detail::Log),
                 Part::Context => Some(Detail::Context(*part.words.first()?)),
+                Part::HostWords => Some(Detail::HostWords(*part.words.first()?)),
+                Part::Uploaded => Some(Detail::Uploaded(part.words.as_chunks().0.into(), part.index == 1)),
+                Part::Limits => {
+                    let &[threads, dynamic_shared_bytes, registers] = part.words.first_chunk()?;
+                    Some(Detail::Limits(Limits { threads, dynamic_shared_bytes, registers }))
+                }
                 Part::Layout => return None,
             });
         }

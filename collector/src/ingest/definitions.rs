@@ -6,11 +6,16 @@ use crate::symbols;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
+const LAUNCHING_FRAMES: usize = 3;
+
 pub struct Definitions {
     modules: FxHashMap<Vec<u8>, u32>,
     stacks: FxHashMap<Vec<Address>, u32>,
     kernels: FxHashMap<Kernel, u32>,
     symbols: symbols::Requests,
+    /// The innermost addresses of each stack, where the code that launches a kernel is.
+    callers: Vec<Vec<Address>>,
+    types: symbols::KernelTypes,
 }
 
 /// The number of `key`. `define` is called if it is new.
@@ -24,13 +29,14 @@ fn intern<K: Hash + Eq>(known: &mut FxHashMap<K, u32>, key: K, define: impl FnOn
 
 impl Definitions {
     pub fn new(symbols: symbols::Requests) -> Self {
-        let (modules, stacks, kernels) = Default::default();
-        Self { modules, stacks, kernels, symbols }
+        let (modules, stacks, kernels, callers, types) = Default::default();
+        Self { modules, stacks, kernels, symbols, callers, types }
     }
 
     pub fn module(&mut self, path: &[u8], time: Time, outbox: &mut Outbox) -> ModuleId {
         ModuleId(intern(&mut self.modules, path.to_vec(), |path| {
             outbox.push(time, Event::Module(Module { path: String::from_utf8_lossy(path).into() }));
+            self.types.add_module(crate::os::path_from_bytes(path));
             self.symbols.add_module(crate::os::path_from_bytes(path));
         }))
     }
@@ -38,11 +44,20 @@ impl Definitions {
     pub fn stack(&mut self, addresses: Vec<Address>, time: Time, outbox: &mut Outbox) -> StackId {
         StackId(intern(&mut self.stacks, addresses, |addresses| {
             outbox.push(time, Event::Stack(addresses.clone()));
+            self.callers.push(addresses.iter().take(LAUNCHING_FRAMES).copied().collect());
             self.symbols.resolve(addresses.clone());
         }))
     }
 
-    pub fn kernel(&mut self, kernel: Kernel, time: Time, outbox: &mut Outbox) -> KernelId {
-        KernelId(intern(&mut self.kernels, kernel, |kernel| outbox.push(time, Event::Kernel(kernel.clone()))))
+    /// The model needs a kernel's types before its first launch, so unlike symbols they are read at once.
+    pub fn kernel(&mut self, kernel: Kernel, stack: Option<StackId>, time: Time, outbox: &mut Outbox) -> KernelId {
+        let id = KernelId(self.kernels.len() as u32);
+        KernelId(intern(&mut self.kernels, kernel, |kernel| {
+            outbox.push(time, Event::Kernel(kernel.clone()));
+            let callers = stack.and_then(|stack| self.callers.get(stack.0 as usize));
+            if let Some(types) = callers.and_then(|callers| self.types.find(kernel, callers)) {
+                outbox.push(time, Event::KernelTypes(id, types));
+            }
+        }))
     }
 }

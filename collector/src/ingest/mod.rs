@@ -125,7 +125,7 @@ impl Ingest {
         let name: Vec<u8> = lane.name.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect();
         let (tid, name) = (lane.thread_id.load(Relaxed), String::from_utf8_lossy(&name).into());
         self.emit(Event::Thread(event::Thread { process, tid, name }));
-        let decoder = Decoder::new(ThreadId(self.thread_count));
+        let decoder = Decoder::new(ThreadId(self.thread_count), process);
         self.thread_count += 1;
         self.threads.push(Thread { process, lane, reader: Reader::default(), decoder, finished: false });
     }

@@ -1,7 +1,7 @@
 //! A call with what its arguments referred to, and the nest of calls that it belongs to.
 
-use super::{Death, Object, Site, Step};
-use crate::event::{Detail, Ending, KernelId, ProcessId, Time, Values, status_name};
+use super::{Death, Object, Observation, Site, Step};
+use crate::event::{Detail, Ending, KernelId, Limits, ProcessId, Time, Values, status_name};
 use cutrace_wire::api::{Api, Effect, Field, Layer, Role};
 use cutrace_wire::status::Status;
 use smallvec::SmallVec;
@@ -39,6 +39,9 @@ pub struct Call {
     pub details: Vec<Detail>,
     pub outcome: Outcome,
     pub uses: SmallVec<[Use; 2]>,
+    pub observations: Vec<Observation>,
+    /// For a library operation: the address of each operand, and whether it is written.
+    pub(super) operands: Vec<(u64, bool)>,
     /// What counts as dead since the entry, unless the call fails.
     pub(super) releasing: SmallVec<[Rc<Object>; 1]>,
 }
@@ -110,6 +113,27 @@ impl Call {
         })
     }
 
+    /// The object of the first argument with `role`.
+    pub fn object(&self, role: Role) -> Option<&Rc<Object>> {
+        self.uses.iter().find(|found| found.role == role)?.object.as_ref()
+    }
+
+    pub fn host_words(&self) -> u64 {
+        let mask = |detail: &Detail| if let Detail::HostWords(mask) = detail { Some(*mask) } else { None };
+        self.details.iter().find_map(mask).unwrap_or(0)
+    }
+
+    pub fn uploaded(&self) -> Option<(&[[u64; 2]], bool)> {
+        self.details.iter().find_map(|detail| match detail {
+            Detail::Uploaded(words, is_whole) => Some((words.as_slice(), *is_whole)),
+            _ => None,
+        })
+    }
+
+    pub fn limits(&self) -> Option<Limits> {
+        self.details.iter().find_map(|detail| if let Detail::Limits(limits) = detail { Some(*limits) } else { None })
+    }
+
     /// Whether it is a copy or a memset of nothing, which touches no memory.
     pub fn is_empty_transfer(&self) -> bool {
         let sizes = [Role::Bytes, Role::Width, Role::Height, Role::Depth];
@@ -142,6 +166,10 @@ impl Nest {
 
     pub fn uses(&self) -> impl Iterator<Item = (&Call, &Use)> {
         self.calls.iter().flat_map(|call| call.uses.iter().map(move |found| (call, found)))
+    }
+
+    pub fn observations(&self) -> impl Iterator<Item = &Observation> {
+        self.calls.iter().flat_map(|call| &call.observations)
     }
 
     /// A runtime launch and the driver launch inside it are one.

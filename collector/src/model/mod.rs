@@ -1,16 +1,23 @@
 //! The state of CUDA's objects as events unfold. It does no I/O, and makes no judgement.
 
+mod activity;
 mod call;
-mod captures;
 mod object;
+mod observation;
+mod operands;
 mod process;
 mod registry;
-mod shape;
+pub mod shape;
+mod signature;
 
+pub use activity::{AccessRole, Touch};
 pub use call::{Call, Nest, Outcome, Use};
 pub use object::{Cause, Class, Death, Object, Site, Step};
+pub use observation::{Certainty, Fact, Link, Observation, Origin};
+pub use operands::Shortfall;
 pub use process::{Process, frees};
 pub use registry::Registry;
+pub use shape::Region;
 
 use crate::event::{Catalog, Detail, Ending, Enter, Event, Exit, ProcessId, ThreadId, Time};
 use cutrace_wire::status::Status;
@@ -70,7 +77,10 @@ impl Model {
             Event::Enter(Enter { thread, .. }) | Event::Exit(Exit { thread, .. }) | Event::ThreadEnd(thread) => {
                 owner(*thread)
             }
-            Event::Loss(process, _) | Event::ProcessEnd(process, _) => Some(*process),
+            Event::Loss(process, _)
+            | Event::ProcessEnd(process, _)
+            | Event::Variable(process, _)
+            | Event::FileGone(process, _) => Some(*process),
             Event::Process(process) => return self.start_process(process),
             _ => None,
         };
@@ -85,6 +95,7 @@ impl Model {
             Event::ProcessEnd(_, ending) => self.end_process(id, time, *ending),
             _ => {}
         }
+        self.processes.get_mut(&id).into_iter().for_each(|process| process.note(event));
         let scene = Scene { id, process: &self.processes[&id], catalog: &self.catalog };
         self.changes.drain(..).for_each(|change| observer.observe(time, &change, scene));
         if let Event::ProcessEnd(..) = event {
@@ -148,9 +159,17 @@ impl Model {
             details: Vec::new(),
             outcome: Outcome::Unknown,
             uses: Default::default(),
+            observations: Vec::new(),
+            operands: Vec::new(),
             releasing: Default::default(),
         };
-        let mut now = Moment { site: open.nest.site, step: self.step, changes: &mut self.changes };
+        let mut now = Moment {
+            site: open.nest.site,
+            step: self.step,
+            changes: &mut self.changes,
+            catalog: &self.catalog,
+            operands: &[],
+        };
         self.processes.get_mut(&id)?.enter(&mut call, &mut now);
         open.pending.push(open.nest.calls.len());
         open.nest.calls.push(call);
@@ -163,9 +182,11 @@ impl Model {
         let calls = &mut open.nest.calls;
         let at = open.pending.pop_if(|at| (calls[*at].depth, calls[*at].api.id) == (exit.depth, exit.api));
         if let Some(at) = at {
-            let (call, inner) = calls[at..].split_first_mut()?;
+            let (outer, rest) = calls.split_at_mut(at);
+            let (call, inner) = rest.split_first_mut()?;
+            let operands = outer.first().map_or(&[][..], |root| &root.operands);
             (call.end, call.outcome, call.details) =
-                (time, Outcome::Returned(Status(exit.status)), exit.details.clone());
+                (time, Outcome::Returned(Status::of(call.api.layer, exit.status)), exit.details.clone());
             for detail in &exit.details {
                 if let Detail::Context(context) = detail {
                     call.context = *context;
@@ -174,7 +195,13 @@ impl Model {
             if call.succeeded() {
                 call.values.extend_from_slice(&exit.outputs);
             }
-            let mut now = Moment { site: open.nest.site, step: self.step, changes: &mut self.changes };
+            let mut now = Moment {
+                site: open.nest.site,
+                step: self.step,
+                changes: &mut self.changes,
+                catalog: &self.catalog,
+                operands,
+            };
             self.processes.get_mut(&id)?.exit(call, inner, &mut now);
             calls.truncate(at.max(MAX_NEST_CALLS));
         }

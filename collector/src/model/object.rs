@@ -1,5 +1,6 @@
 //! Something that CUDA created. CUDA reuses handles and addresses at once, so each creation makes a new object.
 
+use super::activity::{State, Usage};
 use crate::event::{StackId, ThreadId, Time};
 use crate::text;
 use cutrace_wire::api::{Api, Kind, Memory};
@@ -42,7 +43,6 @@ pub struct Death {
     pub step: Step,
 }
 
-#[derive(Debug)]
 pub struct Object {
     /// When it was created, which is also its identity: its generation.
     pub born: Step,
@@ -53,6 +53,9 @@ pub struct Object {
     pub size: u64,
     /// The context that was current when it was created.
     pub context: u64,
+    /// From one row to the next, for pitched memory.
+    pub pitch: u64,
+    pub flags: u64,
     pub birth: Site,
     /// The program's call asked for it, as opposed to making it along the way.
     pub requested: bool,
@@ -67,6 +70,8 @@ pub struct Object {
     pub(super) children: RefCell<Vec<Rc<Object>>>,
     /// The program tried to release it, or used it too late. Either way it was not forgotten.
     pub(super) remembered: Cell<bool>,
+    pub(super) state: RefCell<State>,
+    pub(super) usage: RefCell<Usage>,
 }
 
 impl Class {
@@ -108,6 +113,10 @@ impl Class {
         }
     }
 
+    pub fn is_host_memory(self) -> bool {
+        matches!(self, Self::Memory(Memory::Pinned | Memory::Registered))
+    }
+
     /// Whether its creator is expected to release it.
     pub fn needs_release(self) -> bool {
         !matches!(self, Self::Handle(Kind::Function) | Self::Memory(Memory::Graph | Memory::Global | Memory::Alias))
@@ -144,6 +153,17 @@ impl Object {
         self.address.saturating_add(self.size.max(1))
     }
 
+    /// Whether going past its end is a mistake. The sizes of other kinds are guesses, or have ordinary memory after them.
+    pub fn has_exact_size(&self) -> bool {
+        use Memory::*;
+        matches!(self.class, Class::Memory(Device | Pinned | Managed | StreamOrdered | Mapped | Global))
+    }
+
+    /// A finding explains why it will not be released, so it is no leak besides.
+    pub fn excuse(&self) {
+        self.remembered.set(true);
+    }
+
     pub fn is_remembered(&self) -> bool {
         self.remembered.get()
     }
@@ -161,6 +181,13 @@ impl Object {
             Class::Handle(_) if noun.starts_with(['a', 'e']) => format!("an {noun}"),
             Class::Handle(_) => format!("a {noun}"),
         }
+    }
+}
+
+/// Without what it refers to, which may refer back.
+impl std::fmt::Debug for Object {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} at {:#x}", self.describe(), self.address)
     }
 }
 

@@ -4,9 +4,11 @@
 //! back at once is never alive twice. The driver is the truth about objects: a runtime call changes something only when
 //! no driver call inside it has.
 
-use super::captures::Captures;
+use super::activity::{Activity, Setting};
+use super::operands::Descriptors;
 use super::{Call, Cause, Change, Class, Death, Object, Registry, Site, Step, Use, shape};
-use cutrace_wire::api::{Effect, Field, Kind, Layer, Memory, Role};
+use crate::event::{Catalog, Event};
+use cutrace_wire::api::{Effect, Field, Kind, Layer, Memory, Role, Side};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -22,7 +24,8 @@ pub struct Process {
     primary_contexts: FxHashMap<u64, u64>,
     /// The call that last emptied each context, until it is in use again.
     resets: FxHashMap<u64, Site>,
-    captures: Captures,
+    pub activity: Activity,
+    descriptors: Descriptors,
 }
 
 /// Where and when a change happens, and who is told.
@@ -30,9 +33,27 @@ pub(super) struct Moment<'a> {
     pub site: Site,
     pub step: Step,
     pub changes: &'a mut Vec<Change>,
+    pub catalog: &'a Catalog,
+    /// Those of the outermost call, if it is a library operation.
+    pub operands: &'a [(u64, bool)],
 }
 
-impl Moment<'_> {
+impl<'a> Moment<'a> {
+    fn setting<'b>(&self, objects: &'b Registry) -> Setting<'b>
+    where
+        'a: 'b,
+    {
+        let Self { site, step, catalog, operands, .. } = *self;
+        Setting {
+            objects,
+            catalog,
+            site,
+            step,
+            operands,
+            by_library: site.api.layer.is_library() || catalog.is_from_nvidia(site.stack),
+        }
+    }
+
     fn death(&self, cause: Cause) -> Death {
         Death { site: self.site, cause, step: self.step }
     }
@@ -59,6 +80,28 @@ impl Process {
     /// The call that reset or destroyed `context`, if it has not been retained since.
     pub fn reset_of(&self, context: u64) -> Option<Site> {
         self.resets.get(&context).copied()
+    }
+
+    /// Takes in an event about the whole process.
+    pub(super) fn note(&mut self, event: &Event) {
+        let variables = &mut self.activity.variables;
+        match event {
+            Event::Variable(_, variable)
+                if variable.size > 0 && variable.address.checked_add(variable.size).is_some() =>
+            {
+                variables.insert(variable.address..variable.address + variable.size, Rc::new(variable.clone()));
+            }
+            Event::FileGone(_, file) => {
+                let gone: Vec<_> = variables
+                    .iter()
+                    .filter(|(_, variable)| variable.file == *file)
+                    .map(|(range, _)| range.clone())
+                    .collect();
+                gone.into_iter().for_each(|range| variables.remove(range));
+            }
+            Event::ThreadEnd(thread) => self.activity.end_thread(*thread),
+            _ => {}
+        }
     }
 
     pub(super) fn lose_history(&mut self, changes: &mut Vec<Change>) {
@@ -96,6 +139,8 @@ impl Process {
         call.uses = call.fields().filter_map(|(field, value)| self.resolve(call, field, value)).collect();
         if call.api.layer == Layer::Driver {
             self.begin_release(call, now);
+        } else if call.api.layer.is_library() {
+            self.descriptors.enter(call, &self.objects, now.site);
         }
     }
 
@@ -113,7 +158,12 @@ impl Process {
             call.uses.extend(listed);
         }
         if call.api.layer == Layer::Driver {
-            self.captures.follow(call, now.site.thread);
+            let is_known = |context| {
+                self.primary_contexts.values().any(|known| *known == context)
+                    || self.objects.handle(Kind::Context, context, 0).is_some()
+            };
+            self.activity.follow(call, &now.setting(&self.objects), is_known);
+            call.observations = self.activity.take_observations();
         }
         if !call.succeeded() {
             return call.releasing.iter().for_each(|object| object.revive());
@@ -127,6 +177,9 @@ impl Process {
             self.finish_release(object, call.step, now);
         }
         self.apply_to_contexts(call, now);
+        if call.api.layer.is_library() {
+            self.descriptors.follow(call, now.site);
+        }
         for (field, value) in call.fields().chain(call.elements()).filter(|(_, value)| *value != 0) {
             match field.role {
                 Role::New(kind) => self.create(Class::Handle(kind), value, call, inner, now),
@@ -135,6 +188,7 @@ impl Process {
                 _ => {}
             }
         }
+        call.observations.extend(self.activity.take_observations());
     }
 
     fn begin_release(&mut self, call: &mut Call, now: &Moment<'_>) {
@@ -187,6 +241,7 @@ impl Process {
         if object.is_mapped() || !self.objects.bury(object) {
             return;
         }
+        self.activity.buried(object);
         now.changes.push(Change::Gone(object.clone()));
         let cause = object.death().map(|death| death.cause).filter(|cause| *cause == Cause::Reset);
         for child in object.children.take() {
@@ -248,7 +303,7 @@ impl Process {
             return;
         }
         let requested = now.site.api.fields.iter().any(|field| created(field.role) == Some(class));
-        if class == Class::Memory(Memory::StreamOrdered) && self.captures.is_captured(call, now.site.thread) {
+        if class == Class::Memory(Memory::StreamOrdered) && self.activity.is_captured(call, now.site.thread) {
             class = Class::Memory(Memory::Graph);
         }
         let context = inner.last().unwrap_or(call).context;
@@ -264,6 +319,8 @@ impl Process {
             address,
             size: shape::allocated_bytes(class, call),
             context,
+            pitch: call.value(Role::Pitch(Side::Dst)).unwrap_or(0),
+            flags: call.value(Role::Flags).unwrap_or(0),
             birth: now.site,
             requested,
             context_owned: context != 0 && (class.belongs_to_context() || used(Kind::Module).is_some()),
@@ -273,7 +330,10 @@ impl Process {
             mappings: Cell::new(0),
             children: Default::default(),
             remembered: Cell::new(false),
+            state: Default::default(),
+            usage: Default::default(),
         });
+        self.activity.created(&object, call, &now.setting(&self.objects));
         if let Some(parent) = used(Kind::Module).or_else(|| used(Kind::Library)).and_then(|found| found.object.as_ref())
         {
             parent.children.borrow_mut().push(object.clone());

@@ -56,6 +56,16 @@ impl Registry {
         self.at(Memory::Device, address).or_else(registered)
     }
 
+    /// Where a live allocation ends. Adjacent mappings form one range.
+    pub fn end_of(&self, object: &Rc<Object>) -> u64 {
+        let is_mapping =
+            |object: &&Rc<Object>| object.class == Class::Memory(Memory::Mapped) && object.death().is_none();
+        let next = |last: &&Rc<Object>| {
+            self.memory(last.end()).filter(|next| is_mapping(last) && is_mapping(next) && next.end() > last.end())
+        };
+        std::iter::successors(Some(object), next).last().unwrap_or(object).end()
+    }
+
     /// Oldest first.
     pub fn live(&self) -> impl Iterator<Item = &Rc<Object>> {
         self.live.values()

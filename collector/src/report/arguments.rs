@@ -2,7 +2,7 @@
 
 use crate::event::{Catalog, Detail, KernelId};
 use crate::model::Call;
-use crate::symbols::demangle;
+use crate::text::demangle;
 use cutrace_wire::api::{Field, Role};
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
@@ -13,7 +13,7 @@ const DIRECTIONS: [&str; 5] = ["HostToHost", "HostToDevice", "DeviceToHost", "De
 const ELEMENTS_SHOWN: usize = 16;
 
 pub enum Value<'a> {
-    Signed(i32),
+    Signed(i64),
     Unsigned(u64),
     Hex(u64),
     Shape([u64; 3]),
@@ -36,7 +36,9 @@ impl KernelNames {
 fn scalar(field: &Field, value: u64) -> Value<'static> {
     use Role::*;
     match field.role {
-        Int | Device => Value::Signed(value as i32),
+        Int | Device => Value::Signed((value as i32).into()),
+        Long => Value::Signed(value as i64),
+        Pageable => Value::Unsigned(value),
         Direction => DIRECTIONS.get(value as usize).map_or(Value::Unsigned(value), |name| Value::Text(name)),
         Size | Bytes | Width | Height | Depth | Pitch(_) | Rows(_) | X(_) | Y(_) | Z(_) => Value::Unsigned(value),
         role if role.is_narrow() => Value::Unsigned(value),
@@ -110,7 +112,7 @@ impl fmt::Display for Value<'_> {
 impl Serialize for Value<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Signed(value) => serializer.serialize_i32(*value),
+            Self::Signed(value) => serializer.serialize_i64(*value),
             Self::Unsigned(value) => serializer.serialize_u64(*value),
             Self::Text(text) => serializer.serialize_str(text),
             other => serializer.collect_str(&format_args!("{other:.8}")),

@@ -88,20 +88,17 @@ impl Place {
 
 impl Finding {
     fn new(catalog: &Catalog, finding: &rules::Finding) -> Self {
-        let rules::Finding { rule, severity, message, site, label, related, notes, count } = finding.clone();
+        let rules::Finding { rule, severity, message, site, label, related, mut notes, chain, count } = finding.clone();
+        let place = Place::new(catalog, site);
+        let line = |site: Site| Stack::of(catalog, site.stack).line_near(place.stack.lead());
+        let hops: Vec<_> = chain
+            .iter()
+            .map(|hop| format!("{}{}{}", hop.before, hop.site.map(line).unwrap_or_default(), hop.after))
+            .collect();
+        notes.extend((!hops.is_empty()).then(|| hops.join(" -> ")));
         let related =
             related.into_iter().map(|(label, site)| Related { label, place: Place::new(catalog, site) }).collect();
-        Self {
-            rule: rule.id,
-            severity,
-            message,
-            count,
-            label,
-            place: Place::new(catalog, site),
-            related,
-            notes,
-            help: rule.help,
-        }
+        Self { rule: rule.id, severity, message, count, label, place, related, notes, help: rule.help }
     }
 
     /// Equal for the same mistake at the same lines, wherever the compiler put their code.

@@ -71,16 +71,10 @@ impl fmt::Display for Frame {
             _ => format!("{:#x}", self.offset),
         };
         match &self.function {
-            Some(function) => write!(out, "{} at {place}", super::frames::shorten(function)),
+            Some(function) => write!(out, "{} at {place}", crate::text::shorten(function)),
             None => out.write_str(&place),
         }
     }
-}
-
-/// Cuts a name that template arguments have made too long to read.
-pub fn shorten(name: &str) -> String {
-    const LONGEST: usize = 100;
-    name.char_indices().nth(LONGEST).map_or(name.into(), |(end, _)| format!("{}...", &name[..end]))
 }
 
 impl Stack {
@@ -111,7 +105,7 @@ impl Stack {
     }
 
     /// The frames from the user's own call outwards.
-    pub fn from_user(&self) -> &[Frame] {
+    pub fn outwards_from_user(&self) -> &[Frame] {
         let after_stubs = self.0.iter().take(8).rposition(Frame::is_launch_stub).map_or(0, |stub| {
             let wrapper = self.0.get(stub + 1).and_then(|frame| frame.function.as_deref());
             stub + 1 + usize::from(wrapper.is_some_and(|name| self.is_kernel_wrapper(stub, name)))
@@ -128,12 +122,27 @@ impl Stack {
 
     /// The frame that a message leads with.
     pub fn lead(&self) -> Option<&Frame> {
-        self.from_user().first()
+        self.outwards_from_user().first()
+    }
+
+    /// `line 12`: the line in the function of `reference` if this stack passes through that, and otherwise its own.
+    pub fn line_near(&self, reference: Option<&Frame>) -> String {
+        let is_beside = |frame: &&Frame| {
+            reference.is_some_and(|other| {
+                other.line.is_some() && (&other.function, &other.file) == (&frame.function, &frame.file)
+            })
+        };
+        match self.outwards_from_user().iter().find(is_beside).or(self.lead()) {
+            Some(Frame { line: Some(line), file, .. }) if reference.is_some_and(|other| other.file == *file) => {
+                format!("line {line}")
+            }
+            other => other.map_or("an unknown place".into(), ToString::to_string),
+        }
     }
 
     /// The callers of the leading frame, up to `main` or the start of the thread.
     pub fn callers(&self) -> impl Iterator<Item = &Frame> {
-        let frames = self.from_user();
+        let frames = self.outwards_from_user();
         let main = frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
         let end = main.map_or(frames.len(), |at| at + 1);
         frames[..end].iter().skip(1).filter(|frame| frame.is_users() && frame.function.as_deref() != Some("_start"))

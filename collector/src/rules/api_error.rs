@@ -27,7 +27,13 @@ const ANSWERS: [Status; 4] = [
     Status::PEER_ACCESS_NOT_ENABLED,
     Status::PRIMARY_CONTEXT_ACTIVE,
 ];
-const WORTH_RETRYING: [Status; 3] = [Status::OUT_OF_MEMORY, Status::NOT_SUPPORTED, Status::NOT_PERMITTED];
+const WORTH_RETRYING: [Status; 5] = [
+    Status::OUT_OF_MEMORY,
+    Status::NOT_SUPPORTED,
+    Status::NOT_PERMITTED,
+    Status::BLAS_NOT_SUPPORTED,
+    Status::SPARSE_NOT_SUPPORTED,
+];
 
 #[derive(Default)]
 struct ApiError {
@@ -89,9 +95,7 @@ fn reads_error(nest: &Nest) -> bool {
 fn describe(nest: &Nest, status: Status) -> Finding {
     let mut finding = Finding::new(&RULE, nest, format!("returned {}", status_name(nest.site.api.layer, status)));
     finding.label.clear();
-    finding
-        .notes
-        .extend(nest.driver_log().into_iter().flat_map(str::lines).map(|line| format!("the driver says: {line}")));
+    finding = finding.with_driver_log(nest);
     if status.is_sticky() {
         finding = finding.note("earlier work on the device faulted, and this is only the first call to hear of it");
     }

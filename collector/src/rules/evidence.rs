@@ -1,5 +1,6 @@
 //! Questions that several rules ask about a call.
 
+use crate::model::shape::claimed_space;
 use crate::model::{Call, Class, Death, Nest, Object, Scene, Use};
 use crate::text;
 use cutrace_wire::api::{Effect, Kind, Layer, Memory, Role, Side, Space};
@@ -15,30 +16,22 @@ pub struct DeadUse<'a> {
 /// NVIDIA's own code gets objects through private tables that cannot be traced, and such an object may have a dead
 /// one's handle. So a handle that the program did not pass itself counts only if the call then went wrong.
 pub fn dead_uses<'a>(nest: &'a Nest, scene: Scene<'a>) -> impl Iterator<Item = DeadUse<'a>> {
-    nest.uses().filter_map(move |(call, argument)| {
-        let (death, object) = (argument.death?, argument.object.as_deref()?);
-        let certain = nest.went_wrong()
-            || !scene.catalog.is_from_nvidia(nest.site.stack)
-                && match object.class {
-                    Class::Handle(Kind::Function) => false,
-                    Class::Handle(_) => call.step == nest.root().step && !object.is_mapped(),
-                    Class::Memory(Memory::Mapped) if argument.role == Role::Free(Memory::Mapped) => false,
-                    // The system may have given a freed range to `malloc` since.
-                    Class::Memory(_) => !may_be_host_memory(call, argument) || is_still_cudas(object, scene),
-                };
-        (certain && !call.is_empty_transfer()).then_some(DeadUse { argument, object, death })
-    })
-}
-
-/// Where a copy takes its operand on `side` to be.
-pub fn claimed_space(call: &Call, side: Side, declared: Space) -> Space {
-    match (call.value(Role::Direction), side) {
-        _ if declared != Space::Any => declared,
-        _ if call.api.effect == Effect::Memset => Space::Device,
-        (Some(0), _) | (Some(1), Side::Src) | (Some(2), Side::Dst) => Space::Host,
-        (Some(1..=3), _) => Space::Device,
-        _ => Space::Any,
-    }
+    // The operands of a library operation are judged with their sizes, since an empty one may be anything.
+    nest.uses().filter(|(call, found)| !call.api.layer.is_library() || found.role != Role::Pointer).filter_map(
+        move |(call, argument)| {
+            let (death, object) = (argument.death?, argument.object.as_deref()?);
+            let certain = nest.went_wrong()
+                || !scene.catalog.is_from_nvidia(nest.site.stack)
+                    && match object.class {
+                        Class::Handle(Kind::Function) => false,
+                        Class::Handle(_) => call.step == nest.root().step && !object.is_mapped(),
+                        Class::Memory(Memory::Mapped) if argument.role == Role::Free(Memory::Mapped) => false,
+                        // The system may have given a freed range to `malloc` since.
+                        Class::Memory(_) => !may_be_host_memory(call, argument) || is_still_cudas(object, scene),
+                    };
+            (certain && !call.is_empty_transfer()).then_some(DeadUse { argument, object, death })
+        },
+    )
 }
 
 fn may_be_host_memory(call: &Call, argument: &Use) -> bool {

@@ -48,12 +48,31 @@ pub struct Finding {
     /// The calls that led to it, in the order of the story.
     pub related: Vec<(String, Site)>,
     pub notes: Vec<String>,
+    /// A way from one thing to another. The report makes a note of it, once it knows each site's line.
+    pub chain: Vec<Hop>,
     pub count: u64,
+}
+
+#[derive(Clone)]
+pub struct Hop {
+    pub before: String,
+    pub site: Option<Site>,
+    pub after: String,
 }
 
 impl Finding {
     pub fn at(rule: &'static Rule, site: Site, message: String, label: String) -> Self {
-        Self { rule, severity: rule.severity, message, site, label, related: Vec::new(), notes: Vec::new(), count: 1 }
+        Self {
+            rule,
+            severity: rule.severity,
+            message,
+            site,
+            label,
+            related: Vec::new(),
+            notes: Vec::new(),
+            chain: Vec::new(),
+            count: 1,
+        }
     }
 
     /// A finding about a call. Its message starts with the call's name.
@@ -78,6 +97,13 @@ impl Finding {
             Class::Handle(_) => "created here",
         };
         self.related(label, object.birth)
+    }
+
+    pub fn with_driver_log(self, nest: &Nest) -> Self {
+        nest.driver_log()
+            .into_iter()
+            .flat_map(str::lines)
+            .fold(self, |finding, line| finding.note(format!("the driver says: {line}")))
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Self {

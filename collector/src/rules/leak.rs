@@ -3,7 +3,7 @@ use super::{Check, Finding, Findings, Leftovers, Rule, Severity};
 use crate::event::{Ending, StackId};
 use crate::model::{Cause, Class, Object, Scene, Site};
 use crate::text;
-use cutrace_wire::api::Kind;
+use cutrace_wire::api::{Kind, Memory};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
@@ -75,7 +75,8 @@ impl Check for Leak {
             } else if !harmless {
                 let (allocations, handles) =
                     if matches!(class, Class::Memory(_)) { (group.count, 0) } else { (0, group.count) };
-                findings.leftovers.add(Leftovers { allocations, bytes: group.bytes, handles });
+                let bytes = if class == Class::Memory(Memory::Reserved) { 0 } else { group.bytes };
+                findings.leftovers.add(Leftovers { allocations, bytes, handles });
             }
         }
     }

@@ -1,18 +1,33 @@
 //! The rules. Each has one file with its explanation, its message and its check. They do no I/O.
 
 mod api_error;
+mod capture_violation;
+mod dangling_nested_pointer;
+mod destroyed_in_flight;
+mod device_symbol_misuse;
 mod double_free;
+mod event_timing;
 mod evidence;
 mod finding;
+mod host_pointer_argument;
 mod invalid_free;
+mod invalid_launch;
 mod leak;
 mod no_context;
+mod observed;
+mod out_of_bounds;
 mod stale_registration;
+mod stream_race;
+mod undersized_operand;
+mod uninitialized_read;
+mod unordered_free;
 mod use_after_destroy;
 mod use_after_fork;
 mod use_after_free;
 mod use_after_reset;
 mod use_after_shutdown;
+mod wait_before_record;
+mod wrong_direction;
 
 pub use finding::{Finding, Findings, Leftovers, Severity};
 
@@ -28,8 +43,22 @@ pub static RULES: &[&Rule] = &[
     &use_after_reset::RULE,
     &use_after_destroy::RULE,
     &double_free::RULE,
+    &device_symbol_misuse::RULE,
     &invalid_free::RULE,
     &use_after_free::RULE,
+    &undersized_operand::RULE,
+    &host_pointer_argument::RULE,
+    &dangling_nested_pointer::RULE,
+    &capture_violation::RULE,
+    &wrong_direction::RULE,
+    &out_of_bounds::RULE,
+    &invalid_launch::RULE,
+    &event_timing::RULE,
+    &unordered_free::RULE,
+    &destroyed_in_flight::RULE,
+    &wait_before_record::RULE,
+    &stream_race::RULE,
+    &uninitialized_read::RULE,
     &stale_registration::RULE,
     &no_context::RULE,
     &api_error::RULE,

@@ -1,5 +1,6 @@
 use super::evidence::{DeadUse, dead_uses};
 use super::finding::Key;
+use super::observed::report_dead;
 use super::{Finding, Findings, Rule, Severity, Stateless};
 use crate::model::{Cause, Class, Nest, Scene};
 use cutrace_wire::api::Kind;
@@ -20,7 +21,11 @@ Destroying a stream or an event that still has work pending is legal, and so is 
 
 fn judge(nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
     let is_handle = |dead: &DeadUse<'_>| matches!(dead.object.class, Class::Handle(kind) if kind != Kind::Physical);
-    let DeadUse { object, death, .. } = dead_uses(nest, scene).find(is_handle)?;
+    let Some(DeadUse { object, death, .. }) = dead_uses(nest, scene).find(is_handle) else {
+        return report_dead(&RULE, nest, scene, findings, |object, death| {
+            matches!(object.class, Class::Handle(_)) && death.cause != Cause::Reset
+        });
+    };
     let (verb, label) = match death.cause {
         Cause::Unloaded => ("unloaded", "unloaded here"),
         _ => ("destroyed", "destroyed here"),

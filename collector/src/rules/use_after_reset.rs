@@ -1,5 +1,6 @@
 use super::evidence::{DeadUse, dead_uses, place};
 use super::finding::Key;
+use super::observed::report_dead;
 use super::{Finding, Findings, Rule, Severity, Stateless};
 use crate::model::{Cause, Class, Nest, Scene};
 use cutrace_wire::status::Status;
@@ -25,7 +26,10 @@ const AGAIN: &str = "and again here";
 
 fn judge(nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
     let dead = dead_uses(nest, scene).find(|dead| dead.death.cause == Cause::Reset);
-    let Some(DeadUse { argument, object, death }) = dead else { return judge_context(nest, scene, findings) };
+    let Some(DeadUse { argument, object, death }) = dead else {
+        let through_work = report_dead(&RULE, nest, scene, findings, |_, death| death.cause == Cause::Reset);
+        return through_work.or_else(|| judge_context(nest, scene, findings));
+    };
     // One reset in the wrong place is one mistake, however many calls come after it.
     let key = Key::new(&RULE, (death.site.stack, nest.site.api.family));
     if let Some(first) = findings.get(key) {

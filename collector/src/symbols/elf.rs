@@ -1,7 +1,7 @@
 //! The symbols and the DWARF of one ELF file.
 
-use super::demangle;
 use crate::event::Symbol;
+use crate::text::demangle;
 use addr2line::Loader;
 use memmap2::Mmap;
 use object::{Object, ObjectSymbol, SymbolKind};
@@ -41,12 +41,17 @@ fn separate_debug_file(path: &Path, file: &object::File<'_>) -> Option<(PathBuf,
     })
 }
 
+/// The file with the most to say about the module at `path`.
+pub fn debug_file(path: &Path) -> Option<(PathBuf, Mmap)> {
+    let data = map(path)?;
+    let file = object::File::parse(&*data).ok()?;
+    let separate = (!file.has_debug_symbols()).then(|| separate_debug_file(path, &file)).flatten();
+    Some(separate.unwrap_or((path.into(), data)))
+}
+
 impl Symbolizer {
     pub fn open(path: &Path) -> Option<Self> {
-        let data = map(path)?;
-        let file = object::File::parse(&*data).ok()?;
-        let separate = (!file.has_debug_symbols()).then(|| separate_debug_file(path, &file)).flatten();
-        let (path, data) = separate.unwrap_or((path.into(), data));
+        let (path, data) = debug_file(path)?;
         let file = object::File::parse(&*data).ok()?;
         let symbols = if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() };
         let functions =

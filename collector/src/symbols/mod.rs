@@ -1,6 +1,9 @@
 //! Resolves addresses to functions and lines while the program runs, so that the trace opens on any machine.
 
 mod elf;
+mod types;
+
+pub use types::KernelTypes;
 
 use crate::event::{Address, Event};
 use crate::ingest::Batch;
@@ -56,15 +59,4 @@ impl Worker {
             }
         }
     }
-}
-
-/// A function's or a kernel's name as its author would write it, without its parameters.
-pub fn demangle(name: &str) -> String {
-    let cpp = || {
-        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-        cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle_with_options(&options).ok()
-    };
-    // Rust's older mangling is also valid C++, but ends in a hash.
-    let rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));
-    rust.or_else(cpp).unwrap_or_else(|| name.into())
 }

@@ -10,38 +10,57 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 const SITES: usize = 8192;
 const PROBES: usize = 4;
 
-/// Call sites: the return address in the upper 48 bits, and a slot in the lower 16.
+/// Callers: a page of code in the upper 48 bits, and a slot in the lower 16. A page belongs to one module.
 static KNOWN: [AtomicU64; SITES] = [const { AtomicU64::new(0) }; SITES];
 
-fn probes(id: ApiId, caller: usize) -> &'static [AtomicU64] {
-    let hash = (caller ^ usize::from(id.0) << 48).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-    &KNOWN[hash * PROBES % SITES..][..PROBES]
+fn page(address: usize) -> u64 {
+    address as u64 >> 12
+}
+
+fn probes(id: ApiId, page: u64) -> &'static [AtomicU64] {
+    let hash = (page ^ u64::from(id.0) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+    &KNOWN[hash as usize * PROBES % SITES..][..PROBES]
+}
+
+#[inline]
+fn recall(id: ApiId, page: u64) -> Option<(Slot, &'static Binding)> {
+    let entries = probes(id, page).iter().map(|entry| entry.load(Acquire)).filter(|entry| entry >> 16 == page);
+    let mut bindings = entries.filter_map(|entry| Some((Slot(entry as u16), Slot(entry as u16).binding()?)));
+    bindings.find(|(_, binding)| binding.plan.id == id)
+}
+
+fn remember(id: ApiId, page: u64, slot: Slot) {
+    let entries = probes(id, page);
+    let entry = entries.iter().find(|entry| entry.load(Acquire) == 0).unwrap_or(&entries[page as usize % PROBES]);
+    entry.store(page << 16 | u64::from(slot.0), Release);
 }
 
 /// The binding for a call to an exported hook from `caller`.
 #[inline]
 pub fn export(id: ApiId, caller: usize) -> Option<&'static Binding> {
-    let entries = probes(id, caller).iter().map(|entry| entry.load(Acquire));
-    let mut bindings =
-        entries.filter(|entry| entry >> 16 == caller as u64).filter_map(|entry| Slot(entry as u16).binding());
-    bindings.find(|binding| binding.plan.id == id).or_else(|| learn(id, caller))
+    recall(id, page(caller)).map(|(_, binding)| binding).or_else(|| shielded(|| learn(id, caller)))
 }
 
 #[cold]
 fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
-    shielded(|| {
-        let api = id.get()?;
-        // After a tail call or through a function pointer, the caller is not the module that was linked to CUDA.
-        let anywhere = || modules::with_all(|all| all.iter().find_map(|module| definition(module, api)));
-        let target = in_scope(api, caller).or_else(anywhere)?;
-        let Some(slot) = binding::bind(api, target) else {
-            return Some(&*Box::leak(Box::new(Binding::new(api, target))));
-        };
-        let entries = probes(id, caller);
-        let entry = entries.iter().find(|entry| entry.load(Acquire) == 0).unwrap_or(&entries[caller % PROBES]);
-        entry.store((caller as u64) << 16 | u64::from(slot.0), Release);
-        slot.binding()
-    })
+    // The answer is the same for a whole module, so it is also kept under the module's first page.
+    let first_page = page(modules::with_module_at(caller, |module| module.addresses().start).unwrap_or(caller));
+    let slot = match recall(id, first_page) {
+        Some((slot, _)) => slot,
+        None => {
+            let api = id.get()?;
+            // After a tail call or through a function pointer, the caller is not the module that was linked to CUDA.
+            let anywhere = || modules::with_all(|all| all.iter().find_map(|module| definition(module, api)));
+            let target = in_scope(api, caller).or_else(anywhere)?;
+            let Some(slot) = binding::bind(api, target) else {
+                return Some(Box::leak(Box::new(Binding::new(api, target))));
+            };
+            remember(id, first_page, slot);
+            slot
+        }
+    };
+    remember(id, page(caller), slot);
+    slot.binding()
 }
 
 /// Called when a library has been unloaded.

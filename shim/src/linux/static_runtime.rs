@@ -1,4 +1,5 @@
-//! Patches the functions of a runtime that was linked statically, which is what plain `nvcc` does.
+//! Patches the functions of a runtime that was linked statically, which is what plain `nvcc` does, and those of a
+//! static cuBLAS or cuSPARSE.
 //!
 //! This runs only in the library's constructor. `retour` maps memory with `MAP_FIXED` and rewrites code in place, so it
 //! is safe only while there is no other thread. A stripped or late-loaded runtime is traced at the driver layer.
@@ -51,9 +52,8 @@ fn runtime_functions(module: &modules::Module<'_>) -> Option<Vec<(&'static Api, 
     });
     let functions = functions.filter_map(|symbol| {
         let name = symbol.name(NativeEndian, symbols.strings()).ok()?;
-        let api =
-            [&b"cuda"[..], b"__cuda"].iter().any(|prefix| name.starts_with(prefix)).then(|| Api::find(name))??;
-        (api.layer == Layer::Runtime).then(|| (api, module.bias.wrapping_add(symbol.st_value(NativeEndian) as usize)))
+        let api = [&b"cu"[..], b"__cuda"].iter().any(|prefix| name.starts_with(prefix)).then(|| Api::find(name))??;
+        (api.layer != Layer::Driver).then(|| (api, module.bias.wrapping_add(symbol.st_value(NativeEndian) as usize)))
     });
     Some(functions.collect())
 }

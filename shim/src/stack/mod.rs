@@ -141,6 +141,8 @@ impl Stacks {
 impl Names {
     #[cold]
     fn define(&mut self, addresses: &[u64], channel: &mut Channel) -> u32 {
+        // A call site that uses a variable runs for the first time after that variable was registered.
+        crate::variables::announce(channel);
         let mut builder = Builder::default();
         for &address in addresses {
             if !self.announced_modules.iter().any(|range| range.contains(&address))

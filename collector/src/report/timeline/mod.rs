@@ -3,11 +3,12 @@
 mod chrome;
 
 use super::arguments::{KernelNames, Value, arguments};
-use super::frames::{Stack, shorten};
+use super::frames::Stack;
 use crate::analysis::{Results, replay};
 use crate::event::{Catalog, ProcessId, StackId, ThreadId, Time, status_name};
 use crate::model::{Call, Change, Class, Nest, Object, Observer, Outcome, Scene, Step};
 use crate::rules::{Finding, Severity};
+use crate::text::shorten;
 use anyhow::Result;
 use bytesize::ByteSize;
 use chrome::{Chrome, Entry, microseconds};
@@ -169,6 +170,7 @@ impl<'a, W: Write> Painter<'a, W> {
             let cat = match call.api.layer {
                 Layer::Driver => "driver",
                 Layer::Runtime => "runtime",
+                Layer::Blas | Layer::Sparse => "library",
             };
             let entry = Entry::new("X", call.api.name, lane, call.begin.saturating_add(offset), args);
             self.chrome.add(&Entry { cat, dur: Some(microseconds(call.end.saturating_sub(call.begin))), ..entry });

@@ -1,0 +1,172 @@
+//! What is known of an allocation's contents: whether anything has written it, and the pointers uploaded into it.
+
+use super::clock::Stamp;
+use super::work::Touch;
+use crate::model::{Certainty, Class, Death, Link, Object, Region, Registry, Site, Step};
+use cutrace_wire::api::Memory;
+use rustc_hash::FxHashSet;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+/// The most pointers that one allocation remembers, and that are followed from one argument.
+const MAX_STORED: usize = 1 << 16;
+const MAX_FOLLOWED: usize = 1 << 14;
+/// Frameworks take memory in multiples of this, and carve it up themselves.
+const POOL_BYTES: u64 = 2 << 20;
+/// How far past a pointer into a pool its own data is taken to reach.
+const POOL_REACH: u64 = 4096;
+
+#[derive(Clone, Debug)]
+struct Stored {
+    value: u64,
+    target: Rc<Object>,
+    uploaded: Site,
+    step: Step,
+    /// A kernel has been in a position to replace it.
+    is_doubtful: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Usage {
+    pub is_written: bool,
+    /// Its address has reached a kernel, an upload, a texture or another process.
+    pub is_exposed: bool,
+    /// It may hold pointers that were not seen going in.
+    has_unseen_pointers: bool,
+    /// By address.
+    stored: BTreeMap<u64, Stored>,
+    /// The last search from here that found nothing: where it started, and how many changes there had been.
+    clean: Option<(u64, u64)>,
+    /// The latest accesses that are not known to have finished.
+    pub touches: Vec<Touch>,
+    /// For stream-ordered memory.
+    pub allocated: Option<Stamp>,
+}
+
+impl Object {
+    /// Whether only calls and kernels can change it. The host writes the other kinds directly.
+    fn is_on_device(&self) -> bool {
+        matches!(self.class, Class::Memory(Memory::Device | Memory::StreamOrdered | Memory::Mapped | Memory::Global))
+    }
+
+    pub(super) fn may_hold_unseen_pointers(&self) -> bool {
+        !self.is_on_device() || self.usage.borrow().has_unseen_pointers
+    }
+
+    /// Forgets the pointers that `region` overwrites.
+    pub(super) fn overwrite(&self, region: &Region) {
+        let mut usage = self.usage.borrow_mut();
+        usage.is_written = true;
+        if !usage.stored.is_empty() {
+            usage.stored.extract_if(region.start.saturating_sub(7)..region.end, |_, _| true).for_each(drop);
+        }
+    }
+
+    pub(super) fn lose_track_of_pointers(&self) {
+        self.usage.borrow_mut().has_unseen_pointers = true;
+    }
+
+    fn store(&self, pointers: impl IntoIterator<Item = (u64, Stored)>) {
+        let mut usage = self.usage.borrow_mut();
+        let room = if self.is_on_device() { MAX_STORED.saturating_sub(usage.stored.len()) } else { 0 };
+        usage.stored.extend(pointers.into_iter().take(room));
+    }
+
+    /// `words` are offsets from `start` with their values. Only those that point into a live allocation count.
+    pub(super) fn upload(&self, start: u64, words: &[[u64; 2]], objects: &Registry, uploaded: Site, step: Step) {
+        let pointers = words.iter().filter_map(|&[offset, value]| {
+            let target = objects
+                .memory(value)
+                .filter(|target| target.death().is_none() && target.class.needs_release())?
+                .clone();
+            Some((start.checked_add(offset)?, Stored { value, target, uploaded, step, is_doubtful: false }))
+        });
+        let pointers: Vec<_> = pointers.collect();
+        self.store(pointers);
+    }
+
+    /// Copies `source` of `from` to `target` of this, which may be the same object.
+    pub(super) fn copy_from(&self, target: &Region, from: &Self, source: &Region) {
+        let moved = |(address, stored): (&u64, &Stored)| {
+            ((address - source.start).saturating_add(target.start), stored.clone())
+        };
+        let whole_words = source.start..source.end.saturating_sub(7).max(source.start);
+        let pointers: Vec<_> = from.usage.borrow().stored.range(whole_words).map(moved).collect();
+        let is_linear = !source.has_gaps() && !target.has_gaps();
+        if from.may_hold_unseen_pointers() || (!is_linear && !pointers.is_empty()) {
+            self.lose_track_of_pointers();
+        }
+        self.overwrite(target);
+        self.store(pointers.into_iter().filter(|_| is_linear));
+    }
+
+    pub(super) fn holds_pointers(&self) -> bool {
+        !self.usage.borrow().stored.is_empty()
+    }
+
+    /// A single thread that is given this and a newer allocation is probably there to store that one's address.
+    pub(super) fn doubt_pointers_replaceable_by(&self, newer: &Self) {
+        let mut usage = self.usage.borrow_mut();
+        let replaceable =
+            usage.stored.values_mut().filter(|stored| stored.step < newer.born && stored.target.size <= newer.size);
+        replaceable.for_each(|stored| stored.is_doubtful = true);
+    }
+}
+
+pub struct Dangling {
+    pub chain: Vec<Link>,
+    pub target: Rc<Object>,
+    pub death: Death,
+    pub certainty: Certainty,
+}
+
+/// The surest and then the shortest way from `address` in `root` to freed memory. `changes` counts frees and uploads.
+pub fn find_dangling(root: &Rc<Object>, address: u64, objects: &Registry, changes: u64) -> Option<Dangling> {
+    if root.usage.borrow().clean == Some((address, changes)) {
+        return None;
+    }
+    let mut queue = VecDeque::from([(root.clone(), address, Vec::<Link>::new(), Certainty::Certain)]);
+    let (mut visited, mut budget, mut best) = (FxHashSet::from_iter([address]), MAX_FOLLOWED, None::<Dangling>);
+    while let Some((holder, from, chain, certainty)) = queue.pop_front() {
+        // In a pool, kernels overwrite old tables all the time, and the neighbours are someone else's.
+        let is_pool = holder.size.is_multiple_of(POOL_BYTES);
+        let (reach, certainty) =
+            if is_pool { (from.saturating_add(POOL_REACH), Certainty::OnFault) } else { (u64::MAX, certainty) };
+        for (&at, stored) in holder.usage.borrow().stored.range(from..reach).take(budget) {
+            budget -= 1;
+            let chain = || {
+                [
+                    chain.clone(),
+                    vec![Link {
+                        holder: holder.clone(),
+                        offset: at - holder.address.min(at),
+                        uploaded: stored.uploaded,
+                    }],
+                ]
+                .concat()
+            };
+            let mut certainty = if stored.is_doubtful { certainty.max(Certainty::Possible) } else { certainty };
+            let Some(death) = stored.target.death() else {
+                if stored.target.holds_pointers() && visited.insert(stored.value) {
+                    queue.push_back((stored.target.clone(), stored.value, chain(), certainty));
+                }
+                continue;
+            };
+            let is_live = |address| objects.memory(address).filter(|object| object.death().is_none());
+            // A range keeps its end right after its start, and that end may be where a freed neighbour began.
+            let previous =
+                holder.usage.borrow().stored.get(&at.wrapping_sub(8)).map(|previous| previous.target.clone());
+            let is_end = previous.is_some_and(|previous| previous.end() == stored.value && previous.death().is_none());
+            if is_live(stored.value).is_some() {
+                certainty = Certainty::OnFault;
+            } else if is_end {
+                certainty = certainty.max(Certainty::Possible);
+            }
+            if best.as_ref().is_none_or(|best| certainty < best.certainty) {
+                best = Some(Dangling { chain: chain(), target: stored.target.clone(), death, certainty });
+            }
+        }
+    }
+    root.usage.borrow_mut().clean = best.is_none().then_some((address, changes));
+    best
+}

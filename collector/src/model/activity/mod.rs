@@ -1,0 +1,264 @@
+//! What the device is asked to do: the memory that each piece of work reaches, and the order between pieces.
+
+mod building;
+mod clock;
+mod conflicts;
+mod contents;
+mod execution;
+mod graphs;
+mod lanes;
+mod queueing;
+mod work;
+
+pub use contents::Usage;
+pub use work::{AccessRole, Touch, Work};
+
+use super::signature::{self, Word};
+use super::{Call, Certainty, Class, Fact, Object, Observation, Registry, Site, Step};
+use crate::event::{Catalog, KernelId, ThreadId, Variable};
+use building::{Workshop, graph_argument};
+use clock::Stamp;
+use conflicts::EmptyWait;
+use cutrace_wire::api::{Effect, Kind, Memory, Role};
+use graphs::SharedGraph;
+use lanes::{Flavor, Lanes, SharedStream, Stream};
+use rangemap::RangeMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+const LEGACY_STREAM: u64 = 1;
+const PER_THREAD_STREAM: u64 = 2;
+const NON_BLOCKING: u64 = 1;
+/// How many of the latest observations wait to see whether the device faults.
+const MAX_SUSPECTS: usize = 1024;
+/// The most that one call, such as a large graph's launch, reports of each certainty.
+const MAX_OBSERVATIONS: usize = 16;
+
+/// What a handle's object holds.
+#[derive(Debug, Default)]
+pub enum State {
+    #[default]
+    None,
+    Stream(SharedStream),
+    Event(Box<queueing::Event>),
+    Graph(SharedGraph),
+}
+
+/// What surrounds a driver call that has returned.
+pub struct Setting<'a> {
+    pub objects: &'a Registry,
+    pub catalog: &'a Catalog,
+    pub site: Site,
+    pub step: Step,
+    /// The operands of the library call that it is part of, each with whether it is written.
+    pub operands: &'a [(u64, bool)],
+    pub by_library: bool,
+}
+
+#[derive(Default)]
+pub struct Activity {
+    /// The host's stand-ins for device variables.
+    pub variables: RangeMap<u64, Rc<Variable>>,
+    pub reads_pageable: bool,
+    lanes: Lanes,
+    workshop: Workshop,
+    /// The graph of the capture that has just ended, for the object that is about to be made of it.
+    captured: Option<SharedGraph>,
+    signatures: FxHashMap<KernelId, Vec<Word>>,
+    seen_pointers: FxHashSet<(KernelId, u32)>,
+    empty_waits: Vec<EmptyWait>,
+    /// The last time that something could have reached memory through a pointer that the trace did not see.
+    last_unseen_reach: Step,
+    has_managed_variables: bool,
+    /// Counts the frees and uploads that can make a pointer dangle.
+    changes: u64,
+    suspects: VecDeque<(Stamp, Observation)>,
+    /// Those of the call in hand.
+    observations: Vec<Observation>,
+}
+
+impl Activity {
+    fn observe(&mut self, site: Site, certainty: Certainty, fact: Fact, stamp: Option<Stamp>) {
+        let observation = Observation { site, certainty, fact };
+        if certainty != Certainty::OnFault {
+            if self.observations.iter().filter(|other| other.certainty == certainty).count() < MAX_OBSERVATIONS {
+                self.observations.push(observation);
+            }
+        } else if let Some(stamp) = stamp {
+            if self.suspects.len() == MAX_SUSPECTS {
+                self.suspects.pop_front();
+            }
+            self.suspects.push_back((stamp, observation));
+        }
+    }
+
+    pub(super) fn take_observations(&mut self) -> Vec<Observation> {
+        std::mem::take(&mut self.observations)
+    }
+
+    /// The stream that a call is ordered on, unless the trace did not see it made.
+    fn stream(&mut self, call: &Call, thread: ThreadId) -> Option<SharedStream> {
+        let is_transfer = matches!(call.api.effect, Effect::Copy | Effect::Memset | Effect::Launch);
+        match call.value(Role::Use(Kind::Stream)).or(is_transfer.then_some(0))? {
+            0 => Some(self.lanes.default_stream(call.context, call.api.per_thread.then_some(thread))),
+            LEGACY_STREAM => Some(self.lanes.default_stream(call.context, None)),
+            PER_THREAD_STREAM => Some(self.lanes.default_stream(call.context, Some(thread))),
+            _ => match &*call.object(Role::Use(Kind::Stream))?.state.borrow() {
+                State::Stream(stream) => Some(stream.clone()),
+                _ => None,
+            },
+        }
+    }
+
+    pub(super) fn is_captured(&mut self, call: &Call, thread: ThreadId) -> bool {
+        self.stream(call, thread)
+            .is_some_and(|stream| stream.borrow().capturing.as_ref().is_some_and(|place| place.is_active()))
+    }
+
+    pub(super) fn end_thread(&mut self, thread: ThreadId) {
+        self.lanes.end_thread(thread);
+    }
+
+    fn finish_everything(&mut self) {
+        self.lanes.finish(&self.lanes.everything(|_| true));
+    }
+
+    /// Builds the work of a launch, a transfer or a node, and notes what it lets out of the program's hands.
+    fn work(&mut self, call: &Call, context: u64, in_graph: bool, at: &Setting<'_>) -> Rc<Work> {
+        let Some((kernel, bytes)) = call.parameters() else {
+            let work = Work::transfer(call, at.site, at.objects);
+            self.move_contents(&work, call, in_graph, at);
+            return Rc::new(work);
+        };
+        let definition = at.catalog.kernel(kernel);
+        let words = self.signatures.entry(kernel).or_insert_with(|| {
+            definition
+                .map(|definition| signature::words(definition, at.catalog.kernel_types(kernel)))
+                .unwrap_or_default()
+        });
+        let Setting { objects, operands, by_library, .. } = *at;
+        let launch =
+            work::Launch { objects, words, seen_pointers: &mut self.seen_pointers, context, operands, by_library };
+        let work = Work::launch(call, at.site, kernel, bytes, launch);
+        work.accesses
+            .iter()
+            .filter_map(|access| access.object.as_ref())
+            .for_each(|object| object.usage.borrow_mut().is_exposed = true);
+        if self.has_managed_variables || definition.is_none_or(|definition| definition.name.is_empty()) {
+            self.last_unseen_reach = at.step;
+        }
+        Rc::new(work)
+    }
+
+    /// Follows a driver call that has returned, before its creations and releases take effect.
+    pub(super) fn follow(&mut self, call: &Call, at: &Setting<'_>, is_known_context: impl Fn(u64) -> bool) {
+        if at.by_library && !at.site.api.layer.is_library() {
+            self.last_unseen_reach = at.step;
+        }
+        let stream = self.stream(call, at.site.thread);
+        if !call.succeeded() {
+            return self.follow_failure(call, stream.as_ref(), at);
+        }
+        for found in call.uses.iter().filter(|found| found.role == Role::Pointer) {
+            found.object.iter().for_each(|object| object.usage.borrow_mut().is_exposed = true);
+        }
+        match (call.api.effect, &stream) {
+            (Effect::BeginCapture, Some(stream)) => self.workshop.begin_capture(call, stream, at),
+            (Effect::EndCapture, Some(stream)) => self.captured = self.workshop.end_capture(stream),
+            (_, Some(stream)) => self.capture(call, stream, at).unwrap_or_else(|| self.queue(call, stream, at)),
+            (Effect::Launch | Effect::Copy | Effect::Memset, None) => _ = self.work(call, call.context, false, at),
+            (Effect::RecordEvent, None) => self.record_elsewhere(call, at.site),
+            (Effect::SyncEvent | Effect::ElapsedTime | Effect::WaitEvent, None) => self.finish_events(call),
+            (Effect::SyncContext, None) => {
+                let own = call.value(Role::Use(Kind::Context)).filter(|context| *context != 0).unwrap_or(call.context);
+                self.lanes.finish(
+                    &self.lanes.everything(|other| other == own || !is_known_context(own) || !is_known_context(other)),
+                );
+            }
+            (Effect::SyncStream | Effect::ResetPrimary, None) => self.finish_everything(),
+            (Effect::RetainPrimary | Effect::None, None) => self.follow_management(call, at),
+            _ => _ = self.edit_graph(call, at),
+        }
+    }
+
+    fn follow_management(&mut self, call: &Call, at: &Setting<'_>) {
+        self.reads_pageable |= call.value(Role::Pageable).is_some_and(|can| can != 0);
+        self.has_managed_variables |= call.api.name == "cuLibraryGetManaged";
+        for object in &call.releasing {
+            match object.class {
+                Class::Memory(Memory::StreamOrdered) | Class::Handle(Kind::Texture | Kind::Surface) => {
+                    self.release(object, at.site, None)
+                }
+                // These wait for the device.
+                Class::Memory(Memory::Device | Memory::Pinned | Memory::Managed | Memory::Registered)
+                | Class::Handle(Kind::Array | Kind::MipmappedArray | Kind::Context) => self.finish_everything(),
+                _ => {}
+            }
+        }
+    }
+
+    fn follow_failure(&mut self, call: &Call, stream: Option<&SharedStream>, at: &Setting<'_>) {
+        let Some(status) = call.status() else { return };
+        if status.is_about_capture()
+            && let Some(capture) = self.workshop.capture_near(stream)
+        {
+            self.observe(at.site, Certainty::Certain, Fact::InCapture { begin: capture.begin }, None);
+        }
+        if status.is_sticky() {
+            let unfinished = self.suspects.drain(..).filter(|(stamp, _)| !self.lanes.is_finished(*stamp));
+            self.observations.extend(unfinished.map(|(_, observation)| observation));
+        }
+        match (call.api.effect, stream) {
+            // A capture that went wrong ends with an error, but it ends.
+            (Effect::EndCapture, Some(stream)) => _ = self.workshop.end_capture(stream),
+            (Effect::ElapsedTime, _) => self.note_untimed(call, at.site),
+            _ => {}
+        }
+    }
+
+    pub(super) fn created(&mut self, object: &Object, call: &Call, at: &Setting<'_>) {
+        let copied = || graph_argument(call, Kind::Graph).map(|graph| graph.borrow().clone()).unwrap_or_default();
+        *object.state.borrow_mut() = match object.class {
+            Class::Handle(Kind::Stream) => {
+                let flavor = if object.flags & NON_BLOCKING == 0 { Flavor::Blocking } else { Flavor::NonBlocking };
+                State::Stream(Stream::new(
+                    if call.api.has(Role::Use(Kind::GreenContext)) { 0 } else { object.context },
+                    flavor,
+                ))
+            }
+            Class::Handle(Kind::Event) => State::Event(Box::default()),
+            Class::Handle(Kind::Graph) => {
+                let graph =
+                    self.captured.take().filter(|_| call.api.effect == Effect::EndCapture).unwrap_or_else(|| {
+                        let mut clone = copied();
+                        clone.nodes.iter_mut().for_each(|node| node.handle = 0);
+                        Rc::new(clone.into())
+                    });
+                self.workshop.adopt(&graph);
+                State::Graph(graph)
+            }
+            Class::Handle(Kind::GraphExec) => {
+                let graph = copied();
+                self.check_branches(&graph, at);
+                State::Graph(Rc::new(graph.into()))
+            }
+            Class::Memory(memory) => {
+                let stream = self.stream(call, at.site.thread).filter(|_| memory == Memory::StreamOrdered);
+                let mut usage = object.usage.borrow_mut();
+                usage.allocated = stream.map(|stream| self.lanes.enqueue(&stream, at.step));
+                // The result may have been stored where a kernel can read it.
+                usage.is_exposed = call.value(Role::ResultSlot).is_some_and(|slot| at.objects.memory(slot).is_some());
+                State::None
+            }
+            Class::Handle(_) => State::None,
+        };
+    }
+
+    /// Lets go of what a dead object held. Pointers and graphs can form cycles.
+    pub(super) fn buried(&mut self, object: &Object) {
+        self.changes += 1;
+        object.state.take();
+        object.usage.take();
+    }
+}

@@ -1,0 +1,191 @@
+//! How many bytes an operand of a given shape needs.
+
+use super::Descriptor;
+use crate::model::Call;
+use crate::text::{counted, number};
+use cutrace_wire::api::Role;
+use std::fmt;
+
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    Vector { length: u64, step: u64 },
+    Matrix { rows: u64, cols: u64, leading: u64 },
+    Count(u64, &'static str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Need {
+    pub bytes: u64,
+    /// The routine ignores this operand when one of its scalars is 0.
+    pub may_be_unused: bool,
+    shape: Shape,
+    batches: u64,
+}
+
+/// The sizes that describe one operand: its descriptor's, then the call's.
+pub struct Values<'a> {
+    pub call: &'a Call,
+    pub descriptor: Option<&'a Descriptor>,
+    pub pointer: &'static str,
+}
+
+/// The bits in one element of a `cudaDataType`.
+fn element_bits(code: u64) -> Option<u64> {
+    Some(match code {
+        16 | 18 | 33 => 4,
+        3 | 8 | 17 | 19 | 28..=30 => 8,
+        2 | 7 | 9 | 14 | 20 | 22 => 16,
+        0 | 6 | 10 | 12 | 15 | 21 | 23 => 32,
+        1 | 4 | 11 | 13 | 24 | 26 => 64,
+        5 | 25 | 27 => 128,
+        _ => return None,
+    })
+}
+
+impl Values<'_> {
+    fn signed(&self, is_wanted: impl Fn(&str) -> bool) -> Option<i64> {
+        let described =
+            self.descriptor.and_then(|descriptor| descriptor.values.iter().find(|(name, ..)| is_wanted(name)));
+        described.map(|(_, value, _)| *value).or_else(|| {
+            self.call
+                .fields()
+                .find(|(field, _)| is_wanted(field.name))
+                .map(|(field, value)| super::signed(field.role, value))
+        })
+    }
+
+    pub fn get(&self, name: &str) -> Option<u64> {
+        self.signed(|found| found == name)?.try_into().ok()
+    }
+
+    /// The argument that is called `prefix` and then this operand's name, such as `lda` or `strideB`.
+    fn own(&self, prefix: &str) -> Option<i64> {
+        self.signed(|name| {
+            name.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.eq_ignore_ascii_case(self.pointer))
+        })
+    }
+
+    pub fn either<'n>(&self, flag: &str, plain: &'n str, other: &'n str) -> &'n str {
+        if self.get(flag) == Some(0) { plain } else { other }
+    }
+
+    fn bits(&self) -> Option<u64> {
+        let declared = self.signed(|name| name == "type" || name.strip_suffix("Type") == Some(self.pointer));
+        declared.map_or_else(|| self.call.value(Role::ElementSize)?.checked_mul(8), |code| element_bits(code as u64))
+    }
+
+    /// A `cusparseIndexType_t` counts doublings of a byte. The legacy routines have `int`s.
+    fn index_bits(&self, name: &str) -> Option<u64> {
+        self.get(name).map_or(Some(32), |code| (1..=3).contains(&code).then(|| 8 << code))
+    }
+
+    fn need(&self, shape: Shape, elements: u64, bits: Option<u64>, stride: Option<i64>) -> Option<Need> {
+        let batches = self.get("batches").filter(|_| stride.is_some()).unwrap_or(1);
+        let last = batches.checked_sub(1)?.saturating_mul(stride.unwrap_or(0).max(0) as u64);
+        let bytes = last.saturating_add(elements).saturating_mul(bits?).div_ceil(8);
+        (elements > 0).then_some(Need { bytes, may_be_unused: false, shape, batches })
+    }
+
+    fn strided(&self, shape: Shape, elements: u64) -> Option<Need> {
+        self.need(shape, elements, self.bits(), self.own("stride"))
+    }
+
+    pub fn vector(&self, length: &str) -> Option<Need> {
+        let (length, step) = (self.get(length)?, self.own("inc").map_or(1, i64::unsigned_abs));
+        self.strided(Shape::Vector { length, step }, length.checked_sub(1)?.saturating_mul(step).saturating_add(1))
+    }
+
+    /// `lines` of `length` elements each, a leading dimension apart.
+    fn lines(&self, rows: u64, cols: u64, (lines, length): (u64, u64)) -> Option<Need> {
+        let leading = u64::try_from(self.own("ld")?).ok().filter(|_| length > 0)?;
+        self.strided(
+            Shape::Matrix { rows, cols, leading },
+            lines.checked_sub(1)?.saturating_mul(leading).saturating_add(length),
+        )
+    }
+
+    pub fn matrix(&self, rows: &str, cols: &str) -> Option<Need> {
+        let (rows, cols) = (self.get(rows)?, self.get(cols)?);
+        self.lines(rows, cols, (cols, rows))
+    }
+
+    /// A matrix that has this shape once `flag` has been applied to it.
+    pub fn turned(&self, flag: &str, rows: &str, cols: &str) -> Option<Need> {
+        self.matrix(self.either(flag, rows, cols), self.either(flag, cols, rows))
+    }
+
+    pub fn band(&self, widths: &[&str]) -> Option<Need> {
+        let (rows, cols) =
+            (widths.iter().try_fold(1, |sum: u64, name| sum.checked_add(self.get(name)?))?, self.get("n")?);
+        self.lines(rows, cols, (cols, rows))
+    }
+
+    pub fn triangle(&self, side: &str) -> Option<Need> {
+        let elements = self.get(side).map(|side| side.saturating_mul(side + 1) / 2)?;
+        self.strided(Shape::Count(elements, "packed element"), elements)
+    }
+
+    /// A dense matrix in a descriptor. `by_columns` is its library's code for that order, and by rows is the next.
+    pub fn laid_out(&self, by_columns: u64) -> Option<Need> {
+        let (rows, cols) = (self.get("rows")?, self.get("cols")?);
+        match self.get("order").unwrap_or(by_columns).checked_sub(by_columns)? {
+            _ if self.get("batchMode").is_some_and(|mode| mode != 0)
+                || self.get("planeOffset").is_some_and(|offset| offset != 0) =>
+            {
+                None
+            }
+            0 => self.lines(rows, cols, (cols, rows)),
+            1 => self.lines(rows, cols, (rows, cols)),
+            _ => None,
+        }
+    }
+
+    pub fn pointers(&self) -> Option<Need> {
+        self.get("batches").and_then(|count| self.need(Shape::Count(count, "pointer"), count, Some(64), None))
+    }
+
+    pub fn raw(&self, size: &str) -> Option<Need> {
+        self.get(size).and_then(|bytes| self.need(Shape::Count(bytes, "declared byte"), bytes, Some(8), None))
+    }
+
+    pub fn offsets(&self, lines: &str) -> Option<Need> {
+        let shape =
+            Shape::Count(self.get(lines).filter(|count| *count > 0)?, if lines == "rows" { "row" } else { "column" });
+        self.need(shape, self.get(lines)? + 1, self.index_bits("offsetType"), self.own("offsetStride"))
+    }
+
+    pub fn indices(&self) -> Option<Need> {
+        self.get("nnz").and_then(|count| {
+            self.need(Shape::Count(count, "non-zero"), count, self.index_bits("indexType"), self.own("stride"))
+        })
+    }
+
+    pub fn entries(&self) -> Option<Need> {
+        self.get("nnz").and_then(|count| self.strided(Shape::Count(count, "non-zero"), count))
+    }
+}
+
+impl Need {
+    pub fn maybe_unused(self) -> Self {
+        Self { may_be_unused: true, ..self }
+    }
+}
+
+/// What the bytes are for.
+impl fmt::Display for Need {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.batches > 1 {
+            write!(out, "{} of ", counted(self.batches, "batch"))?;
+        }
+        match self.shape {
+            Shape::Count(count, noun) => out.write_str(&counted(count, noun)),
+            Shape::Vector { length, step: 1 } => out.write_str(&counted(length, "element")),
+            Shape::Vector { length, step } => {
+                write!(out, "{} with increment {}", counted(length, "element"), number(step))
+            }
+            Shape::Matrix { rows, cols, leading } => {
+                write!(out, "{} x {} with leading dimension {}", number(rows), number(cols), number(leading))
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Which words of a kernel's parameters may refer to something.
+
+use crate::event::{Content, Kernel, Pointee, Slot};
+
+const INTEGERS: [&str; 2] = ["unsigned long long", "unsigned long"];
+const NUMBERS: [&str; 16] = [
+    "bool",
+    "short",
+    "unsigned short",
+    "int",
+    "unsigned int",
+    "long",
+    "unsigned long",
+    "long long",
+    "unsigned long long",
+    "float",
+    "double",
+    "long double",
+    "__int128",
+    "unsigned __int128",
+    "__half",
+    "__nv_bfloat16",
+];
+const BYTES: [&str; 4] = ["void", "char", "signed char", "unsigned char"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Meaning {
+    Known(Content),
+    /// A whole parameter of a kernel that has no types.
+    Untyped,
+    /// A 64-bit integer, which is what texture and surface objects mangle as.
+    Integer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Word {
+    /// From the start of all the parameters.
+    pub offset: u32,
+    pub parameter: u16,
+    /// Its offset in that parameter, if the parameter is a struct.
+    pub member: Option<u16>,
+    pub meaning: Meaning,
+}
+
+enum Mangled {
+    Pointer(Content),
+    Integer,
+    Value,
+    Class,
+}
+
+/// The text of each parameter's type in a mangled name.
+fn parameter_types(name: &str) -> Option<Vec<String>> {
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    let text = cpp_demangle::Symbol::new(name)
+        .ok()
+        .filter(|_| name.starts_with("_Z"))?
+        .demangle_with_options(&options)
+        .ok()?;
+    let inner = text.strip_suffix(')')?;
+    let (mut depth, mut end, mut types) = (0, inner.len(), Vec::new());
+    for (at, c) in inner.char_indices().rev() {
+        match c {
+            ',' | '(' if depth == 0 => {
+                types.insert(0, inner[at + 1..end].trim().to_owned());
+                end = at;
+                if c == '(' {
+                    return Some(types);
+                }
+            }
+            ')' | '>' | ']' | '}' => depth += 1,
+            '(' | '<' | '[' | '{' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The type without the qualifiers after it, and whether `const` was one.
+fn unqualified(text: &str) -> (&str, bool) {
+    let bare = [" const", " volatile", " restrict"].iter().find_map(|qualifier| text.strip_suffix(qualifier));
+    bare.map_or((text, false), |bare| (unqualified(bare).0, text.ends_with(" const") || unqualified(bare).1))
+}
+
+fn classify(text: &str) -> Mangled {
+    let (text, _) = unqualified(text);
+    match text.strip_suffix(['*', '&']).map(unqualified) {
+        // A pointer to a member is an offset.
+        Some((pointee, _)) if pointee.ends_with("::") => Mangled::Value,
+        Some((pointee, is_const)) => {
+            let to = match pointee {
+                _ if NUMBERS.contains(&pointee) => Pointee::Plain,
+                _ if BYTES.contains(&pointee) => Pointee::Untyped,
+                _ => Pointee::Structured,
+            };
+            Mangled::Pointer(Content::Pointer { to, writable: !is_const })
+        }
+        None if text.ends_with(']') && text.contains("(*)") => {
+            Mangled::Pointer(Content::Pointer { to: Pointee::Untyped, writable: true })
+        }
+        None if INTEGERS.contains(&text) => Mangled::Integer,
+        None if NUMBERS.contains(&text) || text.ends_with(')') && text.contains("(*)") => Mangled::Value,
+        None => Mangled::Class,
+    }
+}
+
+/// `layouts` is what debug information says of each parameter.
+pub fn words(kernel: &Kernel, layouts: &[Option<Vec<Slot>>]) -> Vec<Word> {
+    let types = parameter_types(&kernel.name).filter(|types| types.len() == kernel.parameters.len());
+    let mut words = Vec::new();
+    for (index, parameter) in kernel.parameters.iter().enumerate() {
+        let (mangled, layout) =
+            (types.as_ref().map(|types| classify(&types[index])), layouts.get(index).and_then(Option::as_ref));
+        let is_struct = parameter.size != 8 || matches!(mangled, Some(Mangled::Class));
+        let mut add = |at: u32, meaning| {
+            let offset = parameter.offset.saturating_add(at);
+            if at.saturating_add(8) <= parameter.size && offset.is_multiple_of(8) {
+                words.push(Word { offset, parameter: index as u16, member: is_struct.then_some(at as u16), meaning });
+            }
+        };
+        match (mangled, layout) {
+            (Some(Mangled::Pointer(content)), _) => add(0, Meaning::Known(content)),
+            (Some(Mangled::Value), _) => {}
+            (_, Some(slots)) => slots.iter().for_each(|slot| add(slot.offset, Meaning::Known(slot.content))),
+            (Some(Mangled::Integer), None) => add(0, Meaning::Integer),
+            (None, None) if parameter.size == 8 => add(0, Meaning::Untyped),
+            _ => (0..parameter.size.min(1 << 15)).step_by(8).for_each(|at| add(at, Meaning::Known(Content::Unknown))),
+        }
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Parameter;
+
+    fn meanings(name: &str, sizes: &[u32]) -> Vec<(u32, Meaning)> {
+        let offsets =
+            sizes.iter().scan(0, |next, size| Some(std::mem::replace(next, *next + size.next_multiple_of(8))));
+        let parameters = offsets.zip(sizes).map(|(offset, &size)| Parameter { offset, size }).collect();
+        words(&Kernel { name: name.into(), parameters }, &[]).iter().map(|word| (word.offset, word.meaning)).collect()
+    }
+
+    fn pointer(to: Pointee, writable: bool) -> Meaning {
+        Meaning::Known(Content::Pointer { to, writable })
+    }
+
+    #[test]
+    fn a_mangled_name_tells_pointers_from_numbers_functions_and_structs() {
+        // f<Pair<int, float>>(const float *, T *, long, unsigned long long, void (*)(int, int), T, int *const *)
+        let found = meanings("_Z1fI4PairIifEEvPKfPT_lyPFviiES4_PKPi", &[8, 8, 8, 8, 8, 16, 8]);
+        let unknown = Meaning::Known(Content::Unknown);
+        assert_eq!(
+            found,
+            [
+                (0, pointer(Pointee::Plain, false)),
+                (8, pointer(Pointee::Structured, true)),
+                (24, Meaning::Integer),
+                (40, unknown),
+                (48, unknown),
+                (56, pointer(Pointee::Structured, false)),
+            ]
+        );
+    }
+
+    #[test]
+    fn a_plain_name_or_one_that_disagrees_with_the_driver_has_no_types() {
+        assert_eq!(meanings("triton_kernel", &[8, 4]), [(0, Meaning::Untyped)]);
+        assert_eq!(meanings("_Z1fPf", &[8, 8]), [(0, Meaning::Untyped), (8, Meaning::Untyped)]);
+    }
+}

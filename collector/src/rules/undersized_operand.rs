@@ -1,0 +1,48 @@
+use super::observed::{self, finding};
+use super::{Findings, Rule, Severity, Stateless};
+use crate::model::{Fact, Nest, Scene, Shortfall};
+use crate::text::{bytes, number};
+
+pub static RULE: Rule = Rule {
+    id: "undersized-operand",
+    severity: Severity::Error,
+    summary: "A cuBLAS or cuSPARSE operation needs more bytes than an operand's allocation has",
+    explanation: "\
+The sizes, leading dimensions, increments, strides, transposition and types that the operation was given reach past the \
+end of an operand's allocation. The libraries cannot know that, so they read or write whatever lies there. Swapped rows and \
+columns are the usual cause: cuBLAS stores matrices by columns.
+
+It covers cuBLAS levels 1 to 3 with the Ex, batched and strided-batched forms, cublasLtMatmul, cusparseSpMV, cusparseSpMM \
+and the legacy csrmv. A framework's pool is one allocation, so an operand inside it is only checked against the pool's end.",
+    help: "compare the dimensions in the call and its descriptors with those that the buffer was allocated for",
+    check: |_| Box::new(Stateless(judge)),
+};
+
+fn statement(short: &Shortfall) -> String {
+    let verb = if short.operand.ends_with('s') { "need" } else { "needs" };
+    let offset = if short.offset > 0 { format!(" from offset {}", number(short.offset)) } else { String::new() };
+    format!(
+        "{} {verb} {} for {}; the allocation has {}{offset}",
+        short.operand,
+        bytes(short.need.bytes),
+        short.need,
+        number(short.available)
+    )
+}
+
+fn judge(nest: &Nest, _: Scene<'_>, findings: &mut Findings) -> Option<()> {
+    observed::report(&RULE, nest, findings, |observation| {
+        let Fact::Short(short) = &observation.fact else { return None };
+        Some((&short.operand, move || {
+            let finding = finding(&RULE, observation, statement(short), "used here").created(&short.object);
+            let finding =
+                short.described.into_iter().fold(finding, |finding, site| finding.related("described here", site));
+            nest.observations().fold(finding, |finding, other| match &other.fact {
+                Fact::Short(other) if other.operand != short.operand => {
+                    finding.note(format!("also, {}", statement(other)))
+                }
+                _ => finding,
+            })
+        }))
+    })
+}

@@ -1,0 +1,40 @@
+//! Finds the words of an upload that may be pointers. Nothing else of a buffer's contents leaves the program.
+
+use crate::addresses::is_among_allocations;
+use crate::capture::Capture;
+use crate::driver::{Driver, Place};
+use cutrace_wire::api::Role;
+use cutrace_wire::record::{Builder, Part};
+
+/// The search ends after this many words in a row without a pointer, so plain data costs a fixed 4 KiB.
+const MAX_GAP_WORDS: usize = 512;
+/// It also ends at either of these.
+const MAX_POINTERS: usize = 4096;
+const MAX_BYTES: u64 = 1 << 20;
+
+pub fn record(driver: &Driver, capture: &mut Capture<'_>, builder: &mut Builder) -> Option<()> {
+    let target = capture.find(|role| matches!(role, Role::Dst(_))).filter(|target| is_among_allocations(*target))?;
+    let (source, size) =
+        (capture.find(|role| matches!(role, Role::Src(_)))?, capture.find(|role| role == Role::Bytes)?);
+    // A pointer is aligned where it lands, whatever the source's alignment.
+    let skipped = target.wrapping_neg() % 8;
+    let mut bytes = &[][..];
+    if size >= skipped + 8 {
+        // The copy may have succeeded with a source that is not the host's, whatever the call claims.
+        (driver.place(source) != Place::Elsewhere).then_some(())?;
+        bytes = capture.peek.bytes(source + skipped, (size - skipped).min(MAX_BYTES) as usize)?;
+    }
+    let words = bytes.as_chunks().0;
+    let part = builder.open_part(Part::Uploaded);
+    let (mut at, mut end, mut found) = (0, words.len().min(MAX_GAP_WORDS), 0);
+    while at < end && found < MAX_POINTERS {
+        let word = u64::from_ne_bytes(words[at]);
+        if is_among_allocations(word) {
+            builder.extend([skipped + 8 * at as u64, word]);
+            (end, found) = (words.len().min(at + 1 + MAX_GAP_WORDS), found + 1);
+        }
+        at += 1;
+    }
+    builder.close_part(part, (at == words.len() && size <= MAX_BYTES).into());
+    Some(())
+}
