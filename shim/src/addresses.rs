@@ -6,6 +6,7 @@ use crate::os;
 use cutrace_wire::api::{Role, Side};
 use cutrace_wire::record::{Builder, Part};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -59,25 +60,38 @@ pub fn record_host_operands(driver: &Driver, capture: &mut Capture<'_>, builder:
 }
 
 /// One thread's earlier answers. A program passes the same values again and again.
-#[derive(Default)]
-pub struct HostPages(FxHashMap<u64, bool>);
+pub struct HostPages {
+    answers: FxHashMap<u64, bool>,
+    usual: [Range<u64>; 2],
+}
+
+impl Default for HostPages {
+    fn default() -> Self {
+        Self { answers: FxHashMap::default(), usual: os::usual_addresses() }
+    }
+}
 
 impl HostPages {
     /// A bit for each of the first 64 `words` that is an address in ordinary host memory.
+    ///
+    /// `whole` has a bit for each word that is a parameter by itself. The others, in structs, are often random bits, so
+    /// they are looked into only where the system usually puts memory.
     #[inline]
-    pub fn mask(&mut self, driver: &Driver, words: impl Iterator<Item = u64>) -> u64 {
-        let unknown =
-            |(_, word): &(u32, u64)| (LOWEST_ADDRESS..1 << ADDRESS_BITS).contains(word) && !is_among_allocations(*word);
-        (0..u64::BITS)
-            .zip(words)
-            .filter(unknown)
-            .fold(0, |mask, (at, word)| mask | u64::from(self.is_host(driver, word)) << at)
+    pub fn mask(&mut self, driver: &Driver, words: impl Iterator<Item = u64>, whole: u64) -> u64 {
+        let mut mask = 0;
+        for (at, word) in (0..u64::BITS).zip(words) {
+            let is_plausible = whole >> at & 1 == 1 || self.usual.iter().any(|range| range.contains(&word));
+            if is_plausible && (LOWEST_ADDRESS..1 << ADDRESS_BITS).contains(&word) && !is_among_allocations(word) {
+                mask |= u64::from(self.is_host(driver, word)) << at;
+            }
+        }
+        mask
     }
 
     fn is_host(&mut self, driver: &Driver, address: u64) -> bool {
-        if self.0.len() == REMEMBERED_PAGES {
-            self.0.clear();
+        if self.answers.len() == REMEMBERED_PAGES {
+            self.answers.clear();
         }
-        *self.0.entry(address >> 12).or_insert_with(|| is_ordinary_host_memory(driver, address))
+        *self.answers.entry(address >> 12).or_insert_with(|| is_ordinary_host_memory(driver, address))
     }
 }

@@ -34,6 +34,8 @@ struct Kernel {
     id: u32,
     parameters: Vec<(usize, usize)>,
     bytes: usize,
+    /// A bit for each of the first 64 words that is a parameter by itself.
+    whole_words: u64,
 }
 
 #[derive(Default)]
@@ -94,7 +96,7 @@ impl Kernels {
         };
         if status.is_ok() {
             let words = out.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-            if let mask @ 1.. = self.host_pages.mask(driver, words) {
+            if let mask @ 1.. = self.host_pages.mask(driver, words, kernel.whole_words) {
                 builder.part_words(Part::HostWords, 0, 8)[0] = mask;
             }
         } else if SHAPE_REFUSED.contains(&status) {
@@ -131,7 +133,9 @@ fn define<'a>(
     }
     channel.send(builder.finish());
     let bytes = info.parameters.iter().map(|(offset, size)| offset + size).max().unwrap_or(0);
-    known.entry(handle).or_insert(Kernel { id, parameters: info.parameters, bytes })
+    let whole = info.parameters.iter().filter(|(offset, size)| *size == 8 && offset / 8 < 64);
+    let whole_words = whole.fold(0, |mask, (offset, _)| mask | 1 << (offset / 8));
+    known.entry(handle).or_insert(Kernel { id, parameters: info.parameters, bytes, whole_words })
 }
 
 /// The parameters in a launch's `extra`: pairs of a key and a pointer, up to a key of 0.

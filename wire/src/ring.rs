@@ -63,6 +63,17 @@ impl Writer {
         true
     }
 
+    /// Starts to take the next `words` back from the reader's cache, so that a long record does not stall on them.
+    #[inline]
+    pub fn prepare(&self, ring: Ring<'_>, words: usize) {
+        for at in (self.written..self.written + words as u64).step_by(8) {
+            // SAFETY: a prefetch has no effect that a program can see.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) ring.word(at), options(nostack, readonly, preserves_flags))
+            };
+        }
+    }
+
     pub fn words_written(&self) -> u64 {
         self.written
     }

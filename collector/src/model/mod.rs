@@ -13,7 +13,7 @@ mod signature;
 pub use activity::{AccessRole, Touch};
 pub use call::{Call, Nest, Outcome, Use};
 pub use object::{Cause, Class, Death, Object, Site, Step};
-pub use observation::{Certainty, Fact, Link, Observation, Origin};
+pub use observation::{Certainty, Fact, Link, Observation, Origin, Path};
 pub use operands::Shortfall;
 pub use process::{Process, frees};
 pub use registry::Registry;

@@ -156,7 +156,7 @@ impl Object {
     /// Whether going past its end is a mistake. The sizes of other kinds are guesses, or have ordinary memory after them.
     pub fn has_exact_size(&self) -> bool {
         use Memory::*;
-        matches!(self.class, Class::Memory(Device | Pinned | Managed | StreamOrdered | Mapped | Global))
+        matches!(self.class, Class::Memory(Device | Pinned | Managed | StreamOrdered | Mapped))
     }
 
     /// A finding explains why it will not be released, so it is no leak besides.

@@ -21,6 +21,8 @@ pub struct Observation {
     /// The call that it is about, which may be an earlier one.
     pub site: Site,
     pub certainty: Certainty,
+    /// It was held back, and the device has now faulted.
+    pub after_fault: bool,
     pub fact: Fact,
 }
 
@@ -41,6 +43,14 @@ pub struct Link {
     pub uploaded: Site,
 }
 
+/// A way from a kernel's argument to freed memory.
+#[derive(Clone, Debug)]
+pub struct Path {
+    pub links: Vec<Link>,
+    pub target: Rc<Object>,
+    pub death: Death,
+}
+
 #[derive(Clone, Debug)]
 pub enum Fact {
     Dead {
@@ -53,11 +63,10 @@ pub enum Fact {
         origin: Origin,
         address: u64,
     },
+    /// There is at least one path.
     Dangling {
         origin: Origin,
-        chain: Vec<Link>,
-        target: Rc<Object>,
-        death: Death,
+        paths: Vec<Path>,
     },
     Unwritten {
         object: Rc<Object>,

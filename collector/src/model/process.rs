@@ -9,6 +9,7 @@ use super::operands::Descriptors;
 use super::{Call, Cause, Change, Class, Death, Object, Registry, Site, Step, Use, shape};
 use crate::event::{Catalog, Event};
 use cutrace_wire::api::{Effect, Field, Kind, Layer, Memory, Role, Side};
+use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -166,6 +167,9 @@ impl Process {
             call.observations = self.activity.take_observations();
         }
         if !call.succeeded() {
+            if !call.api.probe && call.status() != Some(Status::NOT_READY) {
+                self.activity.note_failure(now.step);
+            }
             return call.releasing.iter().for_each(|object| object.revive());
         }
         if call.api.layer == Layer::Runtime

@@ -121,6 +121,7 @@ pub fn words(kernel: &Kernel, layouts: &[Option<Vec<Slot>>]) -> Vec<Word> {
         match (mangled, layout) {
             (Some(Mangled::Pointer(content)), _) => add(0, Meaning::Known(content)),
             (Some(Mangled::Value), _) => {}
+            (Some(Mangled::Integer), Some(slots)) if slots.is_empty() => add(0, Meaning::Integer),
             (_, Some(slots)) => slots.iter().for_each(|slot| add(slot.offset, Meaning::Known(slot.content))),
             (Some(Mangled::Integer), None) => add(0, Meaning::Integer),
             (None, None) if parameter.size == 8 => add(0, Meaning::Untyped),

@@ -88,14 +88,12 @@ impl Place {
 
 impl Finding {
     fn new(catalog: &Catalog, finding: &rules::Finding) -> Self {
-        let rules::Finding { rule, severity, message, site, label, related, mut notes, chain, count } = finding.clone();
+        let rules::Finding { rule, severity, message, site, label, related, mut notes, chains, count } =
+            finding.clone();
         let place = Place::new(catalog, site);
         let line = |site: Site| Stack::of(catalog, site.stack).line_near(place.stack.lead());
-        let hops: Vec<_> = chain
-            .iter()
-            .map(|hop| format!("{}{}{}", hop.before, hop.site.map(line).unwrap_or_default(), hop.after))
-            .collect();
-        notes.extend((!hops.is_empty()).then(|| hops.join(" -> ")));
+        let hop = |hop: &rules::Hop| format!("{}{}{}", hop.before, hop.site.map(line).unwrap_or_default(), hop.after);
+        notes.extend(chains.iter().map(|chain| chain.iter().map(hop).collect::<Vec<_>>().join(" -> ")));
         let related =
             related.into_iter().map(|(label, site)| Related { label, place: Place::new(catalog, site) }).collect();
         Self { rule: rule.id, severity, message, count, label, place, related, notes, help: rule.help }

@@ -30,6 +30,10 @@ impl Mark<'_> {
         frame.file.as_deref().zip(frame.line)
     }
 
+    fn is_on_line_of(&self, other: &Self) -> bool {
+        self.file_and_line().map_or(self.location() == other.location(), |line| Some(line) == other.file_and_line())
+    }
+
     fn location(&self) -> String {
         self.place.stack.lead().map_or("an unknown place".into(), ToString::to_string)
     }
@@ -76,7 +80,7 @@ fn callers(title: &str, place: &Place) -> Option<Element<'static>> {
 fn diagnostic(title: Group<'_>, marks: &[Mark<'_>], footer: Vec<Element<'static>>, sources: &mut Sources) -> String {
     marks.iter().filter_map(Mark::file_and_line).for_each(|(file, _)| sources.load(file));
     // When calls go through one wrapper, its line alone does not tell them apart.
-    let shares_line = |mark: &&Mark<'_>| marks.iter().filter(|other| other.location() == mark.location()).count() > 1;
+    let shares_line = |mark: &&Mark<'_>| marks.iter().filter(|other| other.is_on_line_of(mark)).count() > 1;
     let others =
         marks[1..].iter().filter(shares_line).filter_map(|mark| callers(&format!("{}, from", mark.label), mark.place));
     let group = title.elements(quote(marks, sources)).elements(callers("called from", marks[0].place)).elements(others);

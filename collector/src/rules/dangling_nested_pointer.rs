@@ -1,7 +1,7 @@
 use super::finding::Hop;
 use super::observed::{self, finding, subject, with_origin};
-use super::{Findings, Rule, Severity, Stateless};
-use crate::model::{AccessRole, Fact, Nest, Origin, Scene};
+use super::{Finding, Findings, Rule, Severity, Stateless};
+use crate::model::{AccessRole, Fact, Nest, Origin, Path, Scene};
 use crate::text::{bytes, number};
 
 pub static RULE: Rule = Rule {
@@ -22,42 +22,36 @@ whether this kernel follows the pointer, which is why this is a warning.",
 
 fn judge(nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
     observed::report(&RULE, nest, findings, |observation| {
-        let Fact::Dangling { origin, chain, target, death } = &observation.fact else { return None };
+        let Fact::Dangling { origin, paths } = &observation.fact else { return None };
+        let Path { links, target, death } = paths.first()?;
+        let uploaded = links.last()?.uploaded;
         Some((death.site.stack, move || {
-            let statement = format!(
-                "{} leads to {} that {} had already freed",
-                subject(origin, scene),
-                target.describe(),
-                death.site.api.name
-            );
+            let (subject, freer) = (subject(origin, scene), death.site.api.name);
+            let statement = format!("{subject} leads to {} that {freer} had already freed", target.describe());
             let finding = with_origin(finding(&RULE, observation, statement, "launched here").created(target), origin);
-            let finding = chain
-                .last()
-                .into_iter()
-                .fold(finding, |finding, link| finding.related("the pointer to it was uploaded here", link.uploaded));
-            let mut finding = finding.related("freed here", death.site);
-            let start = match origin {
-                Origin::Work(work, index) if let AccessRole::Argument(word) = work.accesses[*index].role => {
-                    format!("argument {}", word.parameter)
-                }
-                _ => "an operand".into(),
-            };
-            let hops = chain.iter().map(|link| Hop {
-                before: format!("{}-byte buffer from ", number(link.holder.size)),
-                site: Some(link.holder.birth),
-                after: if link.offset > 0 { format!(", offset {}", number(link.offset)) } else { String::new() },
-            });
-            let end = Hop {
-                before: format!("{} freed at ", bytes(target.size)),
-                site: Some(death.site),
-                after: String::new(),
-            };
-            finding.chain = [Hop { before: start, site: None, after: String::new() }]
-                .into_iter()
-                .chain(hops)
-                .chain([end])
-                .collect();
-            finding
+            let finding =
+                finding.related("the pointer to it was uploaded here", uploaded).related("freed here", death.site);
+            Finding { chains: paths.iter().map(|path| chain(origin, path)).collect(), ..finding }
         }))
     })
+}
+
+fn chain(origin: &Origin, path: &Path) -> Vec<Hop> {
+    let start = match origin {
+        Origin::Work(work, index) if let AccessRole::Argument(word) = work.accesses[*index].role => {
+            format!("argument {}", word.parameter)
+        }
+        _ => "an operand".into(),
+    };
+    let hops = path.links.iter().map(|link| Hop {
+        before: format!("{}-byte buffer from ", number(link.holder.size)),
+        site: Some(link.holder.birth),
+        after: if link.offset > 0 { format!(", offset {}", number(link.offset)) } else { String::new() },
+    });
+    let end = Hop {
+        before: format!("{} freed at ", bytes(path.target.size)),
+        site: Some(path.death.site),
+        after: String::new(),
+    };
+    [Hop { before: start, site: None, after: String::new() }].into_iter().chain(hops).chain([end]).collect()
 }

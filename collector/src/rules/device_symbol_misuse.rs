@@ -29,7 +29,7 @@ fn judge(nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
     {
         return findings.report(Key::of(&RULE, nest, ()), || match scene.process.objects.memory(symbol) {
             Some(object) => {
-                Finding::new(&RULE, nest, format!("on a pointer into {}, not on a device variable", object.describe()))
+                Finding::new(&RULE, nest, format!("on a pointer to {}, not on a device variable", object.class.noun()))
                     .created(object)
             }
             None => Finding::new(&RULE, nest, "on something that is not a device variable"),
@@ -40,7 +40,7 @@ fn judge(nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
             Role::ResultSlot => "stores its result in",
             Role::Dst(space) if claimed_space(root, Side::Dst, space) != Space::Device => "copies into",
             Role::Src(space) if claimed_space(root, Side::Src, space) != Space::Device => return None,
-            Role::Src(_) | Role::Dst(_) | Role::Free(_) => "takes for a device address",
+            Role::Src(_) | Role::Dst(_) | Role::Free(_) => "needs a device address, and is given",
             _ => return None,
         };
         Some((how, variables.get(&value)?))

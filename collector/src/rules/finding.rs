@@ -48,8 +48,8 @@ pub struct Finding {
     /// The calls that led to it, in the order of the story.
     pub related: Vec<(String, Site)>,
     pub notes: Vec<String>,
-    /// A way from one thing to another. The report makes a note of it, once it knows each site's line.
-    pub chain: Vec<Hop>,
+    /// Ways from one thing to another. The report makes a note of each, once it knows each site's line.
+    pub chains: Vec<Vec<Hop>>,
     pub count: u64,
 }
 
@@ -70,7 +70,7 @@ impl Finding {
             label,
             related: Vec::new(),
             notes: Vec::new(),
-            chain: Vec::new(),
+            chains: Vec::new(),
             count: 1,
         }
     }

@@ -12,6 +12,7 @@ The argument, or a member of a struct that is passed by value, points to memory 
 The kernel faults when it follows that pointer, and a later call reports an illegal memory access. A reference parameter \
 is a pointer too.
 
+A struct often holds a host pointer that its kernels never touch, so a member is reported only once the device has faulted. \
 It is a note on a device that can read pageable memory. Pinned, registered and managed memory are fine, and so are integers.",
     help: "pass the device's copy of the data, or allocate it with cudaMallocManaged",
     check: |_| Box::new(Stateless(judge)),

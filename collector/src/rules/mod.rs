@@ -29,7 +29,7 @@ mod use_after_shutdown;
 mod wait_before_record;
 mod wrong_direction;
 
-pub use finding::{Finding, Findings, Leftovers, Severity};
+pub use finding::{Finding, Findings, Hop, Leftovers, Severity};
 
 use crate::event::{Ending, ProcessId, Time};
 use crate::model::{Change, Nest, Object, Observer, Scene};

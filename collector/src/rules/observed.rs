@@ -30,7 +30,9 @@ pub fn report<'a, D: Hash, B: FnOnce() -> Finding>(
             findings.report(Key::new(rule, (observation.site.stack, detail)).severity(severity), || match observation
                 .certainty
             {
-                Certainty::OnFault => build().note("the device faulted before this work was known to have finished"),
+                _ if observation.after_fault => {
+                    build().note("the device faulted before this work was known to have finished")
+                }
                 Certainty::Likely => build().note("the kernel has no types; this argument has held a pointer before"),
                 _ => build(),
             });
@@ -40,7 +42,7 @@ pub fn report<'a, D: Hash, B: FnOnce() -> Finding>(
 }
 
 pub fn finding(rule: &'static Rule, observation: &Observation, statement: String, label: &str) -> Finding {
-    Finding::at(rule, observation.site, format!("{}: {statement}", observation.site.api.name), label.into())
+    Finding::at(rule, observation.site, statement, label.into())
 }
 
 /// ``argument 1 of kernel `scale` ``, or `operand A`.
@@ -99,14 +101,14 @@ pub fn report_dead(
     })
 }
 
-/// `cudaMemset writes`, or `a kernel is given`.
+/// `cudaMemset writes`, or `a kernel uses`.
 pub fn action(touch: &Touch) -> String {
     let call = touch.captured.unwrap_or(touch.site).api;
-    match touch.region {
-        Some(_) => format!("{} {}", call.name, if touch.writes { "writes" } else { "reads" }),
-        None if call.layer.is_library() => format!("{} is given", call.name),
-        None => "a kernel is given".into(),
-    }
+    let (actor, verb) = match touch.region {
+        Some(_) => (call.name, if touch.writes { "writes" } else { "reads" }),
+        None => (if call.layer.is_library() { call.name } else { "a kernel" }, "uses"),
+    };
+    format!("{actor}{} {verb}", if touch.captured.is_some() { " in a graph" } else { "" })
 }
 
 /// Adds where an access was queued, and where it was put in its graph.

@@ -28,8 +28,8 @@ fn judge(nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
     let is_certain = nest.went_wrong() || !scene.catalog.is_from_nvidia(nest.site.stack);
     nest.calls.iter().filter(is_transfer).filter(|_| is_certain).find_map(|call| {
         let mut all = operands(call).into_iter();
-        all.find_map(|operand| judge_operand(nest, call, &operand, scene, findings))
-            .or_else(|| judge_variable(nest, call, scene, findings))
+        judge_variable(nest, call, scene, findings)
+            .or_else(|| all.find_map(|operand| judge_operand(nest, call, &operand, scene, findings)))
     })
 }
 
@@ -45,7 +45,8 @@ fn judge_operand(nest: &Nest, call: &Call, operand: &Operand, scene: Scene<'_>, 
     let just_before = || objects.memory((operand.pointer - 1) / ALIGNMENT * ALIGNMENT).filter(|_| nest.went_wrong());
     let object: &Rc<Object> = given.or_else(just_before).filter(|object| object.death().is_none())?;
     let end = objects.end_of(object);
-    (region.end > end && (object.has_exact_size() || given.is_some() && nest.went_wrong())).then_some(())?;
+    (region.end > end && (object.has_exact_size() || given.is_some() && object.size > 0 && nest.went_wrong()))
+        .then_some(())?;
     findings.report(Key::of(&RULE, nest, object.birth.stack), || {
         let predicate = format!("{verb} {} past the end of {}", bytes(region.end - end), object.describe());
         let shape = match (region.rows, region.slices) {

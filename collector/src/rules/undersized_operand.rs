@@ -34,7 +34,13 @@ fn judge(nest: &Nest, _: Scene<'_>, findings: &mut Findings) -> Option<()> {
     observed::report(&RULE, nest, findings, |observation| {
         let Fact::Short(short) = &observation.fact else { return None };
         Some((&short.operand, move || {
-            let finding = finding(&RULE, observation, statement(short), "used here").created(&short.object);
+            let finding = finding(
+                &RULE,
+                observation,
+                format!("{}: {}", observation.site.api.name, statement(short)),
+                "used here",
+            )
+            .created(&short.object);
             let finding =
                 short.described.into_iter().fold(finding, |finding, site| finding.related("described here", site));
             nest.observations().fold(finding, |finding, other| match &other.fact {

@@ -19,7 +19,8 @@ It is a note when a kernel may have found the address somewhere that cutrace can
 fn judge(nest: &Nest, _: Scene<'_>, findings: &mut Findings) -> Option<()> {
     observed::report(&RULE, nest, findings, |observation| {
         let Fact::Unwritten { object } = &observation.fact else { return None };
-        let statement = || format!("reads {} that nothing has written", object.describe());
+        let statement =
+            || format!("{} reads {} that nothing has written", observation.site.api.name, object.describe());
         Some((object.birth.stack, move || finding(&RULE, observation, statement(), "read here").created(object)))
     })
 }

@@ -25,13 +25,20 @@ fn judge(nest: &Nest, _: Scene<'_>, findings: &mut Findings) -> Option<()> {
         };
         Some((object.birth.stack, move || match user {
             Some(user) => {
-                let statement =
-                    format!("frees {} without waiting for a stream on which {} it", object.describe(), action(user));
+                let statement = format!(
+                    "{} frees {} without waiting for a stream on which {} it",
+                    observation.site.api.name,
+                    object.describe(),
+                    action(user)
+                );
                 with_touch(finding(&RULE, observation, statement, "freed here").created(object), "used here", user)
             }
             None => {
-                let statement =
-                    format!("uses {} on a stream that has not waited for its allocation", object.describe());
+                let statement = format!(
+                    "{} uses {} on a stream that has not waited for its allocation",
+                    observation.site.api.name,
+                    object.describe()
+                );
                 finding(&RULE, observation, statement, "used here").created(object)
             }
         }))

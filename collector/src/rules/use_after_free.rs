@@ -17,7 +17,7 @@ With a plain C name and no debug information, it is a warning if that parameter 
 These are notes that appear only if the device then faults: an address in a struct's array or in a struct of unknown layout, \
 one that is also the end of another argument's allocation, and a graph's pointer whose address has been allocated again.
 
-Integers and copies of zero bytes are silent.",
+A member of a struct counts even if the kernel does not use it; setting it to null avoids that. Integers and copies of zero bytes are silent.",
     help: "free memory after its last use, and update every copy of the pointer when it is reallocated",
     check: |_| Box::new(Stateless(judge)),
 };

@@ -18,8 +18,10 @@ fn judge(nest: &Nest, _: Scene<'_>, findings: &mut Findings) -> Option<()> {
     observed::report(&RULE, nest, findings, |observation| {
         let Fact::EmptyWait { record, object, earlier, later } = &observation.fact else { return None };
         Some(((), move || {
-            let statement =
-                format!("the event had not been recorded, so two streams share {} unordered", object.describe());
+            let statement = format!(
+                "a wait on an event that is not yet recorded leaves two streams sharing {} unordered",
+                object.describe()
+            );
             let finding =
                 finding(&RULE, observation, statement, "waits for nothing").related("recorded later, here", *record);
             with_touch(with_touch(finding, "one stream uses it here", earlier), "and the other here", later)

@@ -1,5 +1,6 @@
 //! Resolves addresses to functions and lines while the program runs, so that the trace opens on any machine.
 
+mod declaration;
 mod elf;
 mod types;
 

@@ -3,6 +3,7 @@
 //! nvcc launches a kernel through a generated function, `__device_stub_` and then the kernel's mangled name, which takes
 //! the same parameters. It is in the compilation unit that the launch call came from.
 
+use super::declaration::{TEXTURE_TYPES, texture_parameters};
 use crate::event::{Address, Content, Kernel, Pointee, Slot};
 use gimli::{
     AttributeValue, DebuggingInformationEntry, Dwarf, EndianSlice, LittleEndian, Unit, UnitOffset, UnitSectionOffset,
@@ -19,7 +20,6 @@ type Bytes = EndianSlice<'static, LittleEndian>;
 type Entry = DebuggingInformationEntry<Bytes>;
 
 const STUB: &str = "__device_stub_";
-const TEXTURE_TYPES: [&str; 4] = ["cudaTextureObject_t", "cudaSurfaceObject_t", "CUtexObject", "CUsurfObject"];
 /// Deeper nesting than this is taken for a cycle in damaged information.
 const MAX_DEPTH: usize = 48;
 
@@ -37,6 +37,8 @@ struct Module {
 struct Stubs {
     unit: Unit<Bytes>,
     by_kernel: BTreeMap<String, UnitOffset>,
+    /// The host functions that stand for the kernels, and every other function in the unit.
+    functions: FxHashMap<&'static str, UnitOffset>,
 }
 
 impl KernelTypes {
@@ -91,8 +93,19 @@ impl Module {
         let stub = *stubs.by_kernel.get(&kernel.name).or_else(|| Some(plain()?.1))?;
         let types = Types { dwarf: &self.dwarf, unit: &stubs.unit };
         let parameters = types.children(stub, &[gimli::DW_TAG_formal_parameter])?;
-        (parameters.len() == kernel.parameters.len())
-            .then(|| parameters.iter().map(|entry| types.parameter(entry)).collect())
+        (parameters.len() == kernel.parameters.len()).then_some(())?;
+        let mut layouts: Vec<_> = parameters.iter().map(|entry| types.parameter(entry)).collect();
+        let textures =
+            stubs.functions.get(kernel.name.as_str()).and_then(|function| types.declared_textures(*function));
+        let textures = textures.filter(|textures| textures.len() == layouts.len()).unwrap_or_default();
+        for (layout, _) in layouts
+            .iter_mut()
+            .zip(textures)
+            .filter(|(layout, is_texture)| *is_texture && layout.as_ref().is_some_and(Vec::is_empty))
+        {
+            *layout = Some(vec![Slot { offset: 0, content: Content::Texture }]);
+        }
+        Some(layouts)
     }
 }
 
@@ -100,14 +113,19 @@ impl Stubs {
     fn read(dwarf: &Dwarf<Bytes>, offset: UnitSectionOffset) -> Option<Self> {
         let unit = dwarf.unit(dwarf.unit_header(gimli::DebugInfoOffset(offset.0)).ok()?).ok()?;
         let (types, mut entries, mut by_kernel) = (Types { dwarf, unit: &unit }, unit.entries(), BTreeMap::new());
+        let mut functions = FxHashMap::default();
         while let Ok(Some(entry)) = entries.next_dfs() {
-            if entry.tag() == gimli::DW_TAG_subprogram
-                && let Some(kernel) = types.name(entry).and_then(|name| name.strip_prefix(STUB))
-            {
-                by_kernel.entry(kernel.into()).or_insert(entry.offset());
-            }
+            let Some(name) = (entry.tag() == gimli::DW_TAG_subprogram).then(|| types.name(entry)).flatten() else {
+                continue;
+            };
+            match name.strip_prefix(STUB) {
+                Some(kernel) => by_kernel.entry(kernel.into()).or_insert(entry.offset()),
+                None => functions
+                    .entry(types.text(entry.attr_value(gimli::DW_AT_linkage_name)).unwrap_or(name))
+                    .or_insert(entry.offset()),
+            };
         }
-        Some(Self { unit, by_kernel })
+        Some(Self { unit, by_kernel, functions })
     }
 }
 
@@ -128,8 +146,25 @@ fn number(entry: &Entry, attribute: gimli::DwAt) -> Option<u32> {
 }
 
 impl Types<'_> {
+    fn text(&self, value: Option<AttributeValue<Bytes>>) -> Option<&'static str> {
+        self.dwarf.attr_string(self.unit, value?).ok()?.to_string().ok()
+    }
+
     fn name(&self, entry: &Entry) -> Option<&'static str> {
-        self.dwarf.attr_string(self.unit, entry.attr_value(gimli::DW_AT_name)?).ok()?.to_string().ok()
+        self.text(entry.attr_value(gimli::DW_AT_name))
+    }
+
+    fn declared_textures(&self, function: UnitOffset) -> Option<Vec<bool>> {
+        let (entry, header) = (self.unit.entry(function).ok()?, self.unit.line_program.as_ref()?.header());
+        let AttributeValue::FileIndex(index) = entry.attr_value(gimli::DW_AT_decl_file)? else { return None };
+        let file = header.file(index)?;
+        let parts = [self.unit.comp_dir.map(AttributeValue::String), file.directory(header), Some(file.path_name())];
+        let path: PathBuf = parts.into_iter().filter_map(|part| self.text(part)).collect();
+        texture_parameters(
+            &path,
+            number(&entry, gimli::DW_AT_decl_line)? as usize,
+            self.name(&entry)?.split('<').next()?,
+        )
     }
 
     fn children(&self, parent: UnitOffset, tags: &[gimli::DwTag]) -> Option<Vec<Entry>> {

@@ -196,7 +196,7 @@ impl Activity {
             })
         });
         let (certainty, fact) = races.min_by_key(|(certainty, _)| *certainty)?;
-        self.observe(at.site, certainty, fact, None);
+        self.observe(at.site, certainty, fact);
         Some(())
     }
 }

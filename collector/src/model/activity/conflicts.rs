@@ -76,12 +76,7 @@ impl Activity {
             }
             if let Some(certainty) = conflict(earlier, &later, object).and_then(|certainty| weakened(certainty, order))
             {
-                self.observe(
-                    later.site,
-                    certainty,
-                    Fact::Race { object: object.clone(), earlier: *earlier, later },
-                    None,
-                );
+                self.observe(later.site, certainty, Fact::Race { object: object.clone(), earlier: *earlier, later });
             }
         }
         if usage.touches.len() == MAX_TOUCHES {
@@ -100,7 +95,7 @@ impl Activity {
     ) {
         if let Some(certainty) = allocated.and_then(|allocated| weakened(certainty, self.lanes.order(allocated, stamp)))
         {
-            self.observe(site, certainty, Fact::UsedBeforeAllocation { object: object.clone() }, None);
+            self.observe(site, certainty, Fact::UsedBeforeAllocation { object: object.clone() });
         }
     }
 
@@ -113,7 +108,7 @@ impl Activity {
             .filter_map(|user| Some((weakened(user.certainty, self.lanes.order(user.stamp, stamp))?, *user)));
         match users.min_by_key(|(certainty, _)| *certainty) {
             Some((certainty, user)) => {
-                self.observe(site, certainty, Fact::ReleasedWhileInUse { object: object.clone(), user }, None)
+                self.observe(site, certainty, Fact::ReleasedWhileInUse { object: object.clone(), user })
             }
             None if stamp.is_some() => self.check_allocated(object, usage.allocated, site, stamp, Certainty::Certain),
             None => {}
@@ -160,7 +155,7 @@ impl Activity {
         };
         for wait in self.empty_waits.extract_if(.., is_proven).collect::<Vec<_>>() {
             if let (Some((record, _)), Some((_, object, [earlier, later], certainty))) = (wait.record, wait.shared) {
-                self.observe(wait.site, certainty, Fact::EmptyWait { record, object, earlier, later }, None);
+                self.observe(wait.site, certainty, Fact::EmptyWait { record, object, earlier, later });
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::clock::Stamp;
 use super::work::Touch;
-use crate::model::{Certainty, Class, Death, Link, Object, Region, Registry, Site, Step};
+use crate::model::{Certainty, Class, Link, Object, Path, Region, Registry, Site, Step};
 use cutrace_wire::api::Memory;
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, VecDeque};
@@ -11,6 +11,7 @@ use std::rc::Rc;
 /// The most pointers that one allocation remembers, and that are followed from one argument.
 const MAX_STORED: usize = 1 << 16;
 const MAX_FOLLOWED: usize = 1 << 14;
+const MAX_PATHS: usize = 4;
 /// Frameworks take memory in multiples of this, and carve it up themselves.
 const POOL_BYTES: u64 = 2 << 20;
 /// How far past a pointer into a pool its own data is taken to reach.
@@ -113,60 +114,66 @@ impl Object {
     }
 }
 
-pub struct Dangling {
-    pub chain: Vec<Link>,
-    pub target: Rc<Object>,
-    pub death: Death,
-    pub certainty: Certainty,
+/// How sure it is that following `stored`, which `holder` has at `at`, reaches memory that is still freed.
+fn dangles(holder: &Object, at: u64, stored: &Stored, objects: &Registry) -> Certainty {
+    // A range keeps its end right after its start, and that end may be where a freed neighbour began.
+    let ends_range = |start: &Stored| start.target.end() == stored.value && start.target.death().is_none();
+    let is_end = holder.usage.borrow().stored.get(&at.wrapping_sub(8)).is_some_and(ends_range) && !is_table(holder, at);
+    match objects.memory(stored.value) {
+        Some(now) if now.death().is_none() => Certainty::OnFault,
+        _ if is_end => Certainty::Possible,
+        _ => Certainty::Certain,
+    }
 }
 
-/// The surest and then the shortest way from `address` in `root` to freed memory. `changes` counts frees and uploads.
-pub fn find_dangling(root: &Rc<Object>, address: u64, objects: &Registry, changes: u64) -> Option<Dangling> {
+/// Whether the pointer at `at` is followed by one to the allocation after its target, as a range's end would not be.
+fn is_table(holder: &Object, at: u64) -> bool {
+    let stored = &holder.usage.borrow().stored;
+    stored.get(&at).zip(stored.get(&at.wrapping_add(8))).is_some_and(|(this, next)| this.target.end() == next.value)
+}
+
+/// The surest ways from `address` in `root` to freed memory, shortest first. `changes` counts frees and uploads.
+pub fn find_dangling(
+    root: &Rc<Object>,
+    address: u64,
+    objects: &Registry,
+    changes: u64,
+) -> Option<(Certainty, Vec<Path>)> {
     if root.usage.borrow().clean == Some((address, changes)) {
         return None;
     }
     let mut queue = VecDeque::from([(root.clone(), address, Vec::<Link>::new(), Certainty::Certain)]);
-    let (mut visited, mut budget, mut best) = (FxHashSet::from_iter([address]), MAX_FOLLOWED, None::<Dangling>);
-    while let Some((holder, from, chain, certainty)) = queue.pop_front() {
+    let (mut visited, mut budget) = (FxHashSet::from_iter([address]), MAX_FOLLOWED);
+    let (mut best, mut paths) = (Certainty::OnFault, Vec::new());
+    while let Some((holder, from, links, certainty)) = queue.pop_front() {
         // In a pool, kernels overwrite old tables all the time, and the neighbours are someone else's.
         let is_pool = holder.size.is_multiple_of(POOL_BYTES);
         let (reach, certainty) =
             if is_pool { (from.saturating_add(POOL_REACH), Certainty::OnFault) } else { (u64::MAX, certainty) };
         for (&at, stored) in holder.usage.borrow().stored.range(from..reach).take(budget) {
             budget -= 1;
-            let chain = || {
-                [
-                    chain.clone(),
-                    vec![Link {
-                        holder: holder.clone(),
-                        offset: at - holder.address.min(at),
-                        uploaded: stored.uploaded,
-                    }],
-                ]
-                .concat()
+            let link = || Link {
+                holder: holder.clone(),
+                offset: at.saturating_sub(holder.address),
+                uploaded: stored.uploaded,
             };
-            let mut certainty = if stored.is_doubtful { certainty.max(Certainty::Possible) } else { certainty };
+            let links = || links.iter().cloned().chain([link()]).collect();
+            let certainty = if stored.is_doubtful { certainty.max(Certainty::Possible) } else { certainty };
             let Some(death) = stored.target.death() else {
                 if stored.target.holds_pointers() && visited.insert(stored.value) {
-                    queue.push_back((stored.target.clone(), stored.value, chain(), certainty));
+                    queue.push_back((stored.target.clone(), stored.value, links(), certainty));
                 }
                 continue;
             };
-            let is_live = |address| objects.memory(address).filter(|object| object.death().is_none());
-            // A range keeps its end right after its start, and that end may be where a freed neighbour began.
-            let previous =
-                holder.usage.borrow().stored.get(&at.wrapping_sub(8)).map(|previous| previous.target.clone());
-            let is_end = previous.is_some_and(|previous| previous.end() == stored.value && previous.death().is_none());
-            if is_live(stored.value).is_some() {
-                certainty = Certainty::OnFault;
-            } else if is_end {
-                certainty = certainty.max(Certainty::Possible);
+            let certainty = certainty.max(dangles(&holder, at, stored, objects));
+            if certainty < best {
+                (best, paths) = (certainty, Vec::new());
             }
-            if best.as_ref().is_none_or(|best| certainty < best.certainty) {
-                best = Some(Dangling { chain: chain(), target: stored.target.clone(), death, certainty });
+            if certainty == best && paths.len() < MAX_PATHS {
+                paths.push(Path { links: links(), target: stored.target.clone(), death });
             }
         }
     }
-    root.usage.borrow_mut().clean = best.is_none().then_some((address, changes));
-    best
+    root.usage.borrow_mut().clean = paths.is_empty().then_some((address, changes));
+    (!paths.is_empty()).then_some((best, paths))
 }

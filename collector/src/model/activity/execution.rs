@@ -58,12 +58,13 @@ impl Activity {
             if now.is_none()
                 && (access.is_host || work.kernel.is_some() && self.variables.contains_key(&access.address))
             {
-                self.observe(
-                    at.site,
-                    certainty,
-                    Fact::Host { origin: origin(), address: access.address },
-                    Some(run.stamp),
-                );
+                let fact = Fact::Host { origin: origin(), address: access.address };
+                // A struct often holds a buffer's host copy beside the device's, for the host alone to use.
+                if matches!(access.role, AccessRole::Argument(word) if word.member.is_some()) {
+                    self.suspect(at.site, certainty, fact, run.stamp);
+                } else {
+                    self.observe_work(at.site, certainty, fact, run.stamp);
+                }
             }
             return now;
         };
@@ -81,11 +82,11 @@ impl Activity {
             if certainty <= Certainty::Likely {
                 object.remembered.set(true);
             }
-            self.observe(
+            self.observe_work(
                 at.site,
                 certainty,
                 Fact::Dead { origin: origin(), object: object.clone(), death },
-                Some(run.stamp),
+                run.stamp,
             );
         }
         now
@@ -119,15 +120,10 @@ impl Activity {
                 work.accesses.iter().filter_map(|other| other.object.as_ref()).filter(|other| *other != object);
             others.for_each(|other| object.doubt_pointers_replaceable_by(other));
         }
-        if let Some(found) = find_dangling(object, access.address, at.objects, self.changes) {
+        if let Some((found, paths)) = find_dangling(object, access.address, at.objects, self.changes) {
             let typed = if pointee == Pointee::Structured { Certainty::Certain } else { Certainty::Possible };
-            let fact = Fact::Dangling {
-                origin: Origin::Work(work.clone(), index),
-                chain: found.chain,
-                target: found.target,
-                death: found.death,
-            };
-            self.observe(at.site, certainty.max(typed).max(found.certainty), fact, Some(stamp));
+            let fact = Fact::Dangling { origin: Origin::Work(work.clone(), index), paths };
+            self.observe_work(at.site, certainty.max(typed).max(found), fact, stamp);
         }
     }
 
@@ -177,7 +173,7 @@ impl Activity {
             matches!(object.class, Class::Memory(Memory::Device | Memory::StreamOrdered)) && !usage.is_exposed;
         if is_private && !usage.is_written && object.death().is_none() && !at.by_library {
             let certainty = if self.last_unseen_reach > object.born { Certainty::Possible } else { Certainty::Certain };
-            self.observe(at.site, certainty, Fact::Unwritten { object: object.clone() }, None);
+            self.observe(at.site, certainty, Fact::Unwritten { object: object.clone() });
         }
     }
 }

@@ -79,18 +79,30 @@ pub struct Activity {
 }
 
 impl Activity {
-    fn observe(&mut self, site: Site, certainty: Certainty, fact: Fact, stamp: Option<Stamp>) {
-        let observation = Observation { site, certainty, fact };
-        if certainty != Certainty::OnFault {
-            if self.observations.iter().filter(|other| other.certainty == certainty).count() < MAX_OBSERVATIONS {
-                self.observations.push(observation);
-            }
-        } else if let Some(stamp) = stamp {
-            if self.suspects.len() == MAX_SUSPECTS {
-                self.suspects.pop_front();
-            }
-            self.suspects.push_back((stamp, observation));
+    fn observe(&mut self, site: Site, certainty: Certainty, fact: Fact) {
+        if self.observations.iter().filter(|other| other.certainty == certainty).count() < MAX_OBSERVATIONS {
+            self.observations.push(Observation { site, certainty, after_fault: false, fact });
         }
+    }
+
+    /// Holds an observation back until the device faults, if it does so before the work at `stamp` has finished.
+    fn suspect(&mut self, site: Site, certainty: Certainty, fact: Fact, stamp: Stamp) {
+        if self.suspects.len() == MAX_SUSPECTS {
+            self.suspects.pop_front();
+        }
+        self.suspects.push_back((stamp, Observation { site, certainty, after_fault: true, fact }));
+    }
+
+    fn observe_work(&mut self, site: Site, certainty: Certainty, fact: Fact, stamp: Stamp) {
+        match certainty {
+            Certainty::OnFault => self.suspect(site, certainty, fact, stamp),
+            _ => self.observe(site, certainty, fact),
+        }
+    }
+
+    /// A call that failed may have been meant to write something.
+    pub(super) fn note_failure(&mut self, step: Step) {
+        self.last_unseen_reach = step;
     }
 
     pub(super) fn take_observations(&mut self) -> Vec<Observation> {
@@ -203,7 +215,7 @@ impl Activity {
         if status.is_about_capture()
             && let Some(capture) = self.workshop.capture_near(stream)
         {
-            self.observe(at.site, Certainty::Certain, Fact::InCapture { begin: capture.begin }, None);
+            self.observe(at.site, Certainty::Certain, Fact::InCapture { begin: capture.begin });
         }
         if status.is_sticky() {
             let unfinished = self.suspects.drain(..).filter(|(stamp, _)| !self.lanes.is_finished(*stamp));

@@ -235,7 +235,7 @@ impl Activity {
             else {
                 continue;
             };
-            self.observe(site, Certainty::Certain, Fact::Untimed { event: object.clone(), recorded, finished }, None);
+            self.observe(site, Certainty::Certain, Fact::Untimed { event: object.clone(), recorded, finished });
         }
     }
 }

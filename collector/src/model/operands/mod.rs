@@ -109,7 +109,7 @@ impl Descriptors {
                     Fact::Short(Shortfall { operand: label(operand), need, available, offset, object, described })
                 }),
             };
-            call.observations.extend(fact.map(|fact| Observation { site, certainty, fact }));
+            call.observations.extend(fact.map(|fact| Observation { site, certainty, after_fault: false, fact }));
             object.usage.borrow_mut().is_exposed = true;
             if !need.may_be_unused && operand.pointer != "workspace" {
                 let name = operand.descriptor.filter(|_| operand.pointer == "values").unwrap_or(operand.pointer);
