@@ -1,11 +1,15 @@
 //! Runs events through the model and the rules, and keeps what a report needs.
 
 use crate::event::{Catalog, Ending, Event, Gap, ProcessId, Time};
-use crate::model::{Change, Model, Observer, Outcome, Scene, Site};
+use crate::model::shape::allocated_bytes;
+use crate::model::{Call, Change, Class, Model, Observer, Outcome, Scene, Site};
 use crate::rules::{self, Checker, Findings};
 use crate::trace::Reader;
 use anyhow::Result;
-use std::collections::BTreeSet;
+use cutrace_wire::api::Memory;
+use cutrace_wire::remark::{Aside, Check, Obstacle, Remark};
+use cutrace_wire::status::Status;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -19,6 +23,25 @@ pub struct Totals {
     pub gaps: BTreeSet<(ProcessId, Gap)>,
     /// The calls that a process died in.
     pub interrupted: Vec<(Site, Outcome)>,
+    /// The allocations and bytes that `--guard` placed, or that it could not.
+    pub guard: BTreeMap<Option<Obstacle>, (u64, u64)>,
+    pub refused_export: bool,
+    /// The function that each check was first refused by, and its answer.
+    pub unavailable: BTreeMap<Check, (String, Status)>,
+    pub shadow_was_full: bool,
+}
+
+impl Totals {
+    fn count_guarded(&mut self, call: &Call) {
+        let obstacle = match call.aside {
+            Some(Aside::Guarded) => None,
+            Some(Aside::Unguarded(obstacle)) if call.succeeded() => Some(obstacle),
+            aside => return self.refused_export |= aside == Some(Aside::RefusedByGuard),
+        };
+        let (allocations, bytes) = self.guard.entry(obstacle).or_default();
+        *allocations += 1;
+        *bytes = bytes.saturating_add(allocated_bytes(Class::Memory(Memory::Device), call));
+    }
 }
 
 pub struct Results {
@@ -39,6 +62,7 @@ impl Observer for Observers {
         match change {
             Change::Finished(nest) => {
                 self.totals.calls += 1;
+                nest.calls.iter().for_each(|call| self.totals.count_guarded(call));
                 self.totals.launches += nest.launches();
                 if let outcome @ Outcome::Interrupted(Ending::Killed(_) | Ending::Vanished) = nest.root().outcome {
                     self.totals.interrupted.push((nest.site, outcome));
@@ -69,6 +93,10 @@ impl Analysis {
         totals.duration = totals.duration.max(time);
         match *event {
             Event::Loss(_, records) => totals.dropped = totals.dropped.saturating_add(records),
+            Event::Remark(_, Remark::ShadowFull) => totals.shadow_was_full = true,
+            Event::Remark(_, Remark::Unavailable(check, ref function, status)) => {
+                totals.unavailable.entry(check).or_insert((function.clone(), Status(status)));
+            }
             Event::Gap(process, gap) => _ = totals.gaps.insert((process, gap)),
             _ => {}
         }

@@ -5,6 +5,7 @@
 
 mod analysis;
 pub mod cli;
+mod core_dump;
 mod event;
 mod ingest;
 mod linux;
@@ -12,6 +13,7 @@ mod model;
 mod report;
 mod rules;
 mod session;
+mod settings;
 mod symbols;
 mod text;
 mod trace;

@@ -43,7 +43,11 @@ pub fn run(
     ingest.emit(Event::Session(event::Session {
         cutrace_version: env!("CARGO_PKG_VERSION").into(),
         start_unix_ns: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
-        options: options.names(),
+        options: options
+            .names()
+            .into_iter()
+            .chain(server.settings.checks.iter().map(|check| check.name().into()))
+            .collect(),
     }));
     // Its panic would cost the symbols, and nothing else.
     std::thread::spawn(move || symbolizer.run(&sink));

@@ -60,6 +60,11 @@ fn all() -> impl Iterator<Item = (Slot, &'static Binding)> {
     (0..USED.load(Acquire)).map(|at| Slot(at as u16)).filter_map(|slot| Some((slot, slot.binding()?)))
 }
 
+/// The real function behind `symbol` in a static library that has been patched.
+pub fn patched(symbol: &str) -> Option<usize> {
+    all().find(|(_, binding)| binding.api.symbol == symbol).map(|(_, binding)| binding.target)
+}
+
 /// The slot whose hook records `api` and then calls `target`.
 pub fn bind(api: &'static Api, target: usize) -> Option<Slot> {
     let known = all().find(|(_, binding)| binding.target == target && binding.api == api);

@@ -1,7 +1,9 @@
 //! The questions that the shim itself asks of a driver. None of them changes anything.
 
+use crate::checks::Actions;
 use crate::os;
 use cutrace_wire::api::{APIS, Api, Layer};
+use cutrace_wire::remark::Device;
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
@@ -18,6 +20,9 @@ const LOG_BYTES: usize = 25_600;
 
 /// One loaded driver. Older ones lack most of these functions, and tracing goes on without.
 pub struct Driver {
+    pub actions: Actions,
+    get_version: Option<unsafe extern "C" fn(*mut u32) -> u32>,
+    get_device_name: Option<unsafe extern "C" fn(*mut u8, u32, u32) -> u32>,
     addresses: Range<usize>,
     exports: FxHashMap<usize, &'static Api>,
     get_current: Option<unsafe extern "C" fn(*mut u64) -> u32>,
@@ -36,7 +41,7 @@ pub struct Driver {
 }
 
 /// What the driver takes an address for.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Place {
     /// None of its own.
     Foreign,
@@ -61,6 +66,9 @@ impl Driver {
         let exports = APIS.iter().filter(|api| api.layer == Layer::Driver);
         let exports = exports.filter_map(|api| Some((function::<usize>(&library, api.symbol)?, api))).collect();
         Some(Self {
+            actions: Actions::of(&library),
+            get_version: function(&library, "cuDriverGetVersion"),
+            get_device_name: function(&library, "cuDeviceGetName"),
             addresses,
             exports,
             get_current: function(&library, "cuCtxGetCurrent"),
@@ -114,12 +122,33 @@ impl Driver {
         active.into()
     }
 
+    fn device_attribute(&self, attribute: u32, device: u32) -> u32 {
+        let mut value = 0;
+        // SAFETY: as in `current_context`.
+        self.get_device_attribute.map(|ask| unsafe { ask(&mut value, attribute, device) });
+        value
+    }
+
     pub fn reads_pageable(&self, device: u64) -> u64 {
         const PAGEABLE_MEMORY_ACCESS: u32 = 88;
-        let mut can = 0;
-        // SAFETY: as in `current_context`.
-        self.get_device_attribute.map(|ask| unsafe { ask(&mut can, PAGEABLE_MEMORY_ACCESS, device as u32) });
-        can.into()
+        self.device_attribute(PAGEABLE_MEMORY_ACCESS, device as u32).into()
+    }
+
+    pub fn describe(&self, ordinal: u32) -> Device {
+        const MAJOR_AND_MINOR: [u32; 2] = [75, 76];
+        let (mut name, mut driver_api) = ([0; 256], 0);
+        // SAFETY: as in `current_context`. `name` has room for that many bytes.
+        unsafe {
+            self.get_device_name.map(|ask| ask(name.as_mut_ptr(), name.len() as u32 - 1, ordinal));
+            self.get_version.map(|ask| ask(&mut driver_api));
+        }
+        Device {
+            ordinal,
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+            capability: MAJOR_AND_MINOR.map(|attribute| self.device_attribute(attribute, ordinal)),
+            driver_api,
+            driver: os::modules::release(self.addresses.start).unwrap_or_default(),
+        }
     }
 
     pub fn place(&self, address: u64) -> Place {
@@ -129,11 +158,12 @@ impl Driver {
         let (mut memory, mut managed, mut flags) = (0, 0, 0);
         let answers = [&raw mut memory, &raw mut managed];
         // SAFETY: as in `current_context`. Each answer takes at most the eight bytes that it has.
-        let status = self
-            .get_pointer_attributes
-            .map(|ask| unsafe { ask(2, MEMORY_TYPE_AND_IS_MANAGED.as_ptr(), answers.as_ptr(), address) });
-        // SAFETY: as in `current_context`.
+        let status = unsafe {
+            self.get_pointer_attributes
+                .map(|ask| ask(2, MEMORY_TYPE_AND_IS_MANAGED.as_ptr(), answers.as_ptr(), address))
+        };
         let mut is_cached = || {
+            // SAFETY: as in `current_context`.
             self.get_host_flags.is_some_and(|ask| unsafe { ask(&mut flags, address) } == 0)
                 && flags & WRITE_COMBINED == 0
         };
@@ -199,7 +229,7 @@ impl Driver {
     }
 }
 
-fn function<T: Copy>(library: &libloading::Library, symbol: &str) -> Option<T> {
+pub fn function<T: Copy>(library: &libloading::Library, symbol: &str) -> Option<T> {
     // SAFETY: each `T` is an address or the function's documented type, and is used only while the driver is loaded.
     unsafe { library.get::<T>(symbol) }.ok().map(|found| *found)
 }

@@ -29,11 +29,20 @@ pub unsafe fn dispatch(call: Call) -> u64 {
     }
     let thread = Local::get();
     let ticket = thread.with_recorder(plan.query, |recorder| recorder.enter(call));
-    // SAFETY: these are the program's own arguments, for the function that it meant to call.
-    let result = unsafe { call.frame.forward(target, plan.stack_words.into()) };
+    let checks = thread.checks().filter(|_| plan.layer == Layer::Driver);
+    let answer = checks.and_then(|checks| checks.before(call));
+    let result = match answer {
+        Some(status) => status.0.into(),
+        // SAFETY: these are the program's own arguments, for the function that it meant to call.
+        None => unsafe { call.frame.forward(target, plan.stack_words.into()) },
+    };
     let status = Status(result as u32);
+    checks.inspect(|checks| checks.after(call, status));
     if let Some(ticket) = ticket {
-        thread.with_recorder(plan.query, |recorder| Some(recorder.exit(call, ticket, status)));
+        thread.with_recorder(plan.query, |recorder| {
+            recorder.exit(call, ticket, status);
+            Some(())
+        });
     }
     if status.is_ok() && plan.layer == Layer::Driver {
         match plan.effect {
@@ -53,7 +62,11 @@ unsafe fn substitute_lookup(lookup: &Binding, result: *mut usize) {
     let Some(address) = (unsafe { result.as_mut() }) else { return };
     let Some(api) = lookup.driver.and_then(|driver| driver.export_at(*address)) else { return };
     // Nine in ten of a framework's driver calls are such queries.
-    let wanted = !api.query || api.effect == Effect::Lookup || os::session::wants_all_calls();
+    let wanted = !api.query
+        || api.effect == Effect::Lookup
+        || os::session::existing().is_some_and(|session| {
+            session.all_calls || session.checks.as_ref().is_some_and(|checks| checks.amends(api))
+        });
     if wanted && let Some(hook) = os::shielded(|| Some(binding::substitute(api, *address))) {
         *address = hook;
     }

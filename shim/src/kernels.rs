@@ -12,6 +12,7 @@ use crate::plan::KernelFields;
 use cutrace_wire::record::{Builder, MAX_LOCAL_ID, MAX_PARAMETER_BYTES, Part, Tag};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -46,6 +47,7 @@ pub struct Kernels {
 }
 
 impl Kernels {
+    /// Returns where the parameters are among the builder's words.
     #[inline]
     pub fn record(
         &mut self,
@@ -55,9 +57,9 @@ impl Kernels {
         capture: &mut Capture<'_>,
         builder: &mut Builder,
         channel: &mut Channel,
-    ) {
+    ) -> Option<Range<usize>> {
         let is_set = |value: &u64| *value != 0;
-        let Some(handle) = fields.handles.into_iter().map(|at| capture.field(at.into())).find(is_set) else { return };
+        let handle = fields.handles.into_iter().map(|at| capture.field(at.into())).find(is_set)?;
         let unloads = UNLOADS.load(Acquire);
         if unloads != self.unloads || self.known.len() == MAX_LOCAL_ID as usize {
             self.known.clear();
@@ -68,8 +70,9 @@ impl Kernels {
             None if status.is_ok() || SHAPE_REFUSED.contains(&status) => {
                 define(&mut self.known, driver, handle, channel)
             }
-            None => return,
+            None => return None,
         };
+        let start = builder.words().len() + 1;
         let out = if let Some(pointers) = fields.params.map(|at| capture.field(at.into())).filter(is_set) {
             let out = builder.part_bytes(Part::Parameters, kernel.id, kernel.bytes);
             for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
@@ -94,6 +97,7 @@ impl Kernels {
             out.copy_from_slice(bytes);
             out
         };
+        let parameters = start..start + out.len() / 8;
         if status.is_ok() {
             let words = out.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
             if let mask @ 1.. = self.host_pages.mask(driver, words, kernel.whole_words) {
@@ -105,6 +109,7 @@ impl Kernels {
                 builder.part_words(Part::Limits, 0, size_of_val(&limits)).copy_from_slice(&limits);
             }
         }
+        Some(parameters)
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Plan {
     pub allocates: bool,
     /// It copies one run of bytes that may be the host's to what may be the device.
     pub may_upload: bool,
+    /// Once it has succeeded, the device or the runtime can be asked what it is.
+    pub shows_platform: bool,
     pub kernel: Option<KernelFields>,
     context: Context,
     plain_count: Option<u8>,
@@ -112,6 +114,7 @@ impl Plan {
             is_work,
             allocates,
             may_upload,
+            shows_platform: api.has(Role::Pageable) || api.layer == Layer::Runtime && api.has(Role::ResultSlot),
             kernel: first(Role::Kernel).zip(last(Role::Kernel)).map(|handles| KernelFields {
                 handles: handles.into(),
                 params: first(Role::Params),

@@ -9,9 +9,10 @@ use crate::os::session::Session;
 use crate::peek::Peek;
 use crate::plan::Plan;
 use crate::stack::Stacks;
-use crate::{addresses, uploads};
+use crate::{addresses, platform, uploads};
 use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::record::{Builder, Header, MAX_DEPTH, Part, Tag};
+use cutrace_wire::remark::Remark;
 use cutrace_wire::status::Status;
 use std::iter::empty;
 
@@ -119,11 +120,27 @@ impl Recorder {
         let is_bare = !plan.reads_at_exit && plan.kernel.is_none() && (status.is_ok() || status == Status::NOT_READY);
         let header = Header { tag: Tag::Exit, depth, api: plan.id, words: 3 };
         if !(is_bare && self.channel.try_send(&[header.pack(), stamp, status.0.into()], empty())) {
+            if plan.shows_platform && status.is_ok() {
+                platform::describe(call, self);
+            }
             self.builder.begin(Tag::Exit, depth, plan.id, stamp);
             self.builder.push(status.0.into());
             self.add_results(call, status);
             self.channel.send(self.builder.finish());
         }
+    }
+
+    pub fn remark(&mut self, remark: &Remark) -> Option<()> {
+        // An aside takes its place in the order from its call.
+        let stamp = if let Remark::Call(_) = remark { 0 } else { self.session.clock.now() };
+        self.builder.remark(stamp, remark).map(|record| self.channel.send(record))
+    }
+
+    /// The values of all the fields of a call that has succeeded.
+    pub fn values(&mut self, call: Call) -> Vec<u64> {
+        self.peek.begin(call.frame.caller().stack_pointer, true);
+        let mut capture = Capture { call, peek: &mut self.peek };
+        (0..call.binding.api.fields.len()).map(|index| capture.field(index)).collect()
     }
 
     /// They may have been among the lost records.
@@ -173,11 +190,12 @@ impl Recorder {
             capture.lists(&mut self.builder);
         }
         let Some(driver) = driver else { return };
+        let verify = self.session.checks.as_ref().and_then(|checks| checks.verify.as_ref());
         let is_answer = [Status::NOT_READY, Status::NOT_INITIALIZED, Status::DEINITIALIZED].contains(&status);
         if status.is_ok() && plan.allocates {
             addresses::note_allocation(&mut capture);
         } else if status.is_ok() && plan.may_upload {
-            uploads::record(driver, &mut capture, &mut self.builder);
+            uploads::record(driver, &mut capture, &mut self.builder, verify.is_some());
         } else if !status.is_ok() && !is_answer {
             self.builder.part_words(Part::Context, 0, 8)[0] = driver.current_context();
             if !api.probe {
@@ -188,7 +206,11 @@ impl Recorder {
             }
         }
         if let Some(fields) = &plan.kernel {
-            self.kernels.record(driver, fields, status, &mut capture, &mut self.builder, &mut self.channel);
+            let parameters =
+                self.kernels.record(driver, fields, status, &mut capture, &mut self.builder, &mut self.channel);
+            if let Some((verify, parameters)) = verify.zip(parameters) {
+                verify.give_up_on(&self.builder.words()[parameters]);
+            }
         }
     }
 }

@@ -12,7 +12,9 @@ const MAX_GAP_WORDS: usize = 512;
 const MAX_POINTERS: usize = 4096;
 const MAX_BYTES: u64 = 1 << 20;
 
-pub fn record(driver: &Driver, capture: &mut Capture<'_>, builder: &mut Builder) -> Option<()> {
+/// A `thorough` search ends only at `MAX_POINTERS`.
+pub fn record(driver: &Driver, capture: &mut Capture<'_>, builder: &mut Builder, thorough: bool) -> Option<()> {
+    let (max_gap, max_bytes) = if thorough { (usize::MAX / 2, u64::MAX) } else { (MAX_GAP_WORDS, MAX_BYTES) };
     let target = capture.find(|role| matches!(role, Role::Dst(_))).filter(|target| is_among_allocations(*target))?;
     let (source, size) =
         (capture.find(|role| matches!(role, Role::Src(_)))?, capture.find(|role| role == Role::Bytes)?);
@@ -22,19 +24,19 @@ pub fn record(driver: &Driver, capture: &mut Capture<'_>, builder: &mut Builder)
     if size >= skipped + 8 {
         // The copy may have succeeded with a source that is not the host's, whatever the call claims.
         (driver.place(source) != Place::Elsewhere).then_some(())?;
-        bytes = capture.peek.bytes(source + skipped, (size - skipped).min(MAX_BYTES) as usize)?;
+        bytes = capture.peek.bytes(source + skipped, (size - skipped).min(max_bytes) as usize)?;
     }
     let words = bytes.as_chunks().0;
     let part = builder.open_part(Part::Uploaded);
-    let (mut at, mut end, mut found) = (0, words.len().min(MAX_GAP_WORDS), 0);
+    let (mut at, mut end, mut found) = (0, words.len().min(max_gap), 0);
     while at < end && found < MAX_POINTERS {
         let word = u64::from_ne_bytes(words[at]);
         if is_among_allocations(word) {
             builder.extend([skipped + 8 * at as u64, word]);
-            (end, found) = (words.len().min(at + 1 + MAX_GAP_WORDS), found + 1);
+            (end, found) = (words.len().min(at + 1 + max_gap), found + 1);
         }
         at += 1;
     }
-    builder.close_part(part, (at == words.len() && size <= MAX_BYTES).into());
+    builder.close_part(part, (at == words.len() && size <= max_bytes).into());
     Some(())
 }

@@ -16,11 +16,13 @@
 
 enum { MIB = 1 << 20 };
 
-// `fill(pointer, value)` stores one word. `fault()` stores through a null pointer.
+// `fill(pointer, value)` stores one word. `poke(pointer, offset)` sets one byte. `fault()` stores through a null pointer.
 static const char KERNELS[] =
     ".version 7.0\n.target sm_70\n.address_size 64\n"
     ".visible .entry fill(.param .u64 pointer, .param .u32 value) {\n"
     "  .reg .u64 p; .reg .u32 v; ld.param.u64 p, [pointer]; ld.param.u32 v, [value]; st.u32 [p], v; ret;\n}\n"
+    ".visible .entry poke(.param .u64 pointer, .param .u64 offset) {\n"
+    "  .reg .u64 p, o; ld.param.u64 p, [pointer]; ld.param.u64 o, [offset]; add.u64 p, p, o; st.u8 [p], 1; ret;\n}\n"
     ".visible .entry fault() {\n"
     "  .reg .u64 p; mov.u64 p, 0; st.global.u32 [p], 1; ret;\n}\n";
 
@@ -29,6 +31,12 @@ static inline Handle load_kernel(Handle *module, const char *name) {
     OK(cuModuleLoadData(module, KERNELS));
     OK(cuModuleGetFunction(&kernel, *module, name));
     return kernel;
+}
+
+static inline int poke(void *pointer, long offset, Handle stream) {
+    static Handle module, kernel;
+    if (!kernel) kernel = load_kernel(&module, "poke");
+    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&pointer, &offset}, 0);
 }
 
 static inline Handle enter_primary_context(void) {

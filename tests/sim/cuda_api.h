@@ -20,7 +20,8 @@ enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3, INFERRED = 
 enum {
     INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, DEINITIALIZED = 4, INVALID_DEVICE = 101,
     INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, ILLEGAL_ADDRESS = 700,
-    CONTEXT_IS_DESTROYED = 709, ALREADY_REGISTERED = 712, NOT_REGISTERED = 713,
+    CONTEXT_IS_DESTROYED = 709, ALREADY_REGISTERED = 712, NOT_REGISTERED = 713, NOT_SUPPORTED = 801,
+    CAPTURE_INVALIDATED = 901,
 };
 
 // X(name, the version suffix of its symbol, parameters...)
@@ -28,6 +29,10 @@ enum {
     X(cuInit, , unsigned flags)                                                                                      \
     X(cuGetProcAddress, _v2, const char *name, void **function, int version, Address flags, int *found)              \
     X(cuDeviceGetCount, , int *count)                                                                                \
+    X(cuDeviceGetName, , char *name, int size, int device)                                                           \
+    X(cuDeviceGetAttribute, , int *value, int attribute, int device)                                                 \
+    X(cuDriverGetVersion, , int *version)                                                                            \
+    X(cuCoredumpSetAttributeGlobal, , int option, void *value, size_t *size)                                         \
     X(cuDevicePrimaryCtxRetain, , Handle *context, int device)                                                       \
     X(cuDevicePrimaryCtxRelease, _v2, int device)                                                                    \
     X(cuDevicePrimaryCtxReset, _v2, int device)                                                                      \
@@ -36,6 +41,9 @@ enum {
     X(cuCtxDestroy, _v2, Handle context)                                                                             \
     X(cuCtxSetCurrent, , Handle context)                                                                             \
     X(cuCtxGetCurrent, , Handle *context)                                                                            \
+    X(cuCtxPushCurrent, _v2, Handle context)                                                                         \
+    X(cuCtxPopCurrent, _v2, Handle *context)                                                                         \
+    X(cuCtxEnablePeerAccess, , Handle peer, unsigned flags)                                                          \
     X(cuCtxGetDevice, , int *device)                                                                                 \
     X(cuCtxSynchronize, , void)                                                                                      \
     X(cuMemAlloc, _v2, Address *pointer, size_t size)                                                                \
@@ -48,6 +56,9 @@ enum {
     X(cuMemFreeHost, , void *pointer)                                                                                \
     X(cuMemHostRegister, _v2, void *pointer, size_t size, unsigned flags)                                            \
     X(cuMemHostUnregister, , void *pointer)                                                                          \
+    X(cuMemHostGetDevicePointer, _v2, Address *address, void *pointer, unsigned flags)                               \
+    X(cuMemHostGetFlags, , unsigned *flags, void *pointer)                                                           \
+    X(cuMemGetAllocationGranularity, , size_t *bytes, const MemoryProperties *properties, int option)                \
     X(cuMemGetAddressRange, _v2, Address *base, size_t *size, Address pointer)                                       \
     X(cuPointerGetAttributes, , unsigned count, const int *attributes, void **answers, Address pointer)              \
     X(cuMemAddressReserve, , Address *pointer, size_t size, size_t alignment, Address wanted, Address flags)         \
@@ -65,6 +76,9 @@ enum {
     X(cuMemcpyHtoD, _v2, Address to, const void *from, size_t size)                                                  \
     X(cuMemcpyDtoH, _v2, void *to, Address from, size_t size)                                                        \
     X(cuMemcpyDtoD, _v2, Address to, Address from, size_t size)                                                      \
+    X(cuMemcpyHtoDAsync, _v2, Address to, const void *from, size_t size, Handle stream)                              \
+    X(cuMemcpyDtoHAsync, _v2, void *to, Address from, size_t size, Handle stream)                                    \
+    X(cuMemsetD32, _v2, Address to, unsigned value, size_t count)                                                    \
     X(cuMemcpy2D, _v2, const Copy2D *copy)                                                                           \
     X(cuMemsetD8, _v2, Address to, unsigned char value, size_t size)                                                 \
     X(cuMemsetD8Async, , Address to, unsigned char value, size_t size, Handle stream)                                \
@@ -73,6 +87,9 @@ enum {
     X(cuStreamSynchronize, , Handle stream)                                                                          \
     X(cuStreamBeginCapture, _v2, Handle stream, int mode)                                                            \
     X(cuStreamEndCapture, , Handle stream, Handle *graph)                                                            \
+    X(cuStreamIsCapturing, , Handle stream, int *status)                                                             \
+    X(cuThreadExchangeStreamCaptureMode, , int *mode)                                                                \
+    X(cuStreamWriteValue32, _v2, Handle stream, Address address, unsigned value, unsigned flags)                     \
     X(cuLaunchHostFunc, , Handle stream, void (*function)(void *), void *data)                                       \
     X(cuEventCreate, , Handle *event, unsigned flags)                                                                \
     X(cuEventDestroy, _v2, Handle event)                                                                             \

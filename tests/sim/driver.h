@@ -2,6 +2,9 @@
 //
 // It copies the real driver's awkward habits: handles and addresses are reused at once, a small allocation stays usable
 // after it is freed, a fault is sticky, a handle that a reset destroyed crashes, and a forked child gets only errors.
+//
+// Variables break it on request. SIM_BAD_COPY=N makes the Nth copy on the device scribble on a third buffer. SIM_OLD makes it an
+// older driver that refuses what the opt-in checks need. SIM_CORE names the file that it passes off as its core dump.
 #pragma once
 #include "cuda_api.h"
 #include <stdbool.h>
@@ -12,7 +15,7 @@ typedef struct Object {
     enum Kind kind;  // 0 once destroyed
     bool crashes;
     struct Object *context, *parent;
-    int references;
+    int references, device;
     bool capturing;
     const char *text;
     char name[128];
@@ -24,6 +27,11 @@ int begin_call(bool needs_context);
 void end_call(int *unused);
 int fail(int status, const char *why, const char *function);
 void fault(void);
+bool is_doomed(void);
+int wait_for_device(void);
+bool can_write(Address pointer);
+extern int captures;
+extern bool capture_spoiled;
 Object *make(enum Kind kind, Object *context);
 bool is_live(Handle handle, enum Kind kind);
 int destroy(Handle handle, enum Kind kind);

@@ -6,11 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OBJECTS = 4096, LOG_LINES = 8 };
+enum { OBJECTS = 4096, LOG_LINES = 8, DEVICES = 2 };
 
 _Thread_local Object *current;
-static Object objects[OBJECTS], primary = {.kind = CONTEXT};
-static bool primary_active, initialized, forked, shut_down;
+static Object objects[OBJECTS], primary[DEVICES] = {{.kind = CONTEXT}, {.kind = CONTEXT, .device = 1}};
+static _Thread_local Object *pushed;
+static bool primary_active[DEVICES], initialized, forked, shut_down, doomed, dumps_core;
+static char core_path[1024];
 static int sticky;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static char log_lines[LOG_LINES][300];
@@ -26,7 +28,7 @@ int begin_call(bool needs_context) {
     if (!initialized) return NOT_INITIALIZED;
     if (!needs_context) return 0;
     if (!current) return INVALID_CONTEXT;
-    if (current->kind != CONTEXT || (current == &primary && !primary_active)) return CONTEXT_IS_DESTROYED;
+    if (current->kind != CONTEXT || (current == &primary[current->device] && !primary_active[current->device])) return CONTEXT_IS_DESTROYED;
     return sticky;
 }
 
@@ -35,7 +37,30 @@ void end_call(int *unused) {
     if (!forked) pthread_mutex_unlock(&lock);
 }
 
-void fault(void) { sticky = ILLEGAL_ADDRESS; }
+void fault(void) { doomed = true; }
+bool is_doomed(void) { return doomed; }
+
+static void dump_core(void) {
+    FILE *from = fopen(getenv("SIM_CORE"), "rb"), *to = fopen(core_path, "wb");
+    for (int byte; (byte = getc(from)) != EOF;) putc(byte, to);
+    fclose(to);
+    abort();
+}
+
+// The host hears of a fault only when it next waits.
+int wait_for_device(void) {
+    if (doomed && dumps_core) dump_core();
+    if (doomed) sticky = ILLEGAL_ADDRESS;
+    return sticky;
+}
+
+int cuCoredumpSetAttributeGlobal(int option, void *value, size_t *size) {
+    CALL(false);
+    REQUIRE(!getenv("SIM_OLD"), NOT_SUPPORTED);
+    if (option == 1) dumps_core = *(bool *)value && getenv("SIM_CORE");
+    if (option == 5) memcpy(core_path, value, *size);
+    return 0;
+}
 
 static char *log_line(void) {
     char *line = log_lines[logged++ % LOG_LINES];
@@ -83,7 +108,7 @@ static void empty(Object *context) {
     for (Object *object = objects; object < objects + OBJECTS; object++)
         if (object->kind && object->context == context) *object = (Object){.crashes = object->kind == EVENT};
     free_memory_of(context);
-    sticky = 0;
+    sticky = doomed = 0;
 }
 
 int cuInit(unsigned flags) {
@@ -107,38 +132,52 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, Address 
 
 int cuDeviceGetCount(int *count) {
     CALL(false);
-    *count = 1;
+    *count = DEVICES;
+    return 0;
+}
+
+int cuDeviceGetName(char *name, int size, int device) { return device >= DEVICES || snprintf(name, size, "Simulated GPU") < 0; }
+
+int cuDriverGetVersion(int *version) {
+    *version = getenv("SIM_OLD") ? 12040 : 13000;
+    return 0;
+}
+
+// Answers only the major compute capability.
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    REQUIRE(device < DEVICES, INVALID_DEVICE);
+    *value = attribute == 75 ? 9 : 0;
     return 0;
 }
 
 int cuDevicePrimaryCtxRetain(Handle *context, int device) {
     CALL(false);
-    REQUIRE(device == 0, INVALID_DEVICE);
-    primary.references++;
-    primary_active = true;
-    *context = &primary;
+    REQUIRE(device < DEVICES, INVALID_DEVICE);
+    primary[device].references++;
+    primary_active[device] = true;
+    *context = &primary[device];
     return 0;
 }
 
 int cuDevicePrimaryCtxReset_v2(int device) {
     CALL(false);
-    REQUIRE(device == 0, INVALID_DEVICE);
-    empty(&primary);
-    primary_active = false;
+    REQUIRE(device < DEVICES, INVALID_DEVICE);
+    empty(&primary[device]);
+    primary_active[device] = false;
     return 0;
 }
 
 int cuDevicePrimaryCtxRelease_v2(int device) {
     CALL(false);
-    REQUIRE(primary.references > 0, INVALID_CONTEXT);
-    return --primary.references ? 0 : cuDevicePrimaryCtxReset_v2(device);
+    REQUIRE(primary[device].references > 0, INVALID_CONTEXT);
+    return --primary[device].references ? 0 : cuDevicePrimaryCtxReset_v2(device);
 }
 
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
     CALL(false);
-    REQUIRE(device == 0, INVALID_DEVICE);
+    REQUIRE(device < DEVICES, INVALID_DEVICE);
     *flags = 0;
-    *active = primary_active;
+    *active = primary_active[device];
     return 0;
 }
 
@@ -171,11 +210,28 @@ int cuCtxGetCurrent(Handle *context) {
 
 int cuCtxGetDevice(int *device) {
     CALL(true);
-    *device = 0;
+    *device = current->device;
+    return 0;
+}
+
+int cuCtxPushCurrent_v2(Handle context) {
+    pushed = current;
+    return cuCtxSetCurrent(context);
+}
+
+int cuCtxPopCurrent_v2(Handle *context) {
+    *context = current;
+    return cuCtxSetCurrent(pushed);
+}
+
+int cuCtxEnablePeerAccess(Handle peer, unsigned flags) {
+    CALL(true);
+    REQUIRE(peer != current && !flags, INVALID_VALUE);
     return 0;
 }
 
 int cuCtxSynchronize(void) {
     CALL(true);
-    return 0;
+    capture_spoiled |= captures > 0;
+    return wait_for_device();
 }

@@ -1,6 +1,7 @@
 // Memory, copies and memsets. Device memory is host memory from one arena.
 #define _GNU_SOURCE
 #include "driver.h"
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -12,6 +13,7 @@ typedef struct {
     Address start;
     size_t size;
     Object *context, *physical;
+    unsigned devices;  // that may use a mapping
 } Range;
 
 static Range ranges[RANGES];
@@ -29,7 +31,7 @@ static Range *add(enum Type type, Address start, size_t size, Object *context) {
     Range *range = ranges;
     while (range->type) range++;
     if (range == ranges + used) used++;
-    *range = (Range){type, start, size, context, 0};
+    *range = (Range){type, start, size, context, 0, 0};
     return range;
 }
 
@@ -39,6 +41,7 @@ static int allocate(Address *pointer, size_t size, enum Type type, Object *conte
     if (!arena) arena = (Address)mmap(0, ARENA, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     Address alignment = size >= BLOCK ? BLOCK : 512, start = (arena / BLOCK + 1) * BLOCK;
     for (Range *taken; (taken = overlapping(start, size, 0));) start = (taken->start + taken->size + alignment - 1) & -alignment;
+    REQUIRE(start + size <= arena + ARENA, OUT_OF_MEMORY);
     *pointer = add(type, start, size, context)->start;
     return 0;
 }
@@ -108,6 +111,28 @@ int cuMemHostRegister_v2(void *pointer, size_t size, unsigned flags) {
 int cuMemHostUnregister(void *pointer) {
     CALL(true);
     return release((Address)pointer, REGISTERED, NOT_REGISTERED);
+}
+
+int cuMemHostGetDevicePointer_v2(Address *address, void *pointer, unsigned flags) {
+    *address = (Address)pointer;
+    return cuMemHostGetFlags(&flags, pointer);
+}
+
+int cuMemHostGetFlags(unsigned *flags, void *pointer) {
+    CALL(true);
+    *flags = 0;
+    return overlapping((Address)pointer, 1, PINNED) || overlapping((Address)pointer, 1, REGISTERED) ? 0 : INVALID_VALUE;
+}
+
+int cuMemGetAllocationGranularity(size_t *bytes, const MemoryProperties *properties, int option) {
+    REQUIRE(properties && !option && !getenv("SIM_OLD"), NOT_SUPPORTED);
+    *bytes = BLOCK;
+    return 0;
+}
+
+bool can_write(Address pointer) {
+    Range *mapping = overlapping(pointer, 1, MAPPED);
+    return mapping ? mapping->devices >> current->device & 1 : pointer - arena < ARENA && !overlapping(pointer, 1, RESERVED);
 }
 
 int cuMemGetAddressRange_v2(Address *base, size_t *size, Address pointer) {
@@ -180,6 +205,7 @@ int cuMemUnmap(Address pointer, size_t size) {
 int cuMemSetAccess(Address pointer, size_t size, const Access *access, size_t count) {
     CALL(false);
     REQUIRE(access && count && overlapping(pointer, size, MAPPED), INVALID_VALUE);
+    for (Address at = pointer; at < pointer + size; at += BLOCK) overlapping(at, 1, MAPPED)->devices |= !!access->flags << access->location;
     return 0;
 }
 
@@ -213,6 +239,7 @@ static int check_device(Address pointer) {
 
 static int copy(Address to, bool to_device, Address from, bool from_device, size_t size) {
     CALL(true);
+    TRY(wait_for_device());
     if (!size) return 0;
     if (to_device) TRY(check_device(to));
     if (from_device) TRY(check_device(from));
@@ -223,7 +250,19 @@ static int copy(Address to, bool to_device, Address from, bool from_device, size
 int cuMemcpy(Address to, Address from, size_t size) { return copy(to, false, from, false, size); }
 int cuMemcpyHtoD_v2(Address to, const void *from, size_t size) { return copy(to, true, (Address)from, false, size); }
 int cuMemcpyDtoH_v2(void *to, Address from, size_t size) { return copy((Address)to, false, from, true, size); }
-int cuMemcpyDtoD_v2(Address to, Address from, size_t size) { return copy(to, true, from, true, size); }
+int cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t size, Handle stream) { return check_stream(stream) ?: cuMemcpyHtoD_v2(to, from, size); }
+int cuMemcpyDtoHAsync_v2(void *to, Address from, size_t size, Handle stream) { return check_stream(stream) ?: cuMemcpyDtoH_v2(to, from, size); }
+
+int cuMemcpyDtoD_v2(Address to, Address from, size_t size) {
+    static int copies;
+    CALL(true);
+    if (getenv("SIM_BAD_COPY") && ++copies == atoi(getenv("SIM_BAD_COPY"))) {
+        Range *third = ranges;
+        while (third->type != DEVICE || third->start == to || third->start == from) third++;
+        memset((char *)third->start + third->size / 2, 0x3f, 8);
+    }
+    return copy(to, true, from, true, size);
+}
 
 static Address row_of(const Corner *corner, size_t row) {
     return (corner->type == 1 ? (Address)corner->host : corner->device) + (corner->y + row) * corner->pitch + corner->x;
@@ -246,3 +285,10 @@ int cuMemsetD8Async(Address to, unsigned char value, size_t size, Handle stream)
 }
 
 int cuMemsetD8_v2(Address to, unsigned char value, size_t size) { return cuMemsetD8Async(to, value, size, 0); }
+
+int cuMemsetD32_v2(Address to, unsigned value, size_t count) {
+    CALL(true);
+    TRY(check_device(to));
+    while (count--) ((unsigned *)to)[count] = value;
+    return 0;
+}

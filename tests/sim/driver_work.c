@@ -1,8 +1,13 @@
-// Streams, events, kernels, graphs and textures. Work finishes at once, and kernels do nothing.
+// Streams, events, kernels, graphs and textures. Work finishes at once. The kernels are those of support.h.
 #include "driver.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+int captures;
+bool capture_spoiled;
+
+static bool is_capturing(Handle stream) { return (size_t)stream > 2 && ((Object *)stream)->capturing; }
 
 int check_stream(Handle stream) {
     REQUIRE((size_t)stream <= 2 || is_live(stream, STREAM), INVALID_HANDLE);
@@ -44,12 +49,29 @@ int cuModuleUnload(Handle module) { return finish(module, MODULE); }
 
 int cuStreamSynchronize(Handle stream) {
     CALL(true);
-    return check_stream(stream);
+    return check_stream(stream) ?: wait_for_device();
+}
+
+int cuStreamIsCapturing(Handle stream, int *status) {
+    *status = is_capturing(stream);
+    return 0;
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode) { return mode ? 0 : INVALID_VALUE; }
+
+// No test captures one of these, so one in a graph is a tracer's.
+int cuStreamWriteValue32_v2(Handle stream, Address address, unsigned value, unsigned flags) {
+    CALL(true);
+    REQUIRE(!flags && !getenv("SIM_OLD"), NOT_SUPPORTED);
+    capture_spoiled |= is_capturing(stream);
+    if (!is_doomed()) *(unsigned *)address = value;
+    return 0;
 }
 
 // The function runs inside the call, which lets a test stop, fork or crash in the middle of one.
 int cuLaunchHostFunc(Handle stream, void (*function)(void *), void *data) {
     TRY(cuStreamSynchronize(stream));
+    capture_spoiled |= is_capturing(stream);
     function(data);
     return 0;
 }
@@ -64,12 +86,15 @@ int cuStreamBeginCapture_v2(Handle stream, int mode) {
     (void)mode;
     TRY(use(stream, STREAM, 0));
     ((Object *)stream)->capturing = true;
+    captures++;
     return 0;
 }
 
 int cuStreamEndCapture(Handle stream, Handle *graph) {
     TRY(use(stream, STREAM, 0));
     ((Object *)stream)->capturing = false;
+    captures--;
+    REQUIRE(!capture_spoiled, CAPTURE_INVALIDATED);
     return create(graph, GRAPH, false);
 }
 
@@ -135,7 +160,13 @@ int cuLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
     TRY(use(function, FUNCTION, stream));
     REQUIRE(grid_x && grid_y && grid_z && block_x * block_y * block_z <= 1024 && shared <= 49152, INVALID_VALUE);
     REQUIRE(!parameters || !extra, INVALID_VALUE);
+    if (is_capturing(stream)) return 0;
     if (!strcmp(((Object *)function)->name, "fault")) fault();
+    if (!strcmp(((Object *)function)->name, "poke") && parameters) {
+        Address target = *(Address *)parameters[0] + *(Address *)parameters[1];
+        if (can_write(target)) *(char *)target = 1;
+        else fault();
+    }
     return 0;
 }
 

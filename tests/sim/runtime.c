@@ -14,13 +14,15 @@ enum { INSUFFICIENT_DRIVER = 35 };
 #define POINTER(name, version, ...) int (*name)(__VA_ARGS__);
 static struct { DRIVER_FUNCTIONS(POINTER) } driver;
 static int unusable = INSUFFICIENT_DRIVER;
-static Handle context;
+static Handle contexts[2];
+static _Thread_local int device;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int last_error;
 
 static void shut_down(void) {
     unusable = DEINITIALIZED;
-    if (context) driver.cuDevicePrimaryCtxRelease(0);
+    for (int at = 0; at < 2; at++)
+        if (contexts[at]) driver.cuDevicePrimaryCtxRelease(at);
 }
 
 static void load(void) {
@@ -42,11 +44,11 @@ static int start(void) {
 static int enter_context(void) {
     Handle current = 0;
     int status = start();
-    if (status || (status = driver.cuCtxGetCurrent(&current)) || (current && context)) return status;
+    if (status || (status = driver.cuCtxGetCurrent(&current)) || (current && contexts[device])) return status;
     pthread_mutex_lock(&lock);
-    if (!context) status = driver.cuDevicePrimaryCtxRetain(&context, 0);
+    if (!contexts[device]) status = driver.cuDevicePrimaryCtxRetain(&contexts[device], device);
     pthread_mutex_unlock(&lock);
-    return status ? status : driver.cuCtxSetCurrent(context);
+    return status ? status : driver.cuCtxSetCurrent(contexts[device]);
 }
 
 static int remember(int status) {
@@ -67,15 +69,21 @@ int cudaRuntimeGetVersion(int *version) {
     return remember(start());
 }
 
+int cudaSetDevice(int ordinal) {
+    if (ordinal < 0 || ordinal > 1) return remember(INVALID_DEVICE);
+    if (device != ordinal && !start()) driver.cuCtxSetCurrent(0);
+    device = ordinal;
+    return remember(enter_context());
+}
+
 int cudaDeviceReset(void) {
-    int status = start() ?: driver.cuDevicePrimaryCtxReset(0);
-    context = 0;
+    int status = start() ?: driver.cuDevicePrimaryCtxReset(device);
+    contexts[device] = 0;
     return remember(status);
 }
 
 int cudaGetDeviceCount(int *count) { return remember(start() ?: driver.cuDeviceGetCount(count)); }
-int cudaGetDevice(int *device) { return FORWARD(cuCtxGetDevice(device)); }
-int cudaSetDevice(int device) { return remember(device ? INVALID_DEVICE : enter_context()); }
+int cudaGetDevice(int *ordinal) { return FORWARD(cuCtxGetDevice(ordinal)); }
 int cudaDeviceSynchronize(void) { return FORWARD(cuCtxSynchronize()); }
 int cudaMalloc(void *pointer, size_t size) { return FORWARD(cuMemAlloc(pointer, size)); }
 int cudaMallocManaged(void *pointer, size_t size, unsigned flags) { return FORWARD(cuMemAllocManaged(pointer, size, flags)); }

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary and library, on C programs that run against the simulated driver.
 
 mod bad_input;
+mod checks;
 mod crashes;
 mod lab;
 mod launcher;

@@ -47,7 +47,16 @@ fn errno_and_the_last_error_are_as_untraced_and_bad_pointers_fault_nothing() {
 #[test]
 fn a_fault_on_the_device_is_one_finding_however_many_calls_repeat_it() {
     let report = Lab::with_app("recording/sticky.c", STATIC_RUNTIME).trace(&["--leak-check", "./app"]).report;
-    assert_eq!((rules_in(&report).len(), &report["findings"][0]["count"]), (1, &3.into()));
+    assert_eq!((rules_in(&report), &report["findings"][0]["call"]), (vec!["kernel-fault"], &"cudaLaunchKernel".into()));
+    assert_eq!(
+        report["findings"][0]["notes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|note| *note == "3 later calls failed because of it")
+            .count(),
+        1
+    );
 }
 
 #[test]

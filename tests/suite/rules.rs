@@ -10,6 +10,7 @@ pub struct Case {
     pub source: PathBuf,
     pub rule: String,
     pub bug_line: usize,
+    pub flags: String,
 }
 
 impl Case {
@@ -19,6 +20,7 @@ impl Case {
         Some(Self {
             source: source.into(),
             rule,
+            flags: text.lines().find_map(|line| line.strip_prefix("// NEEDS: ")).unwrap_or_default().into(),
             bug_line: text.lines().position(|line| line.contains("// BUG")).unwrap() + 1,
         })
     }
@@ -42,12 +44,16 @@ fn cases() -> Vec<Case> {
 fn check_cases(link: &[&str]) {
     let lab = Lab::new();
     for case in cases() {
-        let faulty = lab.build(&case.source, "faulty", &[link]).trace(&["--leak-check", "./faulty"]);
+        let arguments = |program| case.flags.split_whitespace().chain(["--leak-check", program]).collect::<Vec<_>>();
+        let faulty = lab.build(&case.source, "faulty", &[link]).trace(&arguments("./faulty"));
         case.assert_located(&faulty.report);
         assert_eq!(rules_in(&faulty.report).len(), 1, "one mistake gives one finding: {}", faulty.run.stderr);
         finish(&mut lab.cutrace(&["report", "--json", "again.json", "out.cutrace"])).assert_success();
         assert_eq!(lab.json("again.json"), faulty.report, "the trace file gives what the live run gave");
-        lab.build(&case.source, "fixed", &[link, &["-DFIXED"]]).trace(&["--leak-check", "./fixed"]).assert_clean();
+        lab.build(&case.source, "fixed", &[link, &["-DFIXED"]]).trace(&arguments("./fixed")).assert_clean();
+        if !case.source.ends_with("ipc-memory-closed-twice.c") {
+            lab.trace(&["--leak-check", "--guard", "--verify", "--core", "./fixed"]).assert_clean();
+        }
     }
 }
 

@@ -29,7 +29,8 @@ fn main() {
     let table = emit::table(&calls, &structs);
 
     let mut fingerprint = DefaultHasher::new();
-    (&table, read("src/record.rs"), read("src/shared.rs")).hash(&mut fingerprint);
+    (&table, ["record", "remark", "shared", "marks"].map(|name| read(&format!("src/{name}.rs"))))
+        .hash(&mut fingerprint);
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("table.rs"), table).expect("OUT_DIR is writable");
     fs::write(out.join("fingerprint.rs"), fingerprint.finish().to_string()).expect("OUT_DIR is writable");

@@ -1,11 +1,14 @@
 //! What the shim and the collector must agree on. It knows nothing of hooks, rules or reports.
 //!
-//! Nothing here is stored in files, so it may change freely: [`FINGERPRINT`] keeps different builds apart.
+//! Only [`remark`] is stored in files. The rest may change freely: [`FINGERPRINT`] keeps different builds apart.
 
 pub mod api;
 pub mod clock;
 pub mod linux;
+pub mod marks;
 pub mod record;
+pub mod region;
+pub mod remark;
 pub mod ring;
 pub mod role;
 pub mod shared;

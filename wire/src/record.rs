@@ -9,11 +9,13 @@
 //! | `Kernel` | id, then a `Text` part with its name and a `Layout` part |
 //! | `Variable` | its file, its stand-in's address, its size, then a `Text` part with its name |
 //! | `FileGone` | the file whose variables are gone |
+//! | `Remark` | an encoded [`Remark`] |
 //!
 //! Stacks, modules and kernels are defined on each thread before that thread refers to them, with a stamp of 0. Their
 //! ids count from 1 and mean nothing on another thread. A later definition replaces an earlier one.
 
 use crate::api::ApiId;
+use crate::remark::Remark;
 
 /// Longer lists are cut off.
 pub const MAX_LIST_ELEMENTS: usize = 2048;
@@ -36,6 +38,7 @@ pub enum Tag {
     Kernel,
     Variable,
     FileGone,
+    Remark,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +58,8 @@ impl Header {
     }
 
     pub fn unpack(word: u64) -> Option<Self> {
-        let tags = [Tag::Enter, Tag::Exit, Tag::Stack, Tag::Module, Tag::Kernel, Tag::Variable, Tag::FileGone];
+        let tags =
+            [Tag::Enter, Tag::Exit, Tag::Stack, Tag::Module, Tag::Kernel, Tag::Variable, Tag::FileGone, Tag::Remark];
         let tag = tags.into_iter().find(|tag| *tag as u8 == word as u8)?;
         Some(Self { tag, depth: (word >> 8) as u8, api: ApiId((word >> 16) as u16), words: (word >> 32) as u32 })
     }
@@ -112,6 +116,11 @@ impl Builder {
         self.words.push(word);
     }
 
+    #[inline]
+    pub fn words(&self) -> &[u64] {
+        &self.words
+    }
+
     /// Starts a part of `bytes` bytes, and returns its zeroed words to be filled in.
     #[inline]
     pub fn part_words(&mut self, part: Part, index: u32, bytes: usize) -> &mut [u64] {
@@ -141,11 +150,23 @@ impl Builder {
         self.part_bytes(part, index, kept).copy_from_slice(&text[..kept]);
     }
 
+    /// Builds a whole record.
+    pub fn remark(&mut self, stamp: u64, remark: &Remark) -> Option<&[u64]> {
+        self.begin(Tag::Remark, 0, ApiId(0), stamp);
+        self.words.resize(2 + postcard::experimental::serialized_size(remark).ok()?.div_ceil(8), 0);
+        postcard::to_slice(remark, bytemuck::cast_slice_mut(&mut self.words[2..])).ok()?;
+        Some(self.finish())
+    }
+
     #[inline]
     pub fn finish(&mut self) -> &[u64] {
         self.words[0] |= (self.words.len() as u64) << 32;
         &self.words
     }
+}
+
+pub fn read_remark(words: &[u64]) -> Option<Remark> {
+    postcard::from_bytes(bytemuck::cast_slice(words)).ok()
 }
 
 pub struct PartView<'a> {

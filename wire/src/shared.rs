@@ -2,11 +2,15 @@
 //!
 //! Either side may find any bits in them, so they hold atomics only.
 
+use crate::marks::Marks;
 use crate::ring::{Positions, Ring};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 /// 2 MiB: room for several milliseconds of calls at the highest rate, which covers the collector's longest sleep.
 pub const RING_WORDS: usize = 1 << 18;
+
+/// The driver's own limit.
+pub const MAX_CORE_PATH_BYTES: usize = 1023;
 
 /// A structure that may be placed in shared memory.
 ///
@@ -29,6 +33,20 @@ impl Flag {
     #[inline]
     pub fn is_raised(&self) -> bool {
         self.0.load(Ordering::Acquire) == 1
+    }
+}
+
+/// Up to `N` bytes, none of them 0.
+#[repr(transparent)]
+pub struct Text<const N: usize>([AtomicU8; N]);
+
+impl<const N: usize> Text<N> {
+    pub fn store(&self, text: &[u8]) {
+        self.0.iter().zip(text).for_each(|(slot, byte)| slot.store(*byte, Ordering::Relaxed));
+    }
+
+    pub fn load(&self) -> Vec<u8> {
+        self.0.iter().map(|byte| byte.load(Ordering::Relaxed)).take_while(|byte| *byte != 0).collect()
     }
 }
 
@@ -55,6 +73,12 @@ pub struct Control {
     // Written by the collector before it answers.
     pub all_calls: Flag,
     pub cycle_clock: Flag,
+    /// A set of `Check::bit`s.
+    pub checks: AtomicU32,
+    /// The most memory that each of these checks may add.
+    pub guard_limit: AtomicU64,
+    pub verify_limit: AtomicU64,
+    pub core_path: Text<MAX_CORE_PATH_BYTES>,
 
     // Written by the shim as it runs.
     pub gaps: AtomicU32,
@@ -68,6 +92,9 @@ pub struct Control {
     pub heartbeat: AtomicU64,
     /// The report is out, and nothing reads the rings any more.
     pub closed: Flag,
+
+    // Written by the device.
+    pub marks: Marks,
 }
 
 // SAFETY: only integers behind atomics.
@@ -78,7 +105,7 @@ unsafe impl Shareable for Control {
 #[repr(C)]
 pub struct Lane {
     pub thread_id: AtomicU32,
-    pub name: [AtomicU8; 16],
+    pub name: Text<16>,
     /// The thread has exited, after its last record.
     pub finished: Flag,
     positions: Positions,

@@ -29,6 +29,7 @@ impl Status {
     pub const NOT_PERMITTED: Self = Self(800);
     pub const NOT_SUPPORTED: Self = Self(801);
     pub const CAPTURE_INVALIDATED: Self = Self(901);
+    pub const CAPTURE_UNJOINED: Self = Self(904);
     pub const INVALID_CLUSTER_SIZE: Self = Self(912);
 
     pub const BLAS_NOT_SUPPORTED: Self = Self::of(Layer::Blas, 15);

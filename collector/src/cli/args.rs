@@ -6,7 +6,7 @@ use cutrace_wire::linux::COLLECT_COMMAND;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// Traces a program's CUDA calls, names the cause and the line of lifetime bugs, and writes a timeline.
+/// Traces a program's CUDA calls, names the cause and the line of its bugs, and writes a timeline.
 #[derive(Parser)]
 #[command(name = "cutrace", version)]
 pub struct Cli {
@@ -57,6 +57,13 @@ pub enum Command {
         stacks: bool,
         trace: PathBuf,
     },
+    /// Compare two runs, ignoring addresses and times; exits with 1 if they behaved differently
+    Diff {
+        #[arg(value_name = "A")]
+        first: PathBuf,
+        #[arg(value_name = "B")]
+        second: PathBuf,
+    },
     /// Say what a rule means and how to fix it, or list the rules
     Explain { rule: Option<String> },
     /// Print the path of the library, for LD_PRELOAD
@@ -78,6 +85,8 @@ pub struct Tracing {
     pub json: Option<PathBuf>,
     #[command(flatten)]
     pub checks: Checks,
+    #[command(flatten)]
+    pub device: DeviceChecks,
     /// Also record queries that succeed, such as cudaGetDevice
     #[arg(long)]
     pub all_calls: bool,
@@ -96,6 +105,28 @@ pub struct Checks {
     /// Also show notes: leads that are not likely enough to be warnings
     #[arg(long)]
     pub notes: bool,
+}
+
+#[derive(Args)]
+pub struct DeviceChecks {
+    /// Name the launch that faults, from progress marks
+    #[arg(long)]
+    pub pinpoint: bool,
+    /// Stop at a fault, and report its thread and device source line; implies --pinpoint
+    #[arg(long)]
+    pub core: bool,
+    /// End each allocation at an unmapped page, so that overruns fault at once; implies --pinpoint
+    #[arg(long)]
+    pub guard: bool,
+    /// The most device memory that --guard may add
+    #[arg(long, value_name = "SIZE", default_value = "4GiB", requires = "guard")]
+    pub guard_limit: ByteSize,
+    /// Check that memory which no kernel is given reads back as it was written
+    #[arg(long)]
+    pub verify: bool,
+    /// The most host memory that --verify may add
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", requires = "verify")]
+    pub verify_limit: ByteSize,
 }
 
 #[derive(Args)]

@@ -9,8 +9,9 @@ use crate::os::launch::{Launched, Owner};
 use crate::os::server::Server;
 use crate::report::{Report, say};
 use crate::session::{self, Subject};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
+use cutrace_wire::shared::MAX_CORE_PATH_BYTES;
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -22,6 +23,7 @@ struct Files {
     trace: PathBuf,
     timeline: Option<PathBuf>,
     json: Option<PathBuf>,
+    has_core: bool,
 }
 
 impl Files {
@@ -34,10 +36,33 @@ impl Files {
             None => default.into(),
         };
         let timeline = (!options.no_timeline).then(|| with_suffix(&prefix, TIMELINE_SUFFIX));
-        Self { trace: with_suffix(&prefix, TRACE_SUFFIX), timeline, json: options.json.clone() }
+        Self {
+            trace: with_suffix(&prefix, TRACE_SUFFIX),
+            timeline,
+            json: options.json.clone(),
+            has_core: options.device.core,
+        }
+    }
+
+    fn core_prefix(&self) -> Result<Option<PathBuf>> {
+        /// For a pid and a suffix.
+        const ADDED_BYTES: usize = 32;
+        if !self.has_core {
+            return Ok(None);
+        }
+        let prefix = std::path::absolute(self.trace.with_extension(""))?;
+        let bytes = prefix.as_os_str().as_encoded_bytes();
+        ensure!(
+            bytes.len() + ADDED_BYTES <= MAX_CORE_PATH_BYTES && !bytes.contains(&b'%'),
+            "--core cannot write beside {}: the driver takes no path that has a % or over {} bytes",
+            prefix.display(),
+            MAX_CORE_PATH_BYTES - ADDED_BYTES,
+        );
+        Ok(Some(prefix))
     }
 
     fn check(&self) -> Result<()> {
+        self.core_prefix()?;
         outputs::check_writable(&self.trace)?;
         self.timeline.iter().chain(&self.json).try_for_each(|path| {
             outputs::check_distinct(path, std::slice::from_ref(&self.trace))?;
@@ -74,6 +99,7 @@ fn trace(
     files: &Files,
     file: File,
 ) -> Result<Report> {
+    server.settings.core_prefix = files.core_prefix()?;
     // The lock lasts until the last output is written.
     let (results, stored) = session::run(server, subject, options.checks.rules(), file.try_clone()?);
     let report = Report::new(std::slice::from_ref(&results), options.checks.notes);
@@ -106,7 +132,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
     Files::new(options, program, std::process::id()).check()?;
     let library = os::library::locate()?;
     let (listener, socket_name) = cutrace_wire::linux::listen().context("cannot listen for the program")?;
-    let mut server = Server::new(listener, options.all_calls)?;
+    let mut server = Server::new(listener, options.settings())?;
     let mut launched = match Launched::start(command, &library, &socket_name) {
         Ok(launched) => launched,
         Err(error) => {
@@ -126,7 +152,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
 
 pub fn collect(owner: u32) -> Result<u8> {
     let options = options_from_environment().context(OPTIONS_VARIABLE)?;
-    let mut server = Server::inherited(options.all_calls).context("this command is for libcutrace.so to start")?;
+    let mut server = Server::inherited(options.settings()).context("this command is for libcutrace.so to start")?;
     let mut files = Files::new(&options, &os::executable_of(owner), owner);
     files.check()?;
     let file = files.claim(owner)?;

@@ -6,11 +6,13 @@ mod outputs;
 mod saved;
 
 use crate::report::{Report, explain, say, timeline};
+use crate::settings::Settings;
 use crate::{os, rules};
 use anyhow::Result;
-use args::{Checks, Cli, Command, ErrorExit, TimelineLimit};
+use args::{Checks, Cli, Command, DeviceChecks, ErrorExit, TimelineLimit, Tracing};
 use clap::Parser;
 use clap::error::ErrorKind;
+use cutrace_wire::remark::Check;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use tracing_subscriber::filter::LevelFilter;
@@ -52,6 +54,7 @@ fn execute(command: Command) -> Result<u8> {
             saved::timeline(&traces, &checks, &limit.timeline(&checks), output)
         }
         Command::Dump { stacks, trace } => saved::dump(&trace, stacks),
+        Command::Diff { first, second } => saved::diff([&first, &second]),
         Command::Explain { rule: Some(id) } => print(explain::one(&id)?.as_bytes()),
         Command::Explain { rule: None } => print(explain::list().as_bytes()),
         Command::LibPath => print(&[os::library::locate()?.as_os_str().as_encoded_bytes(), b"\n"].concat()),
@@ -71,6 +74,25 @@ fn one_line(error: &clap::Error) -> String {
 impl Checks {
     fn rules(&self) -> rules::Options {
         rules::Options { leak_check: self.leak_check }
+    }
+}
+
+impl Tracing {
+    fn settings(&self) -> Settings {
+        let DeviceChecks { pinpoint, core, guard, guard_limit, verify, verify_limit } = self.device;
+        let checks = [
+            (pinpoint || core || guard, Check::Pinpoint),
+            (core, Check::Core),
+            (guard, Check::Guard),
+            (verify, Check::Verify),
+        ];
+        Settings {
+            all_calls: self.all_calls,
+            checks: checks.into_iter().filter_map(|(wanted, check)| wanted.then_some(check)).collect(),
+            guard_limit: guard_limit.as_u64(),
+            verify_limit: verify_limit.as_u64(),
+            core_prefix: None,
+        }
     }
 }
 

@@ -59,3 +59,13 @@ pub fn dump(trace: &Path, with_stacks: bool) -> Result<u8> {
     say_if_incomplete(&[run]);
     Ok(0)
 }
+
+pub fn diff(traces: [&Path; 2]) -> Result<u8> {
+    let [first, second] = traces.map(|path| analyze_file(path, rules::Options::default()));
+    let runs = [first?, second?];
+    say_if_incomplete(&runs);
+    let (text, differs) = report::diff::compare([0, 1].map(|at| (traces[at], &runs[at])))?;
+    // The exit code matters even if the reader has left.
+    let shown = std::io::stdout().write_all(text.as_bytes());
+    if differs { Ok(1) } else { Ok(shown.map(|()| 0)?) }
+}

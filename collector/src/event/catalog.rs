@@ -1,9 +1,10 @@
 //! Everything that events refer to by number.
 
 use super::{
-    Address, Event, Kernel, KernelId, Module, ModuleId, Process, ProcessId, Session, Slot, StackId, Symbol, Thread,
-    ThreadId,
+    Address, Event, Kernel, KernelId, Module, ModuleId, Platform, Process, ProcessId, Session, Slot, StackId, Symbol,
+    Thread, ThreadId,
 };
+use crate::text;
 use rustc_hash::FxHashMap;
 
 /// The starts of the file names of NVIDIA's libraries, other than the runtime.
@@ -34,6 +35,7 @@ const NVIDIA_LIBRARIES: [&str; 21] = [
 #[derive(Default)]
 pub struct Catalog {
     pub session: Session,
+    pub platform: Platform,
     processes: Vec<Process>,
     threads: Vec<Thread>,
     modules: Vec<Module>,
@@ -71,6 +73,7 @@ impl Catalog {
             Event::Session(session) => self.session = session.clone(),
             Event::Process(process) => self.processes.push(process.clone()),
             Event::Thread(thread) => self.threads.push(thread.clone()),
+            Event::Remark(_, remark) => self.platform.learn(remark),
             Event::Module(module) => self.modules.push(module.clone()),
             Event::Kernel(kernel) => self.kernels.push(kernel.clone()),
             Event::KernelTypes(kernel, types) => _ = self.kernel_types.insert(*kernel, types.clone()),
@@ -105,6 +108,11 @@ impl Catalog {
 
     pub fn kernel(&self, id: KernelId) -> Option<&Kernel> {
         self.kernels.get(id.0 as usize)
+    }
+
+    /// Demangled and short, or empty.
+    pub fn kernel_name(&self, id: Option<KernelId>) -> String {
+        id.and_then(|id| self.kernel(id)).map(|kernel| text::shorten(&text::demangle(&kernel.name))).unwrap_or_default()
     }
 
     pub fn kernel_types(&self, id: KernelId) -> &[Option<Vec<Slot>>] {

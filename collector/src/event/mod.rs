@@ -4,12 +4,16 @@
 //! new format version. Processes, threads, modules, stacks and kernels are numbered in the order of their definitions.
 
 mod catalog;
+mod platform;
 mod status;
 
 pub use catalog::Catalog;
+pub use platform::Platform;
 pub use status::status_name;
 
+use bytes::Bytes;
 use cutrace_wire::api::ApiId;
+use cutrace_wire::remark::{Check, Remark};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -49,6 +53,10 @@ pub enum Event {
     Variable(ProcessId, Variable),
     /// The variables of this file are gone.
     FileGone(ProcessId, u64),
+    Remark(ThreadId, Remark),
+    /// The latest progress marks that no stream had reached when the device faulted.
+    Unreached(ProcessId, Vec<u32>),
+    CoreDump(ProcessId, Box<CoreDump>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +65,12 @@ pub struct Session {
     pub start_unix_ns: u64,
     /// The options that change findings, such as `leak-check`.
     pub options: Vec<String>,
+}
+
+impl Session {
+    pub fn has(&self, check: Check) -> bool {
+        self.options.iter().any(|option| option == check.name())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,7 +152,7 @@ pub struct Exit {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Detail {
-    Parameters(KernelId, #[serde(with = "serde_bytes")] Vec<u8>),
+    Parameters(KernelId, Bytes),
     /// The index of a list argument, and the fields of all its elements.
     List(u8, Vec<u64>),
     /// The index of a string argument, and its text.
@@ -200,6 +214,22 @@ pub struct Variable {
     pub size: u64,
     /// Mangled.
     pub name: String,
+}
+
+/// What the driver's core dump says of a fault. It may hold any part of this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CoreDump {
+    pub path: String,
+    /// Why nothing could be read from it.
+    pub problem: Option<String>,
+    pub exception: Option<String>,
+    /// Mangled.
+    pub kernel: Option<String>,
+    pub block: Option<[u32; 3]>,
+    /// The first and the last thread of the warp that were running the instruction.
+    pub threads: Option<[[u32; 3]; 2]>,
+    /// The instruction's source, innermost inlined function first.
+    pub source: Vec<Symbol>,
 }
 
 /// Something that the trace is blind to.

@@ -5,10 +5,15 @@ use crate::event::{
     Address, Detail, Enter, Event, Exit, Kernel, KernelId, Limits, ModuleId, Parameter, ProcessId, StackId, ThreadId,
     Time, Variable,
 };
+use crate::os::Shared;
+use bytes::Bytes;
 use cutrace_wire::api::Api;
-use cutrace_wire::record::{Header, MAX_FRAMES, MAX_LOCAL_ID, Part, PartView, Tag, take_part};
+use cutrace_wire::record::{Header, MAX_FRAMES, MAX_LOCAL_ID, Part, PartView, Tag, read_remark, take_part};
+use cutrace_wire::shared::Control;
+use cutrace_wire::status::Status;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// The most lines of the driver's log that are kept with one failure.
 const LOG_LINES: usize = 4;
@@ -16,6 +21,9 @@ const LOG_LINES: usize = 4;
 pub struct Decoder {
     pub thread: ThreadId,
     process: ProcessId,
+    control: Arc<Shared<Control>>,
+    /// The latest progress mark when this thread last heard of a fault.
+    faulted_at: u32,
     latest_stack: Option<StackId>,
     words: Vec<u64>,
     next: usize,
@@ -35,9 +43,21 @@ fn local_id(words: &[u64]) -> Option<(u64, &[u64])> {
 }
 
 impl Decoder {
-    pub fn new(thread: ThreadId, process: ProcessId) -> Self {
+    pub fn new(thread: ThreadId, process: ProcessId, control: Arc<Shared<Control>>) -> Self {
         let (words, modules, stacks, kernels) = Default::default();
-        Self { thread, process, latest_stack: None, words, next: 0, previous: 0, modules, stacks, kernels }
+        Self {
+            thread,
+            process,
+            control,
+            faulted_at: 0,
+            latest_stack: None,
+            words,
+            next: 0,
+            previous: 0,
+            modules,
+            stacks,
+            kernels,
+        }
     }
 
     /// Where to append new words.
@@ -70,8 +90,10 @@ impl Decoder {
                 let api = header.api.get()?;
                 let decode = if header.tag == Tag::Enter { Self::enter } else { Self::exit };
                 let event = decode(self, api, header.depth, body)?;
-                if let Event::Enter(Enter { stack: Some(stack), .. }) = event {
-                    self.latest_stack = Some(stack);
+                match event {
+                    Event::Enter(Enter { stack: Some(stack), .. }) => self.latest_stack = Some(stack),
+                    Event::Exit(Exit { status, .. }) if Status(status).is_sticky() => self.note_fault(outbox),
+                    _ => {}
                 }
                 // Rounding must not make a thread's calls overlap.
                 self.previous = time.max(self.previous + 2);
@@ -96,6 +118,7 @@ impl Decoder {
                 let variable = Variable { file, address, size, name: text(&take_part(&mut rest)?) };
                 outbox.push(self.previous, Event::Variable(self.process, variable));
             }
+            Tag::Remark => outbox.push(self.previous, Event::Remark(self.thread, read_remark(body)?)),
             Tag::FileGone => outbox.push(self.previous, Event::FileGone(self.process, *body.first()?)),
             Tag::Kernel => {
                 let id;
@@ -108,6 +131,13 @@ impl Decoder {
             }
         }
         Some(())
+    }
+
+    fn note_fault(&mut self, outbox: &mut Outbox) {
+        let marks = &self.control.marks;
+        if std::mem::replace(&mut self.faulted_at, marks.latest()) != marks.latest() {
+            outbox.push(self.previous, Event::Unreached(self.process, marks.unreached()));
+        }
     }
 
     fn enter(&self, api: &Api, depth: u8, body: &[u64]) -> Option<Event> {
@@ -132,9 +162,10 @@ impl Decoder {
             details.extend(match part.part {
                 Part::Text => Some(Detail::Text(part.index.try_into().ok()?, text(&part))),
                 Part::List => Some(Detail::List(part.index.try_into().ok()?, part.words.into())),
-                Part::Parameters => {
-                    self.kernels.get(&part.index.into()).map(|id| Detail::Parameters(*id, part.bytes.into()))
-                }
+                Part::Parameters => self
+                    .kernels
+                    .get(&part.index.into())
+                    .map(|id| Detail::Parameters(*id, Bytes::copy_from_slice(part.bytes))),
                 Part::Log => own_log(&text(&part), api).map(Detail::Log),
                 Part::Context => Some(Detail::Context(*part.words.first()?)),
                 Part::HostWords => Some(Detail::HostWords(*part.words.first()?)),

@@ -10,7 +10,7 @@ mod timebase;
 
 use crate::event::{self, Ending, Event, Gap, ProcessId, ThreadId, Time};
 use crate::os::Shared;
-use crate::symbols;
+use crate::{core_dump, symbols};
 use cutrace_wire::clock::Clock;
 use cutrace_wire::ring::Reader;
 use cutrace_wire::shared::{self, Control, Lane};
@@ -19,6 +19,7 @@ use definitions::Definitions;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use timebase::Timebase;
@@ -57,6 +58,8 @@ impl Outbox {
 struct Process {
     id: ProcessId,
     control: Arc<Shared<Control>>,
+    /// Where the driver writes its dump.
+    core: Option<PathBuf>,
     dropped: u64,
     gaps: u32,
 }
@@ -105,12 +108,18 @@ impl Ingest {
         ProcessId(self.process_count - 1)
     }
 
-    pub fn add_process(&mut self, pid: u32, executable: String, control: Arc<Shared<Control>>) -> ProcessId {
+    pub fn add_process(
+        &mut self,
+        pid: u32,
+        executable: String,
+        control: Arc<Shared<Control>>,
+        core: Option<PathBuf>,
+    ) -> ProcessId {
         let forked_from = self.tokens.get(&control.parent_token.load(Relaxed)).copied();
         let inherited_driver = control.inherited_driver.is_raised();
         let id = self.define_process(event::Process { pid, executable, forked_from, inherited_driver });
         self.tokens.insert(control.token.load(Relaxed), id);
-        self.processes.push(Process { id, control, dropped: 0, gaps: 0 });
+        self.processes.push(Process { id, control, core, dropped: 0, gaps: 0 });
         id
     }
 
@@ -122,10 +131,13 @@ impl Ingest {
     }
 
     pub fn add_thread(&mut self, process: ProcessId, lane: Shared<Lane>) {
-        let name: Vec<u8> = lane.name.iter().map(|byte| byte.load(Relaxed)).take_while(|byte| *byte != 0).collect();
-        let (tid, name) = (lane.thread_id.load(Relaxed), String::from_utf8_lossy(&name).into());
+        let Some(control) = self.processes.iter().find(|known| known.id == process).map(|known| known.control.clone())
+        else {
+            return;
+        };
+        let (tid, name) = (lane.thread_id.load(Relaxed), String::from_utf8_lossy(&lane.name.load()).into());
         self.emit(Event::Thread(event::Thread { process, tid, name }));
-        let decoder = Decoder::new(ThreadId(self.thread_count), process);
+        let decoder = Decoder::new(ThreadId(self.thread_count), process, control);
         self.thread_count += 1;
         self.threads.push(Thread { process, lane, reader: Reader::default(), decoder, finished: false });
     }
@@ -155,7 +167,12 @@ impl Ingest {
             self.outbox.push(time, Event::ThreadEnd(thread.decoder.thread));
         }
         self.threads.retain(|thread| !gone(thread.process));
-        self.processes.retain(|process| !gone(process.id));
+        for process in self.processes.extract_if(.., |process| gone(process.id)) {
+            if let Some(path) = process.core.filter(|path| path.is_file()) {
+                self.outbox.push(time, Event::Unreached(process.id, process.control.marks.unreached()));
+                self.outbox.push(time, Event::CoreDump(process.id, Box::new(core_dump::read(&path))));
+            }
+        }
         ended.iter().for_each(|&(process, ending)| self.emit(Event::ProcessEnd(process, ending)));
         self.outbox.flush();
         active

@@ -4,6 +4,7 @@ use super::watch::Watch;
 use super::{Shared, executable_of};
 use crate::event::{Ending, ProcessId};
 use crate::ingest::Ingest;
+use crate::settings::Settings;
 use cutrace_wire::FINGERPRINT;
 use cutrace_wire::clock::Clock;
 use cutrace_wire::linux::{best_clock, receive_greeting};
@@ -36,7 +37,7 @@ struct Member {
 pub struct Server {
     pub clock: Clock,
     listener: UnixListener,
-    all_calls: bool,
+    pub settings: Settings,
     /// Connections that have not sent their greeting yet, oldest first.
     silent: Vec<UnixStream>,
     members: Vec<Member>,
@@ -46,7 +47,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(listener: UnixListener, all_calls: bool) -> io::Result<Self> {
+    pub fn new(listener: UnixListener, settings: Settings) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let controls = Controls::default();
         let beating = Arc::downgrade(&controls);
@@ -60,14 +61,14 @@ impl Server {
             }
         });
         let (silent, members) = Default::default();
-        Ok(Self { clock: best_clock(), listener, all_calls, silent, members, last_roll_call: Instant::now(), controls })
+        Ok(Self { clock: best_clock(), listener, settings, silent, members, last_roll_call: Instant::now(), controls })
     }
 
     /// Serves the socket that the shim passed as standard input.
-    pub fn inherited(all_calls: bool) -> io::Result<Self> {
+    pub fn inherited(settings: Settings) -> io::Result<Self> {
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         listener.local_addr()?;
-        Self::new(listener, all_calls)
+        Self::new(listener, settings)
     }
 
     /// Sleeps for `duration`, or until a process or a thread announces itself.
@@ -112,14 +113,12 @@ impl Server {
             return Ok(());
         };
         tracing::info!(pid, executable, "process attached");
-        if self.all_calls {
-            control.all_calls.raise();
-        }
+        let core = self.settings.tell(&control, pid);
         if self.clock == Clock::Cycles {
             control.cycle_clock.raise();
         }
         self.note_ending(pid, Ending::Replaced);
-        let id = ingest.add_process(pid, executable, Arc::clone(&control));
+        let id = ingest.add_process(pid, executable, Arc::clone(&control), core);
         self.controls.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&control));
         self.members.push(Member { id, pid, control, watch: Watch::new(pid), ending: None });
         let _ = send(socket, &[0], SendFlags::NOSIGNAL | SendFlags::DONTWAIT);

@@ -2,7 +2,9 @@
 
 use super::{Death, Object, Observation, Site, Step};
 use crate::event::{Detail, Ending, KernelId, Limits, ProcessId, Time, Values, status_name};
+use bytes::Bytes;
 use cutrace_wire::api::{Api, Effect, Field, Layer, Role};
+use cutrace_wire::remark::Aside;
 use cutrace_wire::status::Status;
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -37,6 +39,7 @@ pub struct Call {
     /// One for each field so far: the inputs, and after the exit the outputs.
     pub values: Values,
     pub details: Vec<Detail>,
+    pub aside: Option<Aside>,
     pub outcome: Outcome,
     pub uses: SmallVec<[Use; 2]>,
     pub observations: Vec<Observation>,
@@ -72,6 +75,26 @@ impl Outcome {
 }
 
 impl Call {
+    pub(super) fn new(api: &'static Api, step: Step, begin: Time) -> Self {
+        let (depth, context, values, details, aside, uses, observations, operands, releasing) = Default::default();
+        Self {
+            api,
+            depth,
+            step,
+            begin,
+            end: begin,
+            context,
+            values,
+            details,
+            aside,
+            outcome: Outcome::Unknown,
+            uses,
+            observations,
+            operands,
+            releasing,
+        }
+    }
+
     /// The fields that mean something, with their values.
     pub fn fields(&self) -> impl Iterator<Item = (&'static Field, u64)> {
         applicable(self.api.fields, &self.values)
@@ -106,9 +129,9 @@ impl Call {
         self.outcome == Outcome::Returned(Status::SUCCESS)
     }
 
-    pub fn parameters(&self) -> Option<(KernelId, &[u8])> {
+    pub fn parameters(&self) -> Option<(KernelId, &Bytes)> {
         self.details.iter().find_map(|detail| match detail {
-            Detail::Parameters(kernel, bytes) => Some((*kernel, bytes.as_slice())),
+            Detail::Parameters(kernel, bytes) => Some((*kernel, bytes)),
             _ => None,
         })
     }
@@ -143,6 +166,22 @@ impl Call {
 }
 
 impl Nest {
+    /// Stands in for the call that an observation was held back from.
+    pub(super) fn about(process: ProcessId, observation: Observation) -> Self {
+        let site = observation.site;
+        let call = Call {
+            outcome: Outcome::Returned(Status::SUCCESS),
+            observations: vec![observation],
+            ..Call::new(site.api, Step::default(), site.time)
+        };
+        Self { process, site, calls: vec![call] }
+    }
+
+    /// The error with which a call in it reported a fault on the device.
+    pub fn fault(&self) -> Option<(Layer, Status)> {
+        self.calls.iter().find_map(|call| Some((call.api.layer, call.status().filter(|status| status.is_sticky())?)))
+    }
+
     pub fn root(&self) -> &Call {
         &self.calls[0]
     }

@@ -2,24 +2,28 @@
 
 mod activity;
 mod call;
+mod notice;
 mod object;
 mod observation;
 mod operands;
 mod process;
 mod registry;
 pub mod shape;
-mod signature;
+pub mod signature;
 
-pub use activity::{AccessRole, Touch};
+pub use activity::{Access, AccessRole, Touch, Work};
 pub use call::{Call, Nest, Outcome, Use};
+pub use cutrace_wire::region::Region;
+pub use notice::{Corruption, Fault, Notice, Suspect};
 pub use object::{Cause, Class, Death, Object, Site, Step};
 pub use observation::{Certainty, Fact, Link, Observation, Origin, Path};
 pub use operands::Shortfall;
 pub use process::{Process, frees};
 pub use registry::Registry;
-pub use shape::Region;
 
-use crate::event::{Catalog, Detail, Ending, Enter, Event, Exit, ProcessId, ThreadId, Time};
+use crate::event::{Catalog, CoreDump, Detail, Ending, Enter, Event, Exit, ProcessId, ThreadId, Time};
+use cutrace_wire::api::Layer;
+use cutrace_wire::remark::{Check, Remark};
 use cutrace_wire::status::Status;
 use process::Moment;
 use rustc_hash::FxHashMap;
@@ -34,6 +38,9 @@ pub enum Change {
     /// It has died, or the model has lost track of it.
     Gone(Rc<Object>),
     Finished(Nest),
+    /// Has an observation that was held back until the device faulted.
+    Recalled(Nest),
+    Noticed(Notice),
     Ended(Ending),
 }
 
@@ -74,12 +81,15 @@ impl Model {
         self.catalog.learn(event);
         let owner = |thread| self.catalog.thread(thread).map(|thread| thread.process);
         let id = match event {
-            Event::Enter(Enter { thread, .. }) | Event::Exit(Exit { thread, .. }) | Event::ThreadEnd(thread) => {
-                owner(*thread)
-            }
+            Event::Enter(Enter { thread, .. })
+            | Event::Exit(Exit { thread, .. })
+            | Event::ThreadEnd(thread)
+            | Event::Remark(thread, _) => owner(*thread),
             Event::Loss(process, _)
             | Event::ProcessEnd(process, _)
             | Event::Variable(process, _)
+            | Event::Unreached(process, _)
+            | Event::CoreDump(process, _)
             | Event::FileGone(process, _) => Some(*process),
             Event::Process(process) => return self.start_process(process),
             _ => None,
@@ -92,10 +102,15 @@ impl Model {
             Event::Loss(..) => {
                 self.processes.get_mut(&id).into_iter().for_each(|process| process.lose_history(&mut self.changes))
             }
+            Event::Remark(thread, remark) => _ = self.remark(id, *thread, remark),
+            Event::CoreDump(_, dump) => _ = self.fault(id, None, Some(dump)),
             Event::ProcessEnd(_, ending) => self.end_process(id, time, *ending),
             _ => {}
         }
-        self.processes.get_mut(&id).into_iter().for_each(|process| process.note(event));
+        if let Some(process) = self.processes.get_mut(&id) {
+            process.note(event);
+            self.changes.extend(process.activity.notices.drain(..).map(Change::Noticed));
+        }
         let scene = Scene { id, process: &self.processes[&id], catalog: &self.catalog };
         self.changes.drain(..).for_each(|change| observer.observe(time, &change, scene));
         if let Event::ProcessEnd(..) = event {
@@ -117,7 +132,9 @@ impl Model {
                 .and_then(|parent| parent.initialized)
                 .or(self.initializers.get(&parent).copied())
         });
-        self.processes.insert(ProcessId(self.process_count), Process::new(process.inherited_driver, initialized));
+        let mut process = Process::new(process.inherited_driver, initialized);
+        process.activity.verifies = self.catalog.session.has(Check::Verify);
+        self.processes.insert(ProcessId(self.process_count), process);
         self.process_count += 1;
     }
 
@@ -133,8 +150,33 @@ impl Model {
     fn close(&mut self, thread: ThreadId, time: Time, outcome: Outcome) {
         if let Some(mut open) = self.open.remove(&thread) {
             open.abandon_from(0, time, outcome);
+            let (id, report) = (open.nest.process, open.nest.fault().map(|error| (open.nest.site, error)));
             self.changes.push(Change::Finished(open.nest));
+            report.and_then(|report| self.fault(id, Some(report), None));
         }
+    }
+
+    fn remark(&mut self, id: ProcessId, thread: ThreadId, remark: &Remark) -> Option<()> {
+        let open = self.open.get_mut(&thread);
+        if let Remark::Call(aside) = remark {
+            let open = open?;
+            open.nest.calls[*open.pending.last()?].aside = Some(*aside);
+        } else {
+            let process = self.processes.get_mut(&id)?;
+            process.activity.take_remark(remark, open.map(|open| open.nest.site), &process.objects);
+        }
+        Some(())
+    }
+
+    /// The device has faulted, as a call reports or as a dump shows.
+    fn fault(&mut self, id: ProcessId, report: Option<(Site, (Layer, Status))>, dump: Option<&CoreDump>) -> Option<()> {
+        let waiting = self.open.values().filter(|open| open.nest.process == id).map(|open| open.nest.site);
+        let site = report.map(|(site, _)| site).or(waiting.min_by_key(|site| site.thread));
+        let activity = &mut self.processes.get_mut(&id)?.activity;
+        let (fault, recalled) = activity.fault(site, report.map(|(_, error)| error), dump, &self.catalog)?;
+        self.changes.extend(recalled.into_iter().map(|observation| Change::Recalled(Nest::about(id, observation))));
+        self.changes.push(Change::Noticed(Notice::Fault(Box::new(fault))));
+        Some(())
     }
 
     fn enter(&mut self, time: Time, id: ProcessId, enter: &Enter) -> Option<()> {
@@ -148,21 +190,7 @@ impl Model {
             pending: Vec::with_capacity(2),
         });
         open.abandon_from(depth, time.saturating_sub(1), Outcome::Unknown);
-        let mut call = Call {
-            api,
-            depth,
-            step: self.step,
-            begin: time,
-            end: time,
-            context,
-            values: enter.inputs.clone(),
-            details: Vec::new(),
-            outcome: Outcome::Unknown,
-            uses: Default::default(),
-            observations: Vec::new(),
-            operands: Vec::new(),
-            releasing: Default::default(),
-        };
+        let mut call = Call { depth, context, values: enter.inputs.clone(), ..Call::new(api, self.step, time) };
         let mut now = Moment {
             site: open.nest.site,
             step: self.step,

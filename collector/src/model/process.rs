@@ -100,6 +100,7 @@ impl Process {
                     .collect();
                 gone.into_iter().for_each(|range| variables.remove(range));
             }
+            Event::Unreached(_, marks) => self.activity.finish_marks_other_than(marks),
             Event::ThreadEnd(thread) => self.activity.end_thread(*thread),
             _ => {}
         }

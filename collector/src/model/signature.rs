@@ -1,7 +1,9 @@
 //! Which words of a kernel's parameters may refer to something.
 
-use crate::event::{Content, Kernel, Pointee, Slot};
+use crate::event::{Content, Kernel, Parameter, Pointee, Slot};
 
+/// An integer in this range may be a pointer in disguise, which differs from run to run.
+const ADDRESS_LIKE: std::ops::Range<u64> = 1 << 44..1 << 47;
 const INTEGERS: [&str; 2] = ["unsigned long long", "unsigned long"];
 const NUMBERS: [&str; 16] = [
     "bool",
@@ -104,6 +106,40 @@ fn classify(text: &str) -> Mangled {
     }
 }
 
+/// The parameters that a kernel's name shows to be plain numbers, each with its position and its type.
+pub struct Numbers(Vec<(usize, Parameter, String)>);
+
+impl Numbers {
+    pub fn of(kernel: &Kernel) -> Self {
+        let types =
+            parameter_types(&kernel.name).filter(|types| types.len() == kernel.parameters.len()).unwrap_or_default();
+        let all = types
+            .iter()
+            .zip(&kernel.parameters)
+            .enumerate()
+            .map(|(at, (name, parameter))| (at, *parameter, unqualified(name).0.to_owned()));
+        Self(all.filter(|(.., name)| NUMBERS.contains(&name.as_str())).collect())
+    }
+
+    /// With each parameter's position.
+    pub fn values(&self, bytes: &[u8]) -> impl Iterator<Item = (usize, String)> {
+        self.0.iter().filter_map(|(at, Parameter { offset, size }, name)| {
+            let bytes =
+                bytes.get(*offset as usize..)?.get(..*size as usize).filter(|bytes| (1..=8).contains(&bytes.len()))?;
+            let (bits, unused) = (bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)), 64 - 8 * size);
+            let text = match name.as_str() {
+                "float" => format!("{:?}", f32::from_bits(bits as u32)),
+                "double" => format!("{:?}", f64::from_bits(bits)),
+                _ if ADDRESS_LIKE.contains(&bits) => "like an address".into(),
+                _ if name.starts_with("__") => format!("{bits:#x}"),
+                _ if name.starts_with("unsigned") => bits.to_string(),
+                _ => ((bits << unused) as i64 >> unused).to_string(),
+            };
+            Some((*at, text))
+        })
+    }
+}
+
 /// `layouts` is what debug information says of each parameter.
 pub fn words(kernel: &Kernel, layouts: &[Option<Vec<Slot>>]) -> Vec<Word> {
     let types = parameter_types(&kernel.name).filter(|types| types.len() == kernel.parameters.len());
@@ -134,7 +170,6 @@ pub fn words(kernel: &Kernel, layouts: &[Option<Vec<Slot>>]) -> Vec<Word> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Parameter;
 
     fn meanings(name: &str, sizes: &[u32]) -> Vec<(u32, Meaning)> {
         let offsets =

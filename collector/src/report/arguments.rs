@@ -33,7 +33,14 @@ impl KernelNames {
     }
 }
 
-fn scalar(field: &Field, value: u64) -> Value<'static> {
+impl Value<'_> {
+    /// Whether it is an address, a handle or the like.
+    pub fn is_address(&self) -> bool {
+        matches!(self, Self::Hex(_))
+    }
+}
+
+pub fn scalar(field: &Field, value: u64) -> Value<'static> {
     use Role::*;
     match field.role {
         Int | Device => Value::Signed((value as i32).into()),

@@ -1,18 +1,22 @@
 //! The report's content, with its stacks resolved. Serialized, it is what `--json` writes.
 
 use super::frames::{Frame, Stack};
+use super::notices::notices;
 use crate::analysis::Results;
-use crate::event::{Catalog, Ending, Gap, ProcessId};
+use crate::event::{Catalog, CoreDump, Ending, Platform};
 use crate::model::Site;
 use crate::rules::{self, Severity};
 use crate::text;
+use cutrace_wire::remark::{Check, Obstacle};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 #[derive(Serialize)]
 pub struct Report {
     version: u32,
     pub summary: Summary,
+    platform: Platform,
     pub(super) findings: Vec<Finding>,
     /// The calls that a process died in.
     pub(super) interrupted: Vec<Interrupted>,
@@ -30,6 +34,44 @@ pub struct Summary {
     pub warnings: u64,
     pub notes: u64,
     pub alive_at_exit: rules::Leftovers,
+    pub guard: Option<Coverage>,
+}
+
+/// How much of the program's memory `--guard` placed, over the whole run.
+#[derive(Default, Serialize)]
+pub struct Coverage {
+    pub guarded_allocations: u64,
+    pub guarded_bytes: u64,
+    pub unguarded_allocations: u64,
+    pub unguarded_bytes: u64,
+    pub reasons: BTreeSet<&'static str>,
+}
+
+/// Where on the device a fault happened.
+#[derive(Serialize)]
+pub(super) struct DevicePlace {
+    exception: Option<String>,
+    kernel: Option<String>,
+    block: Option<[u32; 3]>,
+    threads: Option<[[u32; 3]; 2]>,
+    stack: Stack,
+    dump: String,
+}
+
+impl Coverage {
+    fn add(&mut self, obstacle: Option<Obstacle>, (allocations, bytes): (u64, u64)) {
+        let (count, total) = match obstacle {
+            None => (&mut self.guarded_allocations, &mut self.guarded_bytes),
+            Some(_) => (&mut self.unguarded_allocations, &mut self.unguarded_bytes),
+        };
+        (*count, *total) = (*count + allocations, total.saturating_add(bytes));
+        self.reasons.extend(obstacle.map(|obstacle| match obstacle {
+            Obstacle::Limit => "past --guard-limit",
+            Obstacle::Capture => "made during a stream capture",
+            Obstacle::Refused => "refused by the driver",
+            Obstacle::Kind => "managed, stream-ordered or mapped memory",
+        }));
+    }
 }
 
 #[derive(Serialize)]
@@ -60,6 +102,7 @@ pub(super) struct Finding {
     pub related: Vec<Related>,
     pub notes: Vec<String>,
     pub help: &'static str,
+    device: Option<DevicePlace>,
 }
 
 #[derive(Serialize)]
@@ -88,15 +131,24 @@ impl Place {
 
 impl Finding {
     fn new(catalog: &Catalog, finding: &rules::Finding) -> Self {
-        let rules::Finding { rule, severity, message, site, label, related, mut notes, chains, count } =
+        let rules::Finding { rule, severity, message, site, label, related, mut notes, chains, dump, count } =
             finding.clone();
         let place = Place::new(catalog, site);
         let line = |site: Site| Stack::of(catalog, site.stack).line_near(place.stack.lead());
         let hop = |hop: &rules::Hop| format!("{}{}{}", hop.before, hop.site.map(line).unwrap_or_default(), hop.after);
         notes.extend(chains.iter().map(|chain| chain.iter().map(hop).collect::<Vec<_>>().join(" -> ")));
-        let related =
-            related.into_iter().map(|(label, site)| Related { label, place: Place::new(catalog, site) }).collect();
-        Self { rule: rule.id, severity, message, count, label, place, related, notes, help: rule.help }
+        let device = dump.map(|dump| {
+            let CoreDump { path, exception, kernel, block, threads, source, .. } = *dump;
+            let kernel = kernel.as_deref().map(text::demangle);
+            DevicePlace { exception, kernel, block, threads, stack: Stack::on_device(source), dump: path }
+        });
+        let on_device = device.iter().filter(|device| device.stack.lead().is_some()).map(|device| Related {
+            label: "the device faulted here".into(),
+            place: Place { call: "device code", stack: device.stack.clone(), ..place },
+        });
+        let related = related.into_iter().map(|(label, site)| Related { label, place: Place::new(catalog, site) });
+        let related = on_device.chain(related).collect();
+        Self { rule: rule.id, severity, message, count, label, place, related, notes, help: rule.help, device }
     }
 
     /// Equal for the same mistake at the same lines, wherever the compiler put their code.
@@ -110,8 +162,8 @@ impl Finding {
 
 impl Report {
     pub fn new(runs: &[Results], with_notes: bool) -> Self {
-        let (summary, findings, interrupted, processes, notices) = Default::default();
-        let mut report = Self { version: 1, summary, findings, interrupted, processes, notices };
+        let (summary, platform, findings, interrupted, processes, notices) = Default::default();
+        let mut report = Self { version: 1, summary, platform, findings, interrupted, processes, notices };
         runs.iter().for_each(|run| report.add(run));
         report.merge_repeats();
         let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
@@ -123,6 +175,11 @@ impl Report {
 
     fn add(&mut self, run: &Results) {
         let Results { catalog, findings, totals, .. } = run;
+        self.platform.add(&catalog.platform);
+        if catalog.session.has(Check::Guard) {
+            let coverage = self.summary.guard.get_or_insert_default();
+            totals.guard.iter().for_each(|(obstacle, amount)| coverage.add(*obstacle, *amount));
+        }
         self.summary.calls += totals.calls;
         self.summary.launches += totals.launches;
         self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);
@@ -154,45 +211,4 @@ impl Report {
             }
         }
     }
-}
-
-fn notices(run: &Results) -> Vec<String> {
-    let Results { catalog, findings, totals, incomplete } = run;
-    let about =
-        |id: ProcessId, what: &str| format!("process {} {what}", catalog.process(id).map_or(0, |process| process.pid));
-    let mut notices: Vec<String> =
-        incomplete.iter().map(|why| format!("{why}; this covers only what could be read")).collect();
-    if totals.calls == 0 {
-        notices.push("no CUDA call was seen, so nothing was checked".into());
-    }
-    if totals.dropped > 0 {
-        let lost = text::counted(totals.dropped, "record");
-        notices.push(format!("{lost} could not be collected; objects were not checked after the first loss"));
-    }
-    notices.extend(totals.gaps.iter().map(|&(id, gap)| {
-        about(
-            id,
-            match gap {
-                Gap::ThreadsBeforeStart => {
-                    "had threads before start-up, so its static runtime was traced at the driver layer only"
-                }
-                Gap::PatchFailed => {
-                    "has static runtime functions that could not be hooked; they were traced at the driver layer"
-                }
-                Gap::OutOfThunks => "loaded too many copies of CUDA; the last ones were not hooked",
-                Gap::Overwritten => "overwrote the memory that it shares with cutrace",
-                Gap::Refused => {
-                    "was not traced: it belongs to another user, or its libcutrace.so is from another build"
-                }
-            },
-        )
-    }));
-    let untraced = totals.endings.iter().filter(|(id, ending)| {
-        *ending == Ending::Untraced && incomplete.is_none() && !totals.gaps.contains(&(*id, Gap::Refused))
-    });
-    notices.extend(untraced.map(|(id, _)| about(*id, "was still running when tracing stopped")));
-    if findings.omitted > 0 {
-        notices.push(format!("{} did not fit in the report", text::counted(findings.omitted, "more finding")));
-    }
-    notices
 }

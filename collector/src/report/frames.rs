@@ -5,7 +5,9 @@ use serde::Serialize;
 use std::fmt;
 
 /// Folders whose headers are inlined into the user's code, and are not the user's.
-const LIBRARY_HEADERS: [&str; 7] = [
+const LIBRARY_HEADERS: [&str; 9] = [
+    "/include/device_",
+    "/include/sm_",
     "/usr/include/",
     "/include/c++/",
     "/include/crt/",
@@ -68,6 +70,7 @@ impl fmt::Display for Frame {
         let place = match (&self.file, self.line, &self.module) {
             (Some(file), Some(line), _) => format!("{}:{line}", super::source::short_path(file)),
             (.., Some(module)) => format!("{module}+{:#x}", self.offset),
+            _ if self.offset == 0 => "an unknown line".into(),
             _ => format!("{:#x}", self.offset),
         };
         match &self.function {
@@ -98,6 +101,12 @@ impl Stack {
             })
         });
         Self(frames.collect())
+    }
+
+    pub fn on_device(symbols: Vec<Symbol>) -> Self {
+        let frame =
+            |Symbol { function, file, line }| Frame { function, file, line, module: None, offset: 0, foreign: false };
+        Self(symbols.into_iter().map(frame).collect())
     }
 
     pub fn frames(&self) -> &[Frame] {

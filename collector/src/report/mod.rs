@@ -1,10 +1,12 @@
 //! Everything that people and programs read: the report, the timeline, the dump and the rules' explanations.
 
 mod arguments;
+pub mod diff;
 mod document;
 pub mod dump;
 pub mod explain;
 mod frames;
+mod notices;
 mod source;
 mod terminal;
 pub mod timeline;

@@ -9,6 +9,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 /// More than this scrolls the first finding, which matters most, out of sight. `--json` has them all.
 const FINDINGS_SHOWN: usize = 50;
 const CALLERS_SHOWN: usize = 6;
+const RELATED_SHOWN: usize = 12;
 
 struct Mark<'a> {
     kind: AnnotationKind,
@@ -96,10 +97,13 @@ impl Finding {
         };
         let title = Group::with_title(level.primary_title(printable(&self.message)).id(self.rule));
         let primary = Mark { kind: AnnotationKind::Primary, label: &self.label, place: &self.place };
-        let marks: Vec<_> = [primary].into_iter().chain(self.related.iter().map(related)).collect();
+        let marks: Vec<_> = [primary].into_iter().chain(self.related.iter().take(RELATED_SHOWN).map(related)).collect();
+        let more = self.related.len().saturating_sub(RELATED_SHOWN) as u64;
+        let more = (more > 0).then(|| format!("--json has {}", counted(more, "more related call")));
         let repeats = (self.count > 1).then(|| format!("this happened {} times", text::number(self.count)));
         let process = several_processes.then(|| format!("first seen in process {}", self.place.pid));
-        let notes = self.notes.iter().cloned().chain(repeats).chain(process).map(|note| line(Level::NOTE, &note));
+        let notes =
+            self.notes.iter().cloned().chain(more).chain(repeats).chain(process).map(|note| line(Level::NOTE, &note));
         let help = (!self.help.is_empty()).then(|| line(Level::HELP, self.help));
         diagnostic(title, &marks, notes.chain(help).collect(), sources)
     }
@@ -148,6 +152,16 @@ impl Report {
         if !held.is_empty() {
             lines.push(format!("never released: {}; --leak-check lists them", held.join(" and ")));
         }
+        lines.extend(summary.guard.iter().map(|guard| {
+            let amount =
+                |allocations, bytes| format!("{} ({})", counted(allocations, "allocation"), text::bytes(bytes));
+            let reasons: Vec<_> = guard.reasons.iter().copied().collect();
+            let rest = match guard.unguarded_allocations {
+                0 => "none went unguarded".into(),
+                count => format!("{} went unguarded: {}", amount(count, guard.unguarded_bytes), reasons.join("; ")),
+            };
+            format!("--guard placed {}, and {rest}", amount(guard.guarded_allocations, guard.guarded_bytes))
+        }));
         if summary.calls > 0 {
             let hidden = self.findings.iter().all(|finding| finding.severity != Severity::Note);
             let notes = match summary.notes {

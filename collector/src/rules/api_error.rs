@@ -3,6 +3,7 @@ use super::{Check, Finding, Findings, Rule, Severity};
 use crate::event::{Ending, status_name};
 use crate::model::{Nest, Scene};
 use cutrace_wire::api::{ApiId, Effect};
+use cutrace_wire::remark::Aside;
 use cutrace_wire::status::Status;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +13,7 @@ pub static RULE: Rule = Rule {
     summary: "A call fails, and no other rule explains why",
     explanation: "\
 The finding gives the error's name and, where the driver keeps a log, what the driver logged about it. An error that every later \
-call repeats, such as a missing driver or a fault on the device, is reported once, at the first call that returned it.
+call repeats, such as a missing driver, is reported once, at the first call that returned it.
 
 Expected answers are notes: work that is not ready, peer access that is already enabled, a probe such as \
 cuPointerGetAttribute, a failure inside one of NVIDIA's libraries, and a refusal for lack of memory or support that the \
@@ -68,8 +69,8 @@ impl Check for ApiError {
         }
         let expected =
             nest.site.api.probe || ANSWERS.contains(&status) || scene.catalog.is_from_nvidia(nest.site.stack);
-        let mut key = Key::of(&RULE, nest, status).severity(RULE.severity.unless(expected && !status.is_sticky()));
-        if status.is_sticky() || (status.means_no_gpu() && !expected) {
+        let mut key = Key::of(&RULE, nest, status).severity(RULE.severity.unless(expected));
+        if status.means_no_gpu() && !expected {
             key = *self.lasting.entry(status).or_insert(key);
         } else if WORTH_RETRYING.contains(&status) && !expected {
             match self.unretried.iter_mut().find(|(_, waiting, _)| *waiting == key) {
@@ -96,8 +97,8 @@ fn describe(nest: &Nest, status: Status) -> Finding {
     let mut finding = Finding::new(&RULE, nest, format!("returned {}", status_name(nest.site.api.layer, status)));
     finding.label.clear();
     finding = finding.with_driver_log(nest);
-    if status.is_sticky() {
-        finding = finding.note("earlier work on the device faulted, and this is only the first call to hear of it");
+    if nest.calls.iter().any(|call| call.aside == Some(Aside::RefusedByGuard)) {
+        finding = finding.note("memory that --guard has placed cannot be exported; run this program without that flag");
     }
     finding
 }

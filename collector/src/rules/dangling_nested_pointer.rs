@@ -48,10 +48,6 @@ fn chain(origin: &Origin, path: &Path) -> Vec<Hop> {
         site: Some(link.holder.birth),
         after: if link.offset > 0 { format!(", offset {}", number(link.offset)) } else { String::new() },
     });
-    let end = Hop {
-        before: format!("{} freed at ", bytes(path.target.size)),
-        site: Some(path.death.site),
-        after: String::new(),
-    };
-    [Hop { before: start, site: None, after: String::new() }].into_iter().chain(hops).chain([end]).collect()
+    let end = Hop::new(format!("{} freed at ", bytes(path.target.size)), Some(path.death.site));
+    [Hop::new(start, None)].into_iter().chain(hops).chain([end]).collect()
 }

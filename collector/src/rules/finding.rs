@@ -1,6 +1,7 @@
 //! What rules report. One mistake gives one finding, with a count of its repeats.
 
 use super::Rule;
+use crate::event::CoreDump;
 use crate::model::{Class, Nest, Object, Site};
 use cutrace_wire::api::Memory;
 use rustc_hash::FxHashMap;
@@ -50,6 +51,7 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// Ways from one thing to another. The report makes a note of each, once it knows each site's line.
     pub chains: Vec<Vec<Hop>>,
+    pub dump: Option<Box<CoreDump>>,
     pub count: u64,
 }
 
@@ -58,6 +60,13 @@ pub struct Hop {
     pub before: String,
     pub site: Option<Site>,
     pub after: String,
+}
+
+impl Hop {
+    /// `before`, and then the line of `site`.
+    pub fn new(before: impl Into<String>, site: Option<Site>) -> Self {
+        Self { before: before.into(), site, after: String::new() }
+    }
 }
 
 impl Finding {
@@ -71,6 +80,7 @@ impl Finding {
             related: Vec::new(),
             notes: Vec::new(),
             chains: Vec::new(),
+            dump: None,
             count: 1,
         }
     }
@@ -187,10 +197,17 @@ impl Findings {
         self.positions.get(&key).map(|at| &mut self.list[*at])
     }
 
+    pub fn all(&self) -> &[Finding] {
+        &self.list
+    }
+
     /// Whether an error or a warning is about this very call.
     pub fn explains(&self, call: Site) -> bool {
         let about = |site: Site| (site.thread, site.time) == (call.thread, call.time);
-        self.list.iter().any(|finding| about(finding.site) && finding.severity != Severity::Note)
+        self.list.iter().any(|finding| {
+            (about(finding.site) || finding.dump.is_some() && finding.related.iter().any(|(_, site)| about(*site)))
+                && finding.severity != Severity::Note
+        })
     }
 
     /// In the order in which they happened, since a cause comes before its effects.

@@ -1,7 +1,7 @@
 use super::finding::Key;
 use super::{Check, Finding, Findings, Leftovers, Rule, Severity};
 use crate::event::{Ending, StackId};
-use crate::model::{Cause, Class, Object, Scene, Site};
+use crate::model::{Cause, Class, Notice, Object, Scene, Site};
 use crate::text;
 use cutrace_wire::api::{Kind, Memory};
 use std::collections::{BTreeMap, VecDeque};
@@ -16,7 +16,7 @@ Leaks are grouped by the stack that created them. The system takes everything ba
 harmless, but one that leaks on every frame or step ends in an out-of-memory error. Without --leak-check, the summary \
 only counts them.
 
-What NVIDIA's libraries keep for themselves is a note, and so is loaded code. A program that was killed is not checked, \
+What NVIDIA's libraries keep for themselves is a note, and so is loaded code. A program that was killed, or whose device faulted, is not checked, \
 and neither is an object that the program tried and failed to release: that failure has a finding of its own.",
     help: "release it when its last user is done",
     check: |options| Box::new(Leak { enabled: options.leak_check, ..Leak::default() }),
@@ -35,6 +35,7 @@ struct Group {
 #[derive(Default)]
 struct Leak {
     enabled: bool,
+    has_faulted: bool,
     undecided: VecDeque<Rc<Object>>,
     groups: BTreeMap<(Option<StackId>, Class), Group>,
 }
@@ -51,6 +52,10 @@ impl Leak {
 }
 
 impl Check for Leak {
+    fn notice(&mut self, notice: &Notice, _: Scene<'_>, _: &mut Findings) {
+        self.has_faulted |= matches!(notice, Notice::Fault(_));
+    }
+
     fn object_gone(&mut self, object: &Rc<Object>, _: Scene<'_>) {
         if object.death().is_some_and(|death| death.cause == Cause::Reset) {
             self.undecided.push_back(object.clone());
@@ -61,7 +66,7 @@ impl Check for Leak {
     }
 
     fn process_ended(&mut self, ending: Ending, scene: Scene<'_>, findings: &mut Findings) {
-        if !matches!(ending, Ending::Exited(_)) || scene.process.history_lost {
+        if !matches!(ending, Ending::Exited(_)) || scene.process.history_lost || self.has_faulted {
             return;
         }
         let undecided = std::mem::take(&mut self.undecided);

@@ -9,15 +9,19 @@ mod double_free;
 mod event_timing;
 mod evidence;
 mod finding;
+mod host_buffer_changed;
 mod host_pointer_argument;
 mod invalid_free;
 mod invalid_launch;
+mod kernel_fault;
 mod leak;
+mod memory_corrupted;
 mod no_context;
 mod observed;
 mod out_of_bounds;
 mod stale_registration;
 mod stream_race;
+mod suspects;
 mod undersized_operand;
 mod uninitialized_read;
 mod unordered_free;
@@ -29,10 +33,11 @@ mod use_after_shutdown;
 mod wait_before_record;
 mod wrong_direction;
 
+pub use evidence::place;
 pub use finding::{Finding, Findings, Hop, Leftovers, Severity};
 
 use crate::event::{Ending, ProcessId, Time};
-use crate::model::{Change, Nest, Object, Observer, Scene};
+use crate::model::{Change, Nest, Notice, Object, Observer, Scene};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
@@ -61,6 +66,9 @@ pub static RULES: &[&Rule] = &[
     &uninitialized_read::RULE,
     &stale_registration::RULE,
     &no_context::RULE,
+    &kernel_fault::RULE,
+    &memory_corrupted::RULE,
+    &host_buffer_changed::RULE,
     &api_error::RULE,
     &leak::RULE,
 ];
@@ -84,6 +92,8 @@ trait Check {
     fn judge(&mut self, _nest: &Nest, _scene: Scene<'_>, _findings: &mut Findings) -> Option<()> {
         None
     }
+
+    fn notice(&mut self, _notice: &Notice, _scene: Scene<'_>, _findings: &mut Findings) {}
 
     fn object_gone(&mut self, _object: &Rc<Object>, _scene: Scene<'_>) {}
 
@@ -141,6 +151,8 @@ impl Observer for Checker {
                 checks.iter_mut().for_each(|check| check.follow(nest, findings));
                 checks.iter_mut().find_map(|check| check.judge(nest, scene, findings));
             }
+            Change::Recalled(nest) => _ = checks.iter_mut().find_map(|check| check.judge(nest, scene, findings)),
+            Change::Noticed(notice) => checks.iter_mut().for_each(|check| check.notice(notice, scene, findings)),
             Change::Gone(object) => checks.iter_mut().for_each(|check| check.object_gone(object, scene)),
             Change::Ended(ending) => {
                 checks.iter_mut().for_each(|check| check.process_ended(*ending, scene, findings));

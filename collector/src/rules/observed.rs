@@ -4,7 +4,6 @@ use super::evidence::place;
 use super::finding::Key;
 use super::{Finding, Findings, Rule, Severity};
 use crate::model::{AccessRole, Cause, Certainty, Class, Death, Fact, Nest, Object, Observation, Origin, Scene, Touch};
-use crate::text;
 use cutrace_wire::api::Side;
 use std::hash::Hash;
 
@@ -51,12 +50,10 @@ pub fn subject(origin: &Origin, scene: Scene<'_>) -> String {
         Origin::Operand(name, _) => return format!("operand `{name}`"),
         Origin::Work(work, index) => (work, &work.accesses[*index]),
     };
-    let kernel =
-        work.kernel.and_then(|id| scene.catalog.kernel(id)).map(|kernel| text::shorten(&text::demangle(&kernel.name)));
     match access.role {
         AccessRole::Argument(word) => {
             let member = word.member.map(|offset| format!("offset {offset} in ")).unwrap_or_default();
-            format!("{member}argument {} of kernel `{}`", word.parameter, kernel.unwrap_or_default())
+            format!("{member}argument {} of kernel `{}`", word.parameter, scene.catalog.kernel_name(work.kernel))
         }
         AccessRole::Operand { .. } => format!("an operand of {}", work.site.api.name),
         AccessRole::Transfer(Side::Src, _) => format!("the source of {}", work.site.api.name),

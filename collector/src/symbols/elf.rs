@@ -18,7 +18,7 @@ pub struct Symbolizer {
     dwarf: Option<Loader>,
 }
 
-fn map(path: &Path) -> Option<Mmap> {
+pub fn map(path: &Path) -> Option<Mmap> {
     // SAFETY: linkers and package managers replace a program's files instead of changing them in place.
     unsafe { Mmap::map(&File::open(path.is_file().then_some(path)?).ok()?) }.ok()
 }

@@ -4,6 +4,7 @@ mod declaration;
 mod elf;
 mod types;
 
+pub use elf::map;
 pub use types::KernelTypes;
 
 use crate::event::{Address, Event};

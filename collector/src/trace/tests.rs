@@ -1,6 +1,7 @@
 use super::*;
 use crate::analysis::Analysis;
 use crate::event::{Detail, Time};
+use crate::ingest::Batch;
 use crate::model::script::Script;
 use cutrace_wire::api::{APIS, Api};
 use proptest::prelude::*;
@@ -26,7 +27,7 @@ fn written(events: &[(Time, Event)]) -> Vec<u8> {
     bytes
 }
 
-fn read(bytes: &[u8]) -> Option<(Vec<(Time, Event)>, Option<String>)> {
+fn read(bytes: &[u8]) -> Option<(Batch, Option<String>)> {
     let mut events = Vec::new();
     let incomplete = Reader::new(bytes).ok()?.for_each(|time, event| {
         events.push((time, event.clone()));

@@ -13,6 +13,7 @@ const NEEDED: u64 = 1;
 const HASH: u64 = 4;
 const STRINGS: u64 = 5;
 const SYMBOLS: u64 = 6;
+const STRINGS_SIZE: u64 = 10;
 const SONAME: u64 = 14;
 const GNU_HASH: u64 = 0x6fff_fef5;
 const VERSIONS: u64 = 0x6fff_fffc;
@@ -41,6 +42,14 @@ impl Module<'_> {
 
     pub fn needed(&self) -> impl Iterator<Item = &CStr> {
         self.entries(NEEDED).filter_map(|offset| self.string(offset))
+    }
+
+    /// Whether `name` is among the names that it shares with other modules.
+    pub fn imports(&self, name: &str) -> bool {
+        self.table(STRINGS).zip(self.entries(STRINGS_SIZE).next()).is_some_and(|(start, size)| {
+            // SAFETY: see above.
+            memchr::memmem::find(unsafe { std::slice::from_raw_parts(start, size) }, name.as_bytes()).is_some()
+        })
     }
 
     /// Whether this is the module that an entry of [`Self::needed`] names.

@@ -12,6 +12,7 @@ mod resolve;
 pub mod session;
 mod spawn;
 mod static_runtime;
+pub mod textures;
 pub mod thread;
 pub mod unwind;
 
@@ -36,6 +37,11 @@ fn shielded_at<T>(errno: *mut libc::c_int, work: impl FnOnce() -> Option<T>) -> 
     // SAFETY: as above.
     unsafe { *errno = before };
     result.ok().flatten()
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::atexit(handler) };
 }
 
 /// Whether the eight bytes at `address` can be read.

@@ -1,6 +1,7 @@
 //! This process's tie to a collector, made at its first CUDA call.
 
 use super::{Shared, spawn};
+use crate::checks::Checks;
 use cutrace_wire::FINGERPRINT;
 use cutrace_wire::clock::Clock;
 use cutrace_wire::linux::{SESSION_VARIABLE, best_clock, random_token, send_greeting};
@@ -27,7 +28,8 @@ const LONGEST_REPORT: Duration = Duration::from_secs(120);
 pub struct Session {
     pub clock: Clock,
     pub all_calls: bool,
-    control: Shared<Control>,
+    pub checks: Option<Checks>,
+    control: &'static Control,
     socket_name: String,
     token: u64,
     pid: Pid,
@@ -111,10 +113,6 @@ pub fn attach() -> Option<&'static Session> {
     existing()
 }
 
-pub fn wants_all_calls() -> bool {
-    existing().is_some_and(|session| session.all_calls)
-}
-
 pub fn note_driver_initialized() {
     DRIVER_INITIALIZED.store(true, Relaxed);
 }
@@ -169,10 +167,12 @@ impl Session {
             // The collector has said why.
             Err(_) => return Ok(None),
         };
+        let control: &Control = Box::leak(Box::new(control));
         let (all_calls, silent_at) = (control.all_calls.is_raised(), AtomicU64::new(u64::MAX));
         Ok(Some(Self {
             clock,
             all_calls,
+            checks: Checks::wanted_by(control),
             control,
             socket_name,
             token,
@@ -192,9 +192,7 @@ impl Session {
     pub fn open_lane(&self) -> io::Result<Shared<Lane>> {
         let (lane, file) = Shared::<Lane>::create()?;
         lane.thread_id.store(rustix::thread::gettid().as_raw_pid() as u32, Relaxed);
-        for (slot, byte) in lane.name.iter().zip(rustix::thread::name().unwrap_or_default().as_bytes()) {
-            slot.store(*byte, Relaxed);
-        }
+        lane.name.store(rustix::thread::name().unwrap_or_default().as_bytes());
         greet::<Lane>(&self.socket_name, &file)?;
         Ok(lane)
     }

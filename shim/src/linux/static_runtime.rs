@@ -38,7 +38,7 @@ pub fn patch_all() {
 }
 
 /// The runtime functions in a module that our exports cannot stand in for.
-fn runtime_functions(module: &modules::Module<'_>) -> Option<Vec<(&'static Api, usize)>> {
+pub fn runtime_functions(module: &modules::Module<'_>) -> Option<Vec<(&'static Api, usize)>> {
     let executable = module.name.is_empty();
     let file =
         File::open(if executable { module.path() } else { OsStr::from_bytes(module.name.to_bytes()).into() }).ok()?;

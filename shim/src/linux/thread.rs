@@ -1,6 +1,7 @@
 //! Gives each thread its recorder, from its first call until it exits.
 
 use super::{errno_location, session, shielded_at};
+use crate::checks::Checks;
 use crate::recorder::Recorder;
 use libc::{c_int, c_void, pthread_key_t};
 use std::cell::Cell;
@@ -16,11 +17,12 @@ const BUSY: *mut Recorder = ptr::dangling_mut();
 pub struct Local {
     recorder: Cell<*mut Recorder>,
     errno: Cell<*mut c_int>,
+    checks: Cell<Option<&'static Checks>>,
 }
 
 thread_local! {
     // It has no destructor, so that it still works in other libraries' destructors.
-    static LOCAL: Local = const { Local { recorder: Cell::new(ptr::null_mut()), errno: Cell::new(ptr::null_mut()) } };
+    static LOCAL: Local = const { Local { recorder: Cell::new(ptr::null_mut()), errno: Cell::new(ptr::null_mut()), checks: Cell::new(None) } };
 }
 
 impl Local {
@@ -33,6 +35,12 @@ impl Local {
         }
         // Keeps the compiler from repeating the lookup instead of remembering its result.
         std::hint::black_box(local)
+    }
+
+    /// Those that were asked for, as of the last [`Self::with_recorder`]. Our own work is not subject to them.
+    #[inline(always)]
+    pub fn checks(&self) -> Option<&'static Checks> {
+        self.checks.get().filter(|_| self.recorder.get() != BUSY)
     }
 
     /// Runs `work` on this thread's recorder, unless the process is not being traced.
@@ -48,7 +56,9 @@ impl Local {
             // SAFETY: the pointer is null or this thread's own box, and `BUSY` keeps it from being used twice at once.
             if !unsafe { recorder.as_ref() }.is_some_and(|recorder| recorder.session.is_current()) {
                 // One from before a fork is left as it is.
+                self.checks.set(None);
                 recorder = start()?;
+                self.checks.set(session::existing()?.checks.as_ref());
             }
             // SAFETY: as above.
             work(unsafe { &mut *recorder })

@@ -5,7 +5,7 @@ int main(void) {
     Handle module, stream;
     OK(cudaSetDevice(0));
     Handle fill = load_kernel(&module, "fill");
-    OK(cuStreamCreate(&stream, 1));
+    OK(cuStreamCreate(&stream, 0));
 
     Pitched volume;
     OK(cudaMalloc3D(&volume, (Extent){100, 3, 2}));

@@ -1,4 +1,5 @@
-// Kernels get end pointers, integers and padding that equal freed addresses, and a managed table that the host has corrected.
+// Kernels get end pointers, integers and padding that equal freed addresses, a host pointer that they ignore,
+// and a managed table that the host has corrected.
 #include "../cuda_support.cuh"
 #include <cstring>
 
@@ -7,6 +8,11 @@ struct Padded {
     alignas(16) int *values;
 };
 
+struct Mirrored {
+    int *on_host, *on_device;
+};
+
+__global__ void fill_mirrored(Mirrored buffer) { buffer.on_device[threadIdx.x] = 2; }
 __global__ void fill_range(int *begin, int *end) {
     if (begin + threadIdx.x < end) begin[threadIdx.x] = 1;
 }
@@ -34,6 +40,7 @@ int main() {
     fill_range<<<1, 256>>>(kept, kept + 128);
     store_number<<<1, 1>>>(kept, (size_t)neighbour);
     store_number<<<1, 1>>>(kept, (size_t)host);
+    fill_mirrored<<<1, 128>>>({host, kept});
     Padded padded = {1, kept};
     memcpy((char *)&padded + 8, &neighbour, sizeof neighbour);
     fill_padded<<<1, 128>>>(padded);

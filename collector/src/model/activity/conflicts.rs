@@ -26,7 +26,7 @@ fn shares_pointer(earlier: &Touch, later: &Touch, object: &Object) -> bool {
     (earlier.writes || later.writes)
         && match (earlier.region, later.region) {
             (Some(first), Some(second)) => first.overlaps(&second) == Some(true),
-            (Some(region), None) | (None, Some(region)) if region.covers(object) => true,
+            (Some(region), None) | (None, Some(region)) if object.is_covered_by(&region) => true,
             _ => earlier.address == later.address,
         }
 }
@@ -40,8 +40,8 @@ pub fn conflict(earlier: &Touch, later: &Touch, object: &Object) -> Option<Certa
         (Some(first), Some(second)) => {
             first.overlaps(&second).map_or(Some(false), |overlaps| overlaps.then_some(true))?
         }
-        (Some(region), None) => region.covers(object).then_some(earlier.writes)?,
-        (None, Some(region)) => region.covers(object).then_some(later.writes)?,
+        (Some(region), None) => object.is_covered_by(&region).then_some(earlier.writes)?,
+        (None, Some(region)) => object.is_covered_by(&region).then_some(later.writes)?,
         (None, None) => (earlier.address == later.address).then_some(false)?,
     };
     Some(if is_sure && !earlier.is_staged { earlier.certainty.max(later.certainty) } else { Certainty::Possible })
@@ -76,6 +76,9 @@ impl Activity {
             }
             if let Some(certainty) = conflict(earlier, &later, object).and_then(|certainty| weakened(certainty, order))
             {
+                if earlier.region.or(later.region).is_some() {
+                    self.verification.last_race = later.stamp.step;
+                }
                 self.observe(later.site, certainty, Fact::Race { object: object.clone(), earlier: *earlier, later });
             }
         }

@@ -1,9 +1,11 @@
 //! What is known of an allocation's contents: whether anything has written it, and the pointers uploaded into it.
 
 use super::clock::Stamp;
+use super::verification::Checkpoint;
 use super::work::Touch;
 use crate::model::{Certainty, Class, Link, Object, Path, Region, Registry, Site, Step};
 use cutrace_wire::api::Memory;
+use rangemap::RangeMap;
 use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -12,6 +14,7 @@ use std::rc::Rc;
 const MAX_STORED: usize = 1 << 16;
 const MAX_FOLLOWED: usize = 1 << 14;
 const MAX_PATHS: usize = 4;
+const MAX_WRITERS: usize = 4;
 /// Frameworks take memory in multiples of this, and carve it up themselves.
 const POOL_BYTES: u64 = 2 << 20;
 /// How far past a pointer into a pool its own data is taken to reach.
@@ -32,6 +35,12 @@ pub struct Usage {
     pub is_written: bool,
     /// Its address has reached a kernel, an upload, a texture or another process.
     pub is_exposed: bool,
+    /// A graph's copy or memset may write it at any time.
+    pub is_graph_target: bool,
+    /// For `--verify`: the parts whose contents are known.
+    pub checkpoints: RangeMap<u64, Checkpoint>,
+    /// While its canaries are to be trusted: the latest distinct launches that could write it.
+    pub writers: Option<Vec<Site>>,
     /// It may hold pointers that were not seen going in.
     has_unseen_pointers: bool,
     /// By address.
@@ -48,6 +57,21 @@ impl Object {
     /// Whether only calls and kernels can change it. The host writes the other kinds directly.
     fn is_on_device(&self) -> bool {
         matches!(self.class, Class::Memory(Memory::Device | Memory::StreamOrdered | Memory::Mapped | Memory::Global))
+    }
+
+    /// Whether it is alive, and nothing but this process's copies and memsets has had its address.
+    pub(super) fn is_private(&self) -> bool {
+        matches!(self.class, Class::Memory(Memory::Device | Memory::StreamOrdered))
+            && !self.usage.borrow().is_exposed
+            && self.death().is_none()
+    }
+
+    pub(super) fn note_writer(&self, site: Site) {
+        if let Some(writers) = &mut self.usage.borrow_mut().writers {
+            writers.retain(|known| known.stack != site.stack);
+            writers.push(site);
+            writers.drain(..writers.len().saturating_sub(MAX_WRITERS));
+        }
     }
 
     pub(super) fn may_hold_unseen_pointers(&self) -> bool {

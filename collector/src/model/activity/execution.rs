@@ -31,6 +31,9 @@ impl Activity {
                 continue;
             }
             if work.kernel.is_some() {
+                if access.writes() {
+                    object.note_writer(at.site);
+                }
                 self.follow_pointers(work, index, &object, certainty, run.stamp, at);
             } else if let (true, AccessRole::Transfer(Side::Dst, region)) = (run.is_replay, access.role) {
                 object.overwrite(&region);
@@ -115,7 +118,7 @@ impl Activity {
                 object.overwrite(&Region::linear(access.address, u64::MAX))
             };
         }
-        if work.is_one_thread && access.writes() {
+        if work.shape == [[1; 3]; 2] && access.writes() {
             let others =
                 work.accesses.iter().filter_map(|other| other.object.as_ref()).filter(|other| *other != object);
             others.for_each(|other| object.doubt_pointers_replaceable_by(other));
@@ -147,9 +150,13 @@ impl Activity {
                 self.check_written(from, at);
             }
             let Some((object, region)) = to else { continue };
+            if region.end > object.end() {
+                object.usage.borrow_mut().writers = None;
+            }
             match (uploaded, from) {
                 _ if in_graph => {
                     object.usage.borrow_mut().is_written = true;
+                    object.usage.borrow_mut().is_graph_target = true;
                     source.inspect(|_| object.lose_track_of_pointers());
                 }
                 (Some((words, is_whole)), _) => {
@@ -168,10 +175,7 @@ impl Activity {
     }
 
     fn check_written(&mut self, object: &Rc<Object>, at: &Setting<'_>) {
-        let usage = object.usage.borrow();
-        let is_private =
-            matches!(object.class, Class::Memory(Memory::Device | Memory::StreamOrdered)) && !usage.is_exposed;
-        if is_private && !usage.is_written && object.death().is_none() && !at.by_library {
+        if object.is_private() && !object.usage.borrow().is_written && !at.by_library {
             let certainty = if self.last_unseen_reach > object.born { Certainty::Possible } else { Certainty::Certain };
             self.observe(at.site, certainty, Fact::Unwritten { object: object.clone() });
         }

@@ -133,6 +133,16 @@ impl Lanes {
         self.finished.join(&self.lanes[stamp.lane].clock);
     }
 
+    /// Whether everything in `clock` has finished or comes before `later`, the latest work on its lane.
+    pub fn all_precede(&self, clock: &Clock, later: Stamp) -> bool {
+        (0..self.lanes.len())
+            .all(|lane| self.order(Stamp { lane, step: clock.get(lane) }, Some(later)) == Order::Before)
+    }
+
+    pub fn has_unfinished_signal(&self) -> bool {
+        !self.has_finished(&self.signalled)
+    }
+
     pub fn signal(&mut self, stamp: Stamp) {
         self.signalled.join(&self.lanes[stamp.lane].clock);
     }

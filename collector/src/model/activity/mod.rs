@@ -5,27 +5,32 @@ mod clock;
 mod conflicts;
 mod contents;
 mod execution;
+mod flight;
 mod graphs;
 mod lanes;
 mod queueing;
+mod verification;
 mod work;
 
 pub use contents::Usage;
-pub use work::{AccessRole, Touch, Work};
+pub use work::{Access, AccessRole, Touch, Work};
 
 use super::signature::{self, Word};
-use super::{Call, Certainty, Class, Fact, Object, Observation, Registry, Site, Step};
+use super::{Call, Certainty, Class, Fact, Notice, Object, Observation, Registry, Site, Step};
 use crate::event::{Catalog, KernelId, ThreadId, Variable};
 use building::{Workshop, graph_argument};
 use clock::Stamp;
 use conflicts::EmptyWait;
 use cutrace_wire::api::{Effect, Kind, Memory, Role};
+use cutrace_wire::remark::{Aside, Remark};
+use flight::{Flight, Launched};
 use graphs::SharedGraph;
 use lanes::{Flavor, Lanes, SharedStream, Stream};
 use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use verification::Verification;
 
 const LEGACY_STREAM: u64 = 1;
 const PER_THREAD_STREAM: u64 = 2;
@@ -61,7 +66,11 @@ pub struct Activity {
     /// The host's stand-ins for device variables.
     pub variables: RangeMap<u64, Rc<Variable>>,
     pub reads_pageable: bool,
+    pub(super) verifies: bool,
+    pub(super) notices: Vec<Notice>,
     lanes: Lanes,
+    flight: Flight,
+    verification: Verification,
     workshop: Workshop,
     /// The graph of the capture that has just ended, for the object that is about to be made of it.
     captured: Option<SharedGraph>,
@@ -109,6 +118,19 @@ impl Activity {
         std::mem::take(&mut self.observations)
     }
 
+    /// `site` is the call that the remark's thread is in.
+    pub(super) fn take_remark(&mut self, remark: &Remark, site: Option<Site>, objects: &Registry) {
+        match remark {
+            Remark::LaunchesBlock => self.flight.launches_block = true,
+            Remark::Compared(number, comparison) => self.take_comparison(*number, comparison),
+            Remark::CanaryChanged(address, bytes) => self.notices.extend(objects.memory(*address).and_then(|object| {
+                let writers = object.usage.borrow().writers.clone()?;
+                Some(Notice::CanaryChanged { site, object: object.clone(), bytes: bytes.clone(), writers })
+            })),
+            _ => {}
+        }
+    }
+
     /// The stream that a call is ordered on, unless the trace did not see it made.
     fn stream(&mut self, call: &Call, thread: ThreadId) -> Option<SharedStream> {
         let is_transfer = matches!(call.api.effect, Effect::Copy | Effect::Memset | Effect::Launch);
@@ -134,6 +156,28 @@ impl Activity {
 
     fn finish_everything(&mut self) {
         self.lanes.finish(&self.lanes.everything(|_| true));
+    }
+
+    fn start_afresh(&mut self) {
+        self.finish_everything();
+        self.flight.has_faulted = false;
+    }
+
+    pub fn has_faulted(&self) -> bool {
+        self.flight.has_faulted
+    }
+
+    /// Work on a stream that the trace did not see made, so nothing is known of its order.
+    fn queue_elsewhere(&mut self, call: &Call, at: &Setting<'_>) {
+        self.verification.last_race = at.step;
+        let launched = match call.api.effect {
+            Effect::LaunchGraph => Launched::Graph(graph_argument(call, Kind::GraphExec)),
+            _ => Launched::Kernel(self.work(call, call.context, false, at)),
+        };
+        if matches!(call.api.effect, Effect::Launch | Effect::LaunchGraph) {
+            let stamp = self.lanes.enqueue(&Stream::new(0, Flavor::NonBlocking), at.step);
+            self.take_off(call, launched, stamp, at);
+        }
     }
 
     /// Builds the work of a launch, a transfer or a node, and notes what it lets out of the program's hands.
@@ -179,7 +223,9 @@ impl Activity {
             (Effect::BeginCapture, Some(stream)) => self.workshop.begin_capture(call, stream, at),
             (Effect::EndCapture, Some(stream)) => self.captured = self.workshop.end_capture(stream),
             (_, Some(stream)) => self.capture(call, stream, at).unwrap_or_else(|| self.queue(call, stream, at)),
-            (Effect::Launch | Effect::Copy | Effect::Memset, None) => _ = self.work(call, call.context, false, at),
+            (Effect::Launch | Effect::Copy | Effect::Memset | Effect::LaunchGraph, None) => {
+                self.queue_elsewhere(call, at)
+            }
             (Effect::RecordEvent, None) => self.record_elsewhere(call, at.site),
             (Effect::SyncEvent | Effect::ElapsedTime | Effect::WaitEvent, None) => self.finish_events(call),
             (Effect::SyncContext, None) => {
@@ -188,7 +234,8 @@ impl Activity {
                     &self.lanes.everything(|other| other == own || !is_known_context(own) || !is_known_context(other)),
                 );
             }
-            (Effect::SyncStream | Effect::ResetPrimary, None) => self.finish_everything(),
+            (Effect::SyncStream, None) => self.finish_everything(),
+            (Effect::ResetPrimary, None) => self.start_afresh(),
             (Effect::RetainPrimary | Effect::None, None) => self.follow_management(call, at),
             _ => _ = self.edit_graph(call, at),
         }
@@ -204,7 +251,8 @@ impl Activity {
                 }
                 // These wait for the device.
                 Class::Memory(Memory::Device | Memory::Pinned | Memory::Managed | Memory::Registered)
-                | Class::Handle(Kind::Array | Kind::MipmappedArray | Kind::Context) => self.finish_everything(),
+                | Class::Handle(Kind::Array | Kind::MipmappedArray) => self.finish_everything(),
+                Class::Handle(Kind::Context) => self.start_afresh(),
                 _ => {}
             }
         }
@@ -217,13 +265,15 @@ impl Activity {
         {
             self.observe(at.site, Certainty::Certain, Fact::InCapture { begin: capture.begin });
         }
-        if status.is_sticky() {
-            let unfinished = self.suspects.drain(..).filter(|(stamp, _)| !self.lanes.is_finished(*stamp));
-            self.observations.extend(unfinished.map(|(_, observation)| observation));
-        }
         match (call.api.effect, stream) {
             // A capture that went wrong ends with an error, but it ends.
             (Effect::EndCapture, Some(stream)) => _ = self.workshop.end_capture(stream),
+            // The launch itself has run, and has faulted.
+            (Effect::Launch | Effect::LaunchGraph, _)
+                if status.is_sticky() && self.flight.launches_block && !self.flight.has_faulted =>
+            {
+                self.queue_elsewhere(call, at)
+            }
             (Effect::ElapsedTime, _) => self.note_untimed(call, at.site),
             _ => {}
         }
@@ -259,6 +309,7 @@ impl Activity {
                 let stream = self.stream(call, at.site.thread).filter(|_| memory == Memory::StreamOrdered);
                 let mut usage = object.usage.borrow_mut();
                 usage.allocated = stream.map(|stream| self.lanes.enqueue(&stream, at.step));
+                usage.writers = (call.aside == Some(Aside::Guarded)).then(Vec::new);
                 // The result may have been stored where a kernel can read it.
                 usage.is_exposed = call.value(Role::ResultSlot).is_some_and(|slot| at.objects.memory(slot).is_some());
                 State::None

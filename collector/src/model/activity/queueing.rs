@@ -1,7 +1,9 @@
 //! The calls that put something on a stream, or wait for it.
 
+use super::building::graph_argument;
 use super::clock::{Clock, Stamp};
 use super::execution::Run;
+use super::flight::Launched;
 use super::graphs::{Capturing, Item};
 use super::lanes::SharedStream;
 use super::work::{AccessRole, Work};
@@ -115,6 +117,7 @@ impl Activity {
             Effect::LaunchGraph => {
                 let stamp = enqueue();
                 self.replay(call, stamp, at);
+                self.take_off(call, Launched::Graph(graph_argument(call, Kind::GraphExec)), stamp, at);
             }
             Effect::RecordEvent => {
                 let stamp = enqueue();
@@ -127,6 +130,9 @@ impl Activity {
             Effect::ExternalWait => {
                 let stamp = enqueue();
                 self.lanes.clock(stamp).has_unseen_order = true;
+                // A batch of memory operations may also write.
+                self.last_unseen_reach =
+                    if call.api.name == "cuStreamBatchMemOp" { at.step } else { self.last_unseen_reach };
             }
             Effect::HostFunction => {
                 let stamp = enqueue();
@@ -158,6 +164,11 @@ impl Activity {
             Run { stamp, is_replay: false, is_staged: before.is_some(), certainty: Certainty::Certain },
             at,
         );
+        if call.api.effect == Effect::Launch {
+            self.take_off(call, Launched::Kernel(work), stamp, at);
+        } else if self.verifies {
+            self.expect(&work, call, stamp, at);
+        }
         before.inspect(|before| self.lanes.finish(before));
         if returns == Return::Finished {
             self.lanes.finish_lane(stamp);
@@ -167,7 +178,7 @@ impl Activity {
 
     /// A graph runs as one piece of work: after all that any of its nodes waits for, and before all that any records.
     fn replay(&mut self, call: &Call, stamp: Stamp, at: &Setting<'_>) {
-        let Some(graph) = super::building::graph_argument(call, Kind::GraphExec) else { return };
+        let Some(graph) = graph_argument(call, Kind::GraphExec) else { return };
         let graph = graph.borrow();
         for item in graph.items() {
             match item {

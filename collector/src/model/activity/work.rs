@@ -2,9 +2,10 @@
 
 use super::clock::Stamp;
 use crate::event::{Content, KernelId, Pointee};
-use crate::model::shape::{self, Region};
 use crate::model::signature::{Meaning, Word};
 use crate::model::{Call, Certainty, Class, Object, Registry, Site};
+use crate::model::{Region, shape};
+use bytes::Bytes;
 use cutrace_wire::api::{Kind, Memory, Role, Side};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -18,7 +19,9 @@ pub struct Work {
     /// The call that queued it, or that put it in a graph.
     pub site: Site,
     pub kernel: Option<KernelId>,
-    pub is_one_thread: bool,
+    /// The grid, and the block.
+    pub shape: [[u32; 3]; 2],
+    pub parameters: Bytes,
     pub accesses: SmallVec<[Access; 4]>,
 }
 
@@ -124,10 +127,10 @@ impl Work {
             certainty: Certainty::Certain,
             is_host: false,
         });
-        Self { site, kernel: None, is_one_thread: false, accesses: accesses.collect() }
+        Self { site, kernel: None, shape: [[0; 3]; 2], parameters: Bytes::new(), accesses: accesses.collect() }
     }
 
-    pub fn launch(call: &Call, site: Site, kernel: KernelId, bytes: &[u8], mut launch: Launch<'_>) -> Self {
+    pub fn launch(call: &Call, site: Site, kernel: KernelId, bytes: &Bytes, mut launch: Launch<'_>) -> Self {
         let host_words = call.host_words();
         let arguments = launch.words.iter().filter_map(|word| {
             let value = u64::from_le_bytes(*bytes.get(word.offset as usize..)?.first_chunk()?);
@@ -142,16 +145,23 @@ impl Work {
             certainty: Certainty::Certain,
             is_host: false,
         }));
-        let is_one_thread =
-            call.fields().all(|(field, size)| size == 1 || !matches!(field.role, Role::Grid(_) | Role::Block(_)));
-        Self { site, kernel: Some(kernel), is_one_thread, accesses }
+        let mut shape = [[1; 3]; 2];
+        for (field, size) in call.fields() {
+            match field.role {
+                Role::Grid(axis) => shape[0][usize::from(axis)] = size as u32,
+                Role::Block(axis) => shape[1][usize::from(axis)] = size as u32,
+                _ => {}
+            }
+        }
+        Self { site, kernel: Some(kernel), shape, parameters: bytes.clone(), accesses }
     }
 }
 
 impl Launch<'_> {
     fn argument(&mut self, call: &Call, kernel: KernelId, word: Word, address: u64, is_host: bool) -> Option<Access> {
+        let is_pointer = matches!(word.meaning, Meaning::Known(Content::Pointer { .. }));
         let object = match word.meaning {
-            _ if address == 0 => return None,
+            _ if address == 0 && !is_pointer => return None,
             Meaning::Integer | Meaning::Known(Content::Texture) => {
                 let texture = |kind| self.objects.handle(kind, address, self.context);
                 let both = [Kind::Texture, Kind::Surface].map(texture).into_iter().flatten();
@@ -181,9 +191,8 @@ impl Launch<'_> {
             Meaning::Untyped => Certainty::Possible,
         };
         // The end of a registered range is an address in ordinary host memory.
-        let is_host =
-            is_host && self.objects.at(Memory::Registered, address - 1).is_none_or(|range| range.death().is_some());
-        let is_pointer = matches!(word.meaning, Meaning::Known(Content::Pointer { .. }));
+        let is_host = is_host
+            && self.objects.at(Memory::Registered, address.wrapping_sub(1)).is_none_or(|range| range.death().is_some());
         (object.is_some() || is_host || is_pointer).then(|| Access {
             address,
             object: object.cloned(),

@@ -224,7 +224,7 @@ impl<W: Write> Observer for Painter<'_, W> {
                 self.begin_lifetime(scene.id, time, object);
                 self.count(scene.id, time, object, u64::saturating_add);
             }
-            Change::Born(_) => {}
+            Change::Born(_) | Change::Recalled(_) | Change::Noticed(_) => {}
             Change::Gone(object) => {
                 let ended_by = object.death().map_or("lost records", |death| death.site.api.name);
                 self.end_lifetime((scene.id, object.born), time, ended_by);

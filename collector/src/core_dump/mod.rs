@@ -1,0 +1,151 @@
+//! Reads a fault out of the driver's core dump: an ELF file whose sections are tables, laid out in `cudacoredump.h`.
+//!
+//! A table's section links to its parent's, and its `info` is the parent's row. Newer drivers add to the ends of rows.
+
+mod code;
+
+use crate::event::CoreDump;
+use code::Image;
+use object::LittleEndian;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader};
+use std::path::Path;
+
+const CODE: u32 = 0x8000_0007;
+const PROCESSORS: u32 = 0x8000_000b;
+const GRIDS: u32 = 0x8000_000c;
+const BLOCKS: u32 = 0x8000_000d;
+const THREADS: u32 = 0x8000_000f;
+
+/// By their numbers in `cudadebugger.h`, from 1.
+const EXCEPTIONS: [&str; 22] = [
+    "illegal address",
+    "stack overflow",
+    "hardware stack overflow",
+    "illegal instruction",
+    "address out of range in local or shared memory",
+    "misaligned address",
+    "invalid address space",
+    "invalid program counter",
+    "hardware stack overflow",
+    "illegal address",
+    "misaligned address",
+    "failed assertion",
+    "corrupted device heap",
+    "illegal address",
+    "system-wide atomic on memory that cannot migrate",
+    "invalid system-wide atomic",
+    "address out of range in a cluster's shared memory",
+    "access to a block of the cluster that is not present",
+    "changed stack canary",
+    "invalid access to tensor memory",
+    "tensor memory not released",
+    "call that needs a newer driver",
+];
+
+struct Table<'a> {
+    kind: u32,
+    bytes: &'a [u8],
+    row_bytes: usize,
+    parent: (usize, usize),
+}
+
+#[derive(Clone, Copy)]
+struct Row<'a>(&'a [u8]);
+
+impl Row<'_> {
+    fn half(self, offset: usize) -> Option<u32> {
+        Some(u32::from_le_bytes(*self.0.get(offset..)?.first_chunk()?))
+    }
+
+    fn word(self, offset: usize) -> Option<u64> {
+        Some(u64::from_le_bytes(*self.0.get(offset..)?.first_chunk()?))
+    }
+
+    fn triple(self, offset: usize) -> Option<[u32; 3]> {
+        Some([self.half(offset)?, self.half(offset + 4)?, self.half(offset + 8)?])
+    }
+}
+
+impl<'a> Table<'a> {
+    fn rows(&self) -> impl Iterator<Item = Row<'a>> + use<'a> {
+        self.bytes.chunks_exact(self.row_bytes.max(1)).map(Row)
+    }
+
+    fn parent_in<'b>(&self, tables: &'b [Self]) -> Option<(&'b Self, Row<'a>)> {
+        let table = tables.get(self.parent.0)?;
+        Some((table, table.rows().nth(self.parent.1)?))
+    }
+}
+
+#[derive(Default)]
+struct Exception {
+    code: u32,
+    address: Option<u64>,
+    grid: Option<u64>,
+    block: Option<[u32; 3]>,
+    threads: Option<[[u32; 3]; 2]>,
+}
+
+pub fn read(path: &Path) -> CoreDump {
+    let found = crate::symbols::map(path).ok_or("it cannot be opened").and_then(|bytes| parse(&bytes));
+    let found = found.unwrap_or_else(|problem| CoreDump { problem: Some(problem.into()), ..CoreDump::default() });
+    CoreDump { path: path.to_string_lossy().into(), ..found }
+}
+
+fn parse(bytes: &[u8]) -> Result<CoreDump, &'static str> {
+    let tables = tables(bytes).ok_or("it is cut short or damaged")?;
+    let of_kind = |kind| tables.iter().filter(move |table| table.kind == kind);
+    let in_threads = of_kind(THREADS).find_map(|threads| exception_in_warp(threads, &tables));
+    let Exception { code, address, grid, block, threads } = in_threads
+        .or_else(|| of_kind(PROCESSORS).flat_map(Table::rows).find_map(exception_on_processor))
+        .ok_or("it holds no exception")?;
+
+    let images: Vec<Image<'_>> = of_kind(CODE).filter_map(|table| Image::parse(table.bytes)).collect();
+    let grids: Vec<Row<'_>> =
+        of_kind(GRIDS).flat_map(Table::rows).filter(|row| grid.is_none() || row.word(0) == grid).collect();
+    let entry = if let [only] = grids[..] { only.word(24) } else { None };
+    let kernel_at = |address| images.iter().find_map(|image| image.kernel_at(address));
+    Ok(CoreDump {
+        exception: Some(EXCEPTIONS.get(code as usize - 1).map_or(format!("exception {code}"), |name| (*name).into())),
+        kernel: address.filter(|_| grid.is_none()).and_then(kernel_at).or_else(|| kernel_at(entry?)),
+        block,
+        threads,
+        source: address
+            .and_then(|address| images.iter().find_map(|image| image.source_of(address)))
+            .unwrap_or_default(),
+        ..CoreDump::default()
+    })
+}
+
+fn tables(bytes: &[u8]) -> Option<Vec<Table<'_>>> {
+    let headers = FileHeader64::<LittleEndian>::parse(bytes).ok()?.section_headers(LittleEndian, bytes).ok()?;
+    let tables = headers.iter().map(|header| Table {
+        kind: header.sh_type(LittleEndian).0,
+        bytes: header.data(LittleEndian, bytes).unwrap_or_default(),
+        row_bytes: header.sh_entsize(LittleEndian) as usize,
+        parent: (header.sh_link(LittleEndian) as usize, header.sh_info(LittleEndian) as usize),
+    });
+    Some(tables.collect::<Vec<_>>()).filter(|tables| !tables.is_empty())
+}
+
+fn exception_in_warp(threads: &Table<'_>, tables: &[Table<'_>]) -> Option<Exception> {
+    let code = |thread: Row<'_>| thread.half(32).filter(|code| *code != 0);
+    let first = threads.rows().find(|thread| code(*thread).is_some())?;
+    let last = threads.rows().filter(|thread| code(*thread).is_some()).last()?;
+    let (warps, warp) = threads.parent_in(tables)?;
+    let (_, block) = warps.parent_in(tables).filter(|(blocks, _)| blocks.kind == BLOCKS)?;
+    // A thread has gone on since. Without the warp's own record of the instruction, it has only just passed it.
+    let address = if warp.half(24)? != 0 { warp.word(0) } else { first.word(0)?.checked_sub(1) };
+    let threads = Some([first.triple(20)?, last.triple(20)?]);
+    Some(Exception { code: code(first)?, address, grid: block.word(0), block: block.triple(8), threads })
+}
+
+/// All that is left of a warp that has exited since.
+fn exception_on_processor(processor: Row<'_>) -> Option<Exception> {
+    let (code, has_address) = (processor.half(8).filter(|code| *code != 0)?, processor.half(12)? != 0);
+    Some(Exception { code, address: processor.word(16).filter(|_| has_address), ..Exception::default() })
+}
+
+#[cfg(test)]
+mod tests;

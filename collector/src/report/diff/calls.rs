@@ -1,0 +1,103 @@
+//! A run's calls without their addresses and times.
+
+use super::super::arguments::scalar;
+use crate::analysis::replay;
+use crate::event::{Catalog, KernelId, ThreadId, Time};
+use crate::model::signature::Numbers;
+use crate::model::{Call, Change, Class, Nest, Notice, Observer, Scene, Site};
+use anyhow::Result;
+use cutrace_wire::api::Effect;
+use cutrace_wire::status::Status;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+
+#[derive(Default)]
+pub struct Thread {
+    /// A hash of each call's text.
+    pub calls: Vec<u64>,
+    pub times: Vec<Time>,
+    /// By the time of the call.
+    pub checksums: BTreeMap<Time, u64>,
+}
+
+/// Reads a trace for its threads, and for the text of some calls.
+#[derive(Default)]
+pub struct Calls {
+    pub threads: BTreeMap<ThreadId, Thread>,
+    pub texts: FxHashMap<(ThreadId, Time), Option<(Site, String)>>,
+    kernels: FxHashMap<KernelId, (String, Numbers)>,
+}
+
+impl Calls {
+    pub fn read(path: &Path, wanted: impl IntoIterator<Item = (ThreadId, Time)>) -> Result<Self> {
+        let mut calls = Self { texts: wanted.into_iter().map(|call| (call, None)).collect(), ..Self::default() };
+        replay(path, &mut calls, |calls| !calls.texts.is_empty() && calls.texts.values().all(Option::is_some))?;
+        Ok(calls)
+    }
+
+    /// Only the outermost call counts: what a runtime or a library does inside it changes with its version.
+    fn text(&mut self, nest: &Nest, catalog: &Catalog) -> String {
+        let call = nest.root();
+        let launched = nest.calls.iter().find_map(Call::parameters).filter(|_| call.api.effect == Effect::Launch);
+        let kernel = launched.and_then(|(id, bytes)| {
+            let definition = catalog.kernel(id)?;
+            let (name, numbers) =
+                self.kernels.entry(id).or_insert_with(|| (catalog.kernel_name(Some(id)), Numbers::of(definition)));
+            Some(
+                numbers
+                    .values(bytes)
+                    .fold(format!("kernel={name}"), |text, (at, value)| format!("{text}, argument {at}={value}")),
+            )
+        });
+        let inputs = call.api.fields[..call.api.inputs].as_ptr_range();
+        let arguments = call.fields().filter(|(field, _)| inputs.contains(&std::ptr::from_ref(*field))).filter_map(
+            |(field, value)| {
+                let object = call
+                    .uses
+                    .iter()
+                    .find(|found| found.name == field.name)
+                    .and_then(|found| found.object.as_ref().filter(|_| found.death.is_none()));
+                let shown = match (object, scalar(field, value)) {
+                    (Some(object), _) if matches!(object.class, Class::Memory(_)) => crate::rules::place(value, object),
+                    (_, shown) if !shown.is_address() => shown.to_string(),
+                    _ => return None,
+                };
+                Some(format!("{}={shown}", field.name))
+            },
+        );
+        format!(
+            "{}({}) {}",
+            call.api.name,
+            kernel.into_iter().chain(arguments).collect::<Vec<_>>().join(", "),
+            call.outcome.describe(call.api.layer)
+        )
+    }
+}
+
+/// How often a program polls depends on timing, and whether queries are recorded on an option.
+fn is_incidental(nest: &Nest) -> bool {
+    nest.status() == Some(Status::NOT_READY) || nest.site.api.query && !nest.went_wrong()
+}
+
+impl Observer for Calls {
+    fn observe(&mut self, _: Time, change: &Change, scene: Scene<'_>) {
+        match change {
+            Change::Finished(nest) if !is_incidental(nest) => {
+                let (text, thread) =
+                    (self.text(nest, scene.catalog), self.threads.entry(nest.site.thread).or_default());
+                thread.calls.push(BuildHasherDefault::<DefaultHasher>::default().hash_one(&text));
+                thread.times.push(nest.site.time);
+                if let Some(wanted) = self.texts.get_mut(&(nest.site.thread, nest.site.time)) {
+                    *wanted = Some((nest.site, text));
+                }
+            }
+            Change::Noticed(Notice::ReadBack { site, checksum, .. }) => {
+                let combined = self.threads.entry(site.thread).or_default().checksums.entry(site.time).or_default();
+                *combined = combined.wrapping_add(*checksum);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Compares two runs.
+
+mod calls;
+
+use super::Report;
+use super::frames::Stack;
+use crate::analysis::Results;
+use crate::event::{ThreadId, Time};
+use crate::text::{counted, number, printable};
+use anyhow::Result;
+use calls::{Calls, Thread};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+const NAMES: [&str; 2] = ["A", "B"];
+/// A thread is compared with this many of the other run's, to find the one that is most like it.
+const CANDIDATES: usize = 256;
+
+/// One thread of each run, where both have one.
+type Pair<'a> = [Option<(ThreadId, &'a Thread)>; 2];
+
+/// The same position in both threads of a pair.
+#[derive(Clone, Copy)]
+struct Spot<'a>(Pair<'a>, usize);
+
+struct Section {
+    title: String,
+    lines: Vec<String>,
+    differs: bool,
+}
+
+impl Spot<'_> {
+    fn call(self, side: usize) -> Option<(ThreadId, Time)> {
+        self.0[side].and_then(|(id, thread)| Some((id, *thread.times.get(self.1)?)))
+    }
+
+    fn checksum(self, side: usize) -> Option<u64> {
+        self.0[side]?.1.checksums.get(&self.call(side)?.1).copied()
+    }
+
+    fn time(&self) -> Option<Time> {
+        self.call(0).or(self.call(1)).map(|(_, time)| time)
+    }
+}
+
+fn shared_calls(first: &Thread, second: &Thread) -> usize {
+    first.calls.iter().zip(&second.calls).take_while(|(first, second)| first == second).count()
+}
+
+/// Threads start in any order, so each is paired with the one that agrees with it for longest.
+fn pair_up([first, second]: &[Calls; 2]) -> Vec<Pair<'_>> {
+    let mut unpaired: Vec<_> = second.threads.iter().map(|(id, thread)| (*id, thread)).collect();
+    let mut pairs = Vec::new();
+    for (id, thread) in &first.threads {
+        let likeness = |other: &Thread| {
+            let same_reads =
+                thread.checksums.values().zip(other.checksums.values()).take_while(|(own, other)| own == other);
+            (shared_calls(thread, other), thread.calls.len() == other.calls.len(), same_reads.count())
+        };
+        let best = (0..unpaired.len().min(CANDIDATES)).rev().max_by_key(|at| likeness(unpaired[*at].1));
+        pairs.push([Some((*id, thread)), best.map(|at| unpaired.remove(at))]);
+    }
+    pairs.extend(unpaired.into_iter().map(|other| [None, Some(other)]));
+    pairs
+}
+
+fn sides(lines: [String; 2]) -> Vec<String> {
+    NAMES.iter().zip(lines).map(|(name, line)| format!("{name}: {line}")).collect()
+}
+
+fn plain(title: &str, [first, second]: [String; 2]) -> Section {
+    match first == second {
+        true => Section { title: format!("{title}: the same, {first}"), lines: Vec::new(), differs: false },
+        false => Section { title: format!("{title}: different"), lines: sides([first, second]), differs: true },
+    }
+}
+
+fn endings(report: &Report) -> String {
+    let mut endings: Vec<_> = report
+        .processes
+        .iter()
+        .map(|process| {
+            process
+                .signal
+                .clone()
+                .or(process.exit_code.map(|code| format!("exit code {code}")))
+                .unwrap_or("unknown".into())
+        })
+        .collect();
+    endings.sort();
+    endings.dedup();
+    if endings.is_empty() { "no process used CUDA".into() } else { endings.join(", ") }
+}
+
+fn findings(reports: &[Report; 2]) -> Section {
+    let [first, second] = reports.each_ref().map(|report| {
+        let described = report.findings.iter().map(|finding| {
+            let lead = finding.place.stack.lead();
+            let key = (
+                finding.rule,
+                finding.severity,
+                finding.place.call,
+                lead.map(|frame| (frame.function.clone(), frame.line)),
+            );
+            let place = lead.map(|frame| format!(", from {frame}")).unwrap_or_default();
+            (key, format!("{}[{}]: {}{place}", finding.severity.name(), finding.rule, finding.message))
+        });
+        described.collect::<BTreeMap<_, _>>()
+    });
+    let only = [(&first, &second), (&second, &first)].into_iter().zip(NAMES).flat_map(|((own, other), name)| {
+        own.iter().filter(|(key, _)| !other.contains_key(key)).map(move |(_, text)| format!("only in {name}: {text}"))
+    });
+    let lines: Vec<_> = only.collect();
+    let verdict = if lines.is_empty() {
+        format!("the same, {}", counted(first.len() as u64, "finding"))
+    } else {
+        "different".into()
+    };
+    Section { title: format!("findings: {verdict}"), differs: !lines.is_empty(), lines }
+}
+
+/// Returns the comparison, and whether the runs behaved differently. What they ran on is not behaviour.
+pub fn compare(runs: [(&Path, &Results); 2]) -> Result<(String, bool)> {
+    let read = |wanted: &[Spot<'_>]| -> Result<[Calls; 2]> {
+        let side = |side: usize| Calls::read(runs[side].0, wanted.iter().filter_map(|spot| spot.call(side)));
+        Ok([side(0)?, side(1)?])
+    };
+    let calls = read(&[])?;
+    let ends = pair_up(&calls).into_iter().map(|pair| match pair {
+        [Some((_, first)), Some((_, second))] => Spot(pair, shared_calls(first, second)),
+        _ => Spot(pair, 0),
+    });
+    let ends: Vec<Spot<'_>> = ends.collect();
+    let first_call = ends.iter().copied().filter(|spot| spot.time().is_some()).min_by_key(Spot::time);
+    let shared = || ends.iter().flat_map(|&Spot(pair, end)| (0..end).map(move |at| Spot(pair, at)));
+    let reads = || shared().filter(|spot| spot.checksum(0).and(spot.checksum(1)).is_some());
+    let first_read = reads().filter(|spot| spot.checksum(0) != spot.checksum(1)).min_by_key(Spot::time);
+
+    let wanted: Vec<_> = first_call.into_iter().chain(first_read).collect();
+    let texts = if wanted.is_empty() { Default::default() } else { read(&wanted)? };
+    let show = |spot: Spot<'_>, with_checksum: bool| {
+        sides([0, 1].map(|side| {
+            let Some((site, text)) = spot.call(side).and_then(|call| texts[side].texts.get(&call)?.as_ref()) else {
+                return "no such call".into();
+            };
+            let place = Stack::of(&runs[side].1.catalog, site.stack)
+                .lead()
+                .map(|frame| format!(", from {frame}"))
+                .unwrap_or_default();
+            let checksum = spot
+                .checksum(side)
+                .filter(|_| with_checksum)
+                .map(|sum| format!("checksum {sum:016x}, "))
+                .unwrap_or_default();
+            format!("{checksum}{text}{place}")
+        }))
+    };
+    let section = |title: &str, spot: Option<Spot<'_>>, same: String| match spot {
+        Some(spot) => Section {
+            title: format!("{title}: the first to differ is call {} of its thread", number(spot.1 as u64 + 1)),
+            lines: show(spot, title != "calls"),
+            differs: true,
+        },
+        None => Section { title: format!("{title}: {same}"), lines: Vec::new(), differs: false },
+    };
+    let same_reads = match reads().count() {
+        0 => "none to compare; record both runs with --verify".into(),
+        count => format!("the same, {}", counted(count as u64, "checksum")),
+    };
+    let reports = runs.map(|(_, run)| Report::new(std::slice::from_ref(run), false));
+    let sections = [
+        Section { differs: false, ..plain("platform", runs.map(|(_, run)| run.catalog.platform.to_string())) },
+        plain("ending", reports.each_ref().map(endings)),
+        findings(&reports),
+        section("calls", first_call, format!("the same, {}", counted(shared().count() as u64, "call"))),
+        section("read-backs", first_read, same_reads),
+    ];
+    let body = sections.iter().flat_map(|Section { title, lines, .. }| {
+        [title.clone()].into_iter().chain(lines.iter().map(|line| format!("  {line}")))
+    });
+    let lines = sides(runs.map(|(path, _)| path.display().to_string())).into_iter().chain(body);
+    Ok((lines.map(|line| format!("{}\n", printable(&line))).collect(), sections.iter().any(|section| section.differs)))
+}

@@ -1,0 +1,35 @@
+use super::finding::Key;
+use super::{Check, Finding, Findings, Rule, Severity};
+use crate::model::{Notice, Scene};
+
+pub static RULE: Rule = Rule {
+    id: "host-buffer-changed",
+    severity: Severity::Warning,
+    summary: "With --verify: the pinned source of an asynchronous copy changed before the copy had run",
+    explanation: "\
+A copy from pinned memory returns at once, and reads its source only when its stream gets to it. The source was different by \
+then, so the device may have received the new bytes, the old ones or a mixture. A staging buffer that is refilled too early is \
+the usual cause.
+
+It is silent when work that was queued earlier may write the source: a copy into it, a kernel that has its address, a host \
+function, or a wait on something outside the process.",
+    help: "wait for the stream, or for an event recorded after the copy, before reusing the buffer",
+    check: |_| Box::new(HostBufferChanged),
+};
+
+struct HostBufferChanged;
+
+impl Check for HostBufferChanged {
+    fn notice(&mut self, notice: &Notice, _: Scene<'_>, findings: &mut Findings) {
+        if let Notice::SourceChanged { site, object, is_doubtful } = notice {
+            findings.report(Key::new(&RULE, site.stack).severity(RULE.severity.unless(*is_doubtful)), || {
+                let message = format!(
+                    "the source of {}, in {}, changed while the copy was pending",
+                    site.api.name,
+                    object.describe()
+                );
+                Finding::at(&RULE, *site, message, "queued here".into()).created(object)
+            });
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The opt-in checks. They alone act on the device, take locks, and answer calls in the driver's place.
+//!
+//! They too only record what they see. Whether it is a mistake is for the collector to say.
+
+mod actions;
+mod block;
+mod captures;
+mod core_dump;
+mod guard;
+mod pinpoint;
+mod shadow;
+mod verify;
+
+pub use actions::Actions;
+
+use crate::driver::Driver;
+use crate::hook::Call;
+use crate::os::{self, thread::Local};
+use actions::Outcome;
+use captures::Captures;
+use cutrace_wire::api::{Api, Effect, Kind, Role};
+use cutrace_wire::remark::{Aside, Check, Remark};
+use cutrace_wire::shared::Control;
+use cutrace_wire::status::Status;
+use guard::Guard;
+use pinpoint::Pinpoint;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use verify::Verify;
+
+const PER_THREAD_STREAM: u64 = 2;
+
+pub struct Checks {
+    pub verify: Option<Verify>,
+    pinpoint: Option<Pinpoint>,
+    guard: Option<Guard>,
+    /// Until the driver has been told.
+    core_path: Mutex<Option<Vec<u8>>>,
+    captures: Captures,
+    /// By device.
+    primary_contexts: Mutex<FxHashMap<u32, u64>>,
+    /// The checks whose refusal has been recorded.
+    refused: AtomicU32,
+}
+
+/// A driver call that has succeeded, with its arguments and results.
+struct Finished {
+    api: &'static Api,
+    driver: &'static Driver,
+    values: Vec<u64>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn remark(remark: Remark) {
+    Local::get().with_recorder(false, |recorder| recorder.remark(&remark));
+}
+
+fn aside(aside: Aside) {
+    remark(Remark::Call(aside));
+}
+
+/// The stream of a call, as a function without a per-thread variant must be given it.
+fn stream_of(call: Call) -> Option<u64> {
+    let api = call.binding.api;
+    let stream = match api.fields.iter().position(|field| field.role == Role::Use(Kind::Stream)) {
+        Some(at) => match call.binding.plan.plain_inputs() {
+            Some(inputs) => inputs[at].of(call.frame),
+            None => Finished::of(call)?.values[at],
+        },
+        None => 0,
+    };
+    Some(if stream == 0 && api.per_thread { PER_THREAD_STREAM } else { stream })
+}
+
+impl Finished {
+    fn of(call: Call) -> Option<Self> {
+        let values = Local::get().with_recorder(true, |recorder| Some(recorder.values(call)))?;
+        Some(Self { api: call.binding.api, driver: call.binding.driver?, values })
+    }
+
+    fn find(&self, wanted: impl Fn(Role) -> bool) -> Option<(Role, u64)> {
+        let fields = self.api.fields.iter().zip(&self.values).filter(|(field, _)| field.applies(&self.values));
+        fields.map(|(field, value)| (field.role, *value)).find(|(role, _)| wanted(*role))
+    }
+
+    fn value(&self, wanted: Role) -> Option<u64> {
+        self.find(|role| role == wanted).map(|(_, value)| value)
+    }
+}
+
+impl Checks {
+    pub fn wanted_by(control: &'static Control) -> Option<Self> {
+        let checks = Some(control.checks.load(Relaxed)).filter(|checks| *checks != 0)?;
+        let wants = |check: Check| checks & check.bit() != 0;
+        Some(Self {
+            verify: wants(Check::Verify).then(|| Verify::new(control.verify_limit.load(Relaxed))),
+            pinpoint: wants(Check::Pinpoint).then(|| Pinpoint::new(&control.marks)),
+            guard: wants(Check::Guard).then(|| Guard::new(control.guard_limit.load(Relaxed))),
+            core_path: wants(Check::Core).then(|| control.core_path.load()).into(),
+            captures: Captures::default(),
+            primary_contexts: Mutex::default(),
+            refused: AtomicU32::new(0),
+        })
+    }
+
+    /// Whether a query has to be hooked so that its answer can be put right.
+    pub fn amends(&self, api: &Api) -> bool {
+        self.guard.is_some() && guard::AMENDED.contains(&api.name)
+    }
+
+    /// Returns the call's status if it has been answered, and must not reach the driver.
+    #[inline(never)]
+    pub fn before(&self, call: Call) -> Option<Status> {
+        os::shielded(|| {
+            let driver = call.binding.driver?;
+            match call.binding.plan.effect {
+                Effect::BeginCapture => self.captures.begin(call.frame.word(0)),
+                Effect::Launch | Effect::LaunchGraph => {
+                    self.pinpoint.as_ref()?.prepare(&driver.actions, driver.current_context())
+                }
+                _ if let Some(context) = self.context_at_risk(call) => {
+                    // A release may not be the last, and then it does not wait.
+                    let waits = call.binding.plan.effect != Effect::ReleasePrimary;
+                    self.captures
+                        .without_any(|| Some(self.guard.as_ref()?.inspect_context(&driver.actions, context, waits)));
+                }
+                Effect::None => return self.guard.as_ref()?.answer(call, driver, self),
+                _ => {}
+            }
+            None
+        })
+    }
+
+    #[inline(never)]
+    pub fn after(&self, call: Call, status: Status) {
+        os::shielded(|| {
+            let (api, driver) = (call.binding.api, call.binding.driver?);
+            let has_ended = [Status::SUCCESS, Status::CAPTURE_INVALIDATED, Status::CAPTURE_UNJOINED].contains(&status);
+            match api.effect {
+                Effect::BeginCapture if !status.is_ok() => self.captures.end(call.frame.word(0)),
+                Effect::EndCapture if has_ended => self.captures.end(call.frame.word(0)),
+                _ if !status.is_ok() => {}
+                Effect::Launch | Effect::LaunchGraph => {
+                    let (pinpoint, stream) = (self.pinpoint.as_ref()?, self.running_stream(call)?);
+                    self.settle(Check::Pinpoint, pinpoint.mark(&driver.actions, driver.current_context(), stream));
+                }
+                Effect::Copy | Effect::Memset => {
+                    let (verify, stream) = (self.verify.as_ref()?, self.running_stream(call)?);
+                    self.settle(Check::Verify, verify.transfer(&Finished::of(call)?, stream));
+                }
+                Effect::Init => {
+                    self.settle(Check::Core, core_dump::enable(&driver.actions, &lock(&self.core_path).take()?))
+                }
+                Effect::RetainPrimary => {
+                    let context = Finished::of(call)?.value(Role::Get(Kind::Context))?;
+                    lock(&self.primary_contexts).insert(call.frame.word(1) as u32, context);
+                }
+                Effect::ReleasePrimary if driver.primary_is_active(call.frame.word(0)) != 0 => {}
+                _ if let Some(context) = self.context_at_risk(call) => self.forget_context(driver, context),
+                Effect::None => self.follow_management(call)?,
+                _ => {}
+            }
+            Some(())
+        });
+    }
+
+    fn follow_management(&self, call: Call) -> Option<()> {
+        let api = call.binding.api;
+        if api.has(Role::Destroy(Kind::Stream)) {
+            self.captures.end(call.frame.word(0));
+        }
+        self.guard.as_ref().and_then(|guard| guard.follow(call));
+        let verify = self
+            .verify
+            .as_ref()
+            .filter(|_| api.fields.iter().any(|field| matches!(field.role, Role::Alloc(_) | Role::Free(_))))?;
+        verify.follow_memory(&Finished::of(call)?)
+    }
+
+    /// The stream of a call that has succeeded, unless the call only added to a graph.
+    fn running_stream(&self, call: Call) -> Option<u64> {
+        let actions = &call.binding.driver?.actions;
+        stream_of(call).filter(|stream| !self.captures.include(actions, *stream))
+    }
+
+    /// The context that this call may empty.
+    fn context_at_risk(&self, call: Call) -> Option<u64> {
+        let (plan, first) = (&call.binding.plan, || call.frame.word(0));
+        match plan.effect {
+            _ if !plan.unloads_code => None,
+            Effect::ResetPrimary | Effect::ReleasePrimary => {
+                lock(&self.primary_contexts).get(&(first() as u32)).copied()
+            }
+            _ => (call.binding.api.name == "cuCtxDestroy").then(first),
+        }
+    }
+
+    fn forget_context(&self, driver: &Driver, context: u64) {
+        self.pinpoint.iter().for_each(|pinpoint| pinpoint.forget_context(context));
+        self.guard.iter().for_each(|guard| guard.release_context(&driver.actions, context));
+        self.verify.iter().for_each(|verify| verify.forget_context(context));
+    }
+
+    /// Records the first refusal that a check meets. A fault, or a lack of memory, is the program's to hear of.
+    fn settle(&self, check: Check, outcome: Outcome) {
+        if let Err(refusal) = outcome
+            && !refusal.status.is_sticky()
+            && refusal.status != Status::OUT_OF_MEMORY
+            && self.refused.fetch_or(check.bit(), Relaxed) & check.bit() == 0
+        {
+            remark(Remark::Unavailable(check, refusal.function.into(), refusal.status.0));
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! `--verify`: keeps a [`Shadow`] of the memory that no kernel has been given, and compares read-backs with it.
+//!
+//! An asynchronous copy is looked at from a host function that is queued right behind it. The program cannot learn that
+//! the copy has finished before that has run, so the buffer is still as the copy found it or left it.
+
+use super::actions::{Actions, Outcome};
+use super::shadow::{Content, Pieces, Shadow, Snapshot};
+use super::{Finished, aside, lock, remark};
+use crate::addresses::is_among_allocations;
+use crate::driver::Place;
+use crate::os;
+use cutrace_wire::api::{Effect, Kind, Memory, Role, Side};
+use cutrace_wire::region::Region;
+use cutrace_wire::remark::{Aside, Comparison, Remark};
+use rangemap::RangeMap;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+use xxhash_rust::xxh3::Xxh3Default;
+
+type Job = Box<dyn FnOnce() -> Option<()>>;
+
+pub struct Verify {
+    limit: u64,
+    state: Mutex<State>,
+    copies: AtomicU64,
+    was_full: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    /// The allocations worth a shadow, each with its first address and its context.
+    watched: RangeMap<u64, (u64, u64)>,
+    shadow: Shadow,
+}
+
+/// One side of a transfer.
+#[derive(Clone, Copy)]
+struct End {
+    region: Region,
+    place: Place,
+}
+
+/// # Safety
+/// `range` must be host memory that a copy is using, and the result must not outlive the copy.
+unsafe fn host_bytes(range: Range<u64>) -> &'static [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(range.start as *const u8, (range.end - range.start) as usize) }
+}
+
+/// The runs of a region of host memory that a copy is using, unless the program has unmapped it.
+fn host_runs(region: Region) -> Option<impl Iterator<Item = &'static [u8]> + Clone> {
+    [region.start, region.end - 1].into_iter().all(|address| os::is_readable(address & !7)).then_some(())?;
+    // SAFETY: this runs inside the copy's call, or in a host function that the copy's stream is waiting for.
+    Some(region.runs(region)?.map(|(run, _)| unsafe { host_bytes(run) }))
+}
+
+fn checksum<'a>(runs: impl Iterator<Item = &'a [u8]>) -> u64 {
+    let mut hasher = Xxh3Default::new();
+    runs.for_each(|run| hasher.update(run));
+    hasher.digest()
+}
+
+impl State {
+    fn unwatch(&mut self, address: u64) {
+        if let Some(range) = self.watched.get_key_value(&address).map(|(range, _)| range.clone()) {
+            self.shadow.forget(range.clone());
+            self.watched.remove(range);
+        }
+    }
+
+    /// `contents` gives the pieces for each run of `target`, from the address of the same run of `source`.
+    fn write(&mut self, target: Region, source: Region, mut contents: impl FnMut(&Shadow, Range<u64>, u64) -> Pieces) {
+        let Some(runs) = target.runs(source).filter(|_| self.watched.contains_key(&target.start)) else {
+            return self.shadow.forget(target.start..target.end);
+        };
+        for (run, from) in runs {
+            let pieces = contents(&self.shadow, run.clone(), from);
+            self.shadow.forget(run);
+            pieces.into_iter().for_each(|(range, content)| self.shadow.set(range, content));
+        }
+    }
+}
+
+impl Verify {
+    pub fn new(limit: u64) -> Self {
+        Self { limit, state: Mutex::default(), copies: AtomicU64::new(0), was_full: AtomicBool::new(false) }
+    }
+
+    /// Follows an allocation or a free.
+    pub(super) fn follow_memory(&self, call: &Finished) -> Option<()> {
+        let (role, address) = call.find(|role| matches!(role, Role::Alloc(_) | Role::Free(_)))?;
+        let value = |role| call.value(role).unwrap_or(0);
+        let size = value(Role::Bytes).max(value(Role::Pitch(Side::Dst)).saturating_mul(value(Role::Height)));
+        let (range, mut state) = (address..address.saturating_add(size), lock(&self.state));
+        state.unwatch(address);
+        if matches!(role, Role::Alloc(Memory::Device | Memory::StreamOrdered)) && !range.is_empty() {
+            state.shadow.forget(range.clone());
+            state.watched.insert(range, (address, call.driver.current_context()));
+        }
+        Some(())
+    }
+
+    /// Drops the shadows of the allocations that a kernel's parameters point into.
+    pub fn give_up_on(&self, parameters: &[u64]) {
+        let mut state = lock(&self.state);
+        parameters.iter().filter(|word| is_among_allocations(**word)).for_each(|word| state.unwatch(*word));
+    }
+
+    pub fn forget_context(&self, context: u64) {
+        let mut state = lock(&self.state);
+        let owned = state.watched.iter().filter(|(_, (_, owner))| *owner == context).map(|(range, _)| range.start);
+        owned.collect::<Vec<_>>().into_iter().for_each(|address| state.unwatch(address));
+    }
+
+    /// Follows a copy or a memset that has been queued on `stream`, or has run.
+    pub(super) fn transfer(&self, call: &Finished, stream: u64) -> Outcome {
+        if !call.api.lists.is_empty() {
+            // A batch has no order of its own.
+            lock(&self.state).shadow = Shadow::default();
+            return Ok(());
+        }
+        let end = |side| {
+            let is_operand = |role| matches!((role, side), (Role::Src(_), Side::Src) | (Role::Dst(_), Side::Dst));
+            let region = Region::of(|role| call.value(role), side, call.find(is_operand)?.1);
+            (region.bytes() > 0).then(|| End { region, place: call.driver.place(region.start) })
+        };
+        let (source, target) = (end(Side::Src), end(Side::Dst));
+        let on_host = |end: Option<End>| end.filter(|end| end.place != Place::Elsewhere);
+        let is_pending = |end: End| end.place == Place::Pinned && call.api.has(Role::Use(Kind::Stream));
+        let (job, is_pending) = match (on_host(source), on_host(target)) {
+            (Some(_), Some(_)) => return Ok(()),
+            (Some(source), None) => {
+                let snapshot = target.and_then(|target| self.upload(source.region, target.region));
+                (is_pending(source).then(|| self.watch_source(source.region, snapshot)).flatten(), true)
+            }
+            (None, Some(target)) => {
+                (self.read_back(source.map(|source| source.region), target.region), is_pending(target))
+            }
+            (None, None) => {
+                target.inspect(|target| self.write_on_device(call, source.map(|source| source.region), target.region));
+                return Ok(());
+            }
+        };
+        match job {
+            Some(job) if is_pending => return run_later(&call.driver.actions, stream, job),
+            Some(job) => _ = job(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn write_on_device(&self, call: &Finished, source: Option<Region>, target: Region) {
+        let fill = call.value(Role::Uint).filter(|_| call.api.effect == Effect::Memset).map(|value| {
+            Content::Fill(match call.value(Role::ElementSize) {
+                Some(4) => value as u32,
+                Some(2) => u32::from(value as u16) * 0x0001_0001,
+                _ => u32::from(value as u8) * 0x0101_0101,
+            })
+        });
+        // What a copy onto itself leaves is not defined.
+        let source = source.filter(|source| source.overlaps(&target) == Some(false));
+        lock(&self.state).write(target, source.unwrap_or(target), |shadow, run, from| {
+            let distance = run.start.wrapping_sub(from);
+            let moved = |(range, content): (Range<u64>, Content)| {
+                (range.start.wrapping_add(distance)..range.end.wrapping_add(distance), content.moved(distance))
+            };
+            match source {
+                Some(_) => shadow.pieces(from..from + (run.end - run.start)).into_iter().map(moved).collect(),
+                None => fill.iter().map(|fill| (run.clone(), fill.clone())).collect(),
+            }
+        });
+    }
+
+    fn upload(&self, source: Region, target: Region) -> Option<Arc<Snapshot>> {
+        let is_watched = lock(&self.state).watched.contains_key(&target.start);
+        let runs = is_watched.then(|| host_runs(source)).flatten();
+        let snapshot = runs.clone().and_then(|runs| Snapshot::take(runs, self.limit));
+        if runs.is_some() && snapshot.is_none() && !self.was_full.swap(true, Relaxed) {
+            remark(Remark::ShadowFull);
+        }
+        let mut taken = 0;
+        lock(&self.state).write(target, source, |_, run, _| {
+            let origin = run.start.wrapping_sub(taken);
+            taken += run.end - run.start;
+            snapshot.iter().map(|snapshot| (run.clone(), Content::Bytes(snapshot.clone(), origin))).collect()
+        });
+        snapshot
+    }
+
+    fn announce(&self) -> u64 {
+        let number = self.copies.fetch_add(1, Relaxed);
+        aside(Aside::Awaits(number));
+        number
+    }
+
+    fn watch_source(&self, source: Region, snapshot: Option<Arc<Snapshot>>) -> Option<Job> {
+        let at_call = match &snapshot {
+            Some(snapshot) => checksum([snapshot.bytes.as_slice()].into_iter()),
+            None => checksum(host_runs(source)?),
+        };
+        let number = self.announce();
+        Some(Box::new(move || {
+            let changed = host_runs(source).map(checksum) != Some(at_call);
+            snapshot.inspect(|snapshot| snapshot.is_spoiled.store(changed, Relaxed));
+            remark(Remark::Compared(number, Comparison::Source { changed }));
+            Some(())
+        }))
+    }
+
+    fn read_back(&self, source: Option<Region>, target: Region) -> Option<Job> {
+        let state = lock(&self.state);
+        let runs = source.and_then(|source| source.runs(target)).into_iter().flatten();
+        let expected: Vec<_> =
+            runs.map(|(run, host)| (host.wrapping_sub(run.start), state.shadow.pieces(run))).collect();
+        let number = self.announce();
+        Some(Box::new(move || {
+            let (checksum, mut bytes_known, mut difference) = (checksum(host_runs(target)?), 0, None);
+            for (to_host, pieces) in expected {
+                for (range, content) in pieces {
+                    // SAFETY: this is a part of the runs that were just summed.
+                    let found =
+                        unsafe { host_bytes(range.start.wrapping_add(to_host)..range.end.wrapping_add(to_host)) };
+                    bytes_known += content.compare(range.start, found, &mut difference);
+                }
+            }
+            remark(Remark::Compared(number, Comparison::ReadBack { checksum, bytes_known, difference }));
+            Some(())
+        }))
+    }
+}
+
+fn run_later(actions: &Actions, stream: u64, job: Job) -> Outcome {
+    unsafe extern "C" fn run(job: *mut c_void) {
+        // SAFETY: this is the box from below, and the driver calls a host function once.
+        os::shielded(*unsafe { Box::from_raw(job.cast::<Job>()) });
+    }
+    let job = Box::into_raw(Box::new(job));
+    // SAFETY: the driver has refused the box, so it is still ours.
+    actions.call_back(stream, run, job as usize).inspect_err(|_| drop(unsafe { Box::from_raw(job) }))
+}

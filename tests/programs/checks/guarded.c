@@ -1,0 +1,45 @@
+// One use of guarded memory for each argument.
+#include "../support.h"
+
+static int is(const char *argument, const char *name) { return !strcmp(argument, name); }
+
+int main(int count, char **arguments) {
+    char *buffer, *other, *mode = arguments[count - 1];
+    Handle stream, graph, context;
+    OK(cudaMalloc(&buffer, 1000));
+    if (is(mode, "stale")) {
+        OK(cudaFree(buffer));
+        OK(cudaMalloc(&other, 1000));
+        poke(buffer, 0, 0);
+        cudaDeviceSynchronize();
+    } else if (is(mode, "before")) {
+        OK(poke(buffer, -4, 0));
+    } else if (is(mode, "reset")) {
+        OK(cudaDeviceReset());
+        CHECK(cuMemRetainAllocationHandle(&(Address){0}, buffer) == INVALID_VALUE);
+    } else if (is(mode, "peer")) {
+        OK(cuCtxGetCurrent(&context));
+        OK(cudaSetDevice(1));
+        OK(cuCtxEnablePeerAccess(context, 0));
+        OK(cudaSetDevice(0));
+        OK(cudaMalloc(&other, 1000));
+        OK(cudaSetDevice(1));
+        OK(poke(buffer, 0, 0));
+        OK(poke(other, 0, 0));
+        OK(cudaDeviceSynchronize());
+    } else if (is(mode, "export")) {
+        CHECK(cuIpcGetMemHandle(&(IpcHandle){0}, (Address)buffer) == NOT_SUPPORTED);
+    } else if (is(mode, "capture")) {
+        OK(cudaStreamCreate(&stream));
+        OK(cuStreamBeginCapture_v2(stream, 2));
+        OK(cudaMalloc(&other, 500));
+        OK(poke(other, 0, stream));
+        OK(cudaFree(buffer));
+        OK(cuStreamEndCapture(stream, &graph));
+    } else if (is(mode, "many")) {
+        for (int at = 0; at < 9; at++) OK(cudaMalloc(&other, 1000));
+        OK(cudaFree(buffer));
+        OK(cudaMalloc(&buffer, 1000));
+        OK(cudaMallocAsync(&other, 24, 0));
+    }
+}
