@@ -10,5 +10,7 @@ fn main() {
     fs::write(out.join("exports.rs"), format!("exports! {{\n{rows}}}")).expect("OUT_DIR is writable");
     // Programs keep the addresses of hooks, and exit handlers point here, so the library must never be unloaded.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // NVTX opens it by this name.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcutrace.so");
     println!("cargo::rerun-if-changed=build.rs");
 }

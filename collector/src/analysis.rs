@@ -2,20 +2,26 @@
 
 use crate::event::{Catalog, Ending, Event, Gap, ProcessId, Time};
 use crate::model::shape::allocated_bytes;
-use crate::model::{Call, Change, Class, Model, Observer, Outcome, Scene, Site};
+use crate::model::{Call, Change, Class, Model, Observer, Outcome, Scene, Site, StreamId};
+use crate::progress;
 use crate::rules::{self, Checker, Findings};
 use crate::trace::Reader;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cutrace_wire::api::Memory;
 use cutrace_wire::remark::{Aside, Check, Obstacle, Remark};
 use cutrace_wire::status::Status;
+use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 
 #[derive(Default)]
 pub struct Totals {
     pub calls: u64,
+    /// For each process: how many it made, and how many up to its last launch or transfer.
+    pub calls_by_process: FxHashMap<ProcessId, (u64, u64)>,
     pub launches: u64,
     pub dropped: u64,
     pub duration: Time,
@@ -29,6 +35,8 @@ pub struct Totals {
     /// The function that each check was first refused by, and its answer.
     pub unavailable: BTreeMap<Check, (String, Status)>,
     pub shadow_was_full: bool,
+    pub profiler_was_held: bool,
+    pub stream_names: FxHashMap<(ProcessId, StreamId), String>,
 }
 
 impl Totals {
@@ -62,11 +70,19 @@ impl Observer for Observers {
         match change {
             Change::Finished(nest) => {
                 self.totals.calls += 1;
+                let (all, working) = self.totals.calls_by_process.entry(scene.id).or_default();
+                *all += 1;
+                if nest.calls.iter().any(|call| call.trail.queued.is_some()) {
+                    *working = *all;
+                }
                 nest.calls.iter().for_each(|call| self.totals.count_guarded(call));
                 self.totals.launches += nest.launches();
                 if let outcome @ Outcome::Interrupted(Ending::Killed(_) | Ending::Vanished) = nest.root().outcome {
                     self.totals.interrupted.push((nest.site, outcome));
                 }
+            }
+            Change::Annotated(annotation, Some(stream)) => {
+                _ = self.totals.stream_names.insert((scene.id, *stream), annotation.text.clone())
             }
             Change::Ended(ending) => self.totals.endings.push((scene.id, *ending)),
             _ => {}
@@ -93,6 +109,7 @@ impl Analysis {
         totals.duration = totals.duration.max(time);
         match *event {
             Event::Loss(_, records) => totals.dropped = totals.dropped.saturating_add(records),
+            Event::Remark(_, Remark::ProfilerHeld) => totals.profiler_was_held = true,
             Event::Remark(_, Remark::ShadowFull) => totals.shadow_was_full = true,
             Event::Remark(_, Remark::Unavailable(check, ref function, status)) => {
                 totals.unavailable.entry(check).or_insert((function.clone(), Status(status)));
@@ -110,9 +127,14 @@ impl Analysis {
     }
 }
 
+fn open(path: &Path, task: Option<&'static str>) -> Result<Reader<impl Read + use<>>> {
+    let file = File::open(path).and_then(|file| progress::watch(file, task));
+    file.map_err(Into::into).and_then(Reader::new).with_context(|| format!("cannot read {}", path.display()))
+}
+
 pub fn analyze_file(path: &Path, options: rules::Options) -> Result<Results> {
     let mut analysis = Analysis::new(options);
-    let incomplete = Reader::open(path)?.for_each(|time, event| {
+    let incomplete = open(path, Some("checking"))?.for_each(|time, event| {
         analysis.apply(time, event);
         ControlFlow::Continue(())
     });
@@ -120,9 +142,15 @@ pub fn analyze_file(path: &Path, options: rules::Options) -> Result<Results> {
 }
 
 /// Replays a trace file for `observer` until it `has_enough`. Processes that are still running then end as untraced.
-pub fn replay<O: Observer>(path: &Path, observer: &mut O, has_enough: fn(&O) -> bool) -> Result<()> {
+/// With a `task`, a terminal shows its progress.
+pub fn replay<O: Observer>(
+    path: &Path,
+    task: Option<&'static str>,
+    observer: &mut O,
+    has_enough: fn(&O) -> bool,
+) -> Result<()> {
     let (mut model, mut latest) = (Model::default(), 0);
-    Reader::open(path)?.for_each(|time, event| {
+    open(path, task)?.for_each(|time, event| {
         latest = time.max(latest);
         model.apply(time, event, observer);
         if has_enough(observer) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

@@ -10,6 +10,7 @@ mod event;
 mod ingest;
 mod linux;
 mod model;
+mod progress;
 mod report;
 mod rules;
 mod session;
@@ -17,5 +18,6 @@ mod settings;
 mod symbols;
 mod text;
 mod trace;
+mod viewer;
 
 use linux as os;

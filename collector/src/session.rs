@@ -49,6 +49,7 @@ pub fn run(
             .chain(server.settings.checks.iter().map(|check| check.name().into()))
             .collect(),
     }));
+    ingest.emit(Event::Host(crate::os::host_name()));
     // Its panic would cost the symbols, and nothing else.
     std::thread::spawn(move || symbolizer.run(&sink));
     let checker = std::thread::spawn(move || check_and_store(&batches, options, trace));

@@ -41,10 +41,33 @@ pub fn demangle(name: &str) -> String {
     rust.or_else(cpp).unwrap_or_else(|| name.into())
 }
 
-/// Cuts a name that template arguments have made too long to read.
+/// Makes a name readable that template arguments have made too long, by leaving out the most deeply nested ones.
 pub fn shorten(name: &str) -> String {
     const LONGEST: usize = 100;
-    name.char_indices().nth(LONGEST).map_or(name.into(), |(end, _)| format!("{}...", &name[..end]))
+    let cut_to = |deepest: i32| {
+        let (mut depth, mut short) = (0, String::new());
+        for c in name.chars() {
+            depth -= i32::from(c == '>');
+            short.extend((depth <= deepest).then_some(c));
+            depth += i32::from(c == '<');
+            short.push_str(if c == '<' && depth == deepest + 1 { "..." } else { "" });
+        }
+        short
+    };
+    let mut candidates = [i32::MAX - 1, 3, 2, 1].into_iter().map(cut_to);
+    candidates.find(|short| short.len() <= LONGEST).unwrap_or_else(|| {
+        let bare = cut_to(0);
+        bare.char_indices().nth(LONGEST).map_or(bare.clone(), |(end, _)| format!("{}...", &bare[..end]))
+    })
+}
+
+/// `0-3, 7`, from numbers in rising order.
+pub fn ranges(numbers: &[u32]) -> String {
+    let runs = numbers.chunk_by(|before, after| before.checked_add(1) == Some(*after)).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]
@@ -54,6 +77,14 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é\"\\"), r#"a\u{1b}[2J\n\u{9b}\u{202e}é"\"#);
+    }
+
+    #[test]
+    fn a_long_name_loses_its_innermost_template_arguments_first() {
+        let long = "x".repeat(100);
+        assert_eq!(shorten(&format!("at::map<4, Add<{long}>, Array<char*, 3>>")), "at::map<4, Add<...>, Array<...>>");
+        assert_eq!(shorten(&format!("at::map<{long}>")), "at::map<...>");
+        assert_eq!(shorten("at::map<Add<float>>"), "at::map<Add<float>>");
     }
 
     #[test]

@@ -13,9 +13,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// A thread that has written this much takes its ring's page faults in one go. A short-lived one never pays for them.
 const BUSY_AFTER_WORDS: u64 = 4096;
 
-/// Enough for most launches.
-const PREPARED_WORDS: usize = 128;
-
 pub struct Channel {
     session: &'static Session,
     /// Missing if the thread could not get a ring. Its records are then counted as lost.
@@ -45,7 +42,6 @@ impl Channel {
         if !self.try_send(record, empty()) {
             self.send_slowly(record);
         }
-        self.lane.iter().for_each(|lane| self.writer.prepare(lane.ring(), PREPARED_WORDS));
     }
 
     #[cold]

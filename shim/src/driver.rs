@@ -21,7 +21,6 @@ const LOG_BYTES: usize = 25_600;
 /// One loaded driver. Older ones lack most of these functions, and tracing goes on without.
 pub struct Driver {
     pub actions: Actions,
-    get_version: Option<unsafe extern "C" fn(*mut u32) -> u32>,
     get_device_name: Option<unsafe extern "C" fn(*mut u8, u32, u32) -> u32>,
     addresses: Range<usize>,
     exports: FxHashMap<usize, &'static Api>,
@@ -67,7 +66,6 @@ impl Driver {
         let exports = exports.filter_map(|api| Some((function::<usize>(&library, api.symbol)?, api))).collect();
         Some(Self {
             actions: Actions::of(&library),
-            get_version: function(&library, "cuDriverGetVersion"),
             get_device_name: function(&library, "cuDeviceGetName"),
             addresses,
             exports,
@@ -138,10 +136,8 @@ impl Driver {
         const MAJOR_AND_MINOR: [u32; 2] = [75, 76];
         let (mut name, mut driver_api) = ([0; 256], 0);
         // SAFETY: as in `current_context`. `name` has room for that many bytes.
-        unsafe {
-            self.get_device_name.map(|ask| ask(name.as_mut_ptr(), name.len() as u32 - 1, ordinal));
-            self.get_version.map(|ask| ask(&mut driver_api));
-        }
+        self.get_device_name.map(|ask| unsafe { ask(name.as_mut_ptr(), name.len() as u32 - 1, ordinal) });
+        let _ = self.actions.get_version(&mut driver_api);
         Device {
             ordinal,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),

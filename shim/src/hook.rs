@@ -3,7 +3,7 @@
 use crate::binding::{self, Binding};
 use crate::os::abi::Frame;
 use crate::os::{self, thread::Local};
-use crate::{kernels, variables};
+use crate::{checks, kernels, variables};
 use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::status::Status;
 
@@ -22,8 +22,10 @@ pub unsafe fn dispatch(call: Call) -> u64 {
     if plan.unloads_code {
         kernels::forget_all();
     }
-    if matches!(plan.effect, Effect::RegisterVariable | Effect::UnregisterFile) {
-        os::shielded(|| variables::note(call));
+    if matches!(plan.effect, Effect::RegisterVariable | Effect::UnregisterFile | Effect::TakeProfiler) {
+        os::shielded(
+            || if plan.effect == Effect::TakeProfiler { checks::give_way(call) } else { variables::note(call) },
+        );
         // SAFETY: as below.
         return unsafe { call.frame.forward(target, plan.stack_words.into()) };
     }

@@ -4,6 +4,7 @@
 //! no system call while its ring has room. Only [`checks`] acts on the device, and only when asked to.
 
 mod addresses;
+mod backlog;
 mod binding;
 mod capture;
 mod channel;
@@ -12,6 +13,7 @@ mod driver;
 mod hook;
 mod kernels;
 mod linux;
+mod nvtx;
 mod peek;
 mod plan;
 mod platform;

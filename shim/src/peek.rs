@@ -6,6 +6,7 @@ use std::ops::Range;
 const PAGE: u64 = 4096;
 const REMEMBERED_PAGES: usize = 128;
 
+#[repr(C)]
 pub struct Peek {
     thread_stack: Range<u64>,
     /// Known to be readable without asking.

@@ -3,33 +3,41 @@
 use crate::binding::Binding;
 use crate::capture::Capture;
 use crate::channel::Channel;
+use crate::checks::Verify;
 use crate::hook::Call;
 use crate::kernels::Kernels;
-use crate::os::session::Session;
+use crate::os::session::{ForkWitness, Session};
 use crate::peek::Peek;
 use crate::plan::Plan;
 use crate::stack::Stacks;
-use crate::{addresses, platform, uploads};
+use crate::{addresses, backlog, platform, uploads};
 use cutrace_wire::api::{Effect, Layer};
+use cutrace_wire::clock::Clock;
 use cutrace_wire::record::{Builder, Header, MAX_DEPTH, Part, Tag};
 use cutrace_wire::remark::Remark;
 use cutrace_wire::status::Status;
 use std::iter::empty;
 
+/// What every call touches comes first, so that it takes few cache lines.
+#[repr(C, align(64))]
 pub struct Recorder {
-    pub session: &'static Session,
-    channel: Channel,
-    builder: Builder,
-    peek: Peek,
-    stacks: Stacks,
-    kernels: Kernels,
+    session: &'static Session,
+    witness: ForkWitness,
     nest: Nest,
     /// An outermost query whose entry is held back until it fails or calls something that is recorded.
     held: Option<Call>,
+    all_calls: bool,
+    clock: Clock,
     /// The stamp of the last record, if that was an entry.
     shared_stamp: Option<u64>,
     /// The stamp of the last record, if that was the exit of a call that was handed on.
     shared_exit_stamp: Option<u64>,
+    channel: Channel,
+    builder: Builder,
+    stacks: Stacks,
+    kernels: Kernels,
+    verify: Option<&'static Verify>,
+    peek: Peek,
 }
 
 /// The recorded calls in progress.
@@ -48,9 +56,15 @@ pub struct Ticket {
 
 impl Recorder {
     pub fn new(session: &'static Session) -> Self {
-        Self {
+        let mut channel = Channel::open(session);
+        backlog::send(&mut channel);
+        let mut recorder = Self {
             session,
-            channel: Channel::open(session),
+            witness: session.witness(),
+            all_calls: session.all_calls,
+            clock: session.clock,
+            verify: session.checks.as_ref().and_then(|checks| checks.verify.as_ref()),
+            channel,
             builder: Builder::default(),
             peek: Peek::new(),
             stacks: Stacks::default(),
@@ -59,7 +73,15 @@ impl Recorder {
             held: None,
             shared_stamp: None,
             shared_exit_stamp: None,
-        }
+        };
+        session.rank.and_then(|rank| recorder.remark(&Remark::Rank(rank)));
+        recorder
+    }
+
+    /// False in a forked child.
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        self.witness.vouches_for(self.session)
     }
 
     /// Returns `None` if the call's exit is of no interest.
@@ -67,7 +89,7 @@ impl Recorder {
     pub fn enter(&mut self, call: Call) -> Option<Ticket> {
         let plan = &call.binding.plan;
         let stack_pointer = call.frame.caller().stack_pointer;
-        let held_back = plan.query && !self.session.all_calls;
+        let held_back = plan.query && !self.all_calls;
         let ticket = |outside| Some(Ticket { outside, session: self.session });
         // Above the outermost call, either none is in progress or the program has left it by longjmp or an exception.
         if stack_pointer >= self.nest.outermost_stack_pointer {
@@ -112,7 +134,7 @@ impl Recorder {
             self.write_entry(query, 0, None);
         }
         let (plan, depth) = (&call.binding.plan, ticket.outside.depth);
-        let stamp = self.shared_exit_stamp.take().unwrap_or_else(|| self.session.clock.now());
+        let stamp = self.shared_exit_stamp.take().unwrap_or_else(|| self.clock.now());
         self.shared_stamp = None;
         if ticket.outside.innermost.is_some_and(|enclosing| is_handed_on(enclosing, plan)) {
             self.shared_exit_stamp = Some(stamp);
@@ -132,7 +154,7 @@ impl Recorder {
 
     pub fn remark(&mut self, remark: &Remark) -> Option<()> {
         // An aside takes its place in the order from its call.
-        let stamp = if let Remark::Call(_) = remark { 0 } else { self.session.clock.now() };
+        let stamp = if let Remark::Call(_) = remark { 0 } else { self.clock.now() };
         self.builder.remark(stamp, remark).map(|record| self.channel.send(record))
     }
 
@@ -158,7 +180,7 @@ impl Recorder {
         let caller = call.frame.caller();
         let stack = if depth == 0 { self.stacks.identify(caller, &mut self.peek, &mut self.channel) } else { 0 };
         let context = driver.filter(|_| plan.needs_context(call.frame)).map_or(0, |driver| driver.current_context());
-        let stamp = stamp.unwrap_or_else(|| self.session.clock.now());
+        let stamp = stamp.unwrap_or_else(|| self.clock.now());
         (self.shared_stamp, self.shared_exit_stamp) = (Some(stamp), None);
         let sent = plan.plain_inputs().is_some_and(|inputs| {
             let header = Header { tag: Tag::Enter, depth, api: plan.id, words: 4 + inputs.len() as u32 };
@@ -190,12 +212,11 @@ impl Recorder {
             capture.lists(&mut self.builder);
         }
         let Some(driver) = driver else { return };
-        let verify = self.session.checks.as_ref().and_then(|checks| checks.verify.as_ref());
         let is_answer = [Status::NOT_READY, Status::NOT_INITIALIZED, Status::DEINITIALIZED].contains(&status);
         if status.is_ok() && plan.allocates {
             addresses::note_allocation(&mut capture);
         } else if status.is_ok() && plan.may_upload {
-            uploads::record(driver, &mut capture, &mut self.builder, verify.is_some());
+            uploads::record(driver, &mut capture, &mut self.builder, self.verify.is_some());
         } else if !status.is_ok() && !is_answer {
             self.builder.part_words(Part::Context, 0, 8)[0] = driver.current_context();
             if !api.probe {
@@ -208,7 +229,7 @@ impl Recorder {
         if let Some(fields) = &plan.kernel {
             let parameters =
                 self.kernels.record(driver, fields, status, &mut capture, &mut self.builder, &mut self.channel);
-            if let Some((verify, parameters)) = verify.zip(parameters) {
+            if let Some((verify, parameters)) = self.verify.zip(parameters) {
                 verify.give_up_on(&self.builder.words()[parameters]);
             }
         }

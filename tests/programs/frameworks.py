@@ -90,6 +90,20 @@ def streams(allocator: str = "") -> None:
     assert last.item() < first.item()
 
 
+def profiled() -> None:
+    """A profiler of the program's own, and NVTX."""
+    import torch
+
+    values = torch.ones(1024, device="cuda")
+    with torch.cuda.nvtx.range("warm up"):
+        values.mul_(2)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(7):
+            values.add_(1)
+        torch.cuda.synchronize()
+    assert [event.count for event in profile.key_averages() if event.device_time_total > 0] == [7]
+
+
 def cupy() -> None:
     import cupy as cp
 
@@ -114,6 +128,7 @@ PROGRAMS: dict[str, Callable[[], None]] = {
     "streams": streams,
     "streams-expandable": lambda: streams("expandable_segments:True"),
     "streams-malloc-async": lambda: streams("backend:cudaMallocAsync"),
+    "profiled": profiled,
     "cupy": cupy,
     "jax": jax,
 }

@@ -3,7 +3,7 @@ OUT ?= ../../target/sim
 CFLAGS = -O1 -Wall -Wextra -Werror -fPIC -pthread
 SHARED = -shared -Wl,-Bsymbolic -Wl,-soname,$(@F)
 
-all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a
+all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13
 
 $(OUT)/libcuda.so.1: $(wildcard driver*) cuda_api.h | $(OUT)
 	$(CC) $(CFLAGS) $(SHARED) $(filter %.c,$^) -o $@
@@ -15,6 +15,10 @@ $(OUT)/libcudart.so.%: runtime.c cuda_api.h | $(OUT)
 $(OUT)/libcudart_static.a: runtime.c cuda_api.h | $(OUT)
 	$(CC) $(CFLAGS) -fvisibility=hidden -c $< -o $(OUT)/runtime.o
 	$(AR) rcs $@ $(OUT)/runtime.o
+
+$(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13: cupti.c $(OUT)/libcuda.so.1
+	mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(SHARED) $^ -o $@
 
 $(OUT):
 	mkdir -p $@

@@ -21,6 +21,9 @@ typedef struct Object {
     char name[128];
 } Object;
 
+// Set by the simulated CUPTI.
+extern void (*sim_on_work)(const char *kernel, size_t bytes);
+
 #pragma GCC visibility push(hidden)
 extern _Thread_local Object *current;
 int begin_call(bool needs_context);

@@ -280,6 +280,7 @@ int cuMemsetD8Async(Address to, unsigned char value, size_t size, Handle stream)
     CALL(true);
     TRY(check_stream(stream));
     if (size) TRY(check_device(to));
+    if (sim_on_work) sim_on_work(0, size);
     memset((void *)to, value, size);
     return 0;
 }

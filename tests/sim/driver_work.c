@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+void (*sim_on_work)(const char *kernel, size_t bytes);
 int captures;
 bool capture_spoiled;
 
@@ -161,6 +162,7 @@ int cuLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
     REQUIRE(grid_x && grid_y && grid_z && block_x * block_y * block_z <= 1024 && shared <= 49152, INVALID_VALUE);
     REQUIRE(!parameters || !extra, INVALID_VALUE);
     if (is_capturing(stream)) return 0;
+    if (sim_on_work) sim_on_work(((Object *)function)->name, 0);
     if (!strcmp(((Object *)function)->name, "fault")) fault();
     if (!strcmp(((Object *)function)->name, "poke") && parameters) {
         Address target = *(Address *)parameters[0] + *(Address *)parameters[1];

@@ -50,7 +50,7 @@ fn each_mistake_gets_one_line_and_nothing_is_written() {
         run --json bin touch ran
           125 cutrace: cannot write bin: Is a directory (os error 21)
         run -o out --json out.cutrace touch ran
-          125 cutrace: cannot write out.cutrace: it is the trace file
+          125 cutrace: cannot write out.cutrace: it is a trace file, or is in use for something else
         report missing
           125 cutrace: cannot read missing: No such file or directory (os error 2)
         report notes.txt
@@ -62,7 +62,7 @@ fn each_mistake_gets_one_line_and_nothing_is_written() {
         timeline future
           125 cutrace: cannot read future: it has trace format version 99, and this cutrace reads version 1
         timeline notes.txt -o notes.txt
-          125 cutrace: cannot write notes.txt: it is the trace file
+          125 cutrace: cannot write notes.txt: it is a trace file, or is in use for something else
         explain use-after-lunch
           125 cutrace: there is no rule called `use-after-lunch`; `cutrace explain` lists them
         reprot

@@ -27,6 +27,17 @@ pub fn tests_path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests").join(relative)
 }
 
+/// Where `scripts/setup` has installed something.
+pub fn tool(relative: &str) -> PathBuf {
+    tests_path("../target/tools").join(relative)
+}
+
+/// The same for something in a Python package.
+pub fn package(relative: &str) -> PathBuf {
+    let python = fs::read_dir(tool("lib")).expect("scripts/setup has run").next().unwrap().unwrap();
+    python.path().join("site-packages").join(relative)
+}
+
 /// The files in a folder of `tests/` that have this extension, sorted.
 pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(tests_path(folder)).unwrap().map(|entry| entry.unwrap().path());
@@ -110,7 +121,16 @@ impl Lab {
             .current_dir(self.folder.path())
             .env("XDG_CACHE_HOME", self.path("cache"))
             .env("LD_LIBRARY_PATH", &*SIMULATOR);
-        for variable in ["CUTRACE_OPTIONS", "CUTRACE_SESSION", "CUTRACE_LOG", "LD_PRELOAD", "CLICOLOR_FORCE"] {
+        for variable in [
+            "CUTRACE_OPTIONS",
+            "CUTRACE_SESSION",
+            "CUTRACE_SESSION_COMMAND",
+            "NO_COLOR",
+            "RANK",
+            "CUTRACE_LOG",
+            "LD_PRELOAD",
+            "CLICOLOR_FORCE",
+        ] {
             command.env_remove(variable);
         }
         command

@@ -1,22 +1,25 @@
 //! The timeline, as JSON and as Perfetto reads it.
 
-use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, files_in, finish};
-use crate::perfetto::query;
-
-/// Perfetto drops what it cannot use and carries on, so its own counts of that are the test.
-const PROBLEMS: &str =
-    "select name from stats where value > 0 and (severity != 'info' or name glob '*drop*' or name glob '*misplaced*')";
-const UNFINISHED: &str = "select name from slice where dur < 0";
+use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, files_in, finish, package};
+use crate::perfetto::{ARROWS, PROBLEMS, query};
 
 /// Perfetto has every call of `out.cutrace`, each at its depth.
 fn assert_perfetto_has_every_call(lab: &Lab, timeline: &str) {
     let depths =
         "select depth || ' ' || count(*) from slice where category in ('runtime', 'driver', 'library') group by depth";
-    let [problems, unfinished, depths] = query(&lab.path(timeline), [PROBLEMS, UNFINISHED, depths]);
-    assert_eq!((problems, unfinished), (vec![], vec![]));
+    let [problems, depths] = query(&lab.path(timeline), [PROBLEMS, depths]);
+    assert_eq!(problems, [""; 0], "{timeline}");
     let mut expected = std::collections::BTreeMap::new();
     lab.dump().iter().for_each(|call| *expected.entry((call.len() - call.trim_start().len()) / 2).or_insert(0) += 1);
     assert_eq!(depths, expected.iter().map(|(depth, count)| format!("{depth} {count}")).collect::<Vec<_>>());
+}
+
+/// The timeline of `out.cutrace` in each format, with the prefix that Perfetto gives to its arguments.
+pub fn both_formats(lab: &Lab, flags: &[&str]) -> [(&'static str, &'static str); 2] {
+    [("t.json", "args"), ("t.pftrace", "debug")].map(|(name, prefix)| {
+        finish(lab.cutrace(&["timeline", "out.cutrace", "-o", name]).args(flags)).assert_success();
+        (name, prefix)
+    })
 }
 
 #[test]
@@ -24,29 +27,102 @@ fn assert_perfetto_has_every_call(lab: &Lab, timeline: &str) {
 fn perfetto_shows_the_calls_the_memory_the_lifetimes_and_the_finding() {
     let lab = Lab::with_app("rules/event-destroyed-after-reset.c", STATIC_RUNTIME);
     lab.trace(&["./app"]);
-    assert_perfetto_has_every_call(&lab, "out.trace.json");
-    let answers = query(
-        &lab.path("out.trace.json"),
-        [
-            "select name from thread where name is not null",
-            "select p.name || ' > ' || s.name || ' ' || cast(extract_arg(s.arg_set_id, 'args.size') as int)
-         from slice s join slice p on s.parent_id = p.id where s.name = 'cuMemAlloc'",
-            "select cast(cast(value as int) as text) from counter c join counter_track t on c.track_id = t.id
-         where t.name glob '*device' order by ts",
-            "select name || ': ' || extract_arg(arg_set_id, 'args.ended_by') from slice where category = 'lifetime' order by ts",
-            "select s.name || ' in ' || p.name from slice s join slice p on s.parent_id = p.id where s.category = 'finding'",
-        ],
-    );
+    for (timeline, args) in both_formats(&lab, &[]) {
+        assert_perfetto_has_every_call(&lab, timeline);
+        let answers = query(
+            &lab.path(timeline),
+            [
+                "select name from thread where name is not null order by tid",
+                &format!(
+                    "select p.name || ' > ' || s.name || ' ' || cast(extract_arg(s.arg_set_id, '{args}.size') as int)
+                    from slice s join slice p on s.parent_id = p.id where s.name = 'cuMemAlloc'"
+                ),
+                "select cast(cast(value as int) as text) from counter c join counter_track t on c.track_id = t.id
+                    where t.name = 'device 0 memory in bytes' order by ts",
+                &format!(
+                    "select name || ': ' || extract_arg(arg_set_id, '{args}.ended_by') from slice where category = 'lifetime' order by ts"
+                ),
+                "select s.name || ' in ' || p.name from slice s join slice p on s.parent_id = p.id where s.category = 'finding'",
+                "select name || ' ' || dur from slice where category = 'submission'",
+                ARROWS,
+            ],
+        );
+        assert_eq!(
+            answers.map(|rows| rows.join(", ")),
+            [
+                "app, GPU 0: default stream",
+                "cudaMalloc > cuMemAlloc 1048576",
+                "1048576, 0",
+                "event: cudaDeviceReset, event: cudaDeviceReset, device memory: cudaFree",
+                "error[use-after-reset] in cudaEventDestroy",
+                "cudaMemset 0",
+                "cudaEventCreate > cudaEventDestroy, cudaEventRecord > cudaEventSynchronize, cudaDeviceReset > cudaEventDestroy",
+            ]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Perfetto; scripts/test runs it"]
+fn each_device_has_its_own_counter_and_lanes() {
+    let lab = Lab::with_app("timeline/two-devices.c", STATIC_RUNTIME);
+    lab.trace(&["./app"]).assert_clean();
+    let counters = "select t.name || ' ' || cast(max(value) as int) from counter c join counter_track t on c.track_id = t.id group by t.name";
+    let answers =
+        query(&lab.path("out.trace.json"), [counters, "select name from thread where name glob 'GPU*' order by name"]);
     assert_eq!(
-        answers.map(|rows| rows.join(", ")),
+        answers,
         [
-            "app",
-            "cudaMalloc > cuMemAlloc 1048576",
-            "1048576, 0",
-            "event: cudaDeviceReset, event: cudaDeviceReset, device memory: cudaFree",
-            "error[use-after-reset] in cudaEventDestroy",
+            ["device 0 memory in bytes 1000", "device 1 memory in bytes 2000"],
+            ["GPU 0: default stream", "GPU 1: default stream"]
         ]
     );
+}
+
+#[test]
+#[ignore = "needs Perfetto and NVTX's headers; scripts/test runs it"]
+fn nvtx_gives_ranges_marks_and_names_from_before_the_first_call_on() {
+    let include = format!("-isystem{}", package("nvidia/cu13/include").display());
+    let lab = Lab::with_app("timeline/annotated.c", &[STATIC_RUNTIME, &[&include]].concat());
+    lab.trace(&["./app"]).assert_clean();
+    for (timeline, _) in both_formats(&lab, &[]) {
+        let ranges = "select ifnull(t.name, 'span') || ' ' || depth || ' ' || s.name from slice s left join thread_track k on s.track_id = k.id
+            left join thread t using (utid) where category = 'nvtx' order by ts";
+        let [problems, ranges, lanes] =
+            query(&lab.path(timeline), [PROBLEMS, ranges, "select name from thread where name glob 'GPU*'"]);
+        assert_eq!((problems, lanes), (vec![], vec!["GPU 0: uploads".into()]));
+        expect_test::expect![[r#"
+            NVTX on trainer 0 whole "run"
+            �
+            NVTX on trainer 1 stép
+            solver on trainer 0 iterate
+            span 0 epoch
+            NVTX on trainer 2 queued"#]          NVTX on trainer 0 whole "run"
+            �
+            NVTX on trainer 1 stép
+            solver on trainer 0 iterate
+            span 0 epoch
+            NVTX on trainer 2 queued"#]].assert_eq(&ranges.join("\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs Perfetto; scripts/test runs it"]
+fn the_notice_of_a_capped_timeline_says_how_to_get_the_rest_and_windows_leave_no_gap() {
+    let lab = Lab::with_app("process/busy.c", STATIC_RUNTIME);
+    let stderr = lab.trace(&["--timeline-format", "perfetto", "--timeline-limit", "50kB", "./app", "3000"]).run.stderr;
+    let command: Vec<_> =
+        stderr.split("for the rest: cutrace ").nth(1).unwrap().lines().next().unwrap().split(' ').collect();
+    finish(&mut lab.cutrace(&command)).assert_success();
+    finish(&mut lab.cutrace(&["timeline", "out.cutrace", "--to", command[3], "-o", "head.json"])).assert_success();
+    let [capped, rest, head] = ["out.pftrace", "rest.pftrace", "head.json"].map(|name| {
+        let [problems, times] =
+            query(&lab.path(name), [PROBLEMS, "select cast(ts as text) from slice where name = 'cuCtxSynchronize'"]);
+        assert_eq!(problems, [""; 0], "{name}");
+        times.into_iter().collect::<std::collections::BTreeSet<_>>()
+    });
+    assert!((100..2900).contains(&capped.len()) && head.len().abs_diff(capped.len()) < 10 && rest.len() < 2950);
+    assert_eq!(capped.union(&rest).count(), 3000);
 }
 
 #[test]
@@ -58,7 +134,7 @@ fn perfetto_loads_many_threads_whole_and_cut_short() {
     finish(&mut lab.cutrace(&["timeline", "out.cutrace", "-o", "short.json", "--timeline-limit", "100kB"]))
         .assert_success();
     let marker = "select name from slice where name glob 'timeline*'";
-    assert_eq!(query(&lab.path("short.json"), [PROBLEMS, UNFINISHED, marker]).concat(), ["timeline truncated"]);
+    assert_eq!(query(&lab.path("short.json"), [PROBLEMS, marker]).concat(), ["timeline truncated"]);
 }
 
 #[test]
@@ -67,8 +143,7 @@ fn perfetto_loads_real_frameworks() {
     let lab = Lab::new();
     for trace in files_in("recorded/frameworks", "cutrace") {
         std::fs::copy(trace, lab.path("out.cutrace")).unwrap();
-        finish(&mut lab.cutrace(&["timeline", "out.cutrace"])).assert_success();
-        assert_perfetto_has_every_call(&lab, "out.trace.json");
+        both_formats(&lab, &[]).iter().for_each(|(timeline, _)| assert_perfetto_has_every_call(&lab, timeline));
     }
 }
 

@@ -8,8 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::{env, fs};
 
-const LAYERS: [(&str, &str); 4] =
-    [("driver", "Driver"), ("runtime", "Runtime"), ("blas", "Blas"), ("sparse", "Sparse")];
+const LAYERS: [(&str, &str); 5] =
+    [("driver", "Driver"), ("runtime", "Runtime"), ("blas", "Blas"), ("sparse", "Sparse"), ("profiler", "Profiler")];
 
 fn read(path: &str) -> String {
     println!("cargo::rerun-if-changed={path}");

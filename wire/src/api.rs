@@ -43,6 +43,8 @@ pub enum Layer {
     /// cuBLAS and cuBLASLt.
     Blas,
     Sparse,
+    /// CUPTI. Its calls are not recorded.
+    Profiler,
 }
 
 impl Layer {
@@ -97,6 +99,8 @@ pub enum Effect {
     Amend,
     Discard,
     Operation(Routine),
+    /// Claims CUPTI, which serves one profiler at a time.
+    TakeProfiler,
 }
 
 /// Library operations whose operands have the same shapes.

@@ -6,6 +6,7 @@ pub mod api;
 pub mod clock;
 pub mod linux;
 pub mod marks;
+pub mod rank;
 pub mod record;
 pub mod region;
 pub mod remark;

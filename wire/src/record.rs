@@ -4,11 +4,12 @@
 //! | --- | --- |
 //! | `Enter` | stack id (0 in a nested call), current context (0 where it does not matter), the input fields |
 //! | `Exit` | status, the output fields (0 after a failure), then parts |
-//! | `Stack` | id, return addresses from the innermost out |
+//! | `Stack` | id, return addresses from the innermost out. With [`PYTHON_FRAME`] set, one is a frame's id |
 //! | `Module` | first address, end address, load bias, then a `Text` part with its path |
 //! | `Kernel` | id, then a `Text` part with its name and a `Layout` part |
 //! | `Variable` | its file, its stand-in's address, its size, then a `Text` part with its name |
 //! | `FileGone` | the file whose variables are gone |
+//! | `PythonFrame` | id, line, then `Text` parts with its function and its file |
 //! | `Remark` | an encoded [`Remark`] |
 //!
 //! Stacks, modules and kernels are defined on each thread before that thread refers to them, with a stamp of 0. Their
@@ -23,7 +24,9 @@ pub const MAX_LIST_ELEMENTS: usize = 2048;
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
 /// CUDA's own limit is 32,764.
 pub const MAX_PARAMETER_BYTES: usize = 32 << 10;
+/// In each stack: of native frames, and of Python's.
 pub const MAX_FRAMES: usize = 128;
+pub const PYTHON_FRAME: u64 = 1 << 63;
 /// Calls nested deeper than this are not recorded.
 pub const MAX_DEPTH: u8 = 16;
 /// A thread forgets its stacks, or its kernels, and starts again from id 1 before it passes this id.
@@ -39,6 +42,7 @@ pub enum Tag {
     Variable,
     FileGone,
     Remark,
+    PythonFrame,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,8 +62,17 @@ impl Header {
     }
 
     pub fn unpack(word: u64) -> Option<Self> {
-        let tags =
-            [Tag::Enter, Tag::Exit, Tag::Stack, Tag::Module, Tag::Kernel, Tag::Variable, Tag::FileGone, Tag::Remark];
+        let tags = [
+            Tag::Enter,
+            Tag::Exit,
+            Tag::Stack,
+            Tag::Module,
+            Tag::Kernel,
+            Tag::Variable,
+            Tag::FileGone,
+            Tag::Remark,
+            Tag::PythonFrame,
+        ];
         let tag = tags.into_iter().find(|tag| *tag as u8 == word as u8)?;
         Some(Self { tag, depth: (word >> 8) as u8, api: ApiId((word >> 16) as u16), words: (word >> 32) as u32 })
     }

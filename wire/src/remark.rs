@@ -1,4 +1,5 @@
-//! Facts that are no call's arguments or results: what the program runs on, and what the opt-in checks saw.
+//! Facts that are no call's arguments or results: what the program runs on, what it says of itself through NVTX,
+//! and what the opt-in checks saw.
 //!
 //! Trace files store these types as they are, so a variant may be added at the end of an enum and nothing else may change.
 
@@ -12,6 +13,7 @@ pub enum Check {
     Core,
     Guard,
     Verify,
+    Gpu,
 }
 
 impl Check {
@@ -26,6 +28,7 @@ impl Check {
             Self::Core => "core",
             Self::Guard => "guard",
             Self::Verify => "verify",
+            Self::Gpu => "gpu",
         }
     }
 }
@@ -47,6 +50,69 @@ pub enum Remark {
     Compared(u64, Comparison),
     /// About the call that is in progress on the thread.
     Call(Aside),
+    /// The process's place in a job of several.
+    Rank(u32),
+    Timed(Timed),
+    /// The mangled name that this number stands for in `Activity::Kernel`.
+    KernelName(u64, String),
+    /// Another profiler has CUPTI from here on.
+    ProfilerHeld,
+    Annotation(Annotation),
+}
+
+impl Remark {
+    /// Counts its times from `start` on the monotonic clock, instead of from that clock's zero.
+    pub fn rebase(&mut self, start: u64) {
+        match self {
+            Self::Timed(timed) => {
+                timed.time = timed.time.start.saturating_sub(start)..timed.time.end.saturating_sub(start)
+            }
+            Self::Annotation(annotation) => annotation.time = annotation.time.saturating_sub(start),
+            _ => {}
+        }
+    }
+}
+
+/// When a piece of work really ran, as CUPTI measured it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timed {
+    pub activity: Activity,
+    pub correlation: u32,
+    pub device: u32,
+    /// CUPTI's own number.
+    pub stream: u32,
+    pub time: Range<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Activity {
+    Kernel(u64),
+    /// With the number of bytes, as is the next.
+    Copy(u64),
+    Memset(u64),
+}
+
+/// An NVTX call. It may have been made before the process was traced, so it has its own thread and time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Annotation {
+    pub tid: u32,
+    pub time: u64,
+    pub action: Action,
+    /// Empty for the default one.
+    pub domain: String,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    Mark,
+    Push,
+    Pop,
+    /// With the range's id, as is the next.
+    Start(u64),
+    End(u64),
+    NameThread(u32),
+    NameStream(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,6 +136,8 @@ pub enum Aside {
     RefusedByGuard,
     /// A `Compared` with this number is about this copy.
     Awaits(u64),
+    /// Each `Timed` with this number was queued by this call.
+    Correlation(u32),
 }
 
 /// Why an allocation is not guarded.

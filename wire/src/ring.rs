@@ -6,6 +6,10 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+const LINE_WORDS: u64 = 8;
+/// How far ahead of itself the writer fetches: enough for most launches.
+const PREPARED_WORDS: u64 = 128;
+
 /// A count of words since the ring was made, alone on its pair of cache lines.
 #[derive(Default)]
 #[repr(C, align(128))]
@@ -60,16 +64,17 @@ impl Writer {
         (start + head.len() as u64..).zip(rest).for_each(|(at, word)| ring.word(at).store(word, Relaxed));
         ring.positions.written.0.store(end, Release);
         self.written = end;
+        Self::prepare(ring, start + PREPARED_WORDS..end + PREPARED_WORDS);
         true
     }
 
-    /// Starts to take the next `words` back from the reader's cache, so that a long record does not stall on them.
-    #[inline]
-    pub fn prepare(&self, ring: Ring<'_>, words: usize) {
-        for at in (self.written..self.written + words as u64).step_by(8) {
+    /// Starts to take these words back from the reader's cache, so that later records do not stall on them.
+    #[inline(always)]
+    fn prepare(ring: Ring<'_>, positions: std::ops::Range<u64>) {
+        for line in positions.start.div_ceil(LINE_WORDS)..positions.end.div_ceil(LINE_WORDS) {
             // SAFETY: a prefetch has no effect that a program can see.
             unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) ring.word(at), options(nostack, readonly, preserves_flags))
+                std::arch::asm!("prefetchw [{}]", in(reg) ring.word(line * LINE_WORDS), options(nostack, readonly, preserves_flags))
             };
         }
     }

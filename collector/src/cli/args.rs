@@ -1,10 +1,17 @@
 //! The command line.
 
+use crate::report::timeline::Format;
+use crate::rules::RULES;
 use bytesize::ByteSize;
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
 use cutrace_wire::linux::COLLECT_COMMAND;
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
+
+pub const ALL_RULES: &str = "all";
 
 /// Traces a program's CUDA calls, names the cause and the line of its bugs, and writes a timeline.
 #[derive(Parser)]
@@ -30,9 +37,8 @@ pub enum Command {
     Report {
         #[command(flatten)]
         checks: Checks,
-        /// Also write the report as JSON
-        #[arg(long, value_name = "FILE")]
-        json: Option<PathBuf>,
+        #[command(flatten)]
+        reports: Reports,
         #[command(flatten)]
         exit: ErrorExit,
         #[arg(required = true, value_name = "TRACE")]
@@ -40,13 +46,34 @@ pub enum Command {
     },
     /// Turn saved traces into a timeline for Perfetto or chrome://tracing
     Timeline {
-        /// The file to write [default: the first trace's name, ending in .trace.json]
+        /// The file to write: Perfetto's protobuf for a .pftrace name, and otherwise JSON [default: TRACE.trace.json]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
         #[command(flatten)]
-        checks: Checks,
+        drawing: Drawing,
+    },
+    /// Open saved traces in Perfetto's UI, serving their timeline on loopback
+    View {
         #[command(flatten)]
-        limit: TimelineLimit,
+        drawing: Drawing,
+        /// Where Perfetto's UI is
+        #[arg(long, value_name = "URL", default_value = "https://ui.perfetto.dev")]
+        ui: String,
+        /// The port to serve on; the public UI fetches from no other than the default
+        #[arg(long, default_value_t = 9001)]
+        port: u16,
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Say where the time and the memory of saved traces went
+    Stats {
+        /// The most rows in each table
+        #[arg(long, value_name = "N", default_value = "10")]
+        top: NonZeroUsize,
+        /// Also write every row as JSON
+        #[arg(long, value_name = "FILE")]
+        json: Option<PathBuf>,
         #[arg(required = true, value_name = "TRACE")]
         traces: Vec<PathBuf>,
     },
@@ -68,6 +95,8 @@ pub enum Command {
     Explain { rule: Option<String> },
     /// Print the path of the library, for LD_PRELOAD
     LibPath,
+    /// Print the script that completes cutrace's commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Started by the preloaded library, for the process that loaded it
     #[command(name = COLLECT_COMMAND, hide = true)]
     Collect { owner: u32 },
@@ -77,12 +106,11 @@ pub enum Command {
 #[derive(Parser)]
 #[command(name = "CUTRACE_OPTIONS", about = None, no_binary_name = true, disable_help_flag = true)]
 pub struct Tracing {
-    /// Write PREFIX.cutrace and PREFIX.trace.json [default: cutrace-PROGRAM-PID]
+    /// Write PREFIX.cutrace and PREFIX.trace.json; %p, %h and %r are the pid, host and rank [default: cutrace-PROGRAM-PID]
     #[arg(short, long, value_name = "PREFIX")]
     pub output: Option<PathBuf>,
-    /// Also write the report as JSON
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    #[command(flatten)]
+    pub reports: Reports,
     #[command(flatten)]
     pub checks: Checks,
     #[command(flatten)]
@@ -90,6 +118,12 @@ pub struct Tracing {
     /// Also record queries that succeed, such as cudaGetDevice
     #[arg(long)]
     pub all_calls: bool,
+    /// Time kernels and copies on the GPU, with CUPTI
+    #[arg(long)]
+    pub gpu: bool,
+    /// The timeline's format
+    #[arg(long, value_name = "FORMAT", default_value = "json")]
+    pub timeline_format: Format,
     /// Write no timeline
     #[arg(long)]
     pub no_timeline: bool,
@@ -105,6 +139,44 @@ pub struct Checks {
     /// Also show notes: leads that are not likely enough to be warnings
     #[arg(long)]
     pub notes: bool,
+    /// Make these rules' warnings errors; `all` is every rule
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rule_names())]
+    pub deny: Vec<String>,
+    /// Drop these rules' findings
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rule_names())]
+    pub allow: Vec<String>,
+    /// Drop the findings that this TOML file matches
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+}
+
+#[derive(Args, Clone)]
+pub struct Reports {
+    /// Also write the report as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also write the report as SARIF 2.1.0
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Add an entry for each finding to this suppression file
+    #[arg(long, value_name = "FILE")]
+    pub gen_suppressions: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Drawing {
+    #[command(flatten)]
+    pub checks: Checks,
+    #[command(flatten)]
+    pub limit: TimelineLimit,
+    /// Leave out what ended before this time, such as 1.5, 200ms or 2min
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub from: Option<Duration>,
+    /// Leave out what began after this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub to: Option<Duration>,
+    #[arg(required = true, value_name = "TRACE")]
+    pub traces: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -138,11 +210,20 @@ pub struct ErrorExit {
 
 #[derive(Args)]
 pub struct TimelineLimit {
-    /// Stop the timeline at this size; viewers fail near 500MB
-    #[arg(long, value_name = "SIZE", default_value = "200MB", value_parser = timeline_size)]
-    pub timeline_limit: ByteSize,
+    /// Stop the timeline at this size; viewers fail near 500MB of JSON [default: 200MB, or 400MB of protobuf]
+    #[arg(long, value_name = "SIZE", value_parser = timeline_size)]
+    pub timeline_limit: Option<ByteSize>,
 }
 
 fn timeline_size(text: &str) -> Result<ByteSize, &'static str> {
     text.parse().ok().filter(|size| *size >= ByteSize::kb(10)).ok_or("give a size of at least 10kB, such as 50MB")
+}
+
+fn rule_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(RULES.iter().map(|rule| rule.id).chain([ALL_RULES]))
+}
+
+fn time(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or(humantime::parse_duration(text).ok()).ok_or("give seconds, or a time such as 200ms")
 }

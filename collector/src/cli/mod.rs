@@ -1,17 +1,18 @@
 //! The `cutrace` command.
 
 mod args;
+mod files;
 mod live;
 mod outputs;
 mod saved;
 
-use crate::report::{Report, explain, say, timeline};
+use crate::report::{Policy, Report, explain, say, suppressions};
 use crate::settings::Settings;
 use crate::{os, rules};
-use anyhow::Result;
-use args::{Checks, Cli, Command, DeviceChecks, ErrorExit, TimelineLimit, Tracing};
-use clap::Parser;
+use anyhow::{Result, bail};
+use args::{ALL_RULES, Checks, Cli, Command, DeviceChecks, ErrorExit, Tracing};
 use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 use cutrace_wire::remark::Check;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -49,9 +50,14 @@ fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Run { tracing, exit, command } => live::run(&tracing, &exit, &command),
         Command::Collect { owner } => live::collect(owner),
-        Command::Report { checks, json, exit, traces } => saved::report(&traces, &checks, json.as_deref(), &exit),
-        Command::Timeline { output, checks, limit, traces } => {
-            saved::timeline(&traces, &checks, &limit.timeline(&checks), output)
+        Command::Report { checks, reports, exit, traces } => saved::report(&traces, &checks, &reports, &exit),
+        Command::Timeline { output, drawing } => saved::timeline(&drawing, output),
+        Command::View { drawing, ui, port, no_open } => saved::view(&drawing, &ui, port, !no_open),
+        Command::Stats { top, json, traces } => saved::stats(&traces, top.get(), json.as_deref()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cutrace", &mut script);
+            print(&script)
         }
         Command::Dump { stacks, trace } => saved::dump(&trace, stacks),
         Command::Diff { first, second } => saved::diff([&first, &second]),
@@ -72,8 +78,31 @@ fn one_line(error: &clap::Error) -> String {
 }
 
 impl Checks {
+    /// Denying leaks by name asks for them.
     fn rules(&self) -> rules::Options {
-        rules::Options { leak_check: self.leak_check }
+        rules::Options { leak_check: self.leak_check || self.deny.iter().any(|id| id == rules::LEAK.id) }
+    }
+
+    /// A rule that is named wins over `all`.
+    fn policy(&self) -> Result<Policy> {
+        let has = |names: &[String], id: &str| names.iter().any(|name| name == id);
+        if let Some(both) = self.deny.iter().find(|id| self.allow.contains(id)) {
+            bail!("`{both}` is given to both --deny and --allow");
+        }
+        let select = |own: &[String], other: &[String]| {
+            rules::RULES
+                .iter()
+                .copied()
+                .filter(|rule| has(own, rule.id) || has(own, ALL_RULES) && !has(other, rule.id))
+                .collect()
+        };
+        let files: Result<Vec<_>> = self.suppressions.iter().map(|path| suppressions::read(path)).collect();
+        Ok(Policy {
+            with_notes: self.notes,
+            allowed: select(&self.allow, &self.deny),
+            denied: select(&self.deny, &self.allow),
+            suppressions: files?.into_iter().flatten().collect(),
+        })
     }
 }
 
@@ -85,6 +114,7 @@ impl Tracing {
             (core, Check::Core),
             (guard, Check::Guard),
             (verify, Check::Verify),
+            (self.gpu, Check::Gpu),
         ];
         Settings {
             all_calls: self.all_calls,
@@ -93,12 +123,6 @@ impl Tracing {
             verify_limit: verify_limit.as_u64(),
             core_prefix: None,
         }
-    }
-}
-
-impl TimelineLimit {
-    fn timeline(&self, checks: &Checks) -> timeline::Options {
-        timeline::Options { limit: self.timeline_limit, with_notes: checks.notes }
     }
 }
 

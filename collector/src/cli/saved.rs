@@ -1,54 +1,84 @@
 //! The commands that read trace files.
 
-use super::args::{Checks, ErrorExit};
-use super::outputs::{self, TIMELINE_SUFFIX};
+use super::args::{Checks, Drawing, ErrorExit, Reports};
+use super::outputs;
 use crate::analysis::{Results, analyze_file};
-use crate::report::{self, Report, say, timeline};
+use crate::event::Time;
+use crate::report::stats::Stats;
+use crate::report::timeline::{self, Format};
+use crate::report::{self, Report, say};
 use crate::rules;
+use crate::viewer::Viewer;
 use anyhow::{Result, ensure};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 fn analyze(traces: &[PathBuf], options: rules::Options) -> Result<Vec<Results>> {
     traces.iter().map(|path| analyze_file(path, options)).collect()
-}
-
-fn check_output(path: &Path, traces: &[PathBuf]) -> Result<()> {
-    outputs::check_distinct(path, traces).and_then(|()| outputs::check_writable(path))
 }
 
 fn say_if_incomplete(runs: &[Results]) {
     runs.iter().filter_map(|run| run.incomplete.as_deref()).for_each(say);
 }
 
-pub fn report(traces: &[PathBuf], checks: &Checks, json: Option<&Path>, exit: &ErrorExit) -> Result<u8> {
-    json.map(|path| check_output(path, traces)).transpose()?;
-    let report = Report::new(&analyze(traces, checks.rules())?, checks.notes);
-    json.map(|path| outputs::write_json(&report, path)).transpose()?;
+/// Checks `traces`, and gives each with its results to a second pass.
+fn second_pass<T>(
+    traces: &[PathBuf],
+    options: rules::Options,
+    pass: impl FnOnce(&[(&Path, &Results)]) -> Result<T>,
+) -> Result<T> {
+    let runs = analyze(traces, options)?;
+    say_if_incomplete(&runs);
+    pass(&traces.iter().map(PathBuf::as_path).zip(&runs).collect::<Vec<_>>())
+}
+
+pub fn report(traces: &[PathBuf], checks: &Checks, reports: &Reports, exit: &ErrorExit) -> Result<u8> {
+    let policy = checks.policy()?;
+    reports.check([], traces, &checks.suppressions)?;
+    let report = Report::new(&analyze(traces, checks.rules())?, &policy);
+    reports.write(&report).into_iter().try_for_each(|(_, result)| result)?;
     // The exit code matters even if the reader has left.
     let shown = anstream::stdout().write_all(report.render().as_bytes());
     exit.code_for(&report).map_or_else(|| Ok(shown.map(|()| 0)?), Ok)
 }
 
-pub fn timeline(
-    traces: &[PathBuf],
-    checks: &Checks,
-    options: &timeline::Options,
-    output: Option<PathBuf>,
-) -> Result<u8> {
-    let output = output.unwrap_or_else(|| outputs::with_suffix(&traces[0].with_extension(""), TIMELINE_SUFFIX));
-    ensure!(
-        output.extension().is_none_or(|extension| extension != "pftrace"),
-        "cannot write {}: timelines are Chrome JSON, so name it .json",
-        output.display()
-    );
-    check_output(&output, traces)?;
-    let runs = analyze(traces, checks.rules())?;
-    say_if_incomplete(&runs);
-    let pairs: Vec<_> = traces.iter().map(PathBuf::as_path).zip(&runs).collect();
-    outputs::write_timeline(&pairs, options, &output)?;
+fn draw(drawing: &Drawing, format: Format, output: &Path) -> Result<()> {
+    let nanoseconds = |time: Duration| Time::try_from(time.as_nanos()).unwrap_or(Time::MAX);
+    let window = drawing.from.map_or(0, nanoseconds)..drawing.to.map_or(Time::MAX, nanoseconds);
+    ensure!(!window.is_empty(), "--from must come before --to");
+    let options =
+        timeline::Options { format, limit: drawing.limit.timeline_limit, window, policy: &drawing.checks.policy()? };
+    second_pass(&drawing.traces, drawing.checks.rules(), |traces| {
+        let starts = traces.iter().map(|(_, run)| run.catalog.session.start_unix_ns);
+        let ends = traces.iter().map(|(_, run)| run.catalog.session.start_unix_ns.saturating_add(run.totals.duration));
+        let length = ends.max().unwrap_or(0) - starts.min().unwrap_or(0);
+        ensure!(options.window.start <= length, "--from is past the end: the run took {:.6} s", length as f64 / 1e9);
+        outputs::write_timeline(traces, &options, output)
+    })
+}
+
+pub fn timeline(drawing: &Drawing, output: Option<PathBuf>) -> Result<u8> {
+    let output =
+        output.unwrap_or_else(|| outputs::with_suffix(&drawing.traces[0].with_extension(""), Format::Json.suffix()));
+    outputs::check_all([&output], &[&drawing.traces[..], &drawing.checks.suppressions].concat())?;
+    draw(drawing, Format::of(&output), &output)?;
     say(&format!("wrote {}", output.display()));
     Ok(0)
+}
+
+pub fn view(drawing: &Drawing, ui: &str, port: u16, opens_browser: bool) -> Result<u8> {
+    let (viewer, file) = (Viewer::listen(ui, port)?, tempfile::NamedTempFile::new()?);
+    draw(drawing, Format::Perfetto, file.path())?;
+    // Without its name, nothing is left behind at Ctrl-C.
+    viewer.serve(file.into_file(), opens_browser)
+}
+
+pub fn stats(traces: &[PathBuf], top: usize, json: Option<&Path>) -> Result<u8> {
+    outputs::check_all(&json.map(Path::to_owned), traces)?;
+    let stats = second_pass(traces, rules::Options::default(), Stats::gather)?;
+    json.map(|path| outputs::write_json(&stats, path)).transpose()?;
+    Ok(std::io::stdout().write_all(stats.render(top).as_bytes()).map(|()| 0)?)
 }
 
 pub fn dump(trace: &Path, with_stacks: bool) -> Result<u8> {

@@ -5,6 +5,7 @@ use super::{
     Thread, ThreadId,
 };
 use crate::text;
+use cutrace_wire::remark::{Action, Annotation, Remark};
 use rustc_hash::FxHashMap;
 
 /// The starts of the file names of NVIDIA's libraries, other than the runtime.
@@ -36,6 +37,11 @@ const NVIDIA_LIBRARIES: [&str; 21] = [
 pub struct Catalog {
     pub session: Session,
     pub platform: Platform,
+    pub host: String,
+    ranks: FxHashMap<ProcessId, u32>,
+    timed_kernels: FxHashMap<u64, String>,
+    /// From NVTX, by process and thread number.
+    thread_names: FxHashMap<(ProcessId, u32), String>,
     processes: Vec<Process>,
     threads: Vec<Thread>,
     modules: Vec<Module>,
@@ -73,7 +79,8 @@ impl Catalog {
             Event::Session(session) => self.session = session.clone(),
             Event::Process(process) => self.processes.push(process.clone()),
             Event::Thread(thread) => self.threads.push(thread.clone()),
-            Event::Remark(_, remark) => self.platform.learn(remark),
+            Event::Host(host) => self.host.clone_from(host),
+            Event::Remark(thread, remark) => _ = self.learn_remark(*thread, remark),
             Event::Module(module) => self.modules.push(module.clone()),
             Event::Kernel(kernel) => self.kernels.push(kernel.clone()),
             Event::KernelTypes(kernel, types) => _ = self.kernel_types.insert(*kernel, types.clone()),
@@ -86,6 +93,45 @@ impl Catalog {
             }
             _ => {}
         }
+    }
+
+    fn learn_remark(&mut self, thread: ThreadId, remark: &Remark) -> Option<()> {
+        let process = self.thread(thread)?.process;
+        match remark {
+            Remark::Rank(rank) => _ = self.ranks.insert(process, *rank),
+            Remark::KernelName(number, name) => {
+                _ = self.timed_kernels.insert(*number, text::shorten(&text::demangle(name)))
+            }
+            Remark::Annotation(Annotation { action: Action::NameThread(tid), text, .. }) => {
+                _ = self.thread_names.insert((process, *tid), text.clone())
+            }
+            _ => self.platform.learn(remark),
+        }
+        Some(())
+    }
+
+    pub fn rank(&self, id: ProcessId) -> Option<u32> {
+        self.ranks.get(&id).copied()
+    }
+
+    /// The system's numbers for every process and thread.
+    pub fn system_ids(&self) -> impl Iterator<Item = u32> {
+        self.processes.iter().map(|process| process.pid).chain(self.threads.iter().map(|thread| thread.tid))
+    }
+
+    pub fn thread_name(&self, process: ProcessId, tid: u32) -> Option<&str> {
+        let own = || {
+            self.threads
+                .iter()
+                .rfind(|thread| (thread.process, thread.tid) == (process, tid))
+                .map(|thread| &thread.name)
+        };
+        self.thread_names.get(&(process, tid)).or_else(own).map(String::as_str)
+    }
+
+    /// The name of a kernel that CUPTI has timed, demangled and short.
+    pub fn timed_kernel(&self, number: u64) -> &str {
+        self.timed_kernels.get(&number).map_or("kernel", String::as_str)
     }
 
     pub fn process(&self, id: ProcessId) -> Option<&Process> {

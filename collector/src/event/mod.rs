@@ -57,6 +57,8 @@ pub enum Event {
     /// The latest progress marks that no stream had reached when the device faulted.
     Unreached(ProcessId, Vec<u32>),
     CoreDump(ProcessId, Box<CoreDump>),
+    /// The name of the machine.
+    Host(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,6 +96,9 @@ pub struct Thread {
 pub struct Module {
     pub path: String,
 }
+
+/// The path of the module that Python's frames are in. Their offsets are just numbers.
+pub const PYTHON_MODULE: &str = "<python>";
 
 /// A return address, as the module's own file gives it. Generated code has no module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

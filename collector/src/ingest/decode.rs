@@ -2,13 +2,15 @@
 
 use super::{Definitions, Outbox};
 use crate::event::{
-    Address, Detail, Enter, Event, Exit, Kernel, KernelId, Limits, ModuleId, Parameter, ProcessId, StackId, ThreadId,
-    Time, Variable,
+    Address, Detail, Enter, Event, Exit, Kernel, KernelId, Limits, ModuleId, Parameter, ProcessId, StackId, Symbol,
+    ThreadId, Time, Variable,
 };
 use crate::os::Shared;
 use bytes::Bytes;
 use cutrace_wire::api::Api;
-use cutrace_wire::record::{Header, MAX_FRAMES, MAX_LOCAL_ID, Part, PartView, Tag, read_remark, take_part};
+use cutrace_wire::record::{
+    Header, MAX_FRAMES, MAX_LOCAL_ID, PYTHON_FRAME, Part, PartView, Tag, read_remark, take_part,
+};
 use cutrace_wire::shared::Control;
 use cutrace_wire::status::Status;
 use rangemap::RangeMap;
@@ -24,6 +26,8 @@ pub struct Decoder {
     control: Arc<Shared<Control>>,
     /// The latest progress mark when this thread last heard of a fault.
     faulted_at: u32,
+    /// When the session began, on the monotonic clock.
+    start: u64,
     latest_stack: Option<StackId>,
     words: Vec<u64>,
     next: usize,
@@ -32,6 +36,7 @@ pub struct Decoder {
     modules: RangeMap<u64, (ModuleId, u64)>,
     stacks: FxHashMap<u64, StackId>,
     kernels: FxHashMap<u64, KernelId>,
+    python_frames: FxHashMap<u64, Address>,
 }
 
 fn text(part: &PartView<'_>) -> String {
@@ -43,13 +48,14 @@ fn local_id(words: &[u64]) -> Option<(u64, &[u64])> {
 }
 
 impl Decoder {
-    pub fn new(thread: ThreadId, process: ProcessId, control: Arc<Shared<Control>>) -> Self {
-        let (words, modules, stacks, kernels) = Default::default();
+    pub fn new(thread: ThreadId, process: ProcessId, control: Arc<Shared<Control>>, start: u64) -> Self {
+        let (words, modules, stacks, kernels, python_frames) = Default::default();
         Self {
             thread,
             process,
             control,
             faulted_at: 0,
+            start,
             latest_stack: None,
             words,
             next: 0,
@@ -57,6 +63,7 @@ impl Decoder {
             modules,
             stacks,
             kernels,
+            python_frames,
         }
     }
 
@@ -106,10 +113,12 @@ impl Decoder {
                 self.modules.insert(start..end, (id, bias));
             }
             Tag::Stack => {
-                let (id, addresses) = local_id(body).filter(|(_, addresses)| addresses.len() <= MAX_FRAMES)?;
+                let (id, addresses) = local_id(body).filter(|(_, addresses)| addresses.len() <= 2 * MAX_FRAMES)?;
                 let addresses = addresses.iter().map(|&address| match self.modules.get(&address) {
                     Some(&(module, bias)) => Address { module: Some(module), offset: address.wrapping_sub(bias) },
-                    None => Address { module: None, offset: address },
+                    None => {
+                        self.python_frames.get(&address).copied().unwrap_or(Address { module: None, offset: address })
+                    }
                 });
                 self.stacks.insert(id, definitions.stack(addresses.collect(), self.previous, outbox));
             }
@@ -118,7 +127,22 @@ impl Decoder {
                 let variable = Variable { file, address, size, name: text(&take_part(&mut rest)?) };
                 outbox.push(self.previous, Event::Variable(self.process, variable));
             }
-            Tag::Remark => outbox.push(self.previous, Event::Remark(self.thread, read_remark(body)?)),
+            Tag::Remark => {
+                let mut remark = read_remark(body)?;
+                remark.rebase(self.start);
+                outbox.push(self.previous, Event::Remark(self.thread, remark));
+            }
+            Tag::PythonFrame => {
+                let (id, rest) = local_id(body)?;
+                let (line, mut rest) = rest.split_first()?;
+                let (function, file) = (text(&take_part(&mut rest)?), text(&take_part(&mut rest)?));
+                let symbol = Symbol {
+                    function: Some(function),
+                    file: Some(file),
+                    line: Some(*line as u32).filter(|line| *line != 0),
+                };
+                self.python_frames.insert(PYTHON_FRAME | id, definitions.python_frame(symbol, self.previous, outbox));
+            }
             Tag::FileGone => outbox.push(self.previous, Event::FileGone(self.process, *body.first()?)),
             Tag::Kernel => {
                 let id;

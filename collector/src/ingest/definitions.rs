@@ -1,7 +1,7 @@
 //! Gives each distinct module, stack and kernel one number for the whole session.
 
 use super::Outbox;
-use crate::event::{Address, Event, Kernel, KernelId, Module, ModuleId, StackId, Time};
+use crate::event::{Address, Event, Kernel, KernelId, Module, ModuleId, PYTHON_MODULE, StackId, Symbol, Time};
 use crate::symbols;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
@@ -12,6 +12,7 @@ pub struct Definitions {
     modules: FxHashMap<Vec<u8>, u32>,
     stacks: FxHashMap<Vec<Address>, u32>,
     kernels: FxHashMap<Kernel, u32>,
+    python_frames: FxHashMap<Symbol, u32>,
     symbols: symbols::Requests,
     /// The innermost addresses of each stack, where the code that launches a kernel is.
     callers: Vec<Vec<Address>>,
@@ -29,8 +30,8 @@ fn intern<K: Hash + Eq>(known: &mut FxHashMap<K, u32>, key: K, define: impl FnOn
 
 impl Definitions {
     pub fn new(symbols: symbols::Requests) -> Self {
-        let (modules, stacks, kernels, callers, types) = Default::default();
-        Self { modules, stacks, kernels, symbols, callers, types }
+        let (modules, stacks, kernels, python_frames, callers, types) = Default::default();
+        Self { modules, stacks, kernels, python_frames, symbols, callers, types }
     }
 
     pub fn module(&mut self, path: &[u8], time: Time, outbox: &mut Outbox) -> ModuleId {
@@ -39,6 +40,14 @@ impl Definitions {
             self.types.add_module(crate::os::path_from_bytes(path));
             self.symbols.add_module(crate::os::path_from_bytes(path));
         }))
+    }
+
+    pub fn python_frame(&mut self, symbol: Symbol, time: Time, outbox: &mut Outbox) -> Address {
+        let (module, next) =
+            (Some(self.module(PYTHON_MODULE.as_bytes(), time, outbox)), self.python_frames.len() as u64);
+        let define =
+            |symbol: &Symbol| outbox.push(time, Event::Symbols(Address { module, offset: next }, vec![symbol.clone()]));
+        Address { module, offset: intern(&mut self.python_frames, symbol, define).into() }
     }
 
     pub fn stack(&mut self, addresses: Vec<Address>, time: Time, outbox: &mut Outbox) -> StackId {

@@ -137,7 +137,7 @@ impl Ingest {
         };
         let (tid, name) = (lane.thread_id.load(Relaxed), String::from_utf8_lossy(&lane.name.load()).into());
         self.emit(Event::Thread(event::Thread { process, tid, name }));
-        let decoder = Decoder::new(ThreadId(self.thread_count), process, control);
+        let decoder = Decoder::new(ThreadId(self.thread_count), process, control, self.timebase.start);
         self.thread_count += 1;
         self.threads.push(Thread { process, lane, reader: Reader::default(), decoder, finished: false });
     }

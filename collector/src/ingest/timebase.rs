@@ -2,7 +2,7 @@
 
 use crate::event::Time;
 use cutrace_wire::clock::Clock;
-use std::time::Instant;
+use cutrace_wire::linux::monotonic_ns;
 
 /// Reading both clocks takes tens of nanoseconds. A pair that took longer was interrupted.
 const SLOW_READING_NS: u64 = 1_000;
@@ -16,18 +16,19 @@ struct Reading {
 /// Both clocks are read once a round, and the round's stamps are placed between the last two readings.
 pub struct Timebase {
     clock: Clock,
-    start: Instant,
+    /// On the monotonic clock.
+    pub start: u64,
     latest: Reading,
     ns_per_stamp: f64,
 }
 
 impl Timebase {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, start: Instant::now(), latest: Reading { stamp: clock.now(), time: 0 }, ns_per_stamp: 1.0 }
+        Self { clock, start: monotonic_ns(), latest: Reading { stamp: clock.now(), time: 0 }, ns_per_stamp: 1.0 }
     }
 
     fn read(&self) -> (u64, Reading) {
-        let elapsed = || self.start.elapsed().as_nanos() as u64;
+        let elapsed = || monotonic_ns() - self.start;
         let (before, stamp, time) = (elapsed(), self.clock.now(), elapsed());
         (time - before, Reading { stamp, time })
     }

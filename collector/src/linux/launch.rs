@@ -4,7 +4,6 @@ use super::server::Server;
 use super::watch::{Watch, ending};
 use crate::event::Ending;
 use crate::session::{Subject, Verdict};
-use cutrace_wire::linux::SESSION_VARIABLE;
 use libc::{SI_KERNEL, SIG_IGN, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 use std::ffi::OsString;
@@ -46,14 +45,14 @@ fn prepended(variable: &str, value: impl Into<OsString>) -> OsString {
 }
 
 impl Launched {
-    pub fn start(command: &[OsString], library: &Path, socket_name: &str) -> io::Result<Self> {
+    pub fn start(command: &[OsString], library: &Path, variables: &[(&str, &str)]) -> io::Result<Self> {
         let signals = catch(&FORWARDED)?;
         let child = Command::new(&command[0])
             .args(&command[1..])
             .env("LD_PRELOAD", prepended("LD_PRELOAD", library))
             // AddressSanitizer refuses to start when any library comes before its own.
             .env("ASAN_OPTIONS", prepended("ASAN_OPTIONS", "verify_asan_link_order=0"))
-            .env(SESSION_VARIABLE, socket_name)
+            .envs(variables.iter().copied())
             .spawn()?;
         Ok(Self { child, signals, ending: None, announce_wait_at: None })
     }

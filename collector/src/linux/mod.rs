@@ -18,3 +18,7 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 pub fn executable_of(pid: u32) -> PathBuf {
     std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_else(|_| "unknown".into())
 }
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}

@@ -1,6 +1,6 @@
 //! A call with what its arguments referred to, and the nest of calls that it belongs to.
 
-use super::{Death, Object, Observation, Site, Step};
+use super::{Death, Object, Observation, Site, Step, Trail};
 use crate::event::{Detail, Ending, KernelId, Limits, ProcessId, Time, Values, status_name};
 use bytes::Bytes;
 use cutrace_wire::api::{Api, Effect, Field, Layer, Role};
@@ -40,6 +40,9 @@ pub struct Call {
     pub values: Values,
     pub details: Vec<Detail>,
     pub aside: Option<Aside>,
+    /// CUPTI's numbers for the work that it queued.
+    pub correlations: SmallVec<[u32; 1]>,
+    pub trail: Trail,
     pub outcome: Outcome,
     pub uses: SmallVec<[Use; 2]>,
     pub observations: Vec<Observation>,
@@ -76,7 +79,8 @@ impl Outcome {
 
 impl Call {
     pub(super) fn new(api: &'static Api, step: Step, begin: Time) -> Self {
-        let (depth, context, values, details, aside, uses, observations, operands, releasing) = Default::default();
+        let (depth, context, values, details, aside, correlations, trail, uses, observations, operands, releasing) =
+            Default::default();
         Self {
             api,
             depth,
@@ -87,6 +91,8 @@ impl Call {
             values,
             details,
             aside,
+            correlations,
+            trail,
             outcome: Outcome::Unknown,
             uses,
             observations,

@@ -11,19 +11,19 @@ mod registry;
 pub mod shape;
 pub mod signature;
 
-pub use activity::{Access, AccessRole, Touch, Work};
+pub use activity::{Access, AccessRole, StreamId, Touch, Trail, Work};
 pub use call::{Call, Nest, Outcome, Use};
 pub use cutrace_wire::region::Region;
 pub use notice::{Corruption, Fault, Notice, Suspect};
-pub use object::{Cause, Class, Death, Object, Site, Step};
+pub use object::{Cause, Class, Death, Object, Site, Step, Tally};
 pub use observation::{Certainty, Fact, Link, Observation, Origin, Path};
 pub use operands::Shortfall;
 pub use process::{Process, frees};
 pub use registry::Registry;
 
 use crate::event::{Catalog, CoreDump, Detail, Ending, Enter, Event, Exit, ProcessId, ThreadId, Time};
-use cutrace_wire::api::Layer;
-use cutrace_wire::remark::{Check, Remark};
+use cutrace_wire::api::{Kind, Layer};
+use cutrace_wire::remark::{Action, Annotation, Aside, Check, Remark, Timed};
 use cutrace_wire::status::Status;
 use process::Moment;
 use rustc_hash::FxHashMap;
@@ -41,6 +41,9 @@ pub enum Change {
     /// Has an observation that was held back until the device faulted.
     Recalled(Nest),
     Noticed(Notice),
+    Timed(Timed),
+    /// With the stream that it names, if it names one.
+    Annotated(Annotation, Option<StreamId>),
     Ended(Ending),
 }
 
@@ -157,13 +160,29 @@ impl Model {
     }
 
     fn remark(&mut self, id: ProcessId, thread: ThreadId, remark: &Remark) -> Option<()> {
-        let open = self.open.get_mut(&thread);
-        if let Remark::Call(aside) = remark {
-            let open = open?;
-            open.nest.calls[*open.pending.last()?].aside = Some(*aside);
-        } else {
-            let process = self.processes.get_mut(&id)?;
-            process.activity.take_remark(remark, open.map(|open| open.nest.site), &process.objects);
+        let (open, process) = (self.open.get_mut(&thread), self.processes.get_mut(&id)?);
+        match remark {
+            Remark::Call(aside) => {
+                let open = open?;
+                let call = &mut open.nest.calls[*open.pending.last()?];
+                match *aside {
+                    Aside::Correlation(number) => call.correlations.push(number),
+                    other => call.aside = Some(other),
+                }
+            }
+            Remark::Timed(timed) => self.changes.push(Change::Timed(timed.clone())),
+            Remark::Annotation(annotation) => {
+                let named = if let Action::NameStream(handle) = annotation.action {
+                    process.objects.handle(Kind::Stream, handle, 0)
+                } else {
+                    None
+                };
+                self.changes.push(Change::Annotated(
+                    annotation.clone(),
+                    named.map(|stream| StreamId::Made(stream.address, stream.born)),
+                ));
+            }
+            _ => process.activity.take_remark(remark, open.map(|open| open.nest.site), &process.objects),
         }
         Some(())
     }

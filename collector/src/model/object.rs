@@ -43,6 +43,23 @@ pub struct Death {
     pub step: Step,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Tally {
+    Device(u32),
+    Pinned,
+    Managed,
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Device(device) => write!(out, "device {device}"),
+            Self::Pinned => out.write_str("pinned"),
+            Self::Managed => out.write_str("managed"),
+        }
+    }
+}
+
 pub struct Object {
     /// When it was created, which is also its identity: its generation.
     pub born: Step,
@@ -53,6 +70,7 @@ pub struct Object {
     pub size: u64,
     /// The context that was current when it was created.
     pub context: u64,
+    pub device: Option<u32>,
     /// From one row to the next, for pitched memory.
     pub pitch: u64,
     pub flags: u64,
@@ -157,6 +175,19 @@ impl Object {
     pub fn has_exact_size(&self) -> bool {
         use Memory::*;
         matches!(self.class, Class::Memory(Device | Pinned | Managed | StreamOrdered | Mapped))
+    }
+
+    /// The memory that its bytes count towards.
+    pub fn tally(&self) -> Option<Tally> {
+        match self.class {
+            Class::Memory(Memory::Device | Memory::StreamOrdered)
+            | Class::Handle(Kind::Physical | Kind::Array | Kind::MipmappedArray) => {
+                Some(Tally::Device(self.device.unwrap_or(0)))
+            }
+            Class::Memory(Memory::Pinned | Memory::Registered) => Some(Tally::Pinned),
+            Class::Memory(Memory::Managed) => Some(Tally::Managed),
+            _ => None,
+        }
     }
 
     /// A finding explains why it will not be released, so it is no leak besides.

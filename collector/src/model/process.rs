@@ -23,6 +23,8 @@ pub struct Process {
     pub initialized: Option<Site>,
     pub inherited_driver: bool,
     primary_contexts: FxHashMap<u64, u64>,
+    /// By context.
+    devices: FxHashMap<u64, u32>,
     /// The call that last emptied each context, until it is in use again.
     resets: FxHashMap<u64, Site>,
     pub activity: Activity,
@@ -81,6 +83,10 @@ impl Process {
     /// The call that reset or destroyed `context`, if it has not been retained since.
     pub fn reset_of(&self, context: u64) -> Option<Site> {
         self.resets.get(&context).copied()
+    }
+
+    pub fn device_of(&self, context: u64) -> Option<u32> {
+        self.devices.get(&context).copied()
     }
 
     /// Takes in an event about the whole process.
@@ -166,6 +172,7 @@ impl Process {
             };
             self.activity.follow(call, &now.setting(&self.objects), is_known);
             call.observations = self.activity.take_observations();
+            call.trail = std::mem::take(&mut self.activity.trail);
         }
         if !call.succeeded() {
             if !call.api.probe && call.status() != Some(Status::NOT_READY) {
@@ -262,6 +269,10 @@ impl Process {
 
     fn apply_to_contexts(&mut self, call: &Call, now: &mut Moment<'_>) {
         let device = || call.value(Role::Device).unwrap_or(0);
+        if call.api.has(Role::Pageable) {
+            let context = call.value(Role::Get(Kind::Context)).or(call.value(Role::New(Kind::Context)));
+            self.devices.extend(context.map(|context| (context, device() as u32)));
+        }
         match call.api.effect {
             _ if call.api.layer != Layer::Driver => {}
             Effect::RetainPrimary => {
@@ -324,6 +335,7 @@ impl Process {
             address,
             size: shape::allocated_bytes(class, call),
             context,
+            device: call.value(Role::Device).map(|device| device as u32).or(self.device_of(context)),
             pitch: call.value(Role::Pitch(Side::Dst)).unwrap_or(0),
             flags: call.value(Role::Flags).unwrap_or(0),
             birth: now.site,

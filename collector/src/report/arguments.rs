@@ -25,11 +25,20 @@ pub enum Value<'a> {
 
 /// Demangles each kernel's name once.
 #[derive(Default)]
-pub struct KernelNames(FxHashMap<KernelId, String>);
+pub struct KernelNames(FxHashMap<KernelId, [String; 2]>);
 
 impl KernelNames {
-    pub fn get(&mut self, catalog: &Catalog, id: KernelId) -> &str {
-        self.0.entry(id).or_insert_with(|| catalog.kernel(id).map(|kernel| demangle(&kernel.name)).unwrap_or_default())
+    fn both(&mut self, catalog: &Catalog, id: KernelId) -> &[String; 2] {
+        let whole = || catalog.kernel(id).map(|kernel| demangle(&kernel.name)).unwrap_or_default();
+        self.0.entry(id).or_insert_with(|| [whole(), catalog.kernel_name(Some(id))])
+    }
+
+    pub fn whole(&mut self, catalog: &Catalog, id: KernelId) -> &str {
+        &self.both(catalog, id)[0]
+    }
+
+    pub fn short(&mut self, catalog: &Catalog, id: KernelId) -> &str {
+        &self.both(catalog, id)[1]
     }
 }
 

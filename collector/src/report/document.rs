@@ -1,5 +1,6 @@
 //! The report's content, with its stacks resolved. Serialized, it is what `--json` writes.
 
+use super::Policy;
 use super::frames::{Frame, Stack};
 use super::notices::notices;
 use crate::analysis::Results;
@@ -33,6 +34,8 @@ pub struct Summary {
     pub errors: u64,
     pub warnings: u64,
     pub notes: u64,
+    /// Findings that `--allow` or a suppression has removed.
+    pub suppressed: u64,
     pub alive_at_exit: rules::Leftovers,
     pub guard: Option<Coverage>,
 }
@@ -103,6 +106,10 @@ pub(super) struct Finding {
     pub notes: Vec<String>,
     pub help: &'static str,
     device: Option<DevicePlace>,
+    /// The host and the pid of each process that it happened in, and the ranks of those that have one.
+    #[serde(skip)]
+    pub processes: BTreeSet<(String, u32)>,
+    pub ranks: BTreeSet<u32>,
 }
 
 #[derive(Serialize)]
@@ -117,6 +124,8 @@ pub(super) struct Interrupted {
 #[derive(Serialize)]
 pub(super) struct Process {
     pub pid: u32,
+    pub host: String,
+    pub rank: Option<u32>,
     pub executable: String,
     pub exit_code: Option<u8>,
     pub signal: Option<String>,
@@ -131,7 +140,7 @@ impl Place {
 
 impl Finding {
     fn new(catalog: &Catalog, finding: &rules::Finding) -> Self {
-        let rules::Finding { rule, severity, message, site, label, related, mut notes, chains, dump, count } =
+        let rules::Finding { rule, severity, message, site, label, related, mut notes, chains, dump, count, processes } =
             finding.clone();
         let place = Place::new(catalog, site);
         let line = |site: Site| Stack::of(catalog, site.stack).line_near(place.stack.lead());
@@ -148,32 +157,48 @@ impl Finding {
         });
         let related = related.into_iter().map(|(label, site)| Related { label, place: Place::new(catalog, site) });
         let related = on_device.chain(related).collect();
-        Self { rule: rule.id, severity, message, count, label, place, related, notes, help: rule.help, device }
+        Self {
+            rule: rule.id,
+            severity,
+            message,
+            count,
+            label,
+            place,
+            related,
+            notes,
+            help: rule.help,
+            device,
+            ranks: processes.iter().filter_map(|id| catalog.rank(*id)).collect(),
+            processes: processes
+                .iter()
+                .filter_map(|id| Some((catalog.host.clone(), catalog.process(*id)?.pid)))
+                .collect(),
+        }
     }
 
-    /// Equal for the same mistake at the same lines, wherever the compiler put their code.
+    /// Equal for the same mistake at the same lines, wherever the compiler put their code, and whatever sizes each rank has.
     fn identity(&self) -> impl std::hash::Hash + Eq + use<> {
         let places = [&self.place].into_iter().chain(self.related.iter().map(|related| &related.place));
         let lines: Vec<Vec<_>> =
             places.map(|place| place.stack.frames().iter().map(Frame::identity).collect()).collect();
-        (self.rule, self.severity, self.message.clone(), lines)
+        (self.rule, self.severity, self.message.replace(|c: char| c.is_ascii_digit() || c == ',', ""), lines)
     }
 }
 
 impl Report {
-    pub fn new(runs: &[Results], with_notes: bool) -> Self {
+    pub fn new(runs: &[Results], policy: &Policy) -> Self {
         let (summary, platform, findings, interrupted, processes, notices) = Default::default();
         let mut report = Self { version: 1, summary, platform, findings, interrupted, processes, notices };
-        runs.iter().for_each(|run| report.add(run));
+        runs.iter().for_each(|run| report.add(run, policy));
         report.merge_repeats();
         let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
         let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note].map(count);
         report.summary = Summary { errors, warnings, notes, ..report.summary };
-        report.findings.retain(|finding| with_notes || finding.severity != Severity::Note);
+        report.findings.retain(|finding| policy.shows(finding.severity));
         report
     }
 
-    fn add(&mut self, run: &Results) {
+    fn add(&mut self, run: &Results, policy: &Policy) {
         let Results { catalog, findings, totals, .. } = run;
         self.platform.add(&catalog.platform);
         if catalog.session.has(Check::Guard) {
@@ -184,7 +209,12 @@ impl Report {
         self.summary.launches += totals.launches;
         self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);
         self.summary.alive_at_exit.add(findings.leftovers);
-        self.findings.extend(findings.in_order().into_iter().map(|finding| Finding::new(catalog, finding)));
+        for finding in findings.in_order() {
+            match policy.severity_of(finding, catalog) {
+                Some(severity) => self.findings.push(Finding { severity, ..Finding::new(catalog, finding) }),
+                None => self.summary.suppressed += u64::from(policy.shows(finding.severity)),
+            }
+        }
         self.interrupted.extend(totals.interrupted.iter().map(|&(site, outcome)| Interrupted {
             at: Related { label: outcome.describe(site.api.layer), place: Place::new(catalog, site) },
             explained: findings.explains(site),
@@ -196,9 +226,20 @@ impl Report {
                 Ending::Killed(signal) => (None, Some(signal.to_string())),
                 _ => (None, None),
             };
-            Some(Process { pid: process.pid, executable: process.executable.clone(), exit_code, signal })
+            Some(Process {
+                pid: process.pid,
+                host: catalog.host.clone(),
+                rank: catalog.rank(id),
+                executable: process.executable.clone(),
+                exit_code,
+                signal,
+            })
         }));
-        self.notices.extend(notices(run));
+        for notice in notices(run) {
+            if !self.notices.contains(&notice) {
+                self.notices.push(notice);
+            }
+        }
     }
 
     fn merge_repeats(&mut self) {
@@ -206,7 +247,11 @@ impl Report {
         for finding in std::mem::take(&mut self.findings) {
             let at = *positions.entry(finding.identity()).or_insert(self.findings.len());
             match self.findings.get_mut(at) {
-                Some(first) => first.count += finding.count,
+                Some(first) => {
+                    first.count += finding.count;
+                    first.ranks.extend(finding.ranks);
+                    first.processes.extend(finding.processes);
+                }
                 None => self.findings.push(finding),
             }
         }

@@ -21,7 +21,7 @@ struct Dump<'a> {
 
 pub fn write(trace: &Path, catalog: &Catalog, with_stacks: bool, out: &mut dyn Write) -> Result<()> {
     let mut dump = Dump { out, catalog, kernels: KernelNames::default(), with_stacks, result: Ok(()) };
-    replay(trace, &mut dump, |dump| dump.result.is_err())?;
+    replay(trace, None, &mut dump, |dump| dump.result.is_err())?;
     Ok(dump.result?)
 }
 
@@ -30,7 +30,7 @@ impl Dump<'_> {
         let (pid, tid) = self.catalog.pid_and_tid(nest.site.thread);
         let stack = Stack::of(self.catalog, nest.site.stack);
         for (at, call) in nest.calls.iter().enumerate() {
-            let kernel = call.parameters().map(|(id, _)| format!("kernel={}", self.kernels.get(self.catalog, id)));
+            let kernel = call.parameters().map(|(id, _)| format!("kernel={}", self.kernels.whole(self.catalog, id)));
             let named = arguments(call, self.catalog).map(|(name, value)| format!("{name}={value}"));
             let place = stack.lead().filter(|_| at == 0 && !self.with_stacks).map(|frame| format!(", from {frame}"));
             let line = format!(

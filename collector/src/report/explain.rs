@@ -1,7 +1,7 @@
 //! What each rule means.
 
-use crate::rules::{RULES, Rule};
-use anyhow::{Context, Result};
+use crate::rules::{self, RULES, Rule};
+use anyhow::Result;
 
 const WIDTH: usize = 100;
 
@@ -11,8 +11,7 @@ pub fn list() -> String {
 }
 
 pub fn one(id: &str) -> Result<String> {
-    let rule = RULES.iter().find(|rule| rule.id == id);
-    let rule = rule.with_context(|| format!("there is no rule called `{id}`; `cutrace explain` lists them"))?;
+    let rule = rules::find(id).map_err(anyhow::Error::msg)?;
     Ok(format!("{} ({})\n\n{}", rule.id, rule.severity.name(), body(rule)))
 }
 

@@ -1,6 +1,6 @@
 //! Stacks as people read them.
 
-use crate::event::{Catalog, StackId, Symbol};
+use crate::event::{Catalog, PYTHON_MODULE, StackId, Symbol};
 use serde::Serialize;
 use std::fmt;
 
@@ -29,6 +29,9 @@ pub struct Frame {
     pub offset: u64,
     #[serde(skip)]
     foreign: bool,
+    /// Its module is a Python interpreter, or came with one or with a package.
+    #[serde(skip)]
+    in_package: bool,
 }
 
 /// Innermost first, with a frame for each inlined function.
@@ -36,7 +39,21 @@ pub struct Frame {
 #[serde(transparent)]
 pub struct Stack(Vec<Frame>);
 
+fn is_in_python_installation(path: &str) -> bool {
+    ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen "]
+        .iter()
+        .any(|part| path.contains(part))
+}
+
 impl Frame {
+    fn is_python(&self) -> bool {
+        self.module.as_deref() == Some(PYTHON_MODULE)
+    }
+
+    fn is_installed(&self) -> bool {
+        self.in_package || self.file.as_deref().is_some_and(is_in_python_installation)
+    }
+
     /// Whether nvcc generated it to launch a kernel. Its caller, named like the kernel, is generated too.
     fn is_launch_stub(&self) -> bool {
         self.function.as_ref().is_some_and(|name| name.contains("__device_stub_"))
@@ -96,16 +113,39 @@ impl Stack {
                 file,
                 line,
                 module: module.map(|module| module.name().into()),
+                in_package: module.is_some_and(|module| {
+                    is_in_python_installation(&module.path)
+                        || module.name().trim_start_matches("lib").starts_with("python")
+                }),
                 offset: address.offset,
                 foreign,
             })
         });
-        Self(frames.collect())
+        let mut frames: Vec<Frame> = frames.collect();
+        if frames.iter().any(Frame::is_python) {
+            // A program that is all inside installed packages, as one run with `-m` is, has those for its own.
+            let has_own = frames.iter().any(|frame| frame.is_python() && !frame.is_installed());
+            for frame in &mut frames {
+                frame.foreign |= if frame.is_python() {
+                    has_own && frame.is_installed()
+                } else {
+                    frame.line.is_none() || frame.is_installed()
+                };
+            }
+        }
+        Self(frames)
     }
 
     pub fn on_device(symbols: Vec<Symbol>) -> Self {
-        let frame =
-            |Symbol { function, file, line }| Frame { function, file, line, module: None, offset: 0, foreign: false };
+        let frame = |Symbol { function, file, line }| Frame {
+            function,
+            file,
+            line,
+            module: None,
+            offset: 0,
+            foreign: false,
+            in_package: false,
+        };
         Self(symbols.into_iter().map(frame).collect())
     }
 

@@ -7,11 +7,16 @@ pub mod dump;
 pub mod explain;
 mod frames;
 mod notices;
+mod policy;
+mod sarif;
 mod source;
+pub mod stats;
+pub mod suppressions;
 mod terminal;
 pub mod timeline;
 
 pub use document::Report;
+pub use policy::Policy;
 
 use std::io::Write;
 

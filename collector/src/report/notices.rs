@@ -43,11 +43,18 @@ pub fn notices(run: &Results) -> Vec<String> {
     notices.extend(untraced.map(|(id, _)| about(*id, "was still running when tracing stopped")));
     notices.extend(totals.unavailable.iter().map(|(check, (function, status))| {
         let why = match *status {
+            Status::SYMBOL_NOT_FOUND if function == "CUPTI" => {
+                "libcupti.so was not found; set CUDA_HOME or LD_LIBRARY_PATH".into()
+            }
+            status if function.starts_with("cupti") => format!("{function} returned error {}", status.0),
             Status::SYMBOL_NOT_FOUND => format!("the driver has no {function}"),
             status => format!("{function} returned {}", status_name(Layer::Driver, status)),
         };
         format!("--{} could not do its work, and tracing went on without it: {why}", check.name())
     }));
+    if totals.profiler_was_held {
+        notices.push("another profiler took CUPTI, so --gpu has no times from then on; tracing went on".into());
+    }
     if totals.refused_export {
         notices.push("--guard refused to export memory to another process; run this program without that flag".into());
     }

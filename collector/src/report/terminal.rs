@@ -101,7 +101,14 @@ impl Finding {
         let more = self.related.len().saturating_sub(RELATED_SHOWN) as u64;
         let more = (more > 0).then(|| format!("--json has {}", counted(more, "more related call")));
         let repeats = (self.count > 1).then(|| format!("this happened {} times", text::number(self.count)));
-        let process = several_processes.then(|| format!("first seen in process {}", self.place.pid));
+        let process = match Vec::from_iter(self.ranks.iter().copied())[..] {
+            [] if self.processes.len() > 1 => {
+                Some(format!("in {} processes, first in {}", self.processes.len(), self.place.pid))
+            }
+            [] => several_processes.then(|| format!("in process {}", self.place.pid)),
+            [rank] => Some(format!("on rank {rank}")),
+            ref ranks => Some(format!("on ranks {}", text::ranges(ranks))),
+        };
         let notes =
             self.notes.iter().cloned().chain(more).chain(repeats).chain(process).map(|note| line(Level::NOTE, &note));
         let help = (!self.help.is_empty()).then(|| line(Level::HELP, self.help));
@@ -167,6 +174,11 @@ impl Report {
             let notes = match summary.notes {
                 0 => String::new(),
                 count => format!(", {}{}", counted(count, "note"), if hidden { " (see --notes)" } else { "" }),
+            };
+            let notes = if summary.suppressed > 0 {
+                format!("{notes}, {} suppressed", text::number(summary.suppressed))
+            } else {
+                notes
             };
             let processes = Some(self.processes.len() as u64).filter(|count| *count > 1);
             lines.push(format!(

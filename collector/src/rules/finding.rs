@@ -1,11 +1,12 @@
 //! What rules report. One mistake gives one finding, with a count of its repeats.
 
 use super::Rule;
-use crate::event::CoreDump;
+use crate::event::{CoreDump, ProcessId};
 use crate::model::{Class, Nest, Object, Site};
 use cutrace_wire::api::Memory;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
 
 /// Distinct findings of each severity past this many are only counted.
@@ -53,6 +54,8 @@ pub struct Finding {
     pub chains: Vec<Vec<Hop>>,
     pub dump: Option<Box<CoreDump>>,
     pub count: u64,
+    /// Every process that it happened in.
+    pub processes: BTreeSet<ProcessId>,
 }
 
 #[derive(Clone)]
@@ -82,6 +85,7 @@ impl Finding {
             chains: Vec::new(),
             dump: None,
             count: 1,
+            processes: BTreeSet::new(),
         }
     }
 
@@ -165,6 +169,8 @@ impl Leftovers {
 
 #[derive(Default)]
 pub struct Findings {
+    /// The one that the rules are looking at.
+    pub(super) process: Option<ProcessId>,
     list: Vec<Finding>,
     positions: FxHashMap<Key, usize>,
     kept: [usize; 3],
@@ -181,12 +187,19 @@ impl Findings {
     }
 
     pub fn report_many(&mut self, key: Key, count: u64, build: impl FnOnce() -> Finding) -> Option<()> {
+        let process = self.process;
         if let Some(finding) = self.get(key) {
             finding.count += count;
+            finding.processes.extend(process);
         } else if self.kept[key.severity as usize] < MAX_FINDINGS {
             self.kept[key.severity as usize] += 1;
             self.positions.insert(key, self.list.len());
-            self.list.push(Finding { severity: key.severity, count, ..build() });
+            self.list.push(Finding {
+                severity: key.severity,
+                count,
+                processes: process.into_iter().collect(),
+                ..build()
+            });
         } else {
             self.omitted += count;
         }

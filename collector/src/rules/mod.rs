@@ -35,6 +35,7 @@ mod wrong_direction;
 
 pub use evidence::place;
 pub use finding::{Finding, Findings, Hop, Leftovers, Severity};
+pub use leak::RULE as LEAK;
 
 use crate::event::{Ending, ProcessId, Time};
 use crate::model::{Change, Nest, Notice, Object, Observer, Scene};
@@ -72,6 +73,11 @@ pub static RULES: &[&Rule] = &[
     &api_error::RULE,
     &leak::RULE,
 ];
+
+pub fn find(id: &str) -> Result<&'static Rule, String> {
+    let rule = RULES.iter().find(|rule| rule.id == id).copied();
+    rule.ok_or_else(|| format!("there is no rule called `{id}`; `cutrace explain` lists them"))
+}
 
 pub struct Rule {
     pub id: &'static str,
@@ -146,6 +152,7 @@ impl Observer for Checker {
             RULES.iter().map(|rule| (rule.check)(options)).collect()
         });
         let findings = &mut self.findings;
+        findings.process = Some(scene.id);
         match change {
             Change::Finished(nest) => {
                 checks.iter_mut().for_each(|check| check.follow(nest, findings));
@@ -158,7 +165,7 @@ impl Observer for Checker {
                 checks.iter_mut().for_each(|check| check.process_ended(*ending, scene, findings));
                 self.checks.remove(&scene.id);
             }
-            Change::Born(_) => {}
+            Change::Born(_) | Change::Timed(_) | Change::Annotated(..) => {}
         }
     }
 }

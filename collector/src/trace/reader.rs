@@ -3,23 +3,12 @@ use crate::event::{Event, Time};
 use anyhow::{Context, Result, bail, ensure};
 use cutrace_wire::api::Api;
 use rustc_hash::FxHashMap;
-use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::ops::ControlFlow;
-use std::path::Path;
 
 pub struct Reader<R> {
     input: R,
     signatures: FxHashMap<u16, (Signature, &'static Api)>,
-}
-
-impl Reader<File> {
-    pub fn open(path: &Path) -> Result<Self> {
-        File::open(path)
-            .map_err(Into::into)
-            .and_then(Self::new)
-            .with_context(|| format!("cannot read {}", path.display()))
-    }
 }
 
 impl<R: Read> Reader<R> {

@@ -1,6 +1,5 @@
 //! The driver functions with which the checks act on the device.
 
-use crate::driver::function;
 use cutrace_wire::status::Status;
 use std::ffi::c_void;
 
@@ -37,28 +36,32 @@ impl Access {
     }
 }
 
-macro_rules! actions {
-    ($($method:ident = $symbol:ident($($argument:ident: $type:ty),*);)*) => {
-        /// Callers pass only handles that the driver has just accepted or given out, and buffers of the stated size.
-        pub struct Actions {
+/// Declares a struct of a library's functions, each of which returns 0 for success.
+macro_rules! functions {
+    ($name:ident: $($method:ident = $symbol:ident($($argument:ident: $type:ty),*);)*) => {
+        /// Callers pass only handles that the library has just accepted or given out, and buffers of the stated size.
+        pub struct $name {
             $($method: Option<unsafe extern "C" fn($($type),*) -> u32>,)*
         }
 
-        impl Actions {
+        impl $name {
             pub fn of(library: &libloading::Library) -> Self {
-                Self { $($method: function(library, stringify!($symbol)),)* }
+                Self { $($method: crate::driver::function(library, stringify!($symbol)),)* }
             }
 
             $(pub fn $method(&self, $($argument: $type),*) -> Outcome {
-                // SAFETY: the signature is the documented one, and the driver is loaded: a call to it is in progress.
+                // SAFETY: the signature is the documented one, and the library is loaded while it is in use.
                 let status = self.$method.map_or(Status::SYMBOL_NOT_FOUND, |act| Status(unsafe { act($($argument),*) }));
                 if status.is_ok() { Ok(()) } else { Err(Refusal { function: stringify!($symbol), status }) }
             })*
         }
     };
 }
+pub(super) use functions;
 
-actions! {
+functions! {
+    Actions:
+    get_version = cuDriverGetVersion(version: &mut u32);
     get_device = cuCtxGetDevice(device: &mut u32);
     push_context = cuCtxPushCurrent_v2(context: u64);
     pop_context = cuCtxPopCurrent_v2(context: &mut u64);

@@ -1,32 +1,41 @@
 //! The stream captures in progress, which no check may disturb.
 
 use super::actions::{Actions, result_of};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{PoisonError, RwLock};
 
 /// The streams on which they began.
 #[derive(Default)]
-pub struct Captures(RwLock<Vec<u64>>);
+pub struct Captures {
+    streams: RwLock<Vec<u64>>,
+    /// Spares launches the lock.
+    is_any: AtomicBool,
+}
 
 impl Captures {
     pub fn begin(&self, stream: u64) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).push(stream);
+        let mut streams = self.streams.write().unwrap_or_else(PoisonError::into_inner);
+        streams.push(stream);
+        self.is_any.store(true, Release);
     }
 
     pub fn end(&self, stream: u64) {
-        if self.without_any(|| ()).is_none() {
-            let mut streams = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if self.is_any.load(Acquire) {
+            let mut streams = self.streams.write().unwrap_or_else(PoisonError::into_inner);
             streams.iter().position(|origin| *origin == stream).map(|at| streams.remove(at));
+            self.is_any.store(!streams.is_empty(), Release);
         }
     }
 
     /// Runs `work` unless there is a capture. None begins meanwhile.
     pub fn without_any<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let streams = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let streams = self.streams.read().unwrap_or_else(PoisonError::into_inner);
         streams.is_empty().then(work)
     }
 
     pub fn include(&self, actions: &Actions, stream: u64) -> bool {
-        self.without_any(|| ()).is_none()
+        self.is_any.load(Acquire)
             && !result_of(|status| actions.get_capture_status(stream, status)).is_ok_and(|status| status == 0)
     }
 }

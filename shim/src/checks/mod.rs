@@ -1,4 +1,4 @@
-//! The opt-in checks. They alone act on the device, take locks, and answer calls in the driver's place.
+//! The opt-in checks and GPU timing. They alone act on the device, take locks, and answer calls in the driver's place.
 //!
 //! They too only record what they see. Whether it is a mistake is for the collector to say.
 
@@ -6,12 +6,15 @@ mod actions;
 mod block;
 mod captures;
 mod core_dump;
+mod gpu;
 mod guard;
 mod pinpoint;
 mod shadow;
 mod verify;
 
 pub use actions::Actions;
+pub use gpu::give_way;
+pub use verify::Verify;
 
 use crate::driver::Driver;
 use crate::hook::Call;
@@ -22,13 +25,13 @@ use cutrace_wire::api::{Api, Effect, Kind, Role};
 use cutrace_wire::remark::{Aside, Check, Remark};
 use cutrace_wire::shared::Control;
 use cutrace_wire::status::Status;
+use gpu::Gpu;
 use guard::Guard;
 use pinpoint::Pinpoint;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use verify::Verify;
 
 const PER_THREAD_STREAM: u64 = 2;
 
@@ -36,6 +39,7 @@ pub struct Checks {
     pub verify: Option<Verify>,
     pinpoint: Option<Pinpoint>,
     guard: Option<Guard>,
+    gpu: Option<Gpu>,
     /// Until the driver has been told.
     core_path: Mutex<Option<Vec<u8>>>,
     captures: Captures,
@@ -102,6 +106,7 @@ impl Checks {
             pinpoint: wants(Check::Pinpoint).then(|| Pinpoint::new(&control.marks)),
             guard: wants(Check::Guard).then(|| Guard::new(control.guard_limit.load(Relaxed))),
             core_path: wants(Check::Core).then(|| control.core_path.load()).into(),
+            gpu: wants(Check::Gpu).then(Gpu::default),
             captures: Captures::default(),
             primary_contexts: Mutex::default(),
             refused: AtomicU32::new(0),
@@ -121,7 +126,7 @@ impl Checks {
             match call.binding.plan.effect {
                 Effect::BeginCapture => self.captures.begin(call.frame.word(0)),
                 Effect::Launch | Effect::LaunchGraph => {
-                    self.pinpoint.as_ref()?.prepare(&driver.actions, driver.current_context())
+                    _ = self.pinpoint.as_ref()?.bank(&driver.actions, driver.current_context())
                 }
                 _ if let Some(context) = self.context_at_risk(call) => {
                     // A release may not be the last, and then it does not wait.
@@ -154,7 +159,12 @@ impl Checks {
                     self.settle(Check::Verify, verify.transfer(&Finished::of(call)?, stream));
                 }
                 Effect::Init => {
-                    self.settle(Check::Core, core_dump::enable(&driver.actions, &lock(&self.core_path).take()?))
+                    let path = lock(&self.core_path).take();
+                    path.inspect(|path| self.settle(Check::Core, core_dump::enable(&driver.actions, path)));
+                    self.settle(Check::Gpu, self.gpu.as_ref()?.start(&driver.actions));
+                }
+                Effect::SyncContext | Effect::SyncStream | Effect::SyncEvent => {
+                    self.captures.without_any(|| self.gpu.as_ref()?.collect())??
                 }
                 Effect::RetainPrimary => {
                     let context = Finished::of(call)?.value(Role::Get(Kind::Context))?;
@@ -167,6 +177,11 @@ impl Checks {
             }
             Some(())
         });
+    }
+
+    /// The process is ending, perhaps without its exit handlers.
+    pub fn before_exit(&self) {
+        self.gpu.as_ref().and_then(Gpu::stop);
     }
 
     fn follow_management(&self, call: Call) -> Option<()> {

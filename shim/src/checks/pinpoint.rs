@@ -6,20 +6,22 @@ use cutrace_wire::marks::{BANKS, Bank, Marks};
 use cutrace_wire::remark::Aside;
 use cutrace_wire::status::Status;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 const PORTABLE_AND_MAPPED: u32 = 3;
 
 pub struct Pinpoint {
     marks: &'static Marks,
-    owners: Mutex<[Option<Owner>; BANKS]>,
+    /// For each bank: the context that has registered it, and its address on the device. Launches only read these.
+    banks: [[AtomicU64; 2]; BANKS],
+    /// Held while a bank is registered, and set for good if the driver refuses that.
+    refusal: Mutex<Option<Refusal>>,
 }
-
-/// The context that has registered a bank, and the bank's address on the device.
-type Owner = (u64, Outcome<u64>);
 
 impl Pinpoint {
     pub fn new(marks: &'static Marks) -> Self {
-        Self { marks, owners: Mutex::default() }
+        Self { marks, banks: Default::default(), refusal: Mutex::default() }
     }
 
     pub fn mark(&self, actions: &Actions, context: u64, stream: u64) -> Outcome {
@@ -33,27 +35,46 @@ impl Pinpoint {
         result
     }
 
-    fn bank(&self, actions: &Actions, context: u64) -> Outcome<u64> {
-        let mut owners = lock(&self.owners);
-        if let Some((_, address)) = owners.iter().flatten().find(|(owner, _)| *owner == context) {
-            return *address;
+    /// Registers a bank for `context`, unless it has one. That comes before its first launch, which may fault at once.
+    #[inline]
+    pub fn bank(&self, actions: &Actions, context: u64) -> Outcome<u64> {
+        self.registered(context).map_or_else(|| self.register(actions, context), Ok)
+    }
+
+    fn registered(&self, context: u64) -> Option<u64> {
+        self.banks
+            .iter()
+            .find(|[owner, _]| context != 0 && owner.load(Acquire) == context)
+            .map(|[_, address]| address.load(Acquire))
+    }
+
+    #[cold]
+    fn register(&self, actions: &Actions, context: u64) -> Outcome<u64> {
+        let mut refusal = lock(&self.refusal);
+        if let Some(known) = self.registered(context).map(Ok).or(refusal.map(Err)) {
+            return known;
         }
-        let free = owners.iter_mut().zip(&self.marks.banks).find(|(owner, _)| owner.is_none());
-        let (owner, bank) = free.ok_or(Refusal { function: "cuMemHostRegister", status: Status::OUT_OF_RESOURCES })?;
+        let free = self.banks.iter().zip(&self.marks.banks).find(|([owner, _], _)| owner.load(Acquire) == 0);
+        let ([owner, slot], bank) =
+            free.ok_or(Refusal { function: "cuMemHostRegister", status: Status::OUT_OF_RESOURCES })?;
         let host = std::ptr::from_ref(bank) as usize;
         let address = actions.beside_captures(|| {
             actions.register(host, size_of::<Bank>(), PORTABLE_AND_MAPPED)?;
             result_of(|address| actions.get_device_address(address, host, 0))
         });
-        owner.insert((context, address)).1
-    }
-
-    /// Registers a bank now, since a launch that faults at once would leave no chance to.
-    pub fn prepare(&self, actions: &Actions, context: u64) {
-        let _ = self.bank(actions, context);
+        // Without a live context, it is the program's launch that is at fault.
+        let is_lasting = |status: Status| {
+            !status.is_sticky() && ![Status::INVALID_CONTEXT, Status::CONTEXT_IS_DESTROYED].contains(&status)
+        };
+        slot.store(
+            address.inspect_err(|error| *refusal = Some(*error).filter(|error| is_lasting(error.status)))?,
+            Release,
+        );
+        owner.store(context, Release);
+        address
     }
 
     pub fn forget_context(&self, context: u64) {
-        lock(&self.owners).iter_mut().for_each(|owner| _ = owner.take_if(|(owner, _)| *owner == context));
+        self.banks.iter().for_each(|[owner, _]| _ = owner.compare_exchange(context, 0, AcqRel, Acquire));
     }
 }

@@ -75,14 +75,19 @@ impl Module<'_> {
 
     /// The address of the function that it exports as `name`.
     pub fn export(&self, name: &str) -> Option<usize> {
+        self.exported_range(name).map(|function| function.start)
+    }
+
+    pub fn exported_range(&self, name: &str) -> Option<std::ops::Range<usize>> {
         const FUNCTION: u8 = 2;
         let symbols = self.table::<Elf64_Sym>(SYMBOLS)?;
         self.candidates(name.as_bytes()).into_iter().find_map(|index| {
             // SAFETY: see above.
             let symbol = unsafe { &*symbols.add(index) };
             let named = self.string(symbol.st_name as usize)?.to_bytes() == name.as_bytes();
+            let start = self.bias.wrapping_add(symbol.st_value as usize);
             (named && symbol.st_shndx != 0 && symbol.st_info & 0xf == FUNCTION)
-                .then(|| self.bias.wrapping_add(symbol.st_value as usize))
+                .then(|| start..start + symbol.st_size as usize)
         })
     }
 

@@ -23,6 +23,9 @@ extern "C" fn start() {
         // SAFETY: the library is never unloaded. This is registered before the handler that runs all destructors, so
         // it runs after them, and after the calls that they make.
         unsafe { on_exit(finish, std::ptr::null_mut()) };
+        // A bare name finds the library only where it is loaded already, so a child without it is left alone.
+        // SAFETY: both are C strings, and the program's own code has not run yet.
+        unsafe { libc::setenv(c"NVTX_INJECTION64_PATH".as_ptr(), c"libcutrace.so".as_ptr(), 0) };
         static_runtime::patch_all();
         Some(())
     });

@@ -4,6 +4,7 @@
 //! `cuGetProcAddress` handed out ([`loader`]), or through a patch on a static runtime ([`static_runtime`]).
 
 pub mod abi;
+pub mod cupti;
 mod dynamic;
 mod lifecycle;
 mod loader;
@@ -16,7 +17,7 @@ pub mod textures;
 pub mod thread;
 pub mod unwind;
 
-pub use cutrace_wire::linux::Shared;
+pub use cutrace_wire::linux::{Shared, monotonic_ns};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 fn errno_location() -> *mut libc::c_int {

@@ -29,6 +29,7 @@ pub struct Session {
     pub clock: Clock,
     pub all_calls: bool,
     pub checks: Option<Checks>,
+    pub rank: Option<u32>,
     control: &'static Control,
     socket_name: String,
     token: u64,
@@ -44,6 +45,16 @@ pub struct Session {
 struct Unforked {
     session: AtomicPtr<Session>,
     attach: AtomicU32,
+}
+
+/// Answers [`Session::is_current`] without touching the session's own memory.
+pub struct ForkWitness(&'static AtomicPtr<Session>);
+
+impl ForkWitness {
+    #[inline(always)]
+    pub fn vouches_for(&self, session: &Session) -> bool {
+        ptr::eq(self.0.load(Relaxed), session)
+    }
 }
 
 const UNTRIED: u32 = 0;
@@ -173,6 +184,7 @@ impl Session {
             clock,
             all_calls,
             checks: Checks::wanted_by(control),
+            rank: cutrace_wire::rank::from_environment(),
             control,
             socket_name,
             token,
@@ -183,15 +195,18 @@ impl Session {
         }))
     }
 
+    pub fn witness(&'static self) -> ForkWitness {
+        ForkWitness(&self.unforked.session)
+    }
+
     /// False in a forked child.
-    #[inline]
     pub fn is_current(&self) -> bool {
         ptr::eq(self.unforked.session.load(Relaxed), self)
     }
 
     pub fn open_lane(&self) -> io::Result<Shared<Lane>> {
         let (lane, file) = Shared::<Lane>::create()?;
-        lane.thread_id.store(rustix::thread::gettid().as_raw_pid() as u32, Relaxed);
+        lane.thread_id.store(super::thread::id(), Relaxed);
         lane.name.store(rustix::thread::name().unwrap_or_default().as_bytes());
         greet::<Lane>(&self.socket_name, &file)?;
         Ok(lane)
@@ -228,6 +243,7 @@ impl Session {
         if self.pid != getpid() {
             return;
         }
+        self.checks.iter().for_each(Checks::before_exit);
         self.control.exit_code.store(code as u32 & 0xff, Relaxed);
         self.control.exiting.raise();
         if self.owns_collector {

@@ -4,6 +4,7 @@ use super::{errno_location, session, shielded_at};
 use crate::checks::Checks;
 use crate::recorder::Recorder;
 use libc::{c_int, c_void, pthread_key_t};
+use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -20,21 +21,35 @@ pub struct Local {
     checks: Cell<Option<&'static Checks>>,
 }
 
-thread_local! {
-    // It has no destructor, so that it still works in other libraries' destructors.
-    static LOCAL: Local = const { Local { recorder: Cell::new(ptr::null_mut()), errno: Cell::new(ptr::null_mut()), checks: Cell::new(None) } };
+// A zeroed `Local` at a fixed distance from each thread's pointer. `thread_local!` would go through the loader on every
+// call, and slowly in a program that has loaded many libraries. It has no destructor, so it still works in others'.
+global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".balign 32",
+    ".hidden cutrace_local",
+    ".globl cutrace_local",
+    "cutrace_local: .zero {size}",
+    ".popsection",
+    size = const size_of::<Local>(),
+);
+
+pub fn id() -> u32 {
+    rustix::thread::gettid().as_raw_pid() as u32
 }
 
 impl Local {
     #[inline(always)]
     pub fn get() -> &'static Self {
-        // SAFETY: it is never destroyed while its thread runs, and a reference to it cannot be sent to another.
-        let local = unsafe { &*LOCAL.with(ptr::from_ref) };
+        let address: *const Self;
+        // SAFETY: zeroes are a valid `Local`, it lasts as long as its thread, and a reference cannot be sent to another.
+        let local = unsafe {
+            asm!("mov {0}, fs:0", "add {0}, [rip + cutrace_local@GOTTPOFF]", out(reg) address, options(nostack, pure, readonly));
+            &*address
+        };
         if local.errno.get().is_null() {
             local.errno.set(errno_location());
         }
-        // Keeps the compiler from repeating the lookup instead of remembering its result.
-        std::hint::black_box(local)
+        local
     }
 
     /// Those that were asked for, as of the last [`Self::with_recorder`]. Our own work is not subject to them.
@@ -54,7 +69,7 @@ impl Local {
         }
         let result = shielded_at(self.errno.get(), || {
             // SAFETY: the pointer is null or this thread's own box, and `BUSY` keeps it from being used twice at once.
-            if !unsafe { recorder.as_ref() }.is_some_and(|recorder| recorder.session.is_current()) {
+            if !unsafe { recorder.as_ref() }.is_some_and(Recorder::is_current) {
                 // One from before a fork is left as it is.
                 self.checks.set(None);
                 recorder = start()?;

@@ -4,16 +4,18 @@
 //! trie of the return addresses that the thread has seen, where each node holds the rule that steps from its frame to the
 //! next. A frame with an unusual rule sends that one call to the system unwinder.
 
+mod names;
+mod python;
 mod shortcut;
 mod step;
 
 use crate::channel::Channel;
 use crate::os;
 use crate::peek::Peek;
-use cutrace_wire::record::{Builder, MAX_FRAMES, MAX_LOCAL_ID, Part, Tag};
+use cutrace_wire::record::{MAX_FRAMES, MAX_LOCAL_ID};
+use names::{Names, THROUGH_PYTHON};
 use rustc_hash::FxHashMap;
 use shortcut::{Shortcuts, Witness};
-use std::ops::Range;
 use step::Step;
 
 /// About 3 MiB a thread. Past it, the thread starts again.
@@ -45,18 +47,12 @@ struct Trie {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub struct Stacks {
-    shortcuts: Shortcuts,
-    trie: Trie,
-    names: Names,
     unloads: u64,
-}
-
-/// What the collector has been told.
-#[derive(Default)]
-struct Names {
-    defined: u32,
-    announced_modules: Vec<Range<u64>>,
+    shortcuts: Shortcuts,
+    names: Names,
+    trie: Trie,
 }
 
 impl Trie {
@@ -114,13 +110,21 @@ impl Stacks {
     #[inline]
     pub fn identify(&mut self, caller: Registers, peek: &mut Peek, channel: &mut Channel) -> u32 {
         let known = (os::modules::unloads() == self.unloads).then(|| self.shortcuts.confirm(caller)).flatten();
-        known.unwrap_or_else(|| self.unwind(caller, peek, channel))
+        let native = known.unwrap_or_else(|| self.unwind(caller, peek, channel));
+        if native & THROUGH_PYTHON == 0 {
+            return native;
+        }
+        let merged = self.names.with_python(native, channel);
+        if self.names.is_full() {
+            *self = Self::default();
+        }
+        merged
     }
 
     #[inline(never)]
     fn unwind(&mut self, caller: Registers, peek: &mut Peek, channel: &mut Channel) -> u32 {
         let unloads = os::modules::unloads();
-        if unloads != self.unloads || self.trie.nodes.len() > MAX_NODES {
+        if unloads != self.unloads || self.trie.nodes.len() > MAX_NODES || self.names.is_full() {
             *self = Self { unloads, ..Self::default() };
         }
         peek.begin(caller.stack_pointer, false);
@@ -135,31 +139,5 @@ impl Stacks {
             witness.complete(stack, peek);
         }
         stack
-    }
-}
-
-impl Names {
-    #[cold]
-    fn define(&mut self, addresses: &[u64], channel: &mut Channel) -> u32 {
-        // A call site that uses a variable runs for the first time after that variable was registered.
-        crate::variables::announce(channel);
-        let mut builder = Builder::default();
-        for &address in addresses {
-            if !self.announced_modules.iter().any(|range| range.contains(&address))
-                && let Some(module) = os::modules::describe(address as usize)
-            {
-                builder.begin_definition(Tag::Module);
-                builder.extend([module.addresses.start, module.addresses.end, module.bias]);
-                builder.text(Part::Text, 0, &module.path);
-                channel.send(builder.finish());
-                self.announced_modules.push(module.addresses);
-            }
-        }
-        self.defined += 1;
-        builder.begin_definition(Tag::Stack);
-        builder.push(self.defined.into());
-        builder.extend(addresses.iter().copied());
-        channel.send(builder.finish());
-        self.defined
     }
 }

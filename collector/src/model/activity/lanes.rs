@@ -22,8 +22,18 @@ pub enum Flavor {
     NonBlocking,
 }
 
+/// Tells a stream from every other that its process has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StreamId {
+    /// A context's legacy stream, or a thread's own in it.
+    Default(u64, Option<ThreadId>),
+    /// With its handle and its generation.
+    Made(u64, Step),
+}
+
 #[derive(Debug)]
 pub struct Stream {
+    pub id: StreamId,
     pub context: u64,
     flavor: Flavor,
     /// A stream gets a lane at its first use.
@@ -52,15 +62,18 @@ pub struct Lanes {
 }
 
 impl Stream {
-    pub fn new(context: u64, flavor: Flavor) -> SharedStream {
-        Rc::new(RefCell::new(Self { context, flavor, lane: None, capturing: None }))
+    pub fn new(id: StreamId, context: u64, flavor: Flavor) -> SharedStream {
+        Rc::new(RefCell::new(Self { id, context, flavor, lane: None, capturing: None }))
     }
 }
 
 impl Lanes {
     pub fn default_stream(&mut self, context: u64, thread: Option<ThreadId>) -> SharedStream {
         let flavor = if thread.is_some() { Flavor::Blocking } else { Flavor::Legacy };
-        self.defaults.entry((context, thread)).or_insert_with(|| Stream::new(context, flavor)).clone()
+        self.defaults
+            .entry((context, thread))
+            .or_insert_with(|| Stream::new(StreamId::Default(context, thread), context, flavor))
+            .clone()
     }
 
     pub fn end_thread(&mut self, thread: ThreadId) {
@@ -191,7 +204,7 @@ mod tests {
         for (waits, most) in [(true, 1), (false, MAX_LANES)] {
             let mut lanes = Lanes::default();
             for step in 1..2000 {
-                let stamp = lanes.enqueue(&Stream::new(1, Flavor::Blocking), Step(step));
+                let stamp = lanes.enqueue(&Stream::new(StreamId::Made(1, Step(step)), 1, Flavor::Blocking), Step(step));
                 if waits {
                     lanes.finish_lane(stamp);
                 }

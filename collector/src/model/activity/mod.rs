@@ -13,6 +13,7 @@ mod verification;
 mod work;
 
 pub use contents::Usage;
+pub use lanes::StreamId;
 pub use work::{Access, AccessRole, Touch, Work};
 
 use super::signature::{self, Word};
@@ -61,6 +62,15 @@ pub struct Setting<'a> {
     pub by_library: bool,
 }
 
+/// How a call ties in with the work on streams.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trail {
+    /// The stream that it put a launch or a transfer on, and that one's context.
+    pub queued: Option<(StreamId, u64)>,
+    /// The record of the event that it waited for.
+    pub awaited: Option<Site>,
+}
+
 #[derive(Default)]
 pub struct Activity {
     /// The host's stand-ins for device variables.
@@ -84,6 +94,7 @@ pub struct Activity {
     changes: u64,
     suspects: VecDeque<(Stamp, Observation)>,
     /// Those of the call in hand.
+    pub(super) trail: Trail,
     observations: Vec<Observation>,
 }
 
@@ -175,7 +186,7 @@ impl Activity {
             _ => Launched::Kernel(self.work(call, call.context, false, at)),
         };
         if matches!(call.api.effect, Effect::Launch | Effect::LaunchGraph) {
-            let stamp = self.lanes.enqueue(&Stream::new(0, Flavor::NonBlocking), at.step);
+            let stamp = self.lanes.enqueue(&Stream::new(StreamId::Default(0, None), 0, Flavor::NonBlocking), at.step);
             self.take_off(call, launched, stamp, at);
         }
     }
@@ -285,6 +296,7 @@ impl Activity {
             Class::Handle(Kind::Stream) => {
                 let flavor = if object.flags & NON_BLOCKING == 0 { Flavor::Blocking } else { Flavor::NonBlocking };
                 State::Stream(Stream::new(
+                    StreamId::Made(object.address, object.born),
                     if call.api.has(Role::Use(Kind::GreenContext)) { 0 } else { object.context },
                     flavor,
                 ))

@@ -111,6 +111,9 @@ impl Activity {
     }
 
     pub(super) fn queue(&mut self, call: &Call, stream: &SharedStream, at: &Setting<'_>) {
+        if matches!(call.api.effect, Effect::Launch | Effect::LaunchGraph | Effect::Copy | Effect::Memset) {
+            self.trail.queued = Some((stream.borrow().id, stream.borrow().context));
+        }
         let mut enqueue = || self.lanes.enqueue(stream, at.step);
         match call.api.effect {
             Effect::Launch | Effect::Copy | Effect::Memset => self.queue_work(call, stream, at),
@@ -220,6 +223,7 @@ impl Activity {
         match known.and_then(|object| Some((object, event_of(object)?))) {
             Some((object, event)) if event.recorded.is_none() => self.wait_in_vain(object, site, stamp),
             Some((object, event)) => {
+                self.trail.awaited = event.recorded;
                 self.lanes.clock(stamp).join(&event.clock);
                 self.wait_in_earnest(object, stamp);
             }
@@ -229,6 +233,9 @@ impl Activity {
 
     /// The host has seen these events complete.
     pub(super) fn finish_events(&mut self, call: &Call) {
+        if call.api.name != "cuEventQuery" && call.api.effect != Effect::ElapsedTime {
+            self.trail.awaited = events(call).find_map(|event| event_of(event)?.recorded);
+        }
         let is_known = |found: &&crate::model::Use| {
             found.object.as_ref().is_some_and(|event| event.flags & INTERPROCESS_EVENT == 0)
         };

@@ -33,7 +33,9 @@ pub struct Calls {
 impl Calls {
     pub fn read(path: &Path, wanted: impl IntoIterator<Item = (ThreadId, Time)>) -> Result<Self> {
         let mut calls = Self { texts: wanted.into_iter().map(|call| (call, None)).collect(), ..Self::default() };
-        replay(path, &mut calls, |calls| !calls.texts.is_empty() && calls.texts.values().all(Option::is_some))?;
+        replay(path, Some("comparing"), &mut calls, |calls| {
+            !calls.texts.is_empty() && calls.texts.values().all(Option::is_some)
+        })?;
         Ok(calls)
     }
 

@@ -2,8 +2,8 @@
 
 mod calls;
 
-use super::Report;
 use super::frames::Stack;
+use super::{Policy, Report};
 use crate::analysis::Results;
 use crate::event::{ThreadId, Time};
 use crate::text::{counted, number, printable};
@@ -167,7 +167,7 @@ pub fn compare(runs: [(&Path, &Results); 2]) -> Result<(String, bool)> {
         0 => "none to compare; record both runs with --verify".into(),
         count => format!("the same, {}", counted(count as u64, "checksum")),
     };
-    let reports = runs.map(|(_, run)| Report::new(std::slice::from_ref(run), false));
+    let reports = runs.map(|(_, run)| Report::new(std::slice::from_ref(run), &Policy::default()));
     let sections = [
         Section { differs: false, ..plain("platform", runs.map(|(_, run)| run.catalog.platform.to_string())) },
         plain("ending", reports.each_ref().map(endings)),

@@ -1,93 +1,84 @@
-//! Chrome's Trace Event JSON, up to a size.
+//! Chrome's Trace Event JSON.
 
+use super::canvas::{Entry, Shape};
 use crate::event::Time;
 use serde::Serialize;
-use std::io::{self, Write};
+use serde_json::json;
 
-/// Kept back for the marker that says where the timeline stops, and for the closing brackets.
-const TAIL_BYTES: u64 = 1024;
+/// An opening entry lets every other one start with a comma.
+pub const OPENING: &[u8] = br#"{"displayTimeUnit":"ns","traceEvents":[{"ph":"M","name":"cutrace","pid":0,"args":{}}"#;
 
-#[derive(Default, Serialize)]
-pub struct Entry<'a, A> {
-    pub ph: &'static str,
-    pub name: &'a str,
+#[derive(Serialize)]
+struct Event<'a, A> {
+    ph: &'static str,
+    name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
-    pub cat: &'static str,
-    pub pid: u32,
-    pub tid: u32,
-    pub ts: f64,
+    cat: &'static str,
+    pid: u32,
+    tid: u32,
+    ts: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub dur: Option<f64>,
+    dur: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<u64>,
-    /// How far a marker reaches: its thread, or the whole view.
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub s: &'static str,
-    pub args: A,
+    id: Option<u64>,
+    /// How far an instant reaches: its thread, or the whole view.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    s: Option<&'static str>,
+    /// An arrow ends in the slice that encloses its end, not in the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bp: Option<&'static str>,
+    args: A,
 }
 
-impl<'a, A> Entry<'a, A> {
-    pub fn new(ph: &'static str, name: &'a str, (pid, tid): (u32, u32), time: Time, args: A) -> Self {
-        Self { ph, name, cat: "", pid, tid, ts: microseconds(time), dur: None, id: None, s: "", args }
-    }
-}
-
-pub fn microseconds(time: Time) -> f64 {
+fn microseconds(time: Time) -> f64 {
     time as f64 / 1e3
 }
 
-pub struct Chrome<W> {
-    out: W,
-    /// The entries that go in together or not at all.
-    group: Vec<u8>,
-    room: u64,
-    pub is_full: bool,
-    pub result: io::Result<()>,
+fn write<A>(entry: &Entry<'_, A>, ph: &'static str, name: &str, args: impl Serialize, out: &mut Vec<u8>) {
+    let Entry { shape, category, lane, time, .. } = *entry;
+    let mut event = Event {
+        ph,
+        name,
+        cat: category,
+        pid: lane.pid,
+        tid: lane.tid,
+        ts: microseconds(time),
+        dur: None,
+        id: None,
+        s: None,
+        bp: None,
+        args,
+    };
+    match shape {
+        Shape::Slice(end) => event.dur = Some(microseconds(end.saturating_sub(time))),
+        Shape::Instant => event.s = Some("t"),
+        Shape::Banner => event.s = Some("g"),
+        Shape::Begin(id) | Shape::End(id) | Shape::Tail(id) => event.id = Some(id),
+        Shape::Head(id) => (event.id, event.bp) = (Some(id), Some("e")),
+        Shape::Process(_) | Shape::Thread | Shape::Counter(_) => {}
+    }
+    out.extend(b",\n");
+    serde_json::to_writer(out, &event).expect("entries are plain data");
 }
 
-impl<W: Write> Chrome<W> {
-    pub fn new(mut out: W, limit: u64) -> Self {
-        // An opening entry lets every other one start with a comma.
-        let result =
-            out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":[{"ph":"M","name":"cutrace","pid":0,"args":{}}"#);
-        Self { out, group: Vec::new(), room: limit.saturating_sub(TAIL_BYTES), is_full: false, result }
-    }
-
-    pub fn add(&mut self, entry: &Entry<'_, impl Serialize>) {
-        self.group.extend(b",\n");
-        serde_json::to_writer(&mut self.group, entry).expect("entries are plain data");
-    }
-
-    /// Writes the group if it fits with `promised` bytes to spare, which [`Self::commit_promised`] may use later.
-    /// Once one group has not fitted, none does.
-    pub fn commit(&mut self, promised: u64) -> bool {
-        let left = self.room.checked_sub(self.group.len() as u64 + promised).filter(|_| !self.is_full);
-        self.is_full = left.is_none();
-        match left {
-            Some(left) => {
-                self.room = left;
-                self.write_group();
-            }
-            None => self.group.clear(),
+pub fn encode(entry: &Entry<'_, impl Serialize>, out: &mut Vec<u8>) {
+    let phase = match entry.shape {
+        Shape::Process(order) => {
+            write(entry, "M", "process_name", json!({ "name": entry.name }), out);
+            return write(entry, "M", "process_sort_index", json!({ "sort_index": order }), out);
         }
-        !self.is_full
-    }
+        Shape::Thread => return write(entry, "M", "thread_name", json!({ "name": entry.name }), out),
+        Shape::Counter(bytes) => return write(entry, "C", entry.name, json!({ "in bytes": bytes }), out),
+        Shape::Slice(_) => "X",
+        Shape::Instant | Shape::Banner => "i",
+        Shape::Begin(_) => "b",
+        Shape::End(_) => "e",
+        Shape::Tail(_) => "s",
+        Shape::Head(_) => "f",
+    };
+    write(entry, phase, entry.name, &entry.args, out);
+}
 
-    pub fn commit_promised(&mut self, promised: u64) {
-        self.room += promised.saturating_sub(self.group.len() as u64);
-        self.write_group();
-    }
-
-    fn write_group(&mut self) {
-        if self.result.is_ok() {
-            self.result = self.out.write_all(&self.group);
-        }
-        self.group.clear();
-    }
-
-    pub fn finish(mut self) -> io::Result<()> {
-        self.group.extend(format!("\n],\"otherData\":{{\"truncated\":{}}}}}\n", self.is_full).as_bytes());
-        self.write_group();
-        self.result.and_then(|()| self.out.flush())
-    }
+pub fn closing(is_truncated: bool) -> String {
+    format!("\n],\"otherData\":{{\"truncated\":{is_truncated}}}}}\n")
 }

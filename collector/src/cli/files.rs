@@ -1,0 +1,129 @@
+//! The names of the files that a live run writes. No two collectors of a job get the same.
+
+use super::args::{Reports, Tracing};
+use super::outputs::{TRACE_SUFFIX, cannot_write, with_suffix};
+use crate::os;
+use anyhow::{Context, Result, ensure};
+use cutrace_wire::shared::MAX_CORE_PATH_BYTES;
+use std::ffi::OsString;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+pub struct Files {
+    pub trace: PathBuf,
+    pub timeline: Option<PathBuf>,
+    pub reports: Reports,
+    has_core: bool,
+}
+
+/// Who is writing.
+pub struct Writer {
+    pub pid: u32,
+    /// It has the options of a `cutrace run` that it could not reach, on another host or after that one's end.
+    pub is_stray: bool,
+}
+
+impl Writer {
+    /// Fills in `%p`, `%h`, `%r` and `%%`. Also returns what still has to be added to tell the name from other collectors'.
+    fn expand(&self, pattern: &Path) -> (PathBuf, String) {
+        let (host, rank) = (os::host_name(), cutrace_wire::rank::from_environment());
+        let (mut name, mut used) = (Vec::new(), Vec::new());
+        let mut bytes = pattern.as_os_str().as_encoded_bytes().iter().copied().peekable();
+        while let Some(byte) = bytes.next() {
+            let letter = bytes.next_if(|next| byte == b'%' && b"phr%".contains(next));
+            used.extend(letter);
+            match letter {
+                Some(b'p') => name.extend(self.pid.to_string().bytes()),
+                Some(b'h') => name.extend(host.bytes()),
+                Some(b'r') => name.extend(rank.unwrap_or(0).to_string().bytes()),
+                _ => name.push(byte),
+            }
+        }
+        let has_process = used.contains(&b'p') && used.contains(&b'h');
+        let rank = rank.filter(|_| !used.contains(&b'r') && !has_process).map(|rank| format!(".rank{rank}"));
+        let process = (self.is_stray && !has_process).then(|| format!(".{host}.{}", self.pid));
+        (os::path_from_bytes(&name), rank.into_iter().chain(process).collect())
+    }
+
+    /// What is added goes before the extension. A device such as `/dev/stdout` is for all to share.
+    fn file(&self, pattern: &Path) -> PathBuf {
+        let (path, added) = self.expand(pattern);
+        if added.is_empty() || path.starts_with("/dev") || path.exists() && !path.is_file() {
+            return path;
+        }
+        with_suffix(&path.with_extension(""), &added).with_added_extension(path.extension().unwrap_or_default())
+    }
+}
+
+impl Files {
+    pub fn new(options: &Tracing, program: &Path, writer: &Writer) -> Self {
+        let (given, added) = writer.expand(options.output.as_deref().unwrap_or(Path::new("")));
+        let mut prefix = given.into_os_string();
+        if prefix.is_empty() || prefix.to_string_lossy().ends_with(std::path::is_separator) {
+            prefix.extend([
+                "cutrace-".into(),
+                program.file_name().unwrap_or_default().into(),
+                OsString::from(format!("-{}", writer.pid)),
+            ]);
+        }
+        let (prefix, Reports { json, sarif, gen_suppressions }) =
+            (with_suffix(prefix.as_ref(), &added), &options.reports);
+        Self {
+            trace: with_suffix(&prefix, TRACE_SUFFIX),
+            timeline: (!options.no_timeline).then(|| with_suffix(&prefix, options.timeline_format.suffix())),
+            reports: Reports {
+                json: json.as_deref().map(|pattern| writer.file(pattern)),
+                sarif: sarif.as_deref().map(|pattern| writer.file(pattern)),
+                // It is only ever added to.
+                gen_suppressions: gen_suppressions.as_deref().map(|pattern| writer.expand(pattern).0),
+            },
+            has_core: options.device.core,
+        }
+    }
+
+    pub fn core_prefix(&self) -> Result<Option<PathBuf>> {
+        /// For a pid and a suffix.
+        const ADDED_BYTES: usize = 32;
+        if !self.has_core {
+            return Ok(None);
+        }
+        let prefix = std::path::absolute(self.trace.with_extension(""))?;
+        let bytes = prefix.as_os_str().as_encoded_bytes();
+        ensure!(
+            bytes.len() + ADDED_BYTES <= MAX_CORE_PATH_BYTES && !bytes.contains(&b'%'),
+            "--core cannot write beside {}: the driver takes no path that has a % or over {} bytes",
+            prefix.display(),
+            MAX_CORE_PATH_BYTES - ADDED_BYTES,
+        );
+        Ok(Some(prefix))
+    }
+
+    pub fn check(&self, suppressions: &[PathBuf]) -> Result<()> {
+        self.core_prefix()?;
+        self.reports.check([&self.trace].into_iter().chain(&self.timeline), &[], suppressions)
+    }
+
+    /// Opens the trace file. If another collector is writing it, as happens when the processes of one job share their
+    /// options, all the files get `pid` in their names.
+    pub fn claim(&mut self, pid: u32) -> Result<File> {
+        let open = |path: &Path| File::options().append(true).create(true).open(path).with_context(cannot_write(path));
+        let mut file = open(&self.trace)?;
+        if file.metadata()?.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            let paths = [&mut self.trace]
+                .into_iter()
+                .chain(&mut self.timeline)
+                .chain(&mut self.reports.json)
+                .chain(&mut self.reports.sarif);
+            for path in paths.filter(|path| !path.exists() || path.is_file()) {
+                let mut name = OsString::from(format!("{pid}-"));
+                name.push(path.file_name().unwrap_or_default());
+                path.set_file_name(name);
+            }
+            file = open(&self.trace)?;
+        }
+        if file.metadata()?.is_file() {
+            file.set_len(0).with_context(cannot_write(&self.trace))?;
+        }
+        Ok(file)
+    }
+}

@@ -1,0 +1,182 @@
+//! Where a run's time and memory went. Serialized, it is what `stats --json` writes.
+
+mod tables;
+mod tally;
+
+use super::frames::Stack;
+use crate::analysis::{Results, replay};
+use crate::event::{Catalog, ProcessId, StackId};
+use anyhow::Result;
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+use tally::{Pool, Sum, Tallies};
+
+/// How many frames tell two places apart.
+const FRAMES: usize = 3;
+
+#[derive(Serialize)]
+pub struct Stats {
+    version: u32,
+    calls: Vec<Calls>,
+    kernels: Vec<Kernel>,
+    copies: Vec<Copies>,
+    peaks: Vec<Peak>,
+    growing: Vec<Growth>,
+    waits: Vec<Calls>,
+}
+
+#[derive(Serialize)]
+struct Calls {
+    call: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    place: Option<String>,
+    count: u64,
+    total_ns: u64,
+    longest_ns: u64,
+}
+
+#[derive(Serialize)]
+struct Kernel {
+    name: String,
+    launches: u64,
+    host_ns: u64,
+    /// With `--gpu`. It counts the runs inside graphs too.
+    runs: Option<u64>,
+    gpu_ns: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Copies {
+    direction: &'static str,
+    count: u64,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct Peak {
+    process: String,
+    memory: String,
+    bytes: u64,
+    time_ns: u64,
+    by_stack: Vec<Share>,
+    by_library: Vec<Share>,
+}
+
+#[derive(Serialize)]
+struct Share {
+    holder: String,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+struct Growth {
+    process: String,
+    memory: String,
+    place: String,
+    bytes: u64,
+    steps: u64,
+}
+
+fn place(catalog: &Catalog, stack: Option<StackId>) -> String {
+    let stack = Stack::of(catalog, stack);
+    let frames = stack.lead().into_iter().chain(stack.callers()).take(FRAMES).map(ToString::to_string);
+    frames.reduce(|inner, outer| format!("{inner} < {outer}")).unwrap_or("an unknown place".into())
+}
+
+fn process_name(catalog: &Catalog, id: ProcessId) -> String {
+    catalog.rank(id).map_or(format!("process {}", catalog.process(id).map_or(0, |process| process.pid)), |rank| {
+        format!("rank {rank}")
+    })
+}
+
+fn largest_first<T>(rows: impl IntoIterator<Item = T>, size: impl Fn(&T) -> u64) -> Vec<T> {
+    let mut rows: Vec<T> = rows.into_iter().collect();
+    rows.sort_by_key(|row| Reverse(size(row)));
+    rows
+}
+
+fn shares(pool: &Pool, holder: impl Fn(Option<StackId>) -> String) -> Vec<Share> {
+    let mut held = BTreeMap::<String, u64>::new();
+    for (stack, bytes) in pool.held_at_peak() {
+        held.entry(holder(stack)).and_modify(|sum| *sum = sum.saturating_add(bytes)).or_insert(bytes);
+    }
+    largest_first(held.into_iter().map(|(holder, bytes)| Share { holder, bytes }), |share| share.bytes)
+}
+
+fn timed_calls(sums: BTreeMap<(&'static str, Option<String>), Sum>) -> Vec<Calls> {
+    let rows = sums.into_iter().map(|((call, place), sum)| Calls {
+        call,
+        place,
+        count: sum.count,
+        total_ns: sum.total,
+        longest_ns: sum.most,
+    });
+    largest_first(rows, |row| row.total_ns)
+}
+
+impl Stats {
+    pub fn gather(traces: &[(&Path, &Results)]) -> Result<Self> {
+        let (mut calls, mut waits, mut copies) =
+            (BTreeMap::<_, Sum>::new(), BTreeMap::<_, Sum>::new(), BTreeMap::<_, Sum>::new());
+        let (mut kernels, mut peaks, mut growing) = (BTreeMap::<String, [Sum; 2]>::new(), Vec::new(), Vec::new());
+        for (path, Results { catalog, totals, .. }) in traces {
+            // What follows a process's last work is only tidying up.
+            let lengths = totals
+                .calls_by_process
+                .iter()
+                .map(|(id, &(all, working))| (*id, (0, if working > 0 { working } else { all })));
+            let mut tallies = Tallies { progress: lengths.collect(), ..Tallies::default() };
+            replay(path, Some("adding up"), &mut tallies, |_| false)?;
+            tallies.calls.into_iter().for_each(|(call, sum)| calls.entry((call, None)).or_default().merge(sum));
+            tallies.waits.into_iter().for_each(|((call, stack), sum)| {
+                waits.entry((call, Some(place(catalog, stack)))).or_default().merge(sum)
+            });
+            tallies.copies.into_iter().for_each(|(direction, sum)| copies.entry(direction).or_default().merge(sum));
+            tallies
+                .launches
+                .into_iter()
+                .for_each(|(id, sum)| kernels.entry(catalog.kernel_name(Some(id))).or_default()[0].merge(sum));
+            tallies.timed_kernels.into_iter().for_each(|(number, sum)| {
+                kernels.entry(catalog.timed_kernel(number).into()).or_default()[1].merge(sum)
+            });
+            for (&(id, tally), pool) in tallies.pools.iter().filter(|(_, pool)| pool.peak > 0) {
+                let (process, memory) = (process_name(catalog, id), tally.to_string());
+                growing.extend(pool.holders.iter().filter(|(_, holder)| holder.is_growing()).map(|(stack, holder)| {
+                    Growth {
+                        process: process.clone(),
+                        memory: memory.clone(),
+                        place: place(catalog, *stack),
+                        bytes: holder.most,
+                        steps: holder.new_highs,
+                    }
+                }));
+                let library = |stack| catalog.caller(stack).map_or("unknown", |module| module.name()).into();
+                let (by_stack, by_library) = (shares(pool, |stack| place(catalog, stack)), shares(pool, library));
+                peaks.push(Peak { process, memory, bytes: pool.peak, time_ns: pool.peak_time, by_stack, by_library });
+            }
+        }
+        let kernels = kernels.into_iter().map(|(name, [host, gpu])| {
+            let gpu = Some(gpu).filter(|gpu| gpu.count > 0);
+            Kernel {
+                name,
+                launches: host.count,
+                host_ns: host.total,
+                runs: gpu.map(|gpu| gpu.count),
+                gpu_ns: gpu.map(|gpu| gpu.total),
+            }
+        });
+        let copies =
+            copies.into_iter().map(|(direction, sum)| Copies { direction, count: sum.count, bytes: sum.total });
+        Ok(Self {
+            version: 1,
+            calls: timed_calls(calls),
+            kernels: largest_first(kernels, |kernel| kernel.gpu_ns.unwrap_or(kernel.host_ns)),
+            copies: largest_first(copies, |copies| copies.bytes),
+            peaks,
+            growing: largest_first(growing, |growth| growth.bytes),
+            waits: timed_calls(waits),
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! The statistics as tables.
+
+use super::{Calls, Share, Stats};
+use crate::text::{number, printable};
+use bytesize::ByteSize;
+use std::time::Duration;
+
+fn time(nanoseconds: u64) -> String {
+    format!("{:.1?}", Duration::from_nanos(nanoseconds))
+}
+
+fn size(bytes: u64) -> String {
+    ByteSize(bytes).display().iec().to_string()
+}
+
+/// The last column is text of any length, and the others are figures.
+fn table<const N: usize>(
+    title: &str,
+    heading: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+    top: usize,
+) -> String {
+    let left_out = rows.len().saturating_sub(top);
+    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows.take(top)).collect();
+    if rows.len() == 1 {
+        return format!("{title}: none\n\n");
+    }
+    let width = |column: usize| {
+        if column + 1 == N { 0 } else { rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) }
+    };
+    let line = |row: &[String; N]| {
+        (0..N).map(|column| format!("  {:>1$}", printable(&row[column]), width(column))).collect::<String>() + "\n"
+    };
+    let rest =
+        if left_out > 0 { format!("  and {} more; see --top\n", number(left_out as u64)) } else { String::new() };
+    format!("{title}\n{}{rest}\n", rows.iter().map(line).collect::<String>())
+}
+
+fn calls(title: &str, rows: &[Calls], top: usize) -> String {
+    let row = |row: &Calls| {
+        let name = row.place.as_ref().map_or(row.call.into(), |place| format!("{} in {place}", row.call));
+        [time(row.total_ns), number(row.count), time(row.total_ns / row.count.max(1)), time(row.longest_ns), name]
+    };
+    table(title, ["total", "count", "mean", "longest", "call"], rows.iter().map(row), top)
+}
+
+impl Stats {
+    /// With at most `top` rows in each table.
+    pub fn render(&self, top: usize) -> String {
+        let or_dash = |value: Option<u64>, show: fn(u64) -> String| value.map_or("-".into(), show);
+        let kernels = self.kernels.iter().map(|kernel| {
+            [
+                or_dash(kernel.gpu_ns, time),
+                or_dash(kernel.runs, number),
+                time(kernel.host_ns),
+                number(kernel.launches),
+                kernel.name.clone(),
+            ]
+        });
+        let hint = if self.kernels.iter().any(|kernel| kernel.runs.is_none()) {
+            " (record with --gpu for their times on the GPU)"
+        } else {
+            ""
+        };
+        let copies =
+            self.copies.iter().map(|copies| [size(copies.bytes), number(copies.count), copies.direction.into()]);
+        let peaks = self.peaks.iter().map(|peak| {
+            let row = |share: &Share| {
+                [
+                    size(share.bytes),
+                    format!("{:.0}%", 100.0 * share.bytes as f64 / peak.bytes as f64),
+                    share.holder.clone(),
+                ]
+            };
+            let title = format!(
+                "Peak {} memory of {}: {}, at {}",
+                peak.memory,
+                peak.process,
+                size(peak.bytes),
+                time(peak.time_ns)
+            );
+            table(&title, ["held", "share", "stack"], peak.by_stack.iter().map(row), top)
+                + &table("The same, by library", ["held", "share", "library"], peak.by_library.iter().map(row), top)
+        });
+        let growing = self.growing.iter().map(|growth| {
+            [
+                size(growth.bytes),
+                number(growth.steps),
+                format!("{} memory of {}: {}", growth.memory, growth.process, growth.place),
+            ]
+        });
+        let tables = [
+            calls("Time in calls", &self.calls, top),
+            table(&format!("Kernels{hint}"), ["on the GPU", "runs", "on the host", "launches", "kernel"], kernels, top),
+            table("Copies", ["bytes", "count", "direction"], copies, top),
+            peaks.collect(),
+            table("Call sites whose memory keeps growing", ["reached", "steps", "place"], growing, top),
+            calls("Where the host waited longest", &self.waits, top),
+        ];
+        tables.concat().trim_end().to_owned() + "\n"
+    }
+}

@@ -1,0 +1,173 @@
+//! Adds up a trace's calls, work and memory.
+
+use crate::event::{KernelId, ProcessId, StackId, Time};
+use crate::model::{Call, Change, Nest, Object, Observer, Scene, Tally, shape};
+use cutrace_wire::api::{Effect, Kind, Layer, Memory, Role, Side};
+use cutrace_wire::remark::Activity;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// A call site is growing if it held more than ever before this often, and in the run's last quarter and two others.
+const GROWTH_STEPS: u64 = 5;
+
+#[derive(Clone, Copy, Default)]
+pub struct Sum {
+    pub count: u64,
+    pub total: u64,
+    pub most: u64,
+}
+
+#[derive(Default)]
+pub struct Holder {
+    pub bytes: u64,
+    pub most: u64,
+    pub new_highs: u64,
+    /// A bit for each quarter of its process's calls that had one.
+    quarters: u8,
+}
+
+/// One kind of memory in one process.
+#[derive(Default)]
+pub struct Pool {
+    pub holders: FxHashMap<Option<StackId>, Holder>,
+    bytes: u64,
+    pub peak: u64,
+    pub peak_time: Time,
+    /// What each stack held then, or `None` if that is now.
+    at_peak: Option<Vec<(Option<StackId>, u64)>>,
+}
+
+#[derive(Default)]
+pub struct Tallies {
+    pub calls: FxHashMap<&'static str, Sum>,
+    pub launches: FxHashMap<KernelId, Sum>,
+    pub timed_kernels: FxHashMap<u64, Sum>,
+    pub copies: BTreeMap<&'static str, Sum>,
+    pub waits: FxHashMap<(&'static str, Option<StackId>), Sum>,
+    pub pools: BTreeMap<(ProcessId, Tally), Pool>,
+    /// How many calls each process has made so far, and makes in all.
+    pub progress: FxHashMap<ProcessId, (u64, u64)>,
+}
+
+impl Sum {
+    fn add(&mut self, amount: u64) {
+        self.merge(Self { count: 1, total: amount, most: amount });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        *self = Self {
+            count: self.count + other.count,
+            total: self.total.saturating_add(other.total),
+            most: self.most.max(other.most),
+        };
+    }
+}
+
+impl Holder {
+    pub fn is_growing(&self) -> bool {
+        self.new_highs >= GROWTH_STEPS && self.quarters >> 3 == 1 && self.quarters.count_ones() >= 3
+    }
+}
+
+impl Pool {
+    pub fn held_at_peak(&self) -> Vec<(Option<StackId>, u64)> {
+        let held = self.holders.iter().filter(|(_, holder)| holder.bytes > 0);
+        self.at_peak.clone().unwrap_or_else(|| held.map(|(stack, holder)| (*stack, holder.bytes)).collect())
+    }
+
+    fn grow(&mut self, object: &Object, time: Time, quarter: u64) {
+        let holder = self.holders.entry(object.birth.stack).or_default();
+        (holder.bytes, self.bytes) = (holder.bytes.saturating_add(object.size), self.bytes.saturating_add(object.size));
+        if holder.bytes > holder.most {
+            (holder.most, holder.new_highs, holder.quarters) =
+                (holder.bytes, holder.new_highs + 1, holder.quarters | 1 << quarter);
+        }
+        if self.bytes > self.peak {
+            (self.peak, self.peak_time, self.at_peak) = (self.bytes, time, None);
+        }
+    }
+
+    fn shrink(&mut self, object: &Object) {
+        if self.at_peak.is_none() {
+            self.at_peak = Some(self.held_at_peak());
+        }
+        let holder = self.holders.entry(object.birth.stack).or_default();
+        (holder.bytes, self.bytes) = (holder.bytes.saturating_sub(object.size), self.bytes.saturating_sub(object.size));
+    }
+}
+
+/// Whether the host may stand still in this call until the device has caught up.
+fn waits(call: &Call) -> bool {
+    match call.api.effect {
+        Effect::SyncContext | Effect::SyncStream | Effect::SyncEvent => !call.api.name.ends_with("Query"),
+        Effect::Copy => {
+            !call.api.has(Role::Use(Kind::Stream))
+                || call.uses.iter().any(|found| matches!(found.role, Role::Dst(_)) && found.object.is_none())
+        }
+        _ => call.api.has(Role::Free(Memory::Device)) || call.api.has(Role::Free(Memory::Pinned)),
+    }
+}
+
+impl Tallies {
+    fn add_nest(&mut self, nest: &Nest, scene: Scene<'_>) {
+        let duration = |call: &Call| call.end.saturating_sub(call.begin);
+        self.progress.entry(scene.id).or_default().0 += 1;
+        self.calls.entry(nest.site.api.name).or_default().add(duration(nest.root()));
+        for call in nest.calls.iter().filter(|call| call.api.layer == Layer::Driver) {
+            if waits(call) {
+                self.waits.entry((nest.site.api.name, nest.site.stack)).or_default().add(duration(call));
+            }
+            match (call.trail.queued.and(Some(call.api.effect)), call.parameters()) {
+                (Some(Effect::Launch), Some((kernel, _))) => {
+                    self.launches.entry(kernel).or_default().add(duration(call))
+                }
+                (Some(Effect::Copy), _) => self.add_copy(call, scene),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_copy(&mut self, call: &Call, scene: Scene<'_>) {
+        let operands = shape::operands(call);
+        let side = |wanted| operands.iter().filter(move |operand| operand.side == wanted);
+        // An array is no operand, and is on the device.
+        let is_host = |operand: Option<&shape::Operand>| {
+            operand.is_some_and(|operand| {
+                let object = scene.process.objects.memory(operand.pointer).filter(|object| object.death().is_none());
+                object.is_none_or(|object| object.class.is_host_memory())
+            })
+        };
+        for at in 0..side(Side::Src).count().max(side(Side::Dst).count()) {
+            let (source, target) = (side(Side::Src).nth(at), side(Side::Dst).nth(at));
+            let direction = match (is_host(source), is_host(target)) {
+                (true, true) => "host to host",
+                (true, false) => "host to device",
+                (false, true) => "device to host",
+                (false, false) => "device to device",
+            };
+            let bytes = source.or(target).map_or(0, |operand| {
+                operand.region.row.saturating_mul(operand.region.rows).saturating_mul(operand.region.slices)
+            });
+            self.copies.entry(direction).or_default().add(bytes);
+        }
+    }
+}
+
+impl Observer for Tallies {
+    fn observe(&mut self, time: Time, change: &Change, scene: Scene<'_>) {
+        match change {
+            Change::Finished(nest) => self.add_nest(nest, scene),
+            Change::Timed(timed) if let Activity::Kernel(number) = timed.activity => {
+                self.timed_kernels.entry(number).or_default().add(timed.time.end.saturating_sub(timed.time.start));
+            }
+            Change::Born(object) if let Some(tally) = object.tally() => {
+                let (made, all) = self.progress.get(&scene.id).copied().unwrap_or_default();
+                self.pools.entry((scene.id, tally)).or_default().grow(object, time, (4 * made / all.max(1)).min(3));
+            }
+            Change::Gone(object) if let Some(tally) = object.tally() => {
+                self.pools.entry((scene.id, tally)).or_default().shrink(object)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The threads' lanes: calls, findings, and the arrows between calls.
+
+use super::canvas::Shape;
+use super::sheet::Sheet;
+use crate::event::{Catalog, ThreadId, Time, status_name};
+use crate::model::{Call, Nest, Outcome, Site};
+use crate::report::Policy;
+use crate::report::arguments::{KernelNames, Value, arguments};
+use cutrace_wire::api::Layer;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde::ser::Serializer;
+use serde_json::json;
+
+type Key = (ThreadId, Time);
+
+#[derive(Default)]
+pub struct Calls {
+    pub kernels: KernelNames,
+    /// For each end of an arrow between a finding and a related call: the other ends, and whether it has been drawn.
+    ends: FxHashMap<Key, (Vec<Site>, bool)>,
+}
+
+struct SliceArguments<'a> {
+    call: &'a Call,
+    catalog: &'a Catalog,
+    kernel: &'a str,
+    place: &'a str,
+}
+
+impl Serialize for SliceArguments<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let result = match self.call.outcome {
+            Outcome::Returned(status) => status_name(self.call.api.layer, status),
+            other => other.describe(self.call.api.layer).into(),
+        };
+        let texts = [("kernel_name", self.kernel), ("result", &result), ("from", self.place)];
+        let texts =
+            texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name, Value::Text(text)));
+        serializer.collect_map(arguments(self.call, self.catalog).chain(texts))
+    }
+}
+
+fn key(site: Site) -> Key {
+    (site.thread, site.time)
+}
+
+impl Calls {
+    /// Findings come first, so that they are there even if the calls around them do not fit.
+    pub fn mark_findings(&mut self, sheet: &mut Sheet<'_, '_>, policy: &Policy) {
+        for finding in sheet.run.findings.in_order() {
+            let time = sheet.shifted(finding.site.time);
+            let severity = policy.severity_of(finding, &sheet.run.catalog);
+            let Some(severity) = severity.filter(|severity| policy.shows(*severity) && sheet.shows(time, time)) else {
+                continue;
+            };
+            let args =
+                json!({ "message": finding.message, "count": finding.count, "from": *sheet.place(finding.site.stack) });
+            // Just inside its call, so that viewers nest it there.
+            let spot = (sheet.thread(finding.site.thread), time.saturating_add(1));
+            sheet.canvas.add(
+                Shape::Instant,
+                "finding",
+                &format!("{}[{}]", severity.name(), finding.rule.id),
+                spot,
+                args,
+            );
+            sheet.canvas.commit(0);
+            for &(_, related) in finding.related.iter().filter(|(_, related)| key(*related) != key(finding.site)) {
+                self.ends.entry(key(related)).or_default().0.push(finding.site);
+                self.ends.entry(key(finding.site)).or_default().0.push(related);
+            }
+        }
+    }
+
+    /// Returns whether it is in the timeline.
+    pub fn draw(&mut self, sheet: &mut Sheet<'_, '_>, nest: &Nest) -> bool {
+        if !sheet.shows(sheet.shifted(nest.site.time), sheet.shifted(nest.root().end)) {
+            return false;
+        }
+        let (lane, catalog, place) = (sheet.thread(nest.site.thread), &sheet.run.catalog, sheet.place(nest.site.stack));
+        let launched = nest.calls.iter().find_map(Call::parameters).filter(|_| nest.launches() == 1);
+        for (at, call) in nest.calls.iter().enumerate() {
+            let kernel = call
+                .parameters()
+                .or(launched.filter(|_| at == 0))
+                .map_or("", |(id, _)| self.kernels.short(catalog, id));
+            let args = SliceArguments { call, catalog, kernel, place: if at == 0 { &place } else { "" } };
+            let category = match call.api.layer {
+                Layer::Driver => "driver",
+                Layer::Runtime => "runtime",
+                Layer::Blas | Layer::Sparse | Layer::Profiler => "library",
+            };
+            sheet.canvas.add(
+                Shape::Slice(sheet.shifted(call.end)),
+                category,
+                call.api.name,
+                (lane, sheet.shifted(call.begin)),
+                args,
+            );
+        }
+        if !sheet.canvas.commit(0) {
+            return false;
+        }
+        let records = nest.calls.iter().filter_map(|call| call.trail.awaited);
+        let mut arrows: Vec<_> = records
+            .filter(|record| sheet.shifted(record.time) >= sheet.window.start)
+            .map(|record| ("wait", record))
+            .collect();
+        if let Some((others, is_drawn)) = self.ends.get_mut(&key(nest.site)) {
+            *is_drawn = true;
+            let others = std::mem::take(others).into_iter();
+            arrows.extend(others.filter(|other| self.ends[&key(*other)].1).map(|other| ("related", other)));
+        }
+        for (category, other) in arrows {
+            let ends = [other, nest.site].map(|site| (sheet.thread(site.thread), sheet.shifted(site.time)));
+            sheet.canvas.arrow(category, ends);
+            sheet.canvas.commit(0);
+        }
+        true
+    }
+}

@@ -1,0 +1,153 @@
+//! What a timeline is made of, and the file that takes it, up to a size.
+
+use super::protobuf::Protobuf;
+use super::{Format, chrome};
+use crate::event::Time;
+use serde::Serialize;
+use std::io::{self, Write};
+
+/// Kept back for the marker that says where the timeline stops, and for the end of the file.
+const TAIL_BYTES: u64 = 1024;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Lane {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    /// Names the lane's process, and gives its place among the others.
+    Process(u32),
+    Thread,
+    /// With its end.
+    Slice(Time),
+    Instant,
+    /// An instant across all lanes.
+    Banner,
+    Counter(u64),
+    /// The ends of a span of the process, which may overlap others.
+    Begin(u64),
+    End(u64),
+    /// The ends of an arrow, each in the slice that has begun last.
+    Tail(u64),
+    Head(u64),
+}
+
+pub struct Entry<'a, A> {
+    pub shape: Shape,
+    pub name: &'a str,
+    pub category: &'static str,
+    pub lane: Lane,
+    pub time: Time,
+    /// Serializes as a map.
+    pub args: A,
+}
+
+#[derive(Serialize)]
+pub struct NoArgs {}
+
+pub struct Canvas<'a> {
+    out: &'a mut dyn Write,
+    /// `None` for JSON.
+    protobuf: Option<Protobuf>,
+    /// The entries that go in together or not at all.
+    group: Vec<u8>,
+    room: u64,
+    /// Kept for the traces that are still to come.
+    reserved: u64,
+    ids: u64,
+    pub is_full: bool,
+    pub result: io::Result<()>,
+}
+
+impl<'a> Canvas<'a> {
+    pub fn new(out: &'a mut dyn Write, format: Format, limit: u64) -> Self {
+        let protobuf = (format == Format::Perfetto).then(Protobuf::default);
+        let result = out.write_all(if protobuf.is_some() { b"" } else { chrome::OPENING });
+        Self {
+            out,
+            protobuf,
+            group: Vec::new(),
+            room: limit.saturating_sub(TAIL_BYTES),
+            reserved: 0,
+            ids: 0,
+            is_full: false,
+            result,
+        }
+    }
+
+    /// Gives the next trace its part of the room that is left, so that the last rank is not crowded out by the first.
+    pub fn share_among(&mut self, traces: usize) {
+        let left = self.room + self.reserved;
+        self.room = left / traces as u64;
+        (self.reserved, self.is_full) = (left - self.room, false);
+    }
+
+    /// For a span or an arrow.
+    pub fn new_id(&mut self) -> u64 {
+        self.ids += 1;
+        self.ids
+    }
+
+    pub fn add(
+        &mut self,
+        shape: Shape,
+        category: &'static str,
+        name: &str,
+        (lane, time): (Lane, Time),
+        args: impl Serialize,
+    ) {
+        let entry = Entry { shape, name, category, lane, time, args };
+        match &mut self.protobuf {
+            Some(protobuf) => protobuf.encode(&entry, &mut self.group),
+            None => chrome::encode(&entry, &mut self.group),
+        }
+    }
+
+    /// Viewers take arrows only forwards in time.
+    pub fn arrow(&mut self, category: &'static str, mut ends: [(Lane, Time); 2]) {
+        ends.sort_by_key(|(_, time)| *time);
+        let id = self.new_id();
+        self.add(Shape::Tail(id), category, category, ends[0], NoArgs {});
+        self.add(Shape::Head(id), category, category, ends[1], NoArgs {});
+    }
+
+    /// Writes the group if it fits with `promised` bytes to spare, which [`Self::commit_promised`] may use later.
+    /// Once one group has not fitted, none does.
+    pub fn commit(&mut self, promised: u64) -> bool {
+        let left = self.room.checked_sub(self.group.len() as u64 + promised).filter(|_| !self.is_full);
+        self.is_full = left.is_none();
+        match left {
+            Some(left) => {
+                self.room = left;
+                self.write_group();
+            }
+            None => {
+                self.group.clear();
+                self.protobuf.iter_mut().for_each(Protobuf::forget_names);
+            }
+        }
+        !self.is_full
+    }
+
+    pub fn commit_promised(&mut self, promised: u64) {
+        self.room += promised.saturating_sub(self.group.len() as u64);
+        self.write_group();
+    }
+
+    fn write_group(&mut self) {
+        if self.result.is_ok() {
+            self.result = self.out.write_all(&self.group);
+        }
+        self.group.clear();
+    }
+
+    pub fn finish(mut self, is_truncated: bool) -> io::Result<()> {
+        if self.protobuf.is_none() {
+            self.group.extend(chrome::closing(is_truncated).as_bytes());
+        }
+        self.write_group();
+        self.result.and_then(|()| self.out.flush())
+    }
+}

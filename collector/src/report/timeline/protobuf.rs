@@ -1,0 +1,163 @@
+//! Perfetto's own format, which takes less room than JSON and which its viewer opens at several times the size.
+
+use super::canvas::{Entry, Lane, Shape};
+use super::messages::{Argument, Counter, Event, Legacy, Name, Names, Packet, Process, Thread, Trace, Track};
+use crate::event::Time;
+use prost::Message;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::Value;
+
+const BEGIN: i32 = 1;
+const END: i32 = 2;
+const INSTANT: i32 = 3;
+const COUNTER: i32 = 4;
+const BYTES: i32 = 3;
+const NAMES_START_AFRESH: u32 = 1;
+const NEEDS_NAMES: u32 = 2;
+/// Past this many, texts are spelled out each time.
+const MAX_TEXTS: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct Protobuf {
+    /// Categories, events' names, arguments' names, and texts.
+    known: [FxHashMap<String, u64>; 4],
+    /// Those that the next packet has to define.
+    fresh: Names,
+    has_begun: bool,
+    counters: FxHashMap<(u32, String), u64>,
+}
+
+// Each kind of track has its own quarter of the numbers.
+fn process_track(lane: Lane) -> u64 {
+    u64::from(lane.pid) << 2
+}
+
+fn thread_track(lane: Lane) -> u64 {
+    u64::from(lane.tid) << 2 | 1
+}
+
+fn span_track(id: u64) -> u64 {
+    id << 2 | 2
+}
+
+impl Protobuf {
+    /// For when packets that defined some have been dropped.
+    pub fn forget_names(&mut self) {
+        (self.known, self.has_begun) = Default::default();
+    }
+
+    fn name(&mut self, table: usize, text: &str) -> u64 {
+        let known = &mut self.known[table];
+        known.get(text).copied().unwrap_or_else(|| {
+            let (id, Names { categories, events, arguments, texts }) = (known.len() as u64 + 1, &mut self.fresh);
+            known.insert(text.into(), id);
+            [categories, events, arguments, texts][table].push(Name { id: Some(id), text: Some(text.into()) });
+            id
+        })
+    }
+
+    fn packet(&mut self, packet: Packet, out: &mut Vec<u8>) {
+        let flags =
+            if std::mem::replace(&mut self.has_begun, true) { NEEDS_NAMES } else { NAMES_START_AFRESH | NEEDS_NAMES };
+        let names = Some(std::mem::take(&mut self.fresh)).filter(|names| *names != Names::default());
+        let packet = Some(Packet { sequence: Some(1), flags: Some(flags), names, ..packet });
+        Trace { packet }.encode(out).expect("a vector has room");
+    }
+
+    fn track(&mut self, uuid: u64, track: Track, out: &mut Vec<u8>) {
+        self.packet(Packet { track: Some(Track { uuid: Some(uuid), ..track }), ..Packet::default() }, out);
+    }
+
+    fn event(&mut self, track: u64, time: Time, event: Event, out: &mut Vec<u8>) {
+        self.packet(
+            Packet { timestamp: Some(time), event: Some(Event { track: Some(track), ..event }), ..Packet::default() },
+            out,
+        );
+    }
+
+    fn argument(&mut self, name: &str, value: Value) -> Argument {
+        let mut argument = Argument { name: Some(self.name(2, name)), ..Argument::default() };
+        match value {
+            Value::Number(number) if number.is_u64() => argument.unsigned = number.as_u64(),
+            Value::Number(number) => argument.signed = number.as_i64(),
+            Value::String(text) if self.known[3].len() < MAX_TEXTS || self.known[3].contains_key(&text) => {
+                argument.known_text = Some(self.name(3, &text))
+            }
+            Value::String(text) => argument.text = Some(text),
+            other => argument.text = Some(other.to_string()),
+        }
+        argument
+    }
+
+    fn described(&mut self, entry: &Entry<'_, impl Serialize>, kind: Option<i32>) -> Event {
+        let Ok(Value::Object(args)) = serde_json::to_value(&entry.args) else { unreachable!("arguments are a map") };
+        let arguments = args.into_iter().map(|(name, value)| self.argument(&name, value)).collect();
+        Event {
+            kind,
+            arguments,
+            category: Some(self.name(0, entry.category)),
+            name: Some(self.name(1, entry.name)),
+            ..Event::default()
+        }
+    }
+
+    pub fn encode(&mut self, entry: &Entry<'_, impl Serialize>, out: &mut Vec<u8>) {
+        let Entry { lane, time, .. } = *entry;
+        let (pid, name) = (Some(lane.pid as i32), || Some(entry.name.to_owned()));
+        let child = |name| Track { name, parent: Some(process_track(lane)), ..Track::default() };
+        let (track, kind) = match entry.shape {
+            Shape::Process(_) => {
+                return self.track(
+                    process_track(lane),
+                    Track { process: Some(Process { pid, name: name() }), ..Track::default() },
+                    out,
+                );
+            }
+            Shape::Thread => {
+                let thread = Some(Thread { pid, tid: Some(lane.tid as i32), name: name() });
+                return self.track(thread_track(lane), Track { thread, ..Track::default() }, out);
+            }
+            Shape::Counter(bytes) => {
+                let new = (self.counters.len() as u64) << 2 | 3;
+                let track = *self.counters.entry((lane.pid, entry.name.into())).or_insert(new);
+                if track == new {
+                    self.track(
+                        track,
+                        Track {
+                            counter: Some(Counter { unit: Some(BYTES) }),
+                            ..child(Some(format!("{} in bytes", entry.name)))
+                        },
+                        out,
+                    );
+                }
+                return self.event(
+                    track,
+                    time,
+                    Event { kind: Some(COUNTER), value: Some(bytes as i64), ..Event::default() },
+                    out,
+                );
+            }
+            Shape::Tail(id) | Shape::Head(id) => {
+                // Only this older kind of arrow can start at a slice that has been written already.
+                let phase = if let Shape::Tail(_) = entry.shape { b's' } else { b'f' };
+                let legacy = Some(Legacy { phase: Some(phase.into()), id: Some(id), binds_to_enclosing: Some(true) });
+                let event = Event { legacy, ..self.described(entry, None) };
+                return self.event(thread_track(lane), time, event, out);
+            }
+            Shape::Slice(_) => (thread_track(lane), BEGIN),
+            Shape::Instant => (thread_track(lane), INSTANT),
+            Shape::Banner => (0, INSTANT),
+            Shape::Begin(id) => {
+                self.track(span_track(id), child(name()), out);
+                (span_track(id), BEGIN)
+            }
+            Shape::End(id) => (span_track(id), END),
+        };
+        let event = self.described(entry, Some(kind));
+        self.event(track, time, event, out);
+        if let Shape::Slice(end) = entry.shape {
+            self.event(track, end.max(time), Event { kind: Some(END), ..Event::default() }, out);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The streams' lanes: when work ran, if CUPTI timed it, and otherwise only when it was queued.
+
+use super::canvas::{Lane, NoArgs, Shape};
+use super::sheet::Sheet;
+use crate::event::{ProcessId, StackId, Time};
+use crate::model::{Nest, Scene, StreamId};
+use crate::report::arguments::KernelNames;
+use cutrace_wire::remark::{Activity, Timed};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// How many calls wait for their times, or times for their calls, and how many slices a row remembers.
+const MAX_WAITING: usize = 1 << 20;
+const MAX_REMEMBERED: usize = 1 << 14;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Stream {
+    /// With its device.
+    Known(StreamId, Option<u32>),
+    /// By CUPTI's numbers for the device and the stream, for work that no recorded call queued.
+    Other(u32, u32),
+}
+
+#[derive(Clone, Copy)]
+struct Submission {
+    stream: Option<Stream>,
+    call: &'static str,
+    stack: Option<StackId>,
+    /// Where the call is, if it is in the timeline.
+    spot: Option<(Lane, Time)>,
+}
+
+/// The branches of a graph overlap, and so can a stream's own kernels, so a stream may need several rows.
+struct Row {
+    lane: Lane,
+    /// The end of each slice, by its start.
+    taken: BTreeMap<Time, Time>,
+}
+
+#[derive(Serialize)]
+struct Arguments<'a> {
+    device: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+    from: &'a str,
+}
+
+#[derive(Default)]
+pub struct Streams {
+    rows: FxHashMap<(ProcessId, Stream), Vec<Row>>,
+    /// By correlation number.
+    submissions: FxHashMap<ProcessId, BTreeMap<u32, Submission>>,
+    early: FxHashMap<ProcessId, BTreeMap<u32, Vec<Timed>>>,
+}
+
+fn title(sheet: &Sheet<'_, '_>, process: ProcessId, stream: Stream) -> String {
+    let (name, device) = match stream {
+        Stream::Other(device, number) => (format!("other work {number}"), Some(device)),
+        Stream::Known(id, device) => match (sheet.run.totals.stream_names.get(&(process, id)), id) {
+            (Some(name), _) => (name.clone(), device),
+            (_, StreamId::Made(handle, _)) => (format!("stream {handle:#x}"), device),
+            (_, StreamId::Default(_, Some(thread))) => {
+                (format!("stream of thread {}", sheet.run.catalog.pid_and_tid(thread).1), device)
+            }
+            (_, StreamId::Default(_, None)) => ("default stream".into(), device),
+        },
+    };
+    device.map_or(name.clone(), |device| format!("GPU {device}: {name}"))
+}
+
+impl Streams {
+    /// The stream's first row that is free from `begin` to `end`.
+    fn lane(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId, stream: Stream, begin: Time, end: Time) -> Lane {
+        let rows = self.rows.entry((process, stream)).or_default();
+        let is_free = |row: &Row| row.taken.range(..=end).next_back().is_none_or(|(_, until)| *until < begin);
+        let at = rows.iter().position(is_free).unwrap_or_else(|| {
+            let suffix = if rows.is_empty() { String::new() } else { format!(", row {}", rows.len() + 1) };
+            rows.push(Row {
+                lane: sheet.new_lane(process, &(title(sheet, process, stream) + &suffix)),
+                taken: BTreeMap::new(),
+            });
+            rows.len() - 1
+        });
+        let Row { lane, taken } = &mut rows[at];
+        if taken.len() == MAX_REMEMBERED {
+            taken.pop_first();
+        }
+        taken.insert(begin, end);
+        *lane
+    }
+
+    pub fn follow(
+        &mut self,
+        sheet: &mut Sheet<'_, '_>,
+        nest: &Nest,
+        is_drawn: bool,
+        scene: Scene<'_>,
+        kernels: &mut KernelNames,
+    ) {
+        for call in &nest.calls {
+            let stream = call.trail.queued.map(|(id, context)| Stream::Known(id, scene.process.device_of(context)));
+            let time = sheet.shifted(call.begin);
+            if let (Some(stream), true) = (stream, is_drawn && call.correlations.is_empty()) {
+                let name = call.parameters().map_or(nest.site.api.name, |(id, _)| kernels.short(scene.catalog, id));
+                let lane = self.lane(sheet, scene.id, stream, time, time);
+                sheet.canvas.add(Shape::Instant, "submission", name, (lane, time), NoArgs {});
+                sheet.canvas.commit(0);
+            }
+            for &number in &call.correlations {
+                let spot = is_drawn.then(|| (sheet.thread(nest.site.thread), time));
+                let submission = Submission { stream, call: nest.site.api.name, stack: nest.site.stack, spot };
+                let waiting = self.submissions.entry(scene.id).or_default();
+                if waiting.len() == MAX_WAITING {
+                    waiting.pop_first();
+                }
+                waiting.insert(number, submission);
+                for timed in self.early.get_mut(&scene.id).and_then(|early| early.remove(&number)).unwrap_or_default() {
+                    self.draw(sheet, scene.id, &timed, Some(submission));
+                }
+            }
+        }
+    }
+
+    pub fn take_times(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId, timed: &Timed) {
+        if let Some(submission) = self.submissions.get(&process).and_then(|waiting| waiting.get(&timed.correlation)) {
+            return self.draw(sheet, process, timed, Some(*submission));
+        }
+        // Its call may not have returned yet.
+        let early = self.early.entry(process).or_default();
+        early.entry(timed.correlation).or_default().push(timed.clone());
+        if early.len() > MAX_WAITING {
+            early
+                .pop_first()
+                .into_iter()
+                .flat_map(|(_, all)| all)
+                .for_each(|timed| self.draw(sheet, process, &timed, None));
+        }
+    }
+
+    pub fn end_process(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId) {
+        self.submissions.remove(&process);
+        let unclaimed = self.early.remove(&process).unwrap_or_default().into_values().flatten();
+        unclaimed.for_each(|timed| self.draw(sheet, process, &timed, None));
+    }
+
+    fn draw(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId, timed: &Timed, submission: Option<Submission>) {
+        let spot = submission.and_then(|submission| submission.spot);
+        // The GPU's clock can be off by microseconds, and nothing runs before it is queued.
+        let begin = sheet.shifted(timed.time.start).max(spot.map_or(0, |(_, time)| time.saturating_add(1)));
+        let end = begin.saturating_add(timed.time.end.saturating_sub(timed.time.start));
+        if !sheet.shows(begin, end) {
+            return;
+        }
+        let call = submission.map(|submission| submission.call).filter(|call| call.contains("Mem"));
+        let (category, name, bytes) = match timed.activity {
+            Activity::Kernel(number) => ("kernel", sheet.run.catalog.timed_kernel(number), None),
+            Activity::Copy(bytes) => ("copy", call.unwrap_or("copy"), Some(bytes)),
+            Activity::Memset(bytes) => ("memset", call.unwrap_or("memset"), Some(bytes)),
+        };
+        let stream =
+            submission.and_then(|submission| submission.stream).unwrap_or(Stream::Other(timed.device, timed.stream));
+        let (lane, from) = (
+            self.lane(sheet, process, stream, begin, end),
+            sheet.place(submission.and_then(|submission| submission.stack)),
+        );
+        sheet.canvas.add(
+            Shape::Slice(end),
+            category,
+            name,
+            (lane, begin),
+            Arguments { device: timed.device, bytes, from: &from },
+        );
+        spot.into_iter().for_each(|spot| sheet.canvas.arrow("queued", [spot, (lane, begin)]));
+        sheet.canvas.commit(0);
+    }
+}

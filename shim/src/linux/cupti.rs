@@ -1,0 +1,65 @@
+//! Finds CUPTI: in the program, beside the libraries of a wheel or a toolkit that it uses, or in an installed toolkit.
+
+use super::modules;
+use libloading::Library;
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// From a folder that holds CUDA's libraries, or a toolkit's root, to the folders that may hold CUPTI.
+const NEARBY: [&str; 6] = [
+    ".",
+    "lib64",
+    "extras/CUPTI/lib64",
+    "../../cuda_cupti/lib",
+    "../extras/CUPTI/lib64",
+    "../../../extras/CUPTI/lib64",
+];
+
+/// `major` is the driver's CUDA version. A CUPTI that is newer than the driver does not work.
+pub fn open(major: u32) -> Option<Library> {
+    let (loaded, folders) = modules::with_all(|all| {
+        let loaded = all.iter().find_map(|module| module.export("cuptiActivityEnable"));
+        let cuda = all
+            .iter()
+            .filter(|module| ["cudaMalloc", "cublasCreate_v2"].iter().any(|name| module.export(name).is_some()));
+        let folders =
+            cuda.filter(|module| !module.is_ours()).filter_map(|module| module.path().parent().map(Path::to_owned));
+        Some((loaded, folders.collect::<Vec<_>>()))
+    })?;
+    if let Some((library, _)) = loaded.and_then(modules::reopen) {
+        return Some(library);
+    }
+    let named = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let nvcc = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .find_map(|folder| folder.join("nvcc").canonicalize().ok());
+    let roots = folders
+        .into_iter()
+        .chain(wheel_folders())
+        .chain(named)
+        .chain(nvcc.and_then(|nvcc| Some(nvcc.ancestors().nth(2)?.into())))
+        .chain(["/usr/local/cuda".into()]);
+    // With no folder, the loader searches its own.
+    let folders: Vec<PathBuf> =
+        roots.flat_map(|root| NEARBY.map(|nearby| root.join(nearby))).chain([PathBuf::new()]).collect();
+    let mut paths = (major.saturating_sub(1)..=major)
+        .rev()
+        .flat_map(|major| folders.iter().map(move |folder| folder.join(format!("libcupti.so.{major}"))));
+    // SAFETY: CUPTI is made to be loaded into a running program.
+    let found = paths.find_map(|path| unsafe { Library::new(&path) }.ok());
+    super::loader::clear_error();
+    found
+}
+
+/// Where NVIDIA's wheels go in the Python installation that the program has loaded a package from.
+fn wheel_folders() -> Vec<PathBuf> {
+    let packages = modules::with_all(|all| {
+        all.iter().find_map(|module| {
+            let is_packages = |folder: &&Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
+            module.path().ancestors().find(is_packages).map(Path::to_owned)
+        })
+    });
+    packages
+        .iter()
+        .flat_map(|packages| ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"].map(|folder| packages.join(folder)))
+        .collect()
+}

@@ -1,0 +1,214 @@
+//! Reads the calling thread's frames out of CPython 3.10 to 3.13.
+//!
+//! Frameworks call CUDA without the GIL. That is no obstacle: a thread's frames change only when it runs Python itself,
+//! they keep their code objects alive, and what is read of those never changes.
+
+use crate::os;
+use cutrace_wire::record::MAX_FRAMES;
+use std::ffi::{CStr, c_char};
+use std::mem::transmute;
+use std::ops::Range;
+
+const MAX_CHARACTERS: usize = 4096;
+
+/// Byte offsets in one version's structs, from its headers.
+struct Layout {
+    version: &'static str,
+    /// From the thread's state to its innermost frame, one pointer after another.
+    to_frame: &'static [usize],
+    // In a frame.
+    previous: usize,
+    code: usize,
+    instruction: usize,
+    entry: Entry,
+    // In a code object. Without `bytecode`, a frame holds an instruction's index instead of its address.
+    first_line: usize,
+    file: usize,
+    name: usize,
+    bytecode: Option<usize>,
+    /// Where the characters of an ASCII string begin, and of any other.
+    characters: [usize; 2],
+}
+
+/// How to tell where one call of the interpreter's loop began.
+enum Entry {
+    EachFrame,
+    /// This byte of its first frame is set.
+    Flag(usize),
+    /// It put down a frame with no code of its own, whose owner in this byte is the C stack.
+    Stub(usize),
+}
+
+const OWNED_BY_C_STACK: u8 = 3;
+
+const SINCE_3_12: Layout = Layout {
+    version: "3.12.",
+    to_frame: &[56, 0],
+    previous: 8,
+    code: 0,
+    instruction: 56,
+    entry: Entry::Stub(70),
+    first_line: 68,
+    file: 112,
+    name: 128,
+    bytecode: Some(192),
+    characters: [40, 56],
+};
+
+static LAYOUTS: [Layout; 4] = [
+    Layout {
+        version: "3.10.",
+        to_frame: &[24],
+        previous: 24,
+        code: 32,
+        instruction: 96,
+        entry: Entry::EachFrame,
+        first_line: 40,
+        file: 104,
+        name: 112,
+        bytecode: None,
+        characters: [48, 72],
+    },
+    Layout {
+        version: "3.11.",
+        to_frame: &[56, 8],
+        previous: 48,
+        code: 32,
+        instruction: 56,
+        entry: Entry::Flag(68),
+        first_line: 72,
+        file: 112,
+        name: 128,
+        bytecode: Some(184),
+        characters: [48, 72],
+    },
+    SINCE_3_12,
+    Layout { version: "3.13.", to_frame: &[72], bytecode: Some(200), ..SINCE_3_12 },
+];
+
+/// Only builds with other layouts have these: without the GIL, or with every object on a list.
+const OTHER_LAYOUTS: [&str; 2] = ["_Py_MergeZeroLocalRefcount", "_Py_ForgetReference"];
+
+pub struct Interpreter {
+    layout: &'static Layout,
+    this_thread: unsafe extern "C" fn() -> usize,
+    is_finalizing: unsafe extern "C" fn() -> i32,
+    line_at: unsafe extern "C" fn(code: usize, offset: i32) -> i32,
+    pub module: Range<u64>,
+    pub main_loop: Range<u64>,
+}
+
+/// A place in Python code. The name and the first line tell a code object from an earlier one at its address.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame {
+    code: usize,
+    offset: i32,
+    first_line: u32,
+    name: usize,
+}
+
+/// # Safety
+/// `object` must be a live struct of the interpreter that has a `T` at `offset`.
+#[inline(always)]
+unsafe fn field<T>(object: usize, offset: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { ((object + offset) as *const T).read() }
+}
+
+impl Interpreter {
+    /// The module at `address`, if it is an interpreter with a known layout.
+    pub fn at(address: usize) -> Option<Self> {
+        os::modules::with_module_at(address, |module| {
+            let function = |name| module.export(name).map(|address| address as *const ());
+            OTHER_LAYOUTS.into_iter().all(|name| function(name).is_none()).then_some(())?;
+            let wide = |range: Range<usize>| range.start as u64..range.end as u64;
+            // SAFETY: these are the functions' signatures in every version, and none of them needs the GIL.
+            unsafe {
+                let version = CStr::from_ptr(transmute::<*const (), unsafe extern "C" fn() -> *const c_char>(
+                    function("Py_GetVersion")?,
+                )());
+                Some(Self {
+                    layout: LAYOUTS.iter().find(|layout| version.to_bytes().starts_with(layout.version.as_bytes()))?,
+                    this_thread: transmute::<*const (), unsafe extern "C" fn() -> usize>(function(
+                        "PyGILState_GetThisThreadState",
+                    )?),
+                    is_finalizing: transmute::<*const (), unsafe extern "C" fn() -> i32>(
+                        function("Py_IsFinalizing").or(function("_Py_IsFinalizing"))?,
+                    ),
+                    line_at: transmute::<*const (), unsafe extern "C" fn(usize, i32) -> i32>(function(
+                        "PyCode_Addr2Line",
+                    )?),
+                    module: wide(module.addresses()),
+                    main_loop: wide(module.exported_range("_PyEval_EvalFrameDefault")?),
+                })
+            }
+        })?
+    }
+
+    /// This thread's frames, innermost first, each with whether it is the outermost in a call of the interpreter's loop.
+    #[inline]
+    pub fn frames(&self) -> impl Iterator<Item = (Option<Frame>, bool)> {
+        let layout = self.layout;
+        // SAFETY: the state is this thread's, unless the interpreter is shutting down and may have freed it. Each frame
+        // is one that the thread is in, and each read follows the layout of this version.
+        unsafe {
+            let follow = |object: usize, offset: &usize| Some(field(object, *offset)).filter(|next| *next != 0);
+            let state = ((self.is_finalizing)() == 0).then(|| (self.this_thread)()).filter(|state| *state != 0);
+            let first = state.and_then(|state| layout.to_frame.iter().try_fold(state, follow));
+            std::iter::successors(first, move |frame| follow(*frame, &layout.previous)).take(MAX_FRAMES).map(
+                move |frame| {
+                    let is_entry = match layout.entry {
+                        Entry::EachFrame => true,
+                        Entry::Flag(offset) => field::<u8>(frame, offset) != 0,
+                        Entry::Stub(offset) if field::<u8>(frame, offset) == OWNED_BY_C_STACK => return (None, true),
+                        Entry::Stub(_) => false,
+                    };
+                    let place = follow(frame, &layout.code).map(|code| {
+                        let offset = match layout.bytecode {
+                            Some(start) => field::<usize>(frame, layout.instruction).wrapping_sub(code + start) as i32,
+                            None => field::<i32>(frame, layout.instruction).wrapping_mul(2),
+                        };
+                        Frame {
+                            code,
+                            offset,
+                            first_line: field(code, layout.first_line),
+                            name: field(code, layout.name),
+                        }
+                    });
+                    (place, is_entry)
+                },
+            )
+        }
+    }
+
+    /// The function, the file and the line of one of [`Self::frames`]. The line is 0 where there is none.
+    pub fn describe(&self, frame: Frame) -> (String, String, u32) {
+        // SAFETY: the thread is still in that frame, so its code object and that one's strings are alive.
+        unsafe {
+            let line = (self.line_at)(frame.code, frame.offset).max(0) as u32;
+            (self.string(frame.name), self.string(field(frame.code, self.layout.file)), line)
+        }
+    }
+
+    /// # Safety
+    /// `object` must be a live `str`.
+    unsafe fn string(&self, object: usize) -> String {
+        const LENGTH: usize = 16;
+        const STATE: usize = 32;
+        // SAFETY: a compact string has its characters right after its header, each as wide as its state says.
+        unsafe {
+            let state: u8 = field(object, STATE);
+            let (width, is_compact, is_ascii) = (usize::from(state >> 2 & 7), state & 1 << 5 != 0, state & 1 << 6 != 0);
+            let first = object + self.layout.characters[usize::from(!is_ascii)];
+            let units =
+                (0..if is_compact { field::<usize>(object, LENGTH).min(MAX_CHARACTERS) } else { 0 }).map(|at| {
+                    match width {
+                        1 => field::<u8>(first, at).into(),
+                        2 => field::<u16>(first, 2 * at).into(),
+                        _ => field::<u32>(first, 4 * at),
+                    }
+                });
+            units.map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+        }
+    }
+}

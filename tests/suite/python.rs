@@ -1,0 +1,59 @@
+//! Python's frames, on `python3` and on each version that `scripts/setup` has installed.
+
+use crate::lab::{Lab, finish, rules_in, tests_path, tool};
+use serde_json::Value;
+use std::path::PathBuf;
+
+fn interpreters() -> impl Iterator<Item = PathBuf> {
+    let installed = (10..=13).map(|minor| tool(&format!("python3.{minor}/bin/python3")));
+    installed.filter(|path| path.exists()).chain(["python3".into()])
+}
+
+/// Python's frames in the test's own files, and `C` for each run of native frames between them.
+fn outline(place: &Value) -> String {
+    let frames = place["stack"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|frame| !frame["file"].as_str().is_some_and(|file| file.ends_with("threading.py")));
+    let mut names: Vec<String> = frames
+        .map(|frame| match frame["function"].as_str() {
+            Some(function) if frame["module"] == "<python>" => {
+                format!("{}:{}", function.rsplit('.').next().unwrap(), frame["line"])
+            }
+            _ => "C".into(),
+        })
+        .collect();
+    names.dedup();
+    names.join(" ")
+}
+
+#[test]
+fn findings_and_memory_point_at_the_users_own_python_line() {
+    let lab = Lab::new();
+    for python in interpreters() {
+        let mut command = lab.run(&[]);
+        command.arg(&python).arg("-B").arg(tests_path("programs/python/frees_twice.py"));
+        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        assert_eq!(rules_in(&traced.report), ["double-free"], "{python:?}");
+        let finding = &traced.report["findings"][0];
+        // Before 3.11, every call of a Python function went through C.
+        let outline = outline(finding).replace("free:15 C", "free:15");
+        assert_eq!(outline, "C free:15 libère:14 C steps:20 C work:25 C", "{python:?}");
+        assert!(
+            traced.run.stderr.contains("frees_twice.py:14:9\n")
+                && traced.run.stderr.contains("self.pointer = wrapper.allocate(4096)"),
+            "{}",
+            traced.run.stderr
+        );
+
+        finish(&mut lab.cutrace(&["stats", "--json", "stats.json", "out.cutrace"])).assert_success();
+        let stats = lab.json("stats.json");
+        let holders = stats["peaks"][0]["by_stack"].as_array().unwrap().iter();
+        let line = |share: &Value| {
+            share["holder"].as_str().unwrap().split(" < ").next().unwrap().rsplit('/').next().unwrap().to_owned()
+        };
+        let holders: Vec<_> = holders.map(|share| format!("{} {}", share["bytes"], line(share))).collect();
+        assert_eq!(holders, ["4096 frees_twice.py:11", "3000 frees_twice.py:24"], "{python:?}");
+    }
+}
