@@ -83,7 +83,8 @@ fn a_mistake_in_a_suppression_file_is_reported_with_its_line_before_the_program_
         cutrace: s.toml:1: this is not UTF-8
         cutrace: s.toml:2: this is version 2, and this cutrace reads version 1
         cutrace: s.toml: a suppression file may have at most 4 MiB
-    "#]].assert_eq(&errors);
+    "#]]
+    .assert_eq(&errors);
 }
 
 #[test]
@@ -111,7 +112,8 @@ fn generated_suppressions_silence_the_run_and_keep_what_the_file_held() {
         rule = "leak"
         function = "main"
         file = "three-mistakes.c"
-    "##]].assert_eq(&fs::read_to_string(lab.path("s.toml")).unwrap());
+    "##]]
+    .assert_eq(&fs::read_to_string(lab.path("s.toml")).unwrap());
     lab.trace(&["--leak-check", "--error-exitcode", "9", "--suppressions", "s.toml", "./app"]).assert_clean();
     assert_eq!(report(&lab, &["--suppressions", "s.toml", "--sarif", "s.toml"]).code, 125);
 }

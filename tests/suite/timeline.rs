@@ -55,7 +55,7 @@ fn perfetto_shows_the_calls_the_memory_the_lifetimes_and_the_finding() {
                 "1048576, 0",
                 "event: cudaDeviceReset, event: cudaDeviceReset, device memory: cudaFree",
                 "error[use-after-reset] in cudaEventDestroy",
-                "cudaMemset 0",
+                "cudaMemsetAsync 0",
                 "cudaEventCreate > cudaEventDestroy, cudaEventRecord > cudaEventSynchronize, cudaDeviceReset > cudaEventDestroy",
             ]
         );
@@ -91,18 +91,10 @@ fn nvtx_gives_ranges_marks_and_names_from_before_the_first_call_on() {
         let [problems, ranges, lanes] =
             query(&lab.path(timeline), [PROBLEMS, ranges, "select name from thread where name glob 'GPU*'"]);
         assert_eq!((problems, lanes), (vec![], vec!["GPU 0: uploads".into()]));
-        expect_test::expect![[r#"
-            NVTX on trainer 0 whole "run"
-            �
-            NVTX on trainer 1 stép
-            solver on trainer 0 iterate
-            span 0 epoch
-            NVTX on trainer 2 queued"#]          NVTX on trainer 0 whole "run"
-            �
-            NVTX on trainer 1 stép
-            solver on trainer 0 iterate
-            span 0 epoch
-            NVTX on trainer 2 queued"#]].assert_eq(&ranges.join("\n"));
+        assert_eq!(
+            ranges.join("\n"),
+            "NVTX on trainer 0 whole \"run\"\n\u{fffd}\nNVTX on trainer 1 stép\nsolver on trainer 0 iterate\nspan 0 epoch\nNVTX on trainer 2 queued"
+        );
     }
 }
 

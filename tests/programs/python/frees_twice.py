@@ -23,7 +23,7 @@ def steps(buffer: Buffer):
 def work() -> None:
     kept = [wrapper.allocate(1000) for _ in range(3)]
     for _ in steps(Buffer()):
-        kept.append(wrapper.allocate(10))
+        assert all(kept)
 
 
 thread = threading.Thread(target=work)
