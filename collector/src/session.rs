@@ -1,8 +1,9 @@
 //! A live session: ingest on this thread, checking and storing on a second, symbols on a third.
 
 use crate::analysis::{Analysis, Results};
+use crate::event::batch::{Batch, Item, SLOTS};
 use crate::event::{self, Event};
-use crate::ingest::{Batch, Ingest};
+use crate::ingest::Ingest;
 use crate::os::server::Server;
 use crate::{rules, symbols, trace};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
@@ -81,27 +82,42 @@ fn collect(server: &mut Server, subject: &mut dyn Subject, mut ingest: Ingest) {
 fn check_and_store(batches: &Receiver<Batch>, options: rules::Options, file: File) -> (Results, io::Result<()>) {
     let mut analysis = Analysis::new(options);
     let mut store = trace::Writer::new(file);
-    let mut write = |work: &dyn Fn(&mut trace::Writer<File>) -> io::Result<()>| {
-        if let Err(error) = store.as_mut().map_or(Ok(()), work) {
-            store = Err(error);
-        }
-    };
+    let mut slots = vec![(Box::new(Event::End), trace::Stored::default()); SLOTS];
     let mut flush_at = Instant::now() + FLUSH_EVERY;
     loop {
-        match batches.recv_deadline(flush_at) {
-            Ok(batch) => {
-                write(&|writer| batch.iter().try_for_each(|(time, event)| writer.push(*time, event)));
-                batch.iter().for_each(|(time, event)| analysis.apply(*time, event));
-            }
-            Err(RecvTimeoutError::Timeout) => {}
+        let batch = match batches.recv_deadline(flush_at) {
             Err(RecvTimeoutError::Disconnected) => break,
+            received => received.unwrap_or_default(),
+        };
+        for (time, item) in batch {
+            let mut once;
+            let (event, stored) = match item {
+                Item::Again(at) => &mut slots[at],
+                Item::Kept(at, event) => {
+                    slots[at] = (event, trace::Stored::default());
+                    &mut slots[at]
+                }
+                Item::Once(event) => {
+                    once = (event, trace::Stored::default());
+                    &mut once
+                }
+            };
+            write(&mut store, |writer| writer.push_again(time, event, stored));
+            analysis.apply(time, event);
         }
         if Instant::now() >= flush_at {
-            write(&trace::Writer::flush);
+            write(&mut store, trace::Writer::flush);
             flush_at = Instant::now() + FLUSH_EVERY;
         }
     }
     let results = analysis.finish();
-    write(&|writer| writer.push(results.totals.duration, &Event::End).and_then(|()| writer.flush()));
+    write(&mut store, |writer| writer.push(results.totals.duration, &Event::End).and_then(|()| writer.flush()));
     (results, store.map(drop))
+}
+
+/// The first failure ends the writing.
+fn write(store: &mut io::Result<trace::Writer<File>>, work: impl FnOnce(&mut trace::Writer<File>) -> io::Result<()>) {
+    if let Err(error) = store.as_mut().map_or(Ok(()), work) {
+        *store = Err(error);
+    }
 }

@@ -134,7 +134,9 @@ impl Recorder {
             self.write_entry(query, 0, None);
         }
         let (plan, depth) = (&call.binding.plan, ticket.outside.depth);
-        let stamp = self.shared_exit_stamp.take().unwrap_or_else(|| self.clock.now());
+        // Only a creation counts from its exit.
+        let read_clock = || if plan.is_work { self.clock.about_now() } else { self.clock.now() };
+        let stamp = self.shared_exit_stamp.take().unwrap_or_else(read_clock);
         self.shared_stamp = None;
         if ticket.outside.innermost.is_some_and(|enclosing| is_handed_on(enclosing, plan)) {
             self.shared_exit_stamp = Some(stamp);

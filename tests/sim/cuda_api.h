@@ -84,6 +84,7 @@ enum {
     X(cuMemsetD8Async, , Address to, unsigned char value, size_t size, Handle stream)                                \
     X(cuStreamCreate, , Handle *stream, unsigned flags)                                                              \
     X(cuStreamDestroy, _v2, Handle stream)                                                                           \
+    X(cuStreamQuery, , Handle stream)                                                                                \
     X(cuStreamSynchronize, , Handle stream)                                                                          \
     X(cuStreamBeginCapture, _v2, Handle stream, int mode)                                                            \
     X(cuStreamEndCapture, , Handle stream, Handle *graph)                                                            \

@@ -48,6 +48,9 @@ int cuArrayDestroy(Handle array) { return finish(array, ARRAY); }
 int cuTexObjectDestroy(Address texture) { return finish((Handle)texture, TEXTURE); }
 int cuModuleUnload(Handle module) { return finish(module, MODULE); }
 
+// Without the lock, so that a benchmark's threads do not meet here.
+int cuStreamQuery(Handle stream) { return check_stream(stream); }
+
 int cuStreamSynchronize(Handle stream) {
     CALL(true);
     return check_stream(stream) ?: wait_for_device();

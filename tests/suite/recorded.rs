@@ -63,3 +63,15 @@ fn real_frameworks_draw_no_error_and_no_warning() {
         assert!(report["summary"]["launches"].as_u64() > Some(0));
     }
 }
+
+#[test]
+fn each_kind_of_fault_is_one_finding_that_says_as_much_as_its_flags_allow() {
+    let (lab, mut snapshot) = (Lab::new(), String::new());
+    for trace in files_in("recorded/faults", "cutrace") {
+        let report = replay(&lab, &trace);
+        assert_eq!(rules_in(&report), ["kernel-fault"], "{}", trace.display());
+        writeln!(snapshot, "{}", trace.file_stem().unwrap().display()).unwrap();
+        describe(&report, "faults.cu", &mut snapshot);
+    }
+    expect_test::expect_file![tests_path("recorded/faults.txt")].assert_eq(&snapshot);
+}

@@ -39,5 +39,5 @@ fn recorded_training_has_its_peak_on_python_lines() {
     finish(lab.cutrace(&["stats", "--json", "stats.json"]).arg(tests_path("recorded/frameworks/training.cutrace")))
         .assert_success();
     let largest = rows(&lab.json("stats.json")["peaks"][0]["by_stack"], ["holder", "bytes"]);
-    assert!(largest.iter().filter(|row| row.starts_with("frameworks.py:")).count() >= 2, "{largest:?}");
+    assert!(largest.len() > 1 && largest.iter().all(|row| row.starts_with("frameworks.py:")), "{largest:?}");
 }

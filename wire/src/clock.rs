@@ -22,4 +22,14 @@ impl Clock {
             Self::Monotonic => crate::linux::monotonic_ns(),
         }
     }
+
+    /// A cheaper stamp, which may be a little early. It still comes before all that follows from a later store.
+    #[inline(always)]
+    pub fn about_now(self) -> u64 {
+        match self {
+            // SAFETY: as above.
+            Self::Cycles => unsafe { _rdtsc() },
+            Self::Monotonic => self.now(),
+        }
+    }
 }

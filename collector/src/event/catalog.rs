@@ -1,8 +1,8 @@
 //! Everything that events refer to by number.
 
 use super::{
-    Address, Event, Kernel, KernelId, Module, ModuleId, Platform, Process, ProcessId, Session, Slot, StackId, Symbol,
-    Thread, ThreadId,
+    Address, Event, Kernel, KernelId, Module, ModuleId, PYTHON_MODULE, Platform, Process, ProcessId, Session, Slot,
+    StackId, Symbol, Thread, ThreadId,
 };
 use crate::text;
 use cutrace_wire::remark::{Action, Annotation, Remark};
@@ -56,6 +56,7 @@ struct Stack {
     /// The innermost module that is not the shared runtime, which only ever acts for its caller.
     caller: Option<ModuleId>,
     from_nvidia: bool,
+    has_python: bool,
 }
 
 impl Module {
@@ -89,7 +90,10 @@ impl Catalog {
                 let mut modules = addresses.iter().map(|address| address.module);
                 let caller = modules.find(|id| !self.module(*id).is_some_and(Module::is_runtime)).flatten();
                 let from_nvidia = self.module(caller).is_some_and(Module::is_nvidia_library);
-                self.stacks.push(Stack { addresses: addresses.clone(), caller, from_nvidia });
+                let is_python =
+                    |address: &Address| self.module(address.module).is_some_and(|module| module.path == PYTHON_MODULE);
+                let has_python = addresses.iter().any(is_python);
+                self.stacks.push(Stack { addresses: addresses.clone(), caller, from_nvidia, has_python });
             }
             _ => {}
         }
@@ -180,6 +184,10 @@ impl Catalog {
     /// The module whose code made the call with this stack.
     pub fn caller(&self, id: Option<StackId>) -> Option<&Module> {
         self.module(self.stack(id)?.caller)
+    }
+
+    pub fn has_python(&self, id: Option<StackId>) -> bool {
+        self.stack(id).is_some_and(|stack| stack.has_python)
     }
 
     pub fn is_from_nvidia(&self, id: Option<StackId>) -> bool {

@@ -3,6 +3,7 @@
 //! These types are also the trace format: a variant may be added at the end of an enum, and any other change needs a
 //! new format version. Processes, threads, modules, stacks and kernels are numbered in the order of their definitions.
 
+pub mod batch;
 mod catalog;
 mod platform;
 mod status;
@@ -28,6 +29,7 @@ ids!(ProcessId, ThreadId, ModuleId, StackId, KernelId);
 /// Nanoseconds since the session began.
 pub type Time = u64;
 pub type Values = SmallVec<[u64; 12]>;
+pub type Details = SmallVec<[Detail; 1]>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
@@ -152,7 +154,7 @@ pub struct Exit {
     pub depth: u8,
     pub status: u32,
     pub outputs: SmallVec<[u64; 2]>,
-    pub details: Vec<Detail>,
+    pub details: Details,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

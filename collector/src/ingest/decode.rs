@@ -1,9 +1,10 @@
 //! Decodes one thread's records.
 
-use super::{Definitions, Outbox};
+use super::Definitions;
+use super::outbox::{Outbox, Source};
 use crate::event::{
-    Address, Detail, Enter, Event, Exit, Kernel, KernelId, Limits, ModuleId, Parameter, ProcessId, StackId, Symbol,
-    ThreadId, Time, Variable,
+    Address, Detail, Details, Enter, Event, Exit, Kernel, KernelId, Limits, ModuleId, Parameter, ProcessId, StackId,
+    Symbol, ThreadId, Time, Variable,
 };
 use crate::os::Shared;
 use bytes::Bytes;
@@ -31,6 +32,7 @@ pub struct Decoder {
     latest_stack: Option<StackId>,
     words: Vec<u64>,
     next: usize,
+    definitions: u64,
     previous: Time,
     /// What the thread's own numbers and addresses stand for. A module comes with its load bias.
     modules: RangeMap<u64, (ModuleId, u64)>,
@@ -59,6 +61,7 @@ impl Decoder {
             latest_stack: None,
             words,
             next: 0,
+            definitions: 0,
             previous: 0,
             modules,
             stacks,
@@ -89,22 +92,32 @@ impl Decoder {
 
     /// Passes on the next record. `None` means that it is not one that the shim writes.
     pub fn decode(&mut self, time: Time, definitions: &mut Definitions, outbox: &mut Outbox) -> Option<()> {
-        let header = Header::unpack(self.words[self.next])?;
+        let packed = self.words[self.next];
+        let header = Header::unpack(packed)?;
         let mut body = self.words.get(self.next + 2..self.next + header.words as usize)?;
         self.next += header.words as usize;
+        self.definitions += u64::from(matches!(header.tag, Tag::Stack | Tag::Kernel));
         match header.tag {
             Tag::Enter | Tag::Exit => {
-                let api = header.api.get()?;
-                let decode = if header.tag == Tag::Enter { Self::enter } else { Self::exit };
-                let event = decode(self, api, header.depth, body)?;
-                match event {
-                    Event::Enter(Enter { stack: Some(stack), .. }) => self.latest_stack = Some(stack),
-                    Event::Exit(Exit { status, .. }) if Status(status).is_sticky() => self.note_fault(outbox),
-                    _ => {}
-                }
                 // Rounding must not make a thread's calls overlap.
-                self.previous = time.max(self.previous + 2);
-                outbox.push(self.previous, event);
+                let time = time.max(self.previous + 2);
+                let source = Source { thread: self.thread, definitions: self.definitions, header: packed, body };
+                if let Some(stack) = outbox.repeat(time, source) {
+                    self.latest_stack = stack.or(self.latest_stack);
+                } else {
+                    let decode = if header.tag == Tag::Enter { Self::enter } else { Self::exit };
+                    let event = decode(self, header.api.get()?, header.depth, body)?;
+                    if let Event::Enter(Enter { stack: Some(stack), .. }) = event {
+                        self.latest_stack = Some(stack);
+                    }
+                    if matches!(event, Event::Exit(Exit { status, .. }) if Status(status).is_sticky()) {
+                        self.note_fault(outbox);
+                        outbox.push(time, event);
+                    } else {
+                        outbox.push_and_keep(time, event, source);
+                    }
+                }
+                self.previous = time;
             }
             Tag::Module => {
                 let (&[start, end, bias], mut rest) =
@@ -180,7 +193,7 @@ impl Decoder {
     fn exit(&self, api: &Api, depth: u8, body: &[u64]) -> Option<Event> {
         let (status, rest) = body.split_first()?;
         let (outputs, mut rest) = rest.split_at_checked(api.fields.len() - api.inputs)?;
-        let mut details = Vec::new();
+        let mut details = Details::new();
         while !rest.is_empty() {
             let part = take_part(&mut rest)?;
             details.extend(match part.part {

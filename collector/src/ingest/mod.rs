@@ -6,9 +6,11 @@
 
 mod decode;
 mod definitions;
+mod outbox;
 mod timebase;
 
-use crate::event::{self, Ending, Event, Gap, ProcessId, ThreadId, Time};
+use crate::event::batch::Batch;
+use crate::event::{self, Ending, Event, Gap, ProcessId, ThreadId};
 use crate::os::Shared;
 use crate::{core_dump, symbols};
 use cutrace_wire::clock::Clock;
@@ -16,6 +18,7 @@ use cutrace_wire::ring::Reader;
 use cutrace_wire::shared::{self, Control, Lane};
 use decode::Decoder;
 use definitions::Definitions;
+use outbox::Outbox;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -24,36 +27,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use timebase::Timebase;
 
-pub type Batch = Vec<(Time, Event)>;
-
-const BATCH_EVENTS: usize = 2048;
 const GAPS: [(shared::Gap, Gap); 3] = [
     (shared::Gap::ThreadsBeforeStart, Gap::ThreadsBeforeStart),
     (shared::Gap::PatchFailed, Gap::PatchFailed),
     (shared::Gap::OutOfThunks, Gap::OutOfThunks),
 ];
-
-/// Gathers events, and hands them on in batches.
-pub struct Outbox {
-    batch: Batch,
-    sink: crossbeam_channel::Sender<Batch>,
-}
-
-impl Outbox {
-    fn push(&mut self, time: Time, event: Event) {
-        self.batch.push((time, event));
-        if self.batch.len() == BATCH_EVENTS {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        if !self.batch.is_empty() {
-            // If the next stage has died, joining it reports why.
-            let _ = self.sink.send(std::mem::replace(&mut self.batch, Vec::with_capacity(BATCH_EVENTS)));
-        }
-    }
-}
 
 struct Process {
     id: ProcessId,
@@ -88,7 +66,7 @@ impl Ingest {
     pub fn new(clock: Clock, sink: crossbeam_channel::Sender<Batch>, symbols: symbols::Requests) -> Self {
         Self {
             timebase: Timebase::new(clock),
-            outbox: Outbox { batch: Vec::new(), sink },
+            outbox: Outbox::new(sink),
             definitions: Definitions::new(symbols),
             processes: Vec::new(),
             threads: Vec::new(),
@@ -204,18 +182,24 @@ impl Ingest {
         let mut queue: BinaryHeap<_> = stamps.collect();
         let active = !queue.is_empty();
         let (horizon, impossible) = (self.timebase.horizon(), self.timebase.impossible());
-        while let Some(Reverse((stamp, at))) = queue.pop() {
-            let thread = &mut self.threads[at];
-            if (horizon..impossible).contains(&stamp) {
-                continue;
+        while let Some(Reverse((_, at))) = queue.pop() {
+            let (thread, next) = (&mut self.threads[at], queue.peek().map_or(u64::MAX, |Reverse((stamp, _))| *stamp));
+            let mut is_sound = true;
+            while let Some(stamp) =
+                thread.decoder.stamp().filter(|stamp| is_sound && !(horizon..impossible).contains(stamp))
+            {
+                if stamp > next {
+                    queue.push(Reverse((stamp, at)));
+                    break;
+                }
+                let time = self.timebase.time(stamp);
+                is_sound = stamp < impossible
+                    && thread.decoder.decode(time, &mut self.definitions, &mut self.outbox).is_some();
             }
-            let time = self.timebase.time(stamp);
-            if stamp >= impossible || thread.decoder.decode(time, &mut self.definitions, &mut self.outbox).is_none() {
+            if !is_sound {
                 thread.decoder.discard();
                 let process = thread.process;
                 self.report_overwritten(process);
-            } else {
-                queue.extend(thread.decoder.stamp().map(|stamp| Reverse((stamp, at))));
             }
         }
         active

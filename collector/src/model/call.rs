@@ -1,12 +1,13 @@
 //! A call with what its arguments referred to, and the nest of calls that it belongs to.
 
+use super::digest::Digest;
 use super::{Death, Object, Observation, Site, Step, Trail};
-use crate::event::{Detail, Ending, KernelId, Limits, ProcessId, Time, Values, status_name};
+use crate::event::{Detail, Ending, KernelId, Limits, ProcessId, Time, status_name};
 use bytes::Bytes;
 use cutrace_wire::api::{Api, Effect, Field, Layer, Role};
 use cutrace_wire::remark::Aside;
 use cutrace_wire::status::Status;
-use smallvec::SmallVec;
+use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,37 +29,74 @@ pub struct Use {
     pub death: Option<Death>,
 }
 
-#[derive(Debug)]
 pub struct Call {
     pub api: &'static Api,
+    pub(super) digest: &'static Digest,
     pub depth: u8,
     pub step: Step,
     pub begin: Time,
     pub end: Time,
     pub context: u64,
     /// One for each field so far: the inputs, and after the exit the outputs.
-    pub values: Values,
+    pub values: Vec<u64>,
     pub details: Vec<Detail>,
     pub aside: Option<Aside>,
     /// CUPTI's numbers for the work that it queued.
-    pub correlations: SmallVec<[u32; 1]>,
+    pub correlations: Vec<u32>,
     pub trail: Trail,
     pub outcome: Outcome,
-    pub uses: SmallVec<[Use; 2]>,
+    pub uses: Vec<Use>,
     pub observations: Vec<Observation>,
     /// For a library operation: the address of each operand, and whether it is written.
     pub(super) operands: Vec<(u64, bool)>,
     /// What counts as dead since the entry, unless the call fails.
-    pub(super) releasing: SmallVec<[Rc<Object>; 1]>,
+    pub(super) releasing: Vec<Rc<Object>>,
 }
 
 /// An outermost call and all that it called. It counts as one call, with one stack and at most one finding.
-#[derive(Debug)]
 pub struct Nest {
     pub process: ProcessId,
     pub site: Site,
     /// In the order of their entries, so the outermost is first.
-    pub calls: Vec<Call>,
+    pub calls: Calls,
+}
+
+/// A list that keeps the calls that it drops, so that a warm model allocates nothing for a call.
+#[derive(Default)]
+pub struct Calls {
+    all: Vec<Call>,
+    used: usize,
+}
+
+impl Calls {
+    pub(super) fn begin(&mut self, api: &'static Api, step: Step, time: Time) -> &mut Call {
+        match self.all.get_mut(self.used) {
+            Some(call) => call.restart(api, step, time),
+            None => self.all.push(Call::new(api, step, time)),
+        }
+        self.used += 1;
+        &mut self.all[self.used - 1]
+    }
+
+    pub(super) fn truncate(&mut self, kept: usize) {
+        let kept = kept.min(self.used);
+        self[kept..].iter_mut().for_each(Call::clear);
+        self.used = kept;
+    }
+}
+
+impl Deref for Calls {
+    type Target = [Call];
+
+    fn deref(&self) -> &[Call] {
+        &self.all[..self.used]
+    }
+}
+
+impl DerefMut for Calls {
+    fn deref_mut(&mut self) -> &mut [Call] {
+        &mut self.all[..self.used]
+    }
 }
 
 fn applicable<'a>(fields: &'static [Field], values: &'a [u64]) -> impl Iterator<Item = (&'static Field, u64)> + 'a {
@@ -83,6 +121,7 @@ impl Call {
             Default::default();
         Self {
             api,
+            digest: Digest::of(api),
             depth,
             step,
             begin,
@@ -101,9 +140,30 @@ impl Call {
         }
     }
 
+    /// Makes it as new, but with the room that it has. It must have been cleared.
+    pub(super) fn restart(&mut self, api: &'static Api, step: Step, begin: Time) {
+        (self.api, self.digest, self.step, self.begin, self.end) = (api, Digest::of(api), step, begin, begin);
+        (self.aside, self.trail, self.outcome) = (None, Trail::default(), Outcome::Unknown);
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.values.clear();
+        self.details.clear();
+        self.correlations.clear();
+        self.uses.clear();
+        self.observations.clear();
+        self.operands.clear();
+        self.releasing.clear();
+    }
+
     /// The fields that mean something, with their values.
     pub fn fields(&self) -> impl Iterator<Item = (&'static Field, u64)> {
         applicable(self.api.fields, &self.values)
+    }
+
+    /// The value of the field at this position, if it means something.
+    pub(super) fn field(&self, at: usize) -> Option<u64> {
+        self.values.get(at).copied().filter(|_| self.api.fields[at].applies(&self.values))
     }
 
     /// The fields of every element of every list.
@@ -180,7 +240,7 @@ impl Nest {
             observations: vec![observation],
             ..Call::new(site.api, Step::default(), site.time)
         };
-        Self { process, site, calls: vec![call] }
+        Self { process, site, calls: Calls { all: vec![call], used: 1 } }
     }
 
     /// The error with which a call in it reported a fault on the device.
@@ -194,6 +254,19 @@ impl Nest {
 
     pub fn status(&self) -> Option<Status> {
         self.root().status()
+    }
+
+    /// Whether it only queued kernels or waited, on live objects, with success and with nothing to observe. Most do.
+    pub fn is_routine(&self) -> bool {
+        use Effect::*;
+        self.calls.iter().all(|call| {
+            matches!(
+                call.api.effect,
+                Launch | LaunchGraph | RecordEvent | WaitEvent | SyncEvent | SyncStream | Operation(_)
+            ) && call.succeeded()
+                && call.observations.is_empty()
+                && call.uses.iter().all(|found| found.death.is_none())
+        })
     }
 
     pub fn crashed(&self) -> bool {

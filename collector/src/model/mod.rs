@@ -2,6 +2,7 @@
 
 mod activity;
 mod call;
+mod digest;
 mod notice;
 mod object;
 mod observation;
@@ -27,7 +28,7 @@ use cutrace_wire::remark::{Action, Annotation, Aside, Check, Remark, Timed};
 use cutrace_wire::status::Status;
 use process::Moment;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use smallvec::SmallVec;
 use std::rc::Rc;
 
 /// Calls inside one nest past this many still take effect, but are not kept.
@@ -37,13 +38,13 @@ pub enum Change {
     Born(Rc<Object>),
     /// It has died, or the model has lost track of it.
     Gone(Rc<Object>),
-    Finished(Nest),
+    Finished(Box<Nest>),
     /// Has an observation that was held back until the device faulted.
-    Recalled(Nest),
-    Noticed(Notice),
-    Timed(Timed),
+    Recalled(Box<Nest>),
+    Noticed(Box<Notice>),
+    Timed(Box<Timed>),
     /// With the stream that it names, if it names one.
-    Annotated(Annotation, Option<StreamId>),
+    Annotated(Box<Annotation>, Option<StreamId>),
     Ended(Ending),
 }
 
@@ -61,19 +62,31 @@ pub struct Scene<'a> {
 
 /// A thread's calls in progress.
 struct Open {
-    nest: Nest,
+    nest: Box<Nest>,
     /// Positions in the nest, outermost first.
-    pending: Vec<usize>,
+    pending: SmallVec<[usize; 4]>,
+}
+
+/// By id. Those that have ended are `None`.
+#[derive(Default)]
+struct Running(Vec<Option<Box<Process>>>);
+
+impl Running {
+    fn get(&mut self, id: ProcessId) -> Option<&mut Process> {
+        self.0.get_mut(id.0 as usize)?.as_deref_mut()
+    }
 }
 
 #[derive(Default)]
 pub struct Model {
     pub catalog: Catalog,
-    processes: BTreeMap<ProcessId, Process>,
+    processes: Running,
     /// Who initialized the driver in each process that has ended. A fork of it may yet call CUDA.
     initializers: FxHashMap<ProcessId, Site>,
-    open: FxHashMap<ThreadId, Open>,
-    process_count: u32,
+    /// By thread.
+    open: Vec<Option<Open>>,
+    /// The last finished nest, whose memory the next one reuses.
+    spare: Option<Box<Nest>>,
     step: Step,
     changes: Vec<Change>,
 }
@@ -81,7 +94,9 @@ pub struct Model {
 impl Model {
     pub fn apply(&mut self, time: Time, event: &Event, observer: &mut impl Observer) {
         self.step.0 += 1;
-        self.catalog.learn(event);
+        if !matches!(event, Event::Enter(_) | Event::Exit(_)) {
+            self.catalog.learn(event);
+        }
         let owner = |thread| self.catalog.thread(thread).map(|thread| thread.process);
         let id = match event {
             Event::Enter(Enter { thread, .. })
@@ -97,61 +112,68 @@ impl Model {
             Event::Process(process) => return self.start_process(process),
             _ => None,
         };
-        let Some(id) = id.filter(|id| self.processes.contains_key(id)) else { return };
+        let Some(id) = id.filter(|id| self.processes.get(*id).is_some()) else { return };
         match event {
             Event::Enter(enter) => _ = self.enter(time, id, enter),
             Event::Exit(exit) => _ = self.exit(time, id, exit),
             Event::ThreadEnd(thread) => self.close(*thread, time, Outcome::Unknown),
             Event::Loss(..) => {
-                self.processes.get_mut(&id).into_iter().for_each(|process| process.lose_history(&mut self.changes))
+                self.processes.get(id).into_iter().for_each(|process| process.lose_history(&mut self.changes))
             }
             Event::Remark(thread, remark) => _ = self.remark(id, *thread, remark),
             Event::CoreDump(_, dump) => _ = self.fault(id, None, Some(dump)),
             Event::ProcessEnd(_, ending) => self.end_process(id, time, *ending),
             _ => {}
         }
-        if let Some(process) = self.processes.get_mut(&id) {
-            process.note(event);
-            self.changes.extend(process.activity.notices.drain(..).map(Change::Noticed));
+        let Some(process) = self.processes.get(id) else { return };
+        process.note(event);
+        if !process.activity.notices.is_empty() {
+            self.changes.extend(process.activity.notices.drain(..).map(Box::new).map(Change::Noticed));
         }
-        let scene = Scene { id, process: &self.processes[&id], catalog: &self.catalog };
-        self.changes.drain(..).for_each(|change| observer.observe(time, &change, scene));
+        let scene = Scene { id, process, catalog: &self.catalog };
+        self.changes.iter().for_each(|change| observer.observe(time, change, scene));
+        while let Some(change) = self.changes.pop() {
+            if let Change::Finished(mut nest) = change {
+                nest.calls.truncate(0);
+                self.spare = Some(nest);
+            }
+        }
         if let Event::ProcessEnd(..) = event {
-            self.initializers.extend(self.processes.remove(&id).and_then(|process| Some((id, process.initialized?))));
+            self.initializers.extend(process.initialized.map(|site| (id, site)));
+            self.processes.0[id.0 as usize] = None;
         }
     }
 
     /// Ends the processes that a trace which was cut short leaves running.
     pub fn finish(&mut self, time: Time, observer: &mut impl Observer) {
-        while let Some(&id) = self.processes.keys().next() {
-            self.apply(time, &Event::ProcessEnd(id, Ending::Untraced), observer);
+        for id in 0..self.processes.0.len() {
+            self.apply(time, &Event::ProcessEnd(ProcessId(id as u32), Ending::Untraced), observer);
         }
     }
 
     fn start_process(&mut self, process: &crate::event::Process) {
         let initialized = process.forked_from.filter(|_| process.inherited_driver).and_then(|parent| {
-            self.processes
-                .get(&parent)
-                .and_then(|parent| parent.initialized)
-                .or(self.initializers.get(&parent).copied())
+            self.processes.get(parent).and_then(|parent| parent.initialized).or(self.initializers.get(&parent).copied())
         });
         let mut process = Process::new(process.inherited_driver, initialized);
         process.activity.verifies = self.catalog.session.has(Check::Verify);
-        self.processes.insert(ProcessId(self.process_count), process);
-        self.process_count += 1;
+        self.processes.0.push(Some(Box::new(process)));
     }
 
     fn end_process(&mut self, id: ProcessId, time: Time, ending: Ending) {
-        let mut threads: Vec<_> =
-            self.open.iter().filter(|(_, open)| open.nest.process == id).map(|(thread, _)| *thread).collect();
-        threads.sort();
+        let threads: Vec<_> = self.waiting(id).map(|site| site.thread).collect();
         threads.into_iter().for_each(|thread| self.close(thread, time, Outcome::Interrupted(ending)));
         self.changes.push(Change::Ended(ending));
     }
 
+    /// The call that each thread of a process is in.
+    fn waiting(&self, id: ProcessId) -> impl Iterator<Item = Site> {
+        self.open.iter().flatten().filter(move |open| open.nest.process == id).map(|open| open.nest.site)
+    }
+
     /// Finishes a thread's nest without the exits that it lacks.
     fn close(&mut self, thread: ThreadId, time: Time, outcome: Outcome) {
-        if let Some(mut open) = self.open.remove(&thread) {
+        if let Some(mut open) = self.open.get_mut(thread.0 as usize).and_then(Option::take) {
             open.abandon_from(0, time, outcome);
             let (id, report) = (open.nest.process, open.nest.fault().map(|error| (open.nest.site, error)));
             self.changes.push(Change::Finished(open.nest));
@@ -160,7 +182,7 @@ impl Model {
     }
 
     fn remark(&mut self, id: ProcessId, thread: ThreadId, remark: &Remark) -> Option<()> {
-        let (open, process) = (self.open.get_mut(&thread), self.processes.get_mut(&id)?);
+        let (open, process) = (self.open.get_mut(thread.0 as usize).and_then(Option::as_mut), self.processes.get(id)?);
         match remark {
             Remark::Call(aside) => {
                 let open = open?;
@@ -170,7 +192,7 @@ impl Model {
                     other => call.aside = Some(other),
                 }
             }
-            Remark::Timed(timed) => self.changes.push(Change::Timed(timed.clone())),
+            Remark::Timed(timed) => self.changes.push(Change::Timed(Box::new(timed.clone()))),
             Remark::Annotation(annotation) => {
                 let named = if let Action::NameStream(handle) = annotation.action {
                     process.objects.handle(Kind::Stream, handle, 0)
@@ -178,7 +200,7 @@ impl Model {
                     None
                 };
                 self.changes.push(Change::Annotated(
-                    annotation.clone(),
+                    Box::new(annotation.clone()),
                     named.map(|stream| StreamId::Made(stream.address, stream.born)),
                 ));
             }
@@ -189,27 +211,37 @@ impl Model {
 
     /// The device has faulted, as a call reports or as a dump shows.
     fn fault(&mut self, id: ProcessId, report: Option<(Site, (Layer, Status))>, dump: Option<&CoreDump>) -> Option<()> {
-        let waiting = self.open.values().filter(|open| open.nest.process == id).map(|open| open.nest.site);
-        let site = report.map(|(site, _)| site).or(waiting.min_by_key(|site| site.thread));
-        let activity = &mut self.processes.get_mut(&id)?.activity;
+        let site = report.map(|(site, _)| site).or_else(|| self.waiting(id).next());
+        let activity = &mut self.processes.get(id)?.activity;
         let (fault, recalled) = activity.fault(site, report.map(|(_, error)| error), dump, &self.catalog)?;
-        self.changes.extend(recalled.into_iter().map(|observation| Change::Recalled(Nest::about(id, observation))));
-        self.changes.push(Change::Noticed(Notice::Fault(Box::new(fault))));
+        self.changes
+            .extend(recalled.into_iter().map(|observation| Change::Recalled(Box::new(Nest::about(id, observation)))));
+        self.changes.push(Change::Noticed(Box::new(Notice::Fault(Box::new(fault)))));
         Some(())
     }
 
     fn enter(&mut self, time: Time, id: ProcessId, enter: &Enter) -> Option<()> {
         let Enter { thread, depth, stack, context, .. } = *enter;
         let api = enter.api.get()?;
-        if self.open.get(&thread).is_some_and(|open| open.nest.root().depth >= depth) {
+        let index = thread.0 as usize;
+        if self.open.len() <= index {
+            self.open.resize_with(index + 1, || None);
+        }
+        if self.open[index].as_ref().is_some_and(|open| open.nest.root().depth >= depth) {
             self.close(thread, time.saturating_sub(1), Outcome::Unknown);
         }
-        let open = self.open.entry(thread).or_insert_with(|| Open {
-            nest: Nest { process: id, site: Site { api, stack, thread, time }, calls: Vec::with_capacity(2) },
-            pending: Vec::with_capacity(2),
+        let open = self.open[index].get_or_insert_with(|| {
+            let site = Site { api, stack, thread, time };
+            let mut nest =
+                self.spare.take().unwrap_or_else(|| Box::new(Nest { process: id, site, calls: Default::default() }));
+            (nest.process, nest.site) = (id, site);
+            Open { nest, pending: SmallVec::new() }
         });
         open.abandon_from(depth, time.saturating_sub(1), Outcome::Unknown);
-        let mut call = Call { depth, context, values: enter.inputs.clone(), ..Call::new(api, self.step, time) };
+        open.pending.push(open.nest.calls.len());
+        let call = open.nest.calls.begin(api, self.step, time);
+        (call.depth, call.context) = (depth, context);
+        call.values.extend_from_slice(&enter.inputs);
         let mut now = Moment {
             site: open.nest.site,
             step: self.step,
@@ -217,30 +249,30 @@ impl Model {
             catalog: &self.catalog,
             operands: &[],
         };
-        self.processes.get_mut(&id)?.enter(&mut call, &mut now);
-        open.pending.push(open.nest.calls.len());
-        open.nest.calls.push(call);
+        self.processes.get(id)?.enter(call, &mut now);
         Some(())
     }
 
     fn exit(&mut self, time: Time, id: ProcessId, exit: &Exit) -> Option<()> {
-        let open = self.open.get_mut(&exit.thread)?;
+        let open = self.open.get_mut(exit.thread.0 as usize)?.as_mut()?;
         open.abandon_from(exit.depth.saturating_add(1), time.saturating_sub(1), Outcome::Unknown);
         let calls = &mut open.nest.calls;
-        let at = open.pending.pop_if(|at| (calls[*at].depth, calls[*at].api.id) == (exit.depth, exit.api));
+        let at =
+            open.pending.last().copied().filter(|at| (calls[*at].depth, calls[*at].api.id) == (exit.depth, exit.api));
         if let Some(at) = at {
+            open.pending.pop();
             let (outer, rest) = calls.split_at_mut(at);
             let (call, inner) = rest.split_first_mut()?;
             let operands = outer.first().map_or(&[][..], |root| &root.operands);
-            (call.end, call.outcome, call.details) =
-                (time, Outcome::Returned(Status::of(call.api.layer, exit.status)), exit.details.clone());
+            (call.end, call.outcome) = (time, Outcome::Returned(Status::of(call.api.layer, exit.status)));
             for detail in &exit.details {
+                call.details.push(detail.clone());
                 if let Detail::Context(context) = detail {
                     call.context = *context;
                 }
             }
             if call.succeeded() {
-                call.values.extend_from_slice(&exit.outputs);
+                call.values.extend(exit.outputs.iter().copied());
             }
             let mut now = Moment {
                 site: open.nest.site,
@@ -249,7 +281,7 @@ impl Model {
                 catalog: &self.catalog,
                 operands,
             };
-            self.processes.get_mut(&id)?.exit(call, inner, &mut now);
+            self.processes.get(id)?.exit(call, inner, &mut now);
             calls.truncate(at.max(MAX_NEST_CALLS));
         }
         if open.pending.is_empty() {
@@ -263,7 +295,8 @@ impl Open {
     /// Gives up on the exits of the calls at `depth` and deeper.
     fn abandon_from(&mut self, depth: u8, time: Time, outcome: Outcome) {
         let calls = &mut self.nest.calls;
-        while let Some(at) = self.pending.pop_if(|at| calls[*at].depth >= depth) {
+        while let Some(&at) = self.pending.last().filter(|at| calls[**at].depth >= depth) {
+            self.pending.pop();
             (calls[at].end, calls[at].outcome) = (time.max(calls[at].begin), outcome);
         }
     }

@@ -90,6 +90,7 @@ impl Process {
     }
 
     /// Takes in an event about the whole process.
+    #[inline(always)]
     pub(super) fn note(&mut self, event: &Event) {
         let variables = &mut self.activity.variables;
         match event {
@@ -118,6 +119,7 @@ impl Process {
     }
 
     /// What a field refers to, as of the call's entry.
+    #[inline(always)]
     fn resolve(&self, call: &Call, field: &'static Field, value: u64) -> Option<Use> {
         let objects = &self.objects;
         let object = match field.role {
@@ -144,8 +146,11 @@ impl Process {
         if self.history_lost {
             return;
         }
-        call.uses = call.fields().filter_map(|(field, value)| self.resolve(call, field, value)).collect();
-        if call.api.layer == Layer::Driver {
+        for &at in &call.digest.referring {
+            let found = call.field(at).and_then(|value| self.resolve(call, &call.api.fields[at], value));
+            call.uses.extend(found);
+        }
+        if call.api.layer == Layer::Driver && call.digest.changes_objects {
             self.begin_release(call, now);
         } else if call.api.layer.is_library() {
             self.descriptors.enter(call, &self.objects, now.site);
@@ -171,7 +176,7 @@ impl Process {
                     || self.objects.handle(Kind::Context, context, 0).is_some()
             };
             self.activity.follow(call, &now.setting(&self.objects), is_known);
-            call.observations = self.activity.take_observations();
+            self.activity.move_observations(&mut call.observations);
             call.trail = std::mem::take(&mut self.activity.trail);
         }
         if !call.succeeded() {
@@ -180,6 +185,17 @@ impl Process {
             }
             return call.releasing.iter().for_each(|object| object.revive());
         }
+        if call.api.layer.is_library() {
+            self.descriptors.follow(call, now.site);
+        }
+        if call.digest.changes_objects
+            || matches!(call.api.effect, Effect::ResetPrimary | Effect::ReleasePrimary | Effect::AttachContext)
+        {
+            self.change_objects(call, inner, now);
+        }
+    }
+
+    fn change_objects(&mut self, call: &mut Call, inner: &[Call], now: &mut Moment<'_>) {
         if call.api.layer == Layer::Runtime
             && !inner.iter().flat_map(|call| &call.uses).any(|found| is_release(found.role))
         {
@@ -189,9 +205,6 @@ impl Process {
             self.finish_release(object, call.step, now);
         }
         self.apply_to_contexts(call, now);
-        if call.api.layer.is_library() {
-            self.descriptors.follow(call, now.site);
-        }
         for (field, value) in call.fields().chain(call.elements()).filter(|(_, value)| *value != 0) {
             match field.role {
                 Role::New(kind) => self.create(Class::Handle(kind), value, call, inner, now),
@@ -200,7 +213,7 @@ impl Process {
                 _ => {}
             }
         }
-        call.observations.extend(self.activity.take_observations());
+        self.activity.move_observations(&mut call.observations);
     }
 
     fn begin_release(&mut self, call: &mut Call, now: &Moment<'_>) {
@@ -218,7 +231,7 @@ impl Process {
                 Class::Memory(memory)
                     if frees(deallocator, memory) && memory != Memory::Graph && object.address == *value =>
                 {
-                    [object.clone()].into()
+                    vec![object.clone()]
                 }
                 _ => return,
             },

@@ -70,7 +70,7 @@ impl Script {
             depth: open.len() as u8,
             status,
             outputs,
-            details,
+            details: details.into(),
         }));
         self
     }

@@ -145,7 +145,7 @@ impl Finding {
         let place = Place::new(catalog, site);
         let line = |site: Site| Stack::of(catalog, site.stack).line_near(place.stack.lead());
         let hop = |hop: &rules::Hop| format!("{}{}{}", hop.before, hop.site.map(line).unwrap_or_default(), hop.after);
-        notes.extend(chains.iter().map(|chain| chain.iter().map(hop).collect::<Vec<_>>().join(" -> ")));
+        notes.splice(0..0, chains.iter().map(|chain| chain.iter().map(hop).collect::<Vec<_>>().join(" -> ")));
         let device = dump.map(|dump| {
             let CoreDump { path, exception, kernel, block, threads, source, .. } = *dump;
             let kernel = kernel.as_deref().map(text::demangle);

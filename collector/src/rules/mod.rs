@@ -91,6 +91,11 @@ pub struct Rule {
 }
 
 trait Check {
+    /// Whether it has to see the calls that `Nest::is_routine` describes.
+    fn minds_routine(&self) -> bool {
+        true
+    }
+
     /// Sees every finished call, before any rule judges it.
     fn follow(&mut self, _nest: &Nest, _findings: &mut Findings) {}
 
@@ -106,10 +111,14 @@ trait Check {
     fn process_ended(&mut self, _ending: Ending, _scene: Scene<'_>, _findings: &mut Findings) {}
 }
 
-/// A check that needs no state of its own.
+/// A check that needs no state of its own, and has nothing to say about a routine call.
 struct Stateless(fn(&Nest, Scene<'_>, &mut Findings) -> Option<()>);
 
 impl Check for Stateless {
+    fn minds_routine(&self) -> bool {
+        false
+    }
+
     fn judge(&mut self, nest: &Nest, scene: Scene<'_>, findings: &mut Findings) -> Option<()> {
         self.0(nest, scene, findings)
     }
@@ -133,9 +142,12 @@ impl Options {
     }
 }
 
+/// One process's checks, and the positions of those that mind routine calls.
+struct Checks(Vec<Box<dyn Check>>, Vec<usize>);
+
 pub struct Checker {
     options: Options,
-    checks: FxHashMap<ProcessId, Vec<Box<dyn Check>>>,
+    checks: FxHashMap<ProcessId, Checks>,
     pub findings: Findings,
 }
 
@@ -147,13 +159,24 @@ impl Checker {
 
 impl Observer for Checker {
     fn observe(&mut self, _: Time, change: &Change, scene: Scene<'_>) {
-        let checks = self.checks.entry(scene.id).or_insert_with(|| {
+        let Checks(checks, watchful) = self.checks.entry(scene.id).or_insert_with(|| {
             let options = self.options.with(&scene.catalog.session.options);
-            RULES.iter().map(|rule| (rule.check)(options)).collect()
+            let checks: Vec<_> = RULES.iter().map(|rule| (rule.check)(options)).collect();
+            let watchful = (0..checks.len()).filter(|at| checks[*at].minds_routine()).collect();
+            Checks(checks, watchful)
         });
         let findings = &mut self.findings;
         findings.process = Some(scene.id);
         match change {
+            Change::Finished(nest) if nest.is_routine() => {
+                debug_assert!(
+                    checks
+                        .iter_mut()
+                        .all(|check| check.minds_routine() || check.judge(nest, scene, findings).is_none())
+                );
+                watchful.iter().for_each(|at| checks[*at].follow(nest, findings));
+                watchful.iter().find_map(|at| checks[*at].judge(nest, scene, findings));
+            }
             Change::Finished(nest) => {
                 checks.iter_mut().for_each(|check| check.follow(nest, findings));
                 checks.iter_mut().find_map(|check| check.judge(nest, scene, findings));

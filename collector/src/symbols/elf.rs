@@ -45,7 +45,9 @@ fn separate_debug_file(path: &Path, file: &object::File<'_>) -> Option<(PathBuf,
 pub fn debug_file(path: &Path) -> Option<(PathBuf, Mmap)> {
     let data = map(path)?;
     let file = object::File::parse(&*data).ok()?;
-    let separate = (!file.has_debug_symbols()).then(|| separate_debug_file(path, &file)).flatten();
+    // Unpacking the C library's takes longer than all the rest of a short run, and no finding is about its lines.
+    let is_c_library = path.file_name().is_some_and(|name| name == "libc.so.6");
+    let separate = (!file.has_debug_symbols() && !is_c_library).then(|| separate_debug_file(path, &file)).flatten();
     Some(separate.unwrap_or((path.into(), data)))
 }
 

@@ -7,8 +7,8 @@ mod types;
 pub use elf::map;
 pub use types::KernelTypes;
 
+use crate::event::batch::{Batch, Item};
 use crate::event::{Address, Event};
-use crate::ingest::Batch;
 use crossbeam_channel::{Receiver, Sender};
 use elf::Symbolizer;
 use rustc_hash::FxHashSet;
@@ -54,7 +54,7 @@ impl Worker {
                             let module = modules.get(address.module?.0 as usize)?.as_ref()?;
                             // The call is the instruction before its return address.
                             let symbols = module.resolve(address.offset.saturating_sub(1));
-                            (!symbols.is_empty()).then_some((0, Event::Symbols(address, symbols)))
+                            (!symbols.is_empty()).then(|| (0, Item::Once(Box::new(Event::Symbols(address, symbols)))))
                         });
                     let _ = sink.send(resolved.collect());
                 }

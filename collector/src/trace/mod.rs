@@ -5,7 +5,7 @@ mod signature;
 mod writer;
 
 pub use reader::Reader;
-pub use writer::Writer;
+pub use writer::{Stored, Writer};
 
 use crate::event::Event;
 use serde::{Deserialize, Serialize};

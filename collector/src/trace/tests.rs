@@ -1,7 +1,6 @@
 use super::*;
 use crate::analysis::Analysis;
 use crate::event::{Detail, Time};
-use crate::ingest::Batch;
 use crate::model::script::Script;
 use cutrace_wire::api::{APIS, Api};
 use proptest::prelude::*;
@@ -27,7 +26,9 @@ fn written(events: &[(Time, Event)]) -> Vec<u8> {
     bytes
 }
 
-fn read(bytes: &[u8]) -> Option<(Batch, Option<String>)> {
+type Events = Vec<(Time, Event)>;
+
+fn read(bytes: &[u8]) -> Option<(Events, Option<String>)> {
     let mut events = Vec::new();
     let incomplete = Reader::new(bytes).ok()?.for_each(|time, event| {
         events.push((time, event.clone()));

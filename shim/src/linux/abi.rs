@@ -38,8 +38,9 @@ impl Frame {
     #[inline]
     pub fn word(self, index: usize) -> u64 {
         let skipped = if index < REGISTER_WORDS { 0 } else { size_of::<Spill>() / 8 - REGISTER_WORDS };
+        // Volatile, because a wider load would stall on the narrow stores that have just put these words there.
         // SAFETY: this is part of the thread's stack.
-        unsafe { *self.0.cast::<u64>().add(index + skipped) }
+        unsafe { self.0.cast::<u64>().add(index + skipped).read_volatile() }
     }
 
     #[inline]

@@ -125,8 +125,10 @@ impl Activity {
         self.last_unseen_reach = step;
     }
 
-    pub(super) fn take_observations(&mut self) -> Vec<Observation> {
-        std::mem::take(&mut self.observations)
+    pub(super) fn move_observations(&mut self, to: &mut Vec<Observation>) {
+        if !self.observations.is_empty() {
+            to.append(&mut self.observations);
+        }
     }
 
     /// `site` is the call that the remark's thread is in.
@@ -145,7 +147,7 @@ impl Activity {
     /// The stream that a call is ordered on, unless the trace did not see it made.
     fn stream(&mut self, call: &Call, thread: ThreadId) -> Option<SharedStream> {
         let is_transfer = matches!(call.api.effect, Effect::Copy | Effect::Memset | Effect::Launch);
-        match call.value(Role::Use(Kind::Stream)).or(is_transfer.then_some(0))? {
+        match call.digest.streams.iter().find_map(|at| call.field(*at)).or(is_transfer.then_some(0))? {
             0 => Some(self.lanes.default_stream(call.context, call.api.per_thread.then_some(thread))),
             LEGACY_STREAM => Some(self.lanes.default_stream(call.context, None)),
             PER_THREAD_STREAM => Some(self.lanes.default_stream(call.context, Some(thread))),

@@ -6,13 +6,14 @@ use crate::model::signature::{Meaning, Word};
 use crate::model::{Call, Certainty, Class, Object, Registry, Site};
 use crate::model::{Region, shape};
 use bytes::Bytes;
-use cutrace_wire::api::{Kind, Memory, Role, Side};
+use cutrace_wire::api::{Kind, Memory, Side};
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
 use std::rc::Rc;
 
 /// No allocation lies outside this.
 const DEVICE_ADDRESSES: std::ops::Range<u64> = 1 << 24..1 << 47;
+
+const USUAL_POINTERS: usize = 8;
 
 #[derive(Debug)]
 pub struct Work {
@@ -22,7 +23,7 @@ pub struct Work {
     /// The grid, and the block.
     pub shape: [[u32; 3]; 2],
     pub parameters: Bytes,
-    pub accesses: SmallVec<[Access; 4]>,
+    pub accesses: Vec<Access>,
 }
 
 #[derive(Debug)]
@@ -131,13 +132,15 @@ impl Work {
     }
 
     pub fn launch(call: &Call, site: Site, kernel: KernelId, bytes: &Bytes, mut launch: Launch<'_>) -> Self {
-        let host_words = call.host_words();
-        let arguments = launch.words.iter().filter_map(|word| {
-            let value = u64::from_le_bytes(*bytes.get(word.offset as usize..)?.first_chunk()?);
+        let (host_words, mut accesses) =
+            (call.host_words(), Vec::with_capacity(launch.words.len().min(USUAL_POINTERS)));
+        for word in launch.words {
+            let Some(value) = bytes.get(word.offset as usize..).and_then(<[u8]>::first_chunk) else { continue };
             let is_host = host_words.checked_shr(word.offset / 8).unwrap_or(0) & 1 == 1;
-            launch.argument(call, kernel, *word, value, is_host)
-        });
-        let mut accesses: SmallVec<_> = arguments.collect();
+            if let Some(access) = launch.argument(call, kernel, *word, u64::from_le_bytes(*value), is_host) {
+                accesses.push(access);
+            }
+        }
         accesses.extend(launch.operands.iter().map(|&(address, writable)| Access {
             address,
             object: launch.objects.memory(address).cloned(),
@@ -146,18 +149,15 @@ impl Work {
             is_host: false,
         }));
         let mut shape = [[1; 3]; 2];
-        for (field, size) in call.fields() {
-            match field.role {
-                Role::Grid(axis) => shape[0][usize::from(axis)] = size as u32,
-                Role::Block(axis) => shape[1][usize::from(axis)] = size as u32,
-                _ => {}
-            }
+        for &(at, which, axis) in &call.digest.shape {
+            shape[which][axis] = call.field(at).map_or(shape[which][axis], |size| size as u32);
         }
         Self { site, kernel: Some(kernel), shape, parameters: bytes.clone(), accesses }
     }
 }
 
 impl Launch<'_> {
+    #[inline(always)]
     fn argument(&mut self, call: &Call, kernel: KernelId, word: Word, address: u64, is_host: bool) -> Option<Access> {
         let is_pointer = matches!(word.meaning, Meaning::Known(Content::Pointer { .. }));
         let object = match word.meaning {

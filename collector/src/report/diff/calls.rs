@@ -95,7 +95,7 @@ impl Observer for Calls {
                     *wanted = Some((nest.site, text));
                 }
             }
-            Change::Noticed(Notice::ReadBack { site, checksum, .. }) => {
+            Change::Noticed(notice) if let Notice::ReadBack { site, checksum, .. } = &**notice => {
                 let combined = self.threads.entry(site.thread).or_default().checksums.entry(site.time).or_default();
                 *combined = combined.wrapping_add(*checksum);
             }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
-use tally::{Pool, Sum, Tallies};
+use tally::{Owner, Pool, Sum, Tallies};
 
 /// How many frames tell two places apart.
 const FRAMES: usize = 3;
@@ -85,6 +85,13 @@ fn place(catalog: &Catalog, stack: Option<StackId>) -> String {
     frames.reduce(|inner, outer| format!("{inner} < {outer}")).unwrap_or("an unknown place".into())
 }
 
+fn owner_place(catalog: &Catalog, owner: Owner) -> String {
+    match owner.after {
+        Some(_) => format!("a native thread after {}", place(catalog, owner.after)),
+        None => place(catalog, owner.stack),
+    }
+}
+
 fn process_name(catalog: &Catalog, id: ProcessId) -> String {
     catalog.rank(id).map_or(format!("process {}", catalog.process(id).map_or(0, |process| process.pid)), |rank| {
         format!("rank {rank}")
@@ -97,7 +104,7 @@ fn largest_first<T>(rows: impl IntoIterator<Item = T>, size: impl Fn(&T) -> u64)
     rows
 }
 
-fn shares(pool: &Pool, holder: impl Fn(Option<StackId>) -> String) -> Vec<Share> {
+fn shares(pool: &Pool, holder: impl Fn(Owner) -> String) -> Vec<Share> {
     let mut held = BTreeMap::<String, u64>::new();
     for (stack, bytes) in pool.held_at_peak() {
         held.entry(holder(stack)).and_modify(|sum| *sum = sum.saturating_add(bytes)).or_insert(bytes);
@@ -143,17 +150,18 @@ impl Stats {
             });
             for (&(id, tally), pool) in tallies.pools.iter().filter(|(_, pool)| pool.peak > 0) {
                 let (process, memory) = (process_name(catalog, id), tally.to_string());
-                growing.extend(pool.holders.iter().filter(|(_, holder)| holder.is_growing()).map(|(stack, holder)| {
+                growing.extend(pool.holders.iter().filter(|(_, holder)| holder.is_growing()).map(|(owner, holder)| {
                     Growth {
                         process: process.clone(),
                         memory: memory.clone(),
-                        place: place(catalog, *stack),
+                        place: owner_place(catalog, *owner),
                         bytes: holder.most,
                         steps: holder.new_highs,
                     }
                 }));
-                let library = |stack| catalog.caller(stack).map_or("unknown", |module| module.name()).into();
-                let (by_stack, by_library) = (shares(pool, |stack| place(catalog, stack)), shares(pool, library));
+                let library =
+                    |owner: Owner| catalog.caller(owner.stack).map_or("unknown", |module| module.name()).into();
+                let (by_stack, by_library) = (shares(pool, |owner| owner_place(catalog, owner)), shares(pool, library));
                 peaks.push(Peak { process, memory, bytes: pool.peak, time_ns: pool.peak_time, by_stack, by_library });
             }
         }

@@ -1,7 +1,7 @@
 //! Adds up a trace's calls, work and memory.
 
 use crate::event::{KernelId, ProcessId, StackId, Time};
-use crate::model::{Call, Change, Nest, Object, Observer, Scene, Tally, shape};
+use crate::model::{Call, Change, Nest, Object, Observer, Scene, Step, Tally, shape};
 use cutrace_wire::api::{Effect, Kind, Layer, Memory, Role, Side};
 use cutrace_wire::remark::Activity;
 use rustc_hash::FxHashMap;
@@ -26,15 +26,24 @@ pub struct Holder {
     quarters: u8,
 }
 
+/// Who allocated something.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub stack: Option<StackId>,
+    /// For a thread that runs no Python, such as autograd's: the latest call that Python had made.
+    pub after: Option<StackId>,
+}
+
 /// One kind of memory in one process.
 #[derive(Default)]
 pub struct Pool {
-    pub holders: FxHashMap<Option<StackId>, Holder>,
+    pub holders: FxHashMap<Owner, Holder>,
+    owners: FxHashMap<Step, Owner>,
     bytes: u64,
     pub peak: u64,
     pub peak_time: Time,
     /// What each stack held then, or `None` if that is now.
-    at_peak: Option<Vec<(Option<StackId>, u64)>>,
+    at_peak: Option<Vec<(Owner, u64)>>,
 }
 
 #[derive(Default)]
@@ -47,6 +56,7 @@ pub struct Tallies {
     pub pools: BTreeMap<(ProcessId, Tally), Pool>,
     /// How many calls each process has made so far, and makes in all.
     pub progress: FxHashMap<ProcessId, (u64, u64)>,
+    pub latest_python: FxHashMap<ProcessId, Option<StackId>>,
 }
 
 impl Sum {
@@ -70,13 +80,14 @@ impl Holder {
 }
 
 impl Pool {
-    pub fn held_at_peak(&self) -> Vec<(Option<StackId>, u64)> {
+    pub fn held_at_peak(&self) -> Vec<(Owner, u64)> {
         let held = self.holders.iter().filter(|(_, holder)| holder.bytes > 0);
         self.at_peak.clone().unwrap_or_else(|| held.map(|(stack, holder)| (*stack, holder.bytes)).collect())
     }
 
-    fn grow(&mut self, object: &Object, time: Time, quarter: u64) {
-        let holder = self.holders.entry(object.birth.stack).or_default();
+    fn grow(&mut self, object: &Object, owner: Owner, time: Time, quarter: u64) {
+        self.owners.insert(object.born, owner);
+        let holder = self.holders.entry(owner).or_default();
         (holder.bytes, self.bytes) = (holder.bytes.saturating_add(object.size), self.bytes.saturating_add(object.size));
         if holder.bytes > holder.most {
             (holder.most, holder.new_highs, holder.quarters) =
@@ -91,7 +102,9 @@ impl Pool {
         if self.at_peak.is_none() {
             self.at_peak = Some(self.held_at_peak());
         }
-        let holder = self.holders.entry(object.birth.stack).or_default();
+        let Some(holder) = self.owners.remove(&object.born).and_then(|owner| self.holders.get_mut(&owner)) else {
+            return;
+        };
         (holder.bytes, self.bytes) = (holder.bytes.saturating_sub(object.size), self.bytes.saturating_sub(object.size));
     }
 }
@@ -112,6 +125,9 @@ impl Tallies {
     fn add_nest(&mut self, nest: &Nest, scene: Scene<'_>) {
         let duration = |call: &Call| call.end.saturating_sub(call.begin);
         self.progress.entry(scene.id).or_default().0 += 1;
+        if scene.catalog.has_python(nest.site.stack) {
+            self.latest_python.insert(scene.id, nest.site.stack);
+        }
         self.calls.entry(nest.site.api.name).or_default().add(duration(nest.root()));
         for call in nest.calls.iter().filter(|call| call.api.layer == Layer::Driver) {
             if waits(call) {
@@ -162,7 +178,15 @@ impl Observer for Tallies {
             }
             Change::Born(object) if let Some(tally) = object.tally() => {
                 let (made, all) = self.progress.get(&scene.id).copied().unwrap_or_default();
-                self.pools.entry((scene.id, tally)).or_default().grow(object, time, (4 * made / all.max(1)).min(3));
+                let stack = object.birth.stack;
+                let after =
+                    self.latest_python.get(&scene.id).copied().flatten().filter(|_| !scene.catalog.has_python(stack));
+                self.pools.entry((scene.id, tally)).or_default().grow(
+                    object,
+                    Owner { stack, after },
+                    time,
+                    (4 * made / all.max(1)).min(3),
+                );
             }
             Change::Gone(object) if let Some(tally) = object.tally() => {
                 self.pools.entry((scene.id, tally)).or_default().shrink(object)

@@ -98,7 +98,7 @@ impl Streams {
         scene: Scene<'_>,
         kernels: &mut KernelNames,
     ) {
-        for call in &nest.calls {
+        for call in nest.calls.iter() {
             let stream = call.trail.queued.map(|(id, context)| Stream::Known(id, scene.process.device_of(context)));
             let time = sheet.shifted(call.begin);
             if let (Some(stream), true) = (stream, is_drawn && call.correlations.is_empty()) {

@@ -1,0 +1,44 @@
+//! What the model needs to know of a call's fields, worked out once so that no call has to search them.
+
+use cutrace_wire::api::{APIS, Api, Kind, Memory, Role};
+use std::sync::LazyLock;
+
+pub struct Digest {
+    /// The fields that may name an object.
+    pub referring: Vec<usize>,
+    pub streams: Vec<usize>,
+    /// Each field of a launch's shape, with 0 for the grid or 1 for the block, and its axis.
+    pub shape: Vec<(usize, usize, usize)>,
+    /// Its success can create, release or reveal an object.
+    pub changes_objects: bool,
+}
+
+impl Digest {
+    pub fn of(api: &Api) -> &'static Self {
+        static ALL: LazyLock<Vec<Digest>> = LazyLock::new(|| APIS.iter().map(Digest::new).collect());
+        &ALL[usize::from(api.id.0)]
+    }
+
+    fn new(api: &Api) -> Self {
+        use Role::*;
+        let roles = || api.fields.iter().map(|field| field.role).enumerate();
+        let with = |wanted: fn(Role) -> bool| roles().filter(|(_, role)| wanted(*role)).map(|(at, _)| at).collect();
+        let shape = roles().filter_map(|(at, role)| match role {
+            Grid(axis) => Some((at, 0, axis.into())),
+            Block(axis) => Some((at, 1, axis.into())),
+            _ => None,
+        });
+        let mut all = api.fields.iter().chain(api.lists.iter().flat_map(|list| list.element));
+        Self {
+            referring: with(|role| {
+                matches!(
+                    role,
+                    Use(_) | Destroy(_) | Kernel | Free(_) | Src(_) | Dst(_) | Pointer | Alloc(Memory::Registered)
+                )
+            }),
+            streams: with(|role| role == Use(Kind::Stream)),
+            shape: shape.collect(),
+            changes_objects: all.any(|field| matches!(field.role, New(_) | Alloc(_) | Get(_) | Destroy(_) | Free(_))),
+        }
+    }
+}

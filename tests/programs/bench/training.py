@@ -1,0 +1,27 @@
+"""A small transformer whose steps are bound by launches, which is the worst case for a tracer.
+
+For each number on stdin, runs that many steps and prints the median of their milliseconds.
+"""
+
+import statistics
+import sys
+import time
+
+import torch
+
+model = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(256, 8, 1024, batch_first=True), 6).cuda()
+optimizer = torch.optim.AdamW(model.parameters())
+inputs = torch.randn(8, 128, 256, device="cuda")
+
+
+def step() -> float:
+    start = time.perf_counter()
+    optimizer.zero_grad()
+    model(inputs).square().mean().backward()
+    optimizer.step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1000
+
+
+for line in sys.stdin:
+    print(statistics.median(step() for _ in range(int(line))), flush=True)
