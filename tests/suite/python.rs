@@ -37,9 +37,9 @@ fn findings_and_memory_point_at_the_users_own_python_line() {
         let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
         assert_eq!(rules_in(&traced.report), ["double-free"], "{python:?}");
         let finding = &traced.report["findings"][0];
-        // Before 3.11, every call of a Python function went through C.
-        let outline = outline(finding).replace("free:15 C", "free:15");
-        assert_eq!(outline, "C free:15 libère:14 C steps:20 C work:25 C", "{python:?}");
+        // Before 3.11 every call of a Python function went through C, and before 3.12 every generator did.
+        let outline = outline(finding).replace("free:15 C", "free:15").replace("steps:20 C", "steps:20");
+        assert_eq!(outline, "C free:15 libère:14 C steps:20 work:25 C", "{python:?}");
         assert!(
             traced.run.stderr.contains("frees_twice.py:14:9\n")
                 && traced.run.stderr.contains("self.pointer = wrapper.allocate(4096)"),

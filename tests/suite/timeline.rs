@@ -32,7 +32,7 @@ fn perfetto_shows_the_calls_the_memory_the_lifetimes_and_the_finding() {
         let answers = query(
             &lab.path(timeline),
             [
-                "select name from thread where name is not null order by tid",
+                "select name from thread where name is not null and tid > 0 order by tid",
                 &format!(
                     "select p.name || ' > ' || s.name || ' ' || cast(extract_arg(s.arg_set_id, '{args}.size') as int)
                     from slice s join slice p on s.parent_id = p.id where s.name = 'cuMemAlloc'"
