@@ -8,16 +8,24 @@ pub mod cli;
 mod core_dump;
 mod event;
 mod ingest;
+mod launched;
+#[cfg(target_os = "linux")]
 mod linux;
 mod model;
 mod progress;
 mod report;
 mod rules;
+mod server;
 mod session;
 mod settings;
 mod symbols;
 mod text;
 mod trace;
 mod viewer;
+#[cfg(windows)]
+mod windows;
 
+#[cfg(target_os = "linux")]
 use linux as os;
+#[cfg(windows)]
+use windows as os;

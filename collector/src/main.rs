@@ -2,6 +2,6 @@
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> std::process::ExitCode {
-    cutrace_collector::cli::main()
+fn main() {
+    std::process::exit(cutrace_collector::cli::main().cast_signed())
 }

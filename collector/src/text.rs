@@ -1,5 +1,6 @@
 //! Small pieces of English, of names and of terminal hygiene.
 
+use msvc_demangler::DemangleFlags;
 use std::borrow::Cow;
 use thousands::Separable;
 
@@ -38,7 +39,19 @@ pub fn demangle(name: &str) -> String {
     };
     // Rust's older mangling is also valid C++, but ends in a hash.
     let rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));
-    rust.or_else(cpp).unwrap_or_else(|| name.into())
+    let microsoft = || {
+        let flags = DemangleFlags::NAME_ONLY
+            | DemangleFlags::NO_CLASS_TYPE
+            | DemangleFlags::SPACE_AFTER_COMMA
+            | DemangleFlags::HUG_TYPE;
+        name.starts_with('?').then(|| msvc_demangler::demangle(name, flags).ok())?
+    };
+    rust.or_else(cpp).or_else(microsoft).unwrap_or_else(|| name.into())
+}
+
+/// A trace has forward slashes in its paths on every system. Windows takes them too.
+pub fn portable_path(path: &str) -> String {
+    if cfg!(windows) { path.replace('\\', "/") } else { path.into() }
 }
 
 /// Makes a name readable that template arguments have made too long, by leaving out the most deeply nested ones.
@@ -85,6 +98,14 @@ mod tests {
         assert_eq!(shorten(&format!("at::map<4, Add<{long}>, Array<char*, 3>>")), "at::map<4, Add<...>, Array<...>>");
         assert_eq!(shorten(&format!("at::map<{long}>")), "at::map<...>");
         assert_eq!(shorten("at::map<Add<float>>"), "at::map<Add<float>>");
+    }
+
+    #[test]
+    fn each_compilers_names_lose_their_mangling_and_their_parameters() {
+        for name in ["_ZN6solver4stepIfEEvPT_", "??$step@M@solver@@YAXPEAM@Z"] {
+            assert_eq!(demangle(name), "solver::step<float>");
+        }
+        assert_eq!(demangle("?"), "?");
     }
 
     #[test]

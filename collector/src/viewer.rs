@@ -26,13 +26,13 @@ impl Viewer {
         let origin = origin.with_context(|| format!("--ui takes an http or https address, not {ui}"))?;
         let server = Server::http((Ipv4Addr::LOCALHOST, port))
             .map_err(|error| anyhow!("cannot listen on 127.0.0.1:{port}: {error}"))?;
-        let path = format!("/{:016x}/timeline.pftrace", cutrace_wire::linux::random_token()?);
+        let path = format!("/{:016x}/timeline.pftrace", cutrace_wire::random_token()?);
         let link = format!("{ui}/#!/?url=http://{}{path}", server.server_addr());
         Ok(Self { server, path, origin, link })
     }
 
     /// Returns only on an error.
-    pub fn serve(self, mut timeline: File, opens_browser: bool) -> Result<u8> {
+    pub fn serve(self, mut timeline: File, opens_browser: bool) -> Result<u32> {
         say(&format!("serving the timeline until Ctrl-C; open {}", self.link));
         if opens_browser && let Err(error) = open::that_detached(&self.link) {
             say(&format!("cannot start a browser: {error}"));

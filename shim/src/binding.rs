@@ -1,8 +1,8 @@
 //! Pairs each hook with the real function behind it. A process can hold several runtimes, so one call may have many.
 
 use crate::driver::Driver;
-use crate::os;
 use crate::plan::Plan;
+use crate::{session, thunks};
 use cutrace_wire::api::{Api, Layer};
 use cutrace_wire::shared::Gap;
 use std::ptr;
@@ -12,41 +12,47 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 /// Room for the driver, the libraries and about fifteen runtimes.
 pub const SLOTS: usize = 8192;
 
-#[repr(align(128))]
+#[repr(C, align(128))]
 pub struct Binding {
     pub api: &'static Api,
     pub target: usize,
     /// The driver that `target` belongs to, for a driver call.
     pub driver: Option<&'static Driver>,
     pub plan: Plan,
+    /// Where the function is in its module. `target` may be a trampoline.
+    pub origin: usize,
 }
 
 /// A position in the table of bindings, and so the number of a thunk.
 #[derive(Clone, Copy)]
 pub struct Slot(pub u16);
 
-// Entries are added without a lock and never removed: a lock could be held across a fork.
+// Entries are added without a lock and never freed: a lock could be held across a fork.
 static TABLE: [AtomicPtr<Binding>; SLOTS] = [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 impl Binding {
-    pub fn new(api: &'static Api, target: usize) -> Self {
-        let driver = (api.layer == Layer::Driver).then(|| {
-            let known = all().filter_map(|(_, binding)| binding.driver).find(|driver| driver.holds(target));
-            known.or_else(|| Driver::at(target).map(|driver| &*Box::leak(Box::new(driver))))
-        });
-        Self { api, target, driver: driver.flatten(), plan: Plan::new(api) }
+    /// `driver` is asked only for a driver call.
+    pub fn new(api: &'static Api, target: usize, driver: impl FnOnce() -> Option<&'static Driver>) -> Self {
+        let driver = (api.layer == Layer::Driver).then(driver).flatten();
+        Self { api, target, driver, plan: Plan::new(api), origin: target }
     }
 }
 
 impl Slot {
     pub fn reserve() -> Option<Self> {
         let taken = USED.fetch_update(AcqRel, Acquire, |used| (used < SLOTS).then_some(used + 1));
-        taken.inspect_err(|_| os::session::note_gap(Gap::OutOfThunks)).ok().map(|slot| Self(slot as u16))
+        taken.inspect_err(|_| session::note_gap(Gap::OutOfThunks)).ok().map(|slot| Self(slot as u16))
     }
 
     pub fn fill(self, binding: Binding) {
         TABLE[usize::from(self.0)].store(Box::into_raw(Box::new(binding)), Release);
+    }
+
+    /// Its function is gone.
+    #[cfg(windows)]
+    pub fn clear(self) {
+        TABLE[usize::from(self.0)].store(ptr::null_mut(), Release);
     }
 
     #[inline]
@@ -56,7 +62,7 @@ impl Slot {
     }
 }
 
-fn all() -> impl Iterator<Item = (Slot, &'static Binding)> {
+pub fn all() -> impl Iterator<Item = (Slot, &'static Binding)> {
     (0..USED.load(Acquire)).map(|at| Slot(at as u16)).filter_map(|slot| Some((slot, slot.binding()?)))
 }
 
@@ -66,12 +72,12 @@ pub fn patched(symbol: &str) -> Option<usize> {
 }
 
 /// The slot whose hook records `api` and then calls `target`.
-pub fn bind(api: &'static Api, target: usize) -> Option<Slot> {
+pub fn bind(api: &'static Api, target: usize, driver: impl FnOnce() -> Option<&'static Driver>) -> Option<Slot> {
     let known = all().find(|(_, binding)| binding.target == target && binding.api == api);
-    known.map(|(slot, _)| slot).or_else(|| Slot::reserve().inspect(|slot| slot.fill(Binding::new(api, target))))
+    known.map(|(slot, _)| slot).or_else(|| Slot::reserve().inspect(|slot| slot.fill(Binding::new(api, target, driver))))
 }
 
 /// The address to give a program that asked for `target`.
-pub fn substitute(api: &'static Api, target: usize) -> usize {
-    bind(api, target).map_or(target, os::abi::thunk)
+pub fn substitute(api: &'static Api, target: usize, driver: impl FnOnce() -> Option<&'static Driver>) -> usize {
+    bind(api, target, driver).map_or(target, thunks::address)
 }

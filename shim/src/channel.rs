@@ -1,7 +1,7 @@
 //! The writing end of one thread's ring, and what happens when it is full.
 
 use crate::os::Shared;
-use crate::os::session::Session;
+use crate::session::Session;
 use cutrace_wire::ring::Writer;
 use cutrace_wire::shared::Lane;
 use std::iter::empty;

@@ -22,7 +22,7 @@ const LOG_BYTES: usize = 25_600;
 pub struct Driver {
     pub actions: Actions,
     get_device_name: Option<unsafe extern "C" fn(*mut u8, u32, u32) -> u32>,
-    addresses: Range<usize>,
+    pub addresses: Range<usize>,
     exports: FxHashMap<usize, &'static Api>,
     get_current: Option<unsafe extern "C" fn(*mut u64) -> u32>,
     get_range: Option<unsafe extern "C" fn(*mut u64, *mut u64, u64) -> u32>,
@@ -58,37 +58,31 @@ pub struct KernelInfo {
 }
 
 impl Driver {
-    /// The driver that has a function at `address`.
-    pub fn at(address: usize) -> Option<Self> {
-        // The library is closed again below, so that the program can still unload it.
-        let (library, addresses) = os::modules::reopen(address)?;
+    /// `library` gives the real function behind a name.
+    pub fn new(addresses: Range<usize>, library: Exports<'_>) -> Self {
         let exports = APIS.iter().filter(|api| api.layer == Layer::Driver);
-        let exports = exports.filter_map(|api| Some((function::<usize>(&library, api.symbol)?, api))).collect();
-        Some(Self {
-            actions: Actions::of(&library),
-            get_device_name: function(&library, "cuDeviceGetName"),
+        let exports = exports.filter_map(|api| Some((library(api.symbol)?, api))).collect();
+        Self {
+            actions: Actions::of(library),
+            get_device_name: function(library, "cuDeviceGetName"),
             addresses,
             exports,
-            get_current: function(&library, "cuCtxGetCurrent"),
-            get_range: function(&library, "cuMemGetAddressRange_v2"),
-            get_primary_state: function(&library, "cuDevicePrimaryCtxGetState"),
-            get_device: function(&library, "cuCtxGetDevice"),
-            get_device_attribute: function(&library, "cuDeviceGetAttribute"),
-            get_pointer_attributes: function(&library, "cuPointerGetAttributes"),
-            get_host_flags: function(&library, "cuMemHostGetFlags"),
-            get_function_attribute: function(&library, "cuFuncGetAttribute"),
-            get_kernel_attribute: function(&library, "cuKernelGetAttribute"),
+            get_current: function(library, "cuCtxGetCurrent"),
+            get_range: function(library, "cuMemGetAddressRange_v2"),
+            get_primary_state: function(library, "cuDevicePrimaryCtxGetState"),
+            get_device: function(library, "cuCtxGetDevice"),
+            get_device_attribute: function(library, "cuDeviceGetAttribute"),
+            get_pointer_attributes: function(library, "cuPointerGetAttributes"),
+            get_host_flags: function(library, "cuMemHostGetFlags"),
+            get_function_attribute: function(library, "cuFuncGetAttribute"),
+            get_kernel_attribute: function(library, "cuKernelGetAttribute"),
             kernel_queries: [
-                (function(&library, "cuKernelGetName"), function(&library, "cuKernelGetParamInfo")),
-                (function(&library, "cuFuncGetName"), function(&library, "cuFuncGetParamInfo")),
+                (function(library, "cuKernelGetName"), function(library, "cuKernelGetParamInfo")),
+                (function(library, "cuFuncGetName"), function(library, "cuFuncGetParamInfo")),
             ],
-            dump_log: function(&library, "cuLogsDumpToMemory"),
+            dump_log: function(library, "cuLogsDumpToMemory"),
             log_position: AtomicU32::new(0),
-        })
-    }
-
-    pub fn holds(&self, address: usize) -> bool {
-        self.addresses.contains(&address)
+        }
     }
 
     /// The call whose function this driver exports at `address`.
@@ -102,6 +96,12 @@ impl Driver {
         // SAFETY: the driver is loaded, since one of its calls is in progress, and the pointer is valid.
         self.get_current.map(|ask| unsafe { ask(&mut context) });
         context
+    }
+
+    #[cfg(windows)]
+    pub fn is_initialized(&self) -> bool {
+        // SAFETY: the driver is loaded and has started, and the pointer is valid.
+        self.get_current.is_some_and(|ask| unsafe { ask(&mut 0) } == 0)
     }
 
     /// The bytes from `pointer` to the end of its allocation, or 0.
@@ -225,7 +225,16 @@ impl Driver {
     }
 }
 
-pub fn function<T: Copy>(library: &libloading::Library, symbol: &str) -> Option<T> {
-    // SAFETY: each `T` is an address or the function's documented type, and is used only while the driver is loaded.
-    unsafe { library.get::<T>(symbol) }.ok().map(|found| *found)
+pub type Exports<'a> = &'a dyn Fn(&str) -> Option<usize>;
+
+pub fn function<T: Copy>(library: Exports<'_>, symbol: &str) -> Option<T> {
+    const { assert!(size_of::<T>() == size_of::<usize>()) };
+    // SAFETY: each `T` is the function's documented type, and is used only while its library is loaded.
+    library(symbol).map(|address| unsafe { std::mem::transmute_copy(&address) })
+}
+
+/// The address of what an opened library exports as `symbol`.
+pub fn exported(library: &libloading::Library, symbol: &str) -> Option<usize> {
+    // SAFETY: it is only taken as an address.
+    unsafe { library.get::<usize>(symbol) }.ok().map(|found| *found)
 }

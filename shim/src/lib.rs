@@ -1,6 +1,6 @@
 //! The library that is loaded into the traced program. It records facts, and never judges, formats or symbolizes.
 //!
-//! Every route into a CUDA function ends in [`hook::dispatch`]. A warm call takes no lock, allocates nothing and makes
+//! Every route into a CUDA function ends in [`hook`]. A warm call takes no lock, allocates nothing and makes
 //! no system call while its ring has room. Only [`checks`] acts on the device, and only when asked to.
 
 mod addresses;
@@ -12,14 +12,23 @@ mod checks;
 mod driver;
 mod hook;
 mod kernels;
+#[cfg(target_os = "linux")]
 mod linux;
+mod local;
 mod nvtx;
 mod peek;
 mod plan;
 mod platform;
 mod recorder;
+mod session;
 mod stack;
+mod thunks;
 mod uploads;
 mod variables;
+#[cfg(windows)]
+mod windows;
 
+#[cfg(target_os = "linux")]
 use linux as os;
+#[cfg(windows)]
+use windows as os;

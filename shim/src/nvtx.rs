@@ -3,7 +3,8 @@
 //! Each copy of NVTX opens the library that `NVTX_INJECTION64_PATH` names, and lets it fill in tables of functions.
 
 use crate::backlog;
-use crate::os::{self, thread::Local};
+use crate::local::{Local, shielded};
+use crate::os;
 use cutrace_wire::record::Builder;
 use cutrace_wire::remark::{Action, Annotation, Remark};
 use std::ffi::{CStr, c_char};
@@ -47,14 +48,11 @@ impl Text for *const c_char {
     }
 }
 
-impl Text for *const u32 {
+impl Text for *const os::WideChar {
     fn text(self) -> String {
         // SAFETY: see `Text`. Nothing past the first 0 is read.
         let units = (0..if self.is_null() { 0 } else { MAX_CHARACTERS }).map(|at| unsafe { *self.add(at) });
-        units
-            .take_while(|unit| *unit != 0)
-            .map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER))
-            .collect()
+        os::decode_wide(&units.take_while(|unit| *unit != 0).collect::<Vec<_>>())
     }
 }
 
@@ -68,7 +66,7 @@ impl Text for Option<&Attributes> {
     fn text(self) -> String {
         match self.map(|attributes| (attributes.message_type, attributes.message)) {
             Some((1, text)) => (text as *const c_char).text(),
-            Some((2, text)) => (text as *const u32).text(),
+            Some((2, text)) => (text as *const os::WideChar).text(),
             // SAFETY: a registered string's handle came from `register`.
             Some((3, handle)) => unsafe { (handle as *const String).as_ref() }.text(),
             _ => String::new(),
@@ -78,8 +76,8 @@ impl Text for Option<&Attributes> {
 
 fn record(action: Action, domain: Handle, text: impl Text) {
     static EARLY_CALLS: AtomicU64 = AtomicU64::new(0);
-    os::shielded(|| {
-        let is_traced = os::session::existing().is_some();
+    shielded(|| {
+        let is_traced = crate::session::existing().is_some();
         (is_traced || EARLY_CALLS.fetch_add(1, Relaxed) < MAX_EARLY_CALLS).then_some(())?;
         let (tid, time) = (os::thread::id(), os::monotonic_ns());
         let remark = Remark::Annotation(Annotation { tid, time, action, domain: domain.text(), text: text.text() });
@@ -158,7 +156,7 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
     get_export_table: unsafe extern "C" fn(u32) -> Option<&'static Callbacks>,
 ) -> i32 {
     type Narrow = *const c_char;
-    type Wide = *const u32;
+    type Wide = *const os::WideChar;
     type Full = Option<&'static Attributes>;
     /// Each module's number, and the functions in its table by their numbers in `nvtxTypes.h`.
     macro_rules! tables {

@@ -14,7 +14,7 @@ pub fn describe(call: Call, recorder: &mut Recorder) -> Option<()> {
     static RUNTIME: AtomicBool = AtomicBool::new(false);
     let Some(driver) = call.binding.driver else {
         (!RUNTIME.load(Relaxed) && !RUNTIME.swap(true, Relaxed)).then_some(())?;
-        return recorder.remark(&Remark::Runtime(runtime_version(call.binding.target)?));
+        return recorder.remark(&Remark::Runtime(runtime_version(call.binding.origin)?));
     };
     let device = recorder.values(call)[call.binding.api.fields.iter().position(|field| field.role == Role::Device)?];
     let bit = 1 << (device % 64);

@@ -6,9 +6,9 @@ use crate::channel::Channel;
 use crate::checks::Verify;
 use crate::hook::Call;
 use crate::kernels::Kernels;
-use crate::os::session::{ForkWitness, Session};
 use crate::peek::Peek;
 use crate::plan::Plan;
+use crate::session::{ForkWitness, Session};
 use crate::stack::Stacks;
 use crate::{addresses, backlog, platform, uploads};
 use cutrace_wire::api::{Effect, Layer};
@@ -103,9 +103,12 @@ impl Recorder {
         }
         let (outside, enclosing) = (self.nest, self.nest.innermost?);
         // One function that forwards to another of the same name, as `__cudaLaunchKernel` does, is one call.
-        // So is a library that calls itself.
+        // So is a library or a driver that calls itself.
         if held_back
             || (enclosing.layer.is_library() && plan.layer.is_library())
+            || (enclosing.layer == Layer::Driver
+                && plan.layer == Layer::Driver
+                && enclosing.effect != Effect::HostFunction)
             || enclosing.family == plan.family
             || outside.depth == MAX_DEPTH
         {
@@ -121,7 +124,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn exit(&mut self, call: Call, ticket: Ticket, status: Status) {
+    pub fn exit(&mut self, call: Call, ticket: &Ticket, status: Status) {
         if !std::ptr::eq(ticket.session, self.session) {
             // The process forked inside this call, and the entry is the parent's.
             return;

@@ -33,7 +33,7 @@ static inline Handle load_kernel(Handle *module, const char *name) {
     return kernel;
 }
 
-static inline int poke(void *pointer, long offset, Handle stream) {
+static inline int poke(void *pointer, long long offset, Handle stream) {
     static Handle module, kernel;
     if (!kernel) kernel = load_kernel(&module, "poke");
     return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&pointer, &offset}, 0);

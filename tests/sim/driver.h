@@ -7,6 +7,7 @@
 // older driver that refuses what the opt-in checks need. SIM_CORE names the file that it passes off as its core dump.
 #pragma once
 #include "cuda_api.h"
+#include "system.h"
 #include <stdbool.h>
 
 enum Kind { CONTEXT = 1, STREAM, EVENT, MODULE, FUNCTION, GRAPH, GRAPH_EXEC, ARRAY, TEXTURE, PHYSICAL };

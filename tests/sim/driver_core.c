@@ -64,7 +64,7 @@ int cuCoredumpSetAttributeGlobal(int option, void *value, size_t *size) {
 
 static char *log_line(void) {
     char *line = log_lines[logged++ % LOG_LINES];
-    return line + sprintf(line, "[00:00:00.000][%lu][CUDA][E] ", pthread_self());
+    return line + sprintf(line, "[00:00:00.000][%llu][CUDA][E] ", (Address)pthread_self());
 }
 
 int fail(int status, const char *why, const char *function) {
@@ -115,7 +115,7 @@ int cuInit(unsigned flags) {
     if (forked) return NOT_INITIALIZED;
     if (flags) return INVALID_VALUE;
     if (__atomic_exchange_n(&initialized, true, __ATOMIC_SEQ_CST)) return 0;
-    pthread_atfork(0, 0, note_fork);
+    after_fork(note_fork);
     atexit(shut_down_driver);
     return 0;
 }

@@ -3,7 +3,6 @@
 #include "driver.h"
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum Type { DEVICE = 1, PINNED, ORDERED, RESERVED, IPC, REGISTERED, MAPPED, OF_GRAPH };
 enum { RANGES = 4096, BLOCK = 2 << 20, ARENA = 1 << 30 };
@@ -38,7 +37,7 @@ static Range *add(enum Type type, Address start, size_t size, Object *context) {
 static int allocate(Address *pointer, size_t size, enum Type type, Object *context) {
     REQUIRE(pointer && size, INVALID_VALUE);
     REQUIRE(size < ARENA / 4, OUT_OF_MEMORY);
-    if (!arena) arena = (Address)mmap(0, ARENA, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (!arena) arena = (Address)map_zeroes(ARENA);
     Address alignment = size >= BLOCK ? BLOCK : 512, start = (arena / BLOCK + 1) * BLOCK;
     for (Range *taken; (taken = overlapping(start, size, 0));) start = (taken->start + taken->size + alignment - 1) & -alignment;
     REQUIRE(start + size <= arena + ARENA, OUT_OF_MEMORY);

@@ -1,6 +1,6 @@
 // A simulated runtime. Like NVIDIA's, it loads the driver at its first call and gets every function from cuGetProcAddress.
 #include "cuda_api.h"
-#include <dlfcn.h>
+#include "system.h"
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -26,9 +26,9 @@ static void shut_down(void) {
 }
 
 static void load(void) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    void *library = open_driver();
     if (!library) return;
-    driver.cuGetProcAddress = dlsym(library, "cuGetProcAddress_v2");
+    driver.cuGetProcAddress = find_function(library, "cuGetProcAddress_v2");
 #define LOOK_UP(name, ...) driver.cuGetProcAddress(#name, (void **)&driver.name, VERSION, 0, 0);
     DRIVER_FUNCTIONS(LOOK_UP)
     atexit(shut_down);

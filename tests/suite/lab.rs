@@ -13,15 +13,18 @@ pub const STATIC_RUNTIME: &[&str] = &["-lcudart_static", "-l:libcuda.so.1"];
 pub const SHARED_RUNTIME: &[&str] = &["-l:libcudart.so.13", "-l:libcuda.so.1"];
 pub const DRIVER: &[&str] = &["-l:libcuda.so.1"];
 
-pub static SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| simulator("all"));
+
+/// Makes a target of the simulator, and returns its folder.
+pub fn simulator(target: &str) -> PathBuf {
     let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("sim");
     // Some runners give each test a process of its own.
     let lock = File::create(out.with_extension("lock")).unwrap();
     lock.lock().unwrap();
-    finish(Command::new("make").arg("-C").arg(tests_path("sim")).arg(format!("OUT={}", out.display())))
+    finish(Command::new("make").arg("-C").arg(tests_path("sim")).arg(format!("OUT={}", out.display())).arg(target))
         .assert_success();
     out
-});
+}
 
 pub fn tests_path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests").join(relative)

@@ -1,5 +1,7 @@
 //! End-to-end tests: the real binary and library, on C programs that run against the simulated driver.
 
+#![cfg(target_os = "linux")]
+
 mod bad_input;
 mod checks;
 mod crashes;
@@ -18,3 +20,5 @@ mod rules;
 mod stats;
 mod timeline;
 mod view;
+mod windows;
+mod wine;

@@ -84,10 +84,10 @@ fn stacks_agree_with_the_system_unwinder() {
 #[test]
 fn threads_that_hand_each_other_reused_addresses_lose_nothing_and_draw_no_finding() {
     let traced = Lab::with_app("recording/handover.c", SHARED_RUNTIME)
-        .trace(&["--leak-check", "--no-timeline", "./app"])
+        .trace(&["--leak-check", "--no-timeline", "./app", "64", "250"])
         .assert_clean();
     // The runtime makes one more at exit.
-    assert_eq!(traced.report["summary"]["calls"], 8 * 2000 * 5 + 1);
+    assert_eq!(traced.report["summary"]["calls"], 64 * 250 * 5 + 1);
 }
 
 #[test]

@@ -37,7 +37,7 @@ impl Case {
     }
 }
 
-fn cases() -> Vec<Case> {
+pub fn cases() -> Vec<Case> {
     files_in("programs/rules", "c").iter().map(|source| Case::read(source).unwrap()).collect()
 }
 

@@ -1,8 +1,7 @@
-//! Flattens a call's arguments into fields, and places each by the System V x86-64 calling convention.
+//! Flattens a call's arguments into fields, and places each by the target's x86-64 calling convention.
 
 use crate::parse::{Item, Structs};
 
-const REGISTERS: usize = 6;
 const WORDS_IN_REST: usize = 4;
 
 pub struct Field {
@@ -27,6 +26,11 @@ pub struct Layout {
     pub lists: Vec<List>,
     pub stack_words: usize,
     registers: usize,
+}
+
+/// Windows has fewer registers for arguments, and passes a struct that is not one word through a pointer.
+fn is_windows() -> bool {
+    std::env::var_os("CARGO_CFG_WINDOWS").is_some()
 }
 
 #[derive(Clone, Copy)]
@@ -67,13 +71,13 @@ impl Layout {
 
     /// Claims the argument words for a value of `size` bytes, and returns the first.
     fn claim(&mut self, size: usize) -> usize {
-        let words = size.div_ceil(8);
-        if words <= 2 && self.registers + words <= REGISTERS {
+        let (words, registers) = (size.div_ceil(8), if is_windows() { 4 } else { 6 });
+        if words <= 2 && self.registers + words <= registers {
             self.registers += words;
             self.registers - words
         } else {
             self.stack_words += words;
-            REGISTERS + self.stack_words - words
+            registers + self.stack_words - words
         }
     }
 
@@ -92,6 +96,9 @@ impl Layout {
             Item::Rest => {
                 (0..WORDS_IN_REST).for_each(|_| _ = self.claim(8));
                 return;
+            }
+            Item::ByValue(name) if is_windows() && structs[name].size > 8 => {
+                Place::Behind { word: self.claim(8), offset: 0 }
             }
             Item::ByValue(name) => Place::Argument(8 * self.claim(structs[name].size)),
             Item::ByPointer(_) => Place::Behind { word: self.claim(8), offset: 0 },

@@ -5,9 +5,6 @@ pub use crate::role::{Kind, Memory, Role, Side, Space};
 /// Every hooked function, sorted by symbol.
 pub static APIS: &[Api] = include!(concat!(env!("OUT_DIR"), "/table.rs"));
 
-/// The most argument words that any call in the table passes on the stack.
-pub const MAX_STACK_WORDS: usize = 20;
-
 /// A position in [`APIS`]. It changes between builds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ApiId(pub u16);
@@ -200,15 +197,15 @@ impl Field {
 mod tests {
     use super::*;
 
+    #[cfg(not(windows))]
     fn source(symbol: &str, field: &str) -> Source {
         Api::find(symbol.as_bytes()).unwrap().fields.iter().find(|found| found.name == field).unwrap().source
     }
 
     #[test]
-    fn every_call_is_found_and_fits_the_forwarder() {
+    fn every_call_is_found() {
         for api in APIS {
             assert_eq!(Api::find(api.symbol.as_bytes()), Some(api));
-            assert!(api.stack_words <= MAX_STACK_WORDS, "{}", api.symbol);
         }
     }
 
@@ -220,6 +217,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(not(windows))]
     fn small_structs_travel_in_registers_and_large_ones_on_the_stack() {
         assert!(matches!(source("cudaLaunchKernel", "gridY"), Source::Argument { word: 1, shift: 32 }));
         assert!(matches!(source("cudaLaunchKernel", "blockZ"), Source::Argument { word: 4, shift: 0 }));

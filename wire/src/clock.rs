@@ -19,7 +19,7 @@ impl Clock {
                 _mm_lfence();
                 _rdtsc()
             },
-            Self::Monotonic => crate::linux::monotonic_ns(),
+            Self::Monotonic => crate::os::monotonic_ns(),
         }
     }
 

@@ -20,8 +20,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-/// Holds the name of the collector's socket, for the processes under `cutrace run`.
-pub const SESSION_VARIABLE: &str = "CUTRACE_SESSION";
 /// The subcommand with which the shim starts a collector of its own. The listening socket is its standard input.
 pub const COLLECT_COMMAND: &str = "collect";
 
@@ -74,15 +72,8 @@ impl<T: Shareable> Deref for Shared<T> {
 
 /// Listens under a fresh name, and returns that name.
 pub fn listen() -> io::Result<(UnixListener, String)> {
-    let name = format!("cutrace-{:016x}", random_token()?);
+    let name = format!("cutrace-{:016x}", crate::random_token()?);
     Ok((UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?, name))
-}
-
-/// A random number other than 0.
-pub fn random_token() -> io::Result<u64> {
-    let mut bytes = [0; 8];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(u64::from_ne_bytes(bytes) | 1)
 }
 
 pub fn send_greeting(socket: impl AsFd, greeting: u8, file: &OwnedFd) -> io::Result<()> {

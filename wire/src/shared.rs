@@ -2,6 +2,7 @@
 //!
 //! Either side may find any bits in them, so they hold atomics only.
 
+use crate::clock::Clock;
 use crate::marks::Marks;
 use crate::ring::{Positions, Ring};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
@@ -56,6 +57,7 @@ pub enum Gap {
     ThreadsBeforeStart = 1,
     PatchFailed = 2,
     OutOfThunks = 4,
+    CudaBeforeStart = 8,
 }
 
 #[repr(C)]
@@ -79,6 +81,8 @@ pub struct Control {
     pub guard_limit: AtomicU64,
     pub verify_limit: AtomicU64,
     pub core_path: Text<MAX_CORE_PATH_BYTES>,
+    /// After all of the above.
+    pub admitted: Flag,
 
     // Written by the shim as it runs.
     pub gaps: AtomicU32,
@@ -95,6 +99,12 @@ pub struct Control {
 
     // Written by the device.
     pub marks: Marks,
+}
+
+impl Control {
+    pub fn clock(&self) -> Clock {
+        if self.cycle_clock.is_raised() { Clock::Cycles } else { Clock::Monotonic }
+    }
 }
 
 // SAFETY: only integers behind atomics.

@@ -5,7 +5,6 @@ use crate::rules::RULES;
 use bytesize::ByteSize;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
-use cutrace_wire::linux::COLLECT_COMMAND;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -98,7 +97,8 @@ pub enum Command {
     /// Print the script that completes cutrace's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Started by the preloaded library, for the process that loaded it
-    #[command(name = COLLECT_COMMAND, hide = true)]
+    #[cfg(target_os = "linux")]
+    #[command(name = cutrace_wire::os::COLLECT_COMMAND, hide = true)]
     Collect { owner: u32 },
 }
 

@@ -1,30 +1,28 @@
-//! The two ways to trace a program: `cutrace run`, and the collector that a preloaded library starts.
+//! `cutrace run`, and what every live session writes.
 
-use super::args::{Cli, Command, ErrorExit, Tracing};
+use super::args::{ErrorExit, Tracing};
 use super::files::{Files, Writer};
 use super::outputs::{self, cannot_write};
-use super::{CANNOT_RUN, NOT_FOUND, OWN_FAILURE, one_line};
+use super::{CANNOT_RUN, NOT_FOUND, OWN_FAILURE};
 use crate::event::{Ending, Time};
-use crate::os;
-use crate::os::launch::{Launched, Owner};
-use crate::os::server::Server;
+use crate::launched::Launched;
+use crate::os::{self, door::Door, launch::Program};
 use crate::report::{Policy, Report, say, timeline};
+use crate::server::Server;
 use crate::session::{self, Subject};
-use anyhow::{Context, Result, anyhow, bail};
-use clap::Parser;
-use cutrace_wire::linux::SESSION_VARIABLE;
+use anyhow::{Context, Result};
+use cutrace_wire::SESSION_VARIABLE;
 use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-const OPTIONS_VARIABLE: &str = "CUTRACE_OPTIONS";
 /// The start of `run`'s own command line, for the processes of its job that cannot reach it.
-const COMMAND_VARIABLE: &str = "CUTRACE_SESSION_COMMAND";
+pub const COMMAND_VARIABLE: &str = "CUTRACE_SESSION_COMMAND";
 
 /// Traces to the end, and reports. A file that cannot be written costs only itself.
-fn trace(
+pub fn trace(
     server: &mut Server,
     subject: &mut dyn Subject,
     options: &Tracing,
@@ -60,32 +58,29 @@ fn trace(
     Ok(report)
 }
 
-pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u8> {
+pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u32> {
     let program = Path::new(&command[0]);
     // The program's pid is not known yet, but the folder is.
     let files = |pid| Files::new(options, program, &Writer { pid, is_stray: false });
     files(std::process::id()).check(&options.checks.suppressions)?;
     let policy = options.checks.policy()?;
     let library = os::library::locate()?;
-    let (listener, socket_name) = cutrace_wire::linux::listen().context("cannot listen for the program")?;
-    let mut server = Server::new(listener, options.settings())?;
-    let mut launched = match Launched::start(
-        command,
-        &library,
-        &[(SESSION_VARIABLE, &socket_name), (COMMAND_VARIABLE, &own_command(command))],
-    ) {
-        Ok(launched) => launched,
+    let (door, name) = Door::open().context("cannot listen for the program")?;
+    let mut server = Server::new(door, options.settings());
+    let variables = [(SESSION_VARIABLE, name.as_str()), (COMMAND_VARIABLE, &own_command(command))];
+    let (pid, mut launched) = match Program::start(command, &library, &variables, &server.door) {
+        Ok(started) => (started.pid(), Launched::new(started)),
         Err(error) => {
             say(&format!("cannot run {}: {error}", program.display()));
             return Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN });
         }
     };
-    let mut files = files(launched.pid());
-    let file = files.claim(launched.pid())?;
+    let mut files = files(pid);
+    let file = files.claim(pid)?;
     let report = trace(&mut server, &mut launched, options, &policy, &files, file)?;
     Ok(exit.code_for(&report).unwrap_or(match launched.ending {
         Some(Ending::Exited(code)) => code,
-        Some(Ending::Killed(signal)) => signal.0.saturating_add(128),
+        Some(Ending::Killed(signal)) => signal.exit_code(),
         _ => OWN_FAILURE,
     }))
 }
@@ -94,33 +89,4 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
 fn own_command(traced: &[OsString]) -> String {
     let words: Vec<String> = env::args_os().map(|word| word.to_string_lossy().into()).collect();
     shlex::try_join(words[..=words.len() - traced.len()].iter().map(String::as_str)).unwrap_or_default()
-}
-
-pub fn collect(owner: u32) -> Result<u8> {
-    let (options, is_stray) = match env::var(COMMAND_VARIABLE).ok().filter(|_| env::var_os(OPTIONS_VARIABLE).is_none())
-    {
-        Some(command) => (options_of_run(&command).context(COMMAND_VARIABLE)?, true),
-        None => (options_from_environment().context(OPTIONS_VARIABLE)?, false),
-    };
-    let policy = options.checks.policy()?;
-    let mut server = Server::inherited(options.settings()).context("this command is for libcutrace.so to start")?;
-    let mut files = Files::new(&options, &os::executable_of(owner), &Writer { pid: owner, is_stray });
-    files.check(&options.checks.suppressions)?;
-    let file = files.claim(owner)?;
-    trace(&mut server, &mut Owner::new(owner)?, &options, &policy, &files, file).map(|_| 0)
-}
-
-fn options_of_run(command: &str) -> Result<Tracing> {
-    match shlex::split(command).and_then(|words| Cli::try_parse_from(words).ok()) {
-        Some(Cli { command: Command::Run { tracing, .. } }) => Ok(tracing),
-        _ => bail!("it is not a `cutrace run` command"),
-    }
-}
-
-fn options_from_environment() -> Result<Tracing> {
-    let text = env::var_os(OPTIONS_VARIABLE).unwrap_or_default();
-    // It may have been read from a file that was saved on Windows.
-    let text = text.to_str().context("it is not UTF-8")?.trim_start_matches('\u{feff}').replace('\r', "");
-    let words = shlex::split(&text).context("a quote is not closed")?;
-    Tracing::try_parse_from(words).map_err(|error| anyhow!(one_line(&error)))
 }

@@ -4,6 +4,8 @@ mod args;
 mod files;
 mod live;
 mod outputs;
+#[cfg(target_os = "linux")]
+mod preloaded;
 mod saved;
 
 use crate::report::{Policy, Report, explain, say, suppressions};
@@ -15,15 +17,15 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use cutrace_wire::remark::Check;
 use std::io::{self, Write};
-use std::process::ExitCode;
 use tracing_subscriber::filter::LevelFilter;
 
 // As `env` has them.
-const OWN_FAILURE: u8 = 125;
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
+const OWN_FAILURE: u32 = 125;
+const CANNOT_RUN: u32 = 126;
+const NOT_FOUND: u32 = 127;
 
-pub fn main() -> ExitCode {
+/// Returns the exit code, which has 32 bits on Windows.
+pub fn main() -> u32 {
     let level =
         std::env::var("CUTRACE_LOG").ok().filter(|level| !level.is_empty()).and_then(|level| level.parse().ok());
     tracing_subscriber::fmt().with_max_level(level.unwrap_or(LevelFilter::OFF)).with_writer(io::stderr).init();
@@ -35,21 +37,22 @@ pub fn main() -> ExitCode {
         }
         Err(error) => Err(anyhow::anyhow!("{} (see --help)", one_line(&error))),
     };
-    ExitCode::from(result.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
+    result.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
         // Whoever reads our output, `head` perhaps, has seen enough.
         Some(error) if error.kind() == io::ErrorKind::BrokenPipe => 0,
         _ => {
             say(&format!("{error:#}"));
             OWN_FAILURE
         }
-    }))
+    })
 }
 
-fn execute(command: Command) -> Result<u8> {
+fn execute(command: Command) -> Result<u32> {
     let print = |bytes: &[u8]| Ok(io::stdout().write_all(bytes).map(|()| 0)?);
     match command {
         Command::Run { tracing, exit, command } => live::run(&tracing, &exit, &command),
-        Command::Collect { owner } => live::collect(owner),
+        #[cfg(target_os = "linux")]
+        Command::Collect { owner } => preloaded::collect(owner),
         Command::Report { checks, reports, exit, traces } => saved::report(&traces, &checks, &reports, &exit),
         Command::Timeline { output, drawing } => saved::timeline(&drawing, output),
         Command::View { drawing, ui, port, no_open } => saved::view(&drawing, &ui, port, !no_open),
@@ -116,9 +119,14 @@ impl Tracing {
             (verify, Check::Verify),
             (self.gpu, Check::Gpu),
         ];
+        let wanted = checks.into_iter().filter_map(|(wanted, check)| wanted.then_some(check));
+        let (lacking, checks): (Vec<_>, _) = wanted.partition(|check| os::LACKING.contains(check));
+        lacking.iter().for_each(|check| {
+            say(&format!("--{} is not available on this system; tracing goes on without it", check.name()))
+        });
         Settings {
             all_calls: self.all_calls,
-            checks: checks.into_iter().filter_map(|(wanted, check)| wanted.then_some(check)).collect(),
+            checks,
             guard_limit: guard_limit.as_u64(),
             verify_limit: verify_limit.as_u64(),
             core_prefix: None,
@@ -127,7 +135,7 @@ impl Tracing {
 }
 
 impl ErrorExit {
-    fn code_for(&self, report: &Report) -> Option<u8> {
-        self.error_exitcode.filter(|_| report.summary.errors > 0)
+    fn code_for(&self, report: &Report) -> Option<u32> {
+        self.error_exitcode.filter(|_| report.summary.errors > 0).map(u32::from)
     }
 }

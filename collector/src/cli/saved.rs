@@ -33,7 +33,7 @@ fn second_pass<T>(
     pass(&traces.iter().map(PathBuf::as_path).zip(&runs).collect::<Vec<_>>())
 }
 
-pub fn report(traces: &[PathBuf], checks: &Checks, reports: &Reports, exit: &ErrorExit) -> Result<u8> {
+pub fn report(traces: &[PathBuf], checks: &Checks, reports: &Reports, exit: &ErrorExit) -> Result<u32> {
     let policy = checks.policy()?;
     reports.check([], traces, &checks.suppressions)?;
     let report = Report::new(&analyze(traces, checks.rules())?, &policy);
@@ -58,7 +58,7 @@ fn draw(drawing: &Drawing, format: Format, output: &Path) -> Result<()> {
     })
 }
 
-pub fn timeline(drawing: &Drawing, output: Option<PathBuf>) -> Result<u8> {
+pub fn timeline(drawing: &Drawing, output: Option<PathBuf>) -> Result<u32> {
     let output =
         output.unwrap_or_else(|| outputs::with_suffix(&drawing.traces[0].with_extension(""), Format::Json.suffix()));
     outputs::check_all([&output], &[&drawing.traces[..], &drawing.checks.suppressions].concat())?;
@@ -67,21 +67,21 @@ pub fn timeline(drawing: &Drawing, output: Option<PathBuf>) -> Result<u8> {
     Ok(0)
 }
 
-pub fn view(drawing: &Drawing, ui: &str, port: u16, opens_browser: bool) -> Result<u8> {
+pub fn view(drawing: &Drawing, ui: &str, port: u16, opens_browser: bool) -> Result<u32> {
     let (viewer, file) = (Viewer::listen(ui, port)?, tempfile::NamedTempFile::new()?);
     draw(drawing, Format::Perfetto, file.path())?;
     // Without its name, nothing is left behind at Ctrl-C.
     viewer.serve(file.into_file(), opens_browser)
 }
 
-pub fn stats(traces: &[PathBuf], top: usize, json: Option<&Path>) -> Result<u8> {
+pub fn stats(traces: &[PathBuf], top: usize, json: Option<&Path>) -> Result<u32> {
     outputs::check_all(&json.map(Path::to_owned), traces)?;
     let stats = second_pass(traces, rules::Options::default(), Stats::gather)?;
     json.map(|path| outputs::write_json(&stats, path)).transpose()?;
     Ok(std::io::stdout().write_all(stats.render(top).as_bytes()).map(|()| 0)?)
 }
 
-pub fn dump(trace: &Path, with_stacks: bool) -> Result<u8> {
+pub fn dump(trace: &Path, with_stacks: bool) -> Result<u32> {
     let run = analyze_file(trace, rules::Options::default())?;
     let mut out = BufWriter::new(std::io::stdout().lock());
     report::dump::write(trace, &run.catalog, with_stacks, &mut out)?;
@@ -90,7 +90,7 @@ pub fn dump(trace: &Path, with_stacks: bool) -> Result<u8> {
     Ok(0)
 }
 
-pub fn diff(traces: [&Path; 2]) -> Result<u8> {
+pub fn diff(traces: [&Path; 2]) -> Result<u32> {
     let [first, second] = traces.map(|path| analyze_file(path, rules::Options::default()));
     let runs = [first?, second?];
     say_if_incomplete(&runs);

@@ -8,29 +8,31 @@ use crate::text;
 use cutrace_wire::remark::{Action, Annotation, Remark};
 use rustc_hash::FxHashMap;
 
-/// The starts of the file names of NVIDIA's libraries, other than the runtime.
-const NVIDIA_LIBRARIES: [&str; 21] = [
-    "libcuda.",
-    "libcublas",
-    "libcudnn",
-    "libcufft",
-    "libcufile",
-    "libcurand",
-    "libcusolver",
-    "libcusparse",
-    "libcutensor",
-    "libcupti",
-    "libcudss",
-    "libnccl",
-    "libnpp",
-    "libnvjpeg",
-    "libnvinfer",
-    "libnvshmem",
-    "libnvrtc",
-    "libnvidia-",
-    "libnvcuvid",
-    "libnvoptix",
-    "libnvblas",
+/// The starts of the file names of NVIDIA's libraries, other than the runtime, without Linux's `lib`.
+const NVIDIA_LIBRARIES: [&str; 23] = [
+    "cuda.",
+    "cublas",
+    "cudnn",
+    "cufft",
+    "cufile",
+    "curand",
+    "cusolver",
+    "cusparse",
+    "cutensor",
+    "cupti",
+    "cudss",
+    "nccl",
+    "npp",
+    "nvjpeg",
+    "nvinfer",
+    "nvshmem",
+    "nvrtc",
+    "nvidia-",
+    "nvcuvid",
+    "nvoptix",
+    "nvblas",
+    "nvcuda.",
+    "nvcuda64.",
 ];
 
 #[derive(Default)]
@@ -64,12 +66,18 @@ impl Module {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Whether it is a library whose name has this start. Windows ignores case.
+    pub fn is_named(&self, start: &str) -> bool {
+        let name = self.name().to_ascii_lowercase();
+        name.strip_prefix("lib").or(name.ends_with(".dll").then_some(&name)).is_some_and(|name| name.starts_with(start))
+    }
+
     pub fn is_runtime(&self) -> bool {
-        self.name().starts_with("libcudart")
+        self.is_named("cudart")
     }
 
     pub fn is_nvidia_library(&self) -> bool {
-        NVIDIA_LIBRARIES.iter().any(|start| self.name().starts_with(start))
+        NVIDIA_LIBRARIES.iter().any(|start| self.is_named(start))
     }
 }
 

@@ -6,10 +6,12 @@
 pub mod batch;
 mod catalog;
 mod platform;
+mod signal;
 mod status;
 
 pub use catalog::Catalog;
 pub use platform::Platform;
+pub use signal::Signal;
 pub use status::status_name;
 
 use bytes::Bytes;
@@ -249,11 +251,13 @@ pub enum Gap {
     Overwritten,
     /// The process has a library from another build, or belongs to another user.
     Refused,
+    /// A DLL of the program used CUDA while it was being loaded, which is before injection.
+    CudaBeforeStart,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
-    Exited(u8),
+    Exited(u32),
     Killed(Signal),
     /// It called `exec`.
     Replaced,
@@ -261,24 +265,4 @@ pub enum Ending {
     Vanished,
     /// The trace ends before the process did.
     Untraced,
-}
-
-/// A Linux signal number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Signal(pub u8);
-
-impl Signal {
-    /// Whether the process brought this on itself: SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE or SIGSEGV.
-    pub fn is_crash(self) -> bool {
-        matches!(self.0, 4..=8 | 11)
-    }
-}
-
-impl std::fmt::Display for Signal {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match signal_hook::low_level::signal_name(self.0.into()) {
-            Some(name) => out.write_str(name),
-            None => write!(out, "signal {}", self.0),
-        }
-    }
 }

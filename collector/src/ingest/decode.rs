@@ -151,7 +151,7 @@ impl Decoder {
                 let (function, file) = (text(&take_part(&mut rest)?), text(&take_part(&mut rest)?));
                 let symbol = Symbol {
                     function: Some(function),
-                    file: Some(file),
+                    file: Some(crate::text::portable_path(&file)),
                     line: Some(*line as u32).filter(|line| *line != 0),
                 };
                 self.python_frames.insert(PYTHON_FRAME | id, definitions.python_frame(symbol, self.previous, outbox));

@@ -27,7 +27,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use timebase::Timebase;
 
-const GAPS: [(shared::Gap, Gap); 3] = [
+const GAPS: [(shared::Gap, Gap); 4] = [
+    (shared::Gap::CudaBeforeStart, Gap::CudaBeforeStart),
     (shared::Gap::ThreadsBeforeStart, Gap::ThreadsBeforeStart),
     (shared::Gap::PatchFailed, Gap::PatchFailed),
     (shared::Gap::OutOfThunks, Gap::OutOfThunks),

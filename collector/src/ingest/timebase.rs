@@ -2,7 +2,7 @@
 
 use crate::event::Time;
 use cutrace_wire::clock::Clock;
-use cutrace_wire::linux::monotonic_ns;
+use cutrace_wire::os::monotonic_ns;
 
 /// Reading both clocks takes tens of nanoseconds. A pair that took longer was interrupted.
 const SLOW_READING_NS: u64 = 1_000;

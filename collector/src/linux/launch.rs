@@ -1,26 +1,22 @@
 //! The program that a session is about: one that we start, or the one that started us.
 
-use super::server::Server;
+use super::door::Door;
 use super::watch::{Watch, ending};
 use crate::event::Ending;
+use crate::server::Server;
 use crate::session::{Subject, Verdict};
 use libc::{SI_KERNEL, SIG_IGN, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Child, Command};
-use std::time::{Duration, Instant};
 use std::{env, io};
 
 const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
-/// How long descendants may outlive the program before the user is told what we wait for.
-const QUIET_WAIT: Duration = Duration::from_secs(2);
 
-pub struct Launched {
+pub struct Program {
     child: Child,
     signals: SignalsInfo<WithRawSiginfo>,
-    pub ending: Option<Ending>,
-    announce_wait_at: Option<Instant>,
 }
 
 /// A handler would turn into the default action in the child, where `nohup` wanted the signal ignored.
@@ -44,8 +40,8 @@ fn prepended(variable: &str, value: impl Into<OsString>) -> OsString {
     list
 }
 
-impl Launched {
-    pub fn start(command: &[OsString], library: &Path, variables: &[(&str, &str)]) -> io::Result<Self> {
+impl Program {
+    pub fn start(command: &[OsString], library: &Path, variables: &[(&str, &str)], _: &Door) -> io::Result<Self> {
         let signals = catch(&FORWARDED)?;
         let child = Command::new(&command[0])
             .args(&command[1..])
@@ -54,41 +50,29 @@ impl Launched {
             .env("ASAN_OPTIONS", prepended("ASAN_OPTIONS", "verify_asan_link_order=0"))
             .envs(variables.iter().copied())
             .spawn()?;
-        Ok(Self { child, signals, ending: None, announce_wait_at: None })
+        Ok(Self { child, signals })
     }
 
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
-}
 
-impl Subject for Launched {
-    fn check(&mut self, server: &mut Server) -> Verdict {
-        let pid = self.pid();
-        for signal in self.signals.pending().filter(|signal| signal.si_signo != SIGXFSZ) {
-            if self.ending.is_some() {
-                return Verdict::Stop;
-            }
-            // The terminal has sent its own signals to the program too, but a hang-up may go to us alone.
-            if signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP {
-                // SAFETY: the child has not been waited for, so the pid is still its own.
-                unsafe { libc::kill(pid as i32, signal.si_signo) };
-            }
+    /// Returns whether a signal has come. It is passed on while the program `is_running`.
+    pub fn take_signals(&mut self, is_running: bool) -> bool {
+        let signals: Vec<_> = self.signals.pending().filter(|signal| signal.si_signo != SIGXFSZ).collect();
+        // The terminal has sent its own signals to the program too, but a hang-up may go to us alone.
+        for signal in
+            signals.iter().filter(|signal| is_running && (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP))
+        {
+            // SAFETY: the child has not been waited for, so the pid is still its own.
+            unsafe { libc::kill(self.pid() as i32, signal.si_signo) };
         }
-        if self.ending.is_none() {
-            self.ending = self.child.try_wait().map_or(Some(Ending::Vanished), |status| status.map(ending));
-            self.announce_wait_at = Some(Instant::now() + QUIET_WAIT);
-        }
-        let Some(ending) = self.ending else { return Verdict::Running };
-        server.note_ending(pid, ending);
-        if self.announce_wait_at.take_if(|at| *at <= Instant::now()).is_some() {
-            let pids: Vec<String> = server.running().iter().map(u32::to_string).collect();
-            crate::report::say(&format!(
-                "the program has ended; waiting for process {} (Ctrl-C stops)",
-                pids.join(", ")
-            ));
-        }
-        Verdict::Ended
+        !signals.is_empty()
+    }
+
+    /// `None` while it runs.
+    pub fn ending(&mut self) -> Option<Ending> {
+        self.child.try_wait().map_or(Some(Ending::Vanished), |status| status.map(ending))
     }
 }
 

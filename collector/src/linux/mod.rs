@@ -1,14 +1,17 @@
 //! Everything in the collector that is particular to Linux.
 
+pub mod door;
 pub mod launch;
 pub mod library;
-pub mod server;
-mod watch;
+pub mod watch;
 
-pub use cutrace_wire::linux::Shared;
+pub use cutrace_wire::os::Shared;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+
+/// The checks that this system cannot do.
+pub const LACKING: [cutrace_wire::remark::Check; 0] = [];
 
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()

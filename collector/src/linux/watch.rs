@@ -14,8 +14,8 @@ pub struct Watch {
 }
 
 pub fn ending(status: ExitStatus) -> Ending {
-    let killed = status.signal().map(|signal| Ending::Killed(Signal(signal as u8)));
-    killed.unwrap_or(Ending::Exited(status.code().unwrap_or(0) as u8))
+    let killed = status.signal().map(|signal| Ending::Killed(Signal(signal as u32)));
+    killed.unwrap_or(Ending::Exited(status.code().unwrap_or(0) as u32))
 }
 
 impl Watch {

@@ -127,7 +127,7 @@ pub(super) struct Process {
     pub host: String,
     pub rank: Option<u32>,
     pub executable: String,
-    pub exit_code: Option<u8>,
+    pub exit_code: Option<u32>,
     pub signal: Option<String>,
 }
 

@@ -5,7 +5,10 @@ use serde::Serialize;
 use std::fmt;
 
 /// Folders whose headers are inlined into the user's code, and are not the user's.
-const LIBRARY_HEADERS: [&str; 9] = [
+const LIBRARY_HEADERS: [&str; 12] = [
+    "/VC/Tools/MSVC/",
+    "/vctools/crt/",
+    "/Windows Kits/",
     "/include/device_",
     "/include/sm_",
     "/usr/include/",
@@ -16,7 +19,8 @@ const LIBRARY_HEADERS: [&str; 9] = [
     "/include/cub/",
     "/include/cuda",
 ];
-const SYSTEM_LIBRARIES: [&str; 4] = ["libc.so", "libstdc++.so", "libpthread.so", "ld-linux"];
+const SYSTEM_LIBRARIES: [&str; 9] =
+    ["c.so", "stdc++", "pthread.so", "ntdll.", "kernel32.", "kernelbase.", "ucrtbase", "msvcrt.", "cutrace."];
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Frame {
@@ -40,7 +44,7 @@ pub struct Frame {
 pub struct Stack(Vec<Frame>);
 
 fn is_in_python_installation(path: &str) -> bool {
-    ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen "]
+    ["/site-packages/", "/dist-packages/", "/Lib/", "/lib/python3", "/lib64/python3", "<frozen "]
         .iter()
         .any(|part| path.contains(part))
 }
@@ -105,7 +109,8 @@ impl Stack {
             let foreign = module.is_some_and(|module| {
                 module.is_runtime()
                     || module.is_nvidia_library()
-                    || SYSTEM_LIBRARIES.iter().any(|name| module.name().starts_with(name))
+                    || module.name().starts_with("ld-linux")
+                    || SYSTEM_LIBRARIES.iter().any(|name| module.is_named(name))
             });
             let symbols = Some(catalog.symbols(address)).filter(|symbols| !symbols.is_empty()).unwrap_or(&unknown);
             symbols.iter().cloned().map(move |Symbol { function, file, line }| Frame {

@@ -27,8 +27,9 @@ pub fn notices(run: &Results) -> Vec<String> {
                     "had threads before start-up, so its static runtime was traced at the driver layer only"
                 }
                 Gap::PatchFailed => {
-                    "has static runtime functions that could not be hooked; they were traced at the driver layer"
+                    "has CUDA functions that could not be hooked; only the calls that they made were traced"
                 }
+                Gap::CudaBeforeStart => "used CUDA while its DLLs were being loaded; those calls were not traced",
                 Gap::OutOfThunks => "loaded too many copies of CUDA; the last ones were not hooked",
                 Gap::Overwritten => "overwrote the memory that it shares with cutrace",
                 Gap::Refused => {

@@ -19,8 +19,13 @@ fn location(frame: &Frame) -> Value {
     let mut location =
         json!({ "logicalLocations": [{ "fullyQualifiedName": frame.function.clone().unwrap_or(frame.to_string()) }] });
     if let Some(path) = frame.file.as_deref().map(short_path) {
-        let uri =
-            format!("{}{}", if path.starts_with('/') { "file://" } else { "" }, utf8_percent_encode(&path, ESCAPED));
+        let uri = match path.as_bytes() {
+            [b'/', ..] => format!("file://{}", utf8_percent_encode(&path, ESCAPED)),
+            [drive, b':', b'/', ..] => {
+                format!("file:///{}:{}", char::from(*drive), utf8_percent_encode(&path[2..], ESCAPED))
+            }
+            _ => utf8_percent_encode(&path, ESCAPED).to_string(),
+        };
         location["physicalLocation"] = json!({ "artifactLocation": { "uri": uri } });
         if let Some(line @ 1..) = frame.line {
             location["physicalLocation"]["region"] = json!({ "startLine": line });

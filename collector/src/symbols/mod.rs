@@ -1,16 +1,17 @@
 //! Resolves addresses to functions and lines while the program runs, so that the trace opens on any machine.
 
 mod declaration;
-mod elf;
+mod image;
+mod pdb;
 mod types;
 
-pub use elf::map;
+pub use image::map;
 pub use types::KernelTypes;
 
 use crate::event::batch::{Batch, Item};
 use crate::event::{Address, Event};
 use crossbeam_channel::{Receiver, Sender};
-use elf::Symbolizer;
+use image::Symbolizer;
 use rustc_hash::FxHashSet;
 use std::cell::LazyCell;
 use std::path::PathBuf;

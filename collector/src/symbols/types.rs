@@ -59,7 +59,7 @@ impl KernelTypes {
 impl Module {
     /// Its sections stay in memory for the rest of the run.
     fn open(path: &Path) -> Option<Self> {
-        let (_, data) = super::elf::debug_file(path)?;
+        let (_, data) = super::image::debug_file(path)?;
         object::File::parse(&*data).ok()?.has_debug_symbols().then_some(())?;
         let file = object::File::parse(&**Box::leak(Box::new(data))).ok()?;
         let dwarf = Dwarf::load(|id| {

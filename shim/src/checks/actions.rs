@@ -45,7 +45,7 @@ macro_rules! functions {
         }
 
         impl $name {
-            pub fn of(library: &libloading::Library) -> Self {
+            pub fn of(library: crate::driver::Exports<'_>) -> Self {
                 Self { $($method: crate::driver::function(library, stringify!($symbol)),)* }
             }
 

@@ -6,6 +6,7 @@
 use super::actions::{Actions, Outcome, Refusal, functions, result_of};
 use super::{aside, lock, remark};
 use crate::hook::Call;
+use crate::local::shielded;
 use crate::os;
 use cutrace_wire::api::{Api, Effect};
 use cutrace_wire::remark::{Activity, Aside, Remark, Timed};
@@ -62,7 +63,7 @@ pub struct Gpu {
 }
 
 fn current() -> Option<&'static Gpu> {
-    os::session::existing()?.checks.as_ref()?.gpu.as_ref()
+    crate::session::existing()?.checks.as_ref()?.gpu.as_ref()
 }
 
 /// Comes before a call with which a profiler claims CUPTI.
@@ -78,7 +79,7 @@ impl Gpu {
     /// The driver has just been initialized.
     pub fn start(&self, actions: &Actions) -> Outcome {
         extern "C" fn stop_at_exit() {
-            os::shielded(|| current()?.stop());
+            shielded(|| current()?.stop());
         }
         if self.has_started.swap(true, AcqRel) {
             return Ok(());
@@ -89,7 +90,8 @@ impl Gpu {
         }
         let library = os::cupti::open(result_of(|version| actions.get_version(version))? / 1000);
         let library = library.ok_or(Refusal { function: "CUPTI", status: Status::SYMBOL_NOT_FOUND })?;
-        let cupti = self.cupti.get_or_init(|| Cupti::of(Box::leak(Box::new(library))));
+        let library = Box::leak(Box::new(library));
+        let cupti = self.cupti.get_or_init(|| Cupti::of(&|symbol| crate::driver::exported(library, symbol)));
         match result_of(|subscriber| cupti.subscribe(subscriber, note_call, 0)) {
             Err(refusal) if refusal.status == ALREADY_SUBSCRIBED => {
                 remark(Remark::ProfilerHeld);
@@ -187,7 +189,7 @@ extern "C" fn lend_buffer(buffer: &mut *mut Buffer, bytes: &mut usize, max_recor
 }
 
 unsafe extern "C" fn take_buffer(_: usize, _: u32, buffer: *mut Buffer, _: usize, bytes: usize) {
-    os::shielded(|| {
+    shielded(|| {
         let gpu = current()?;
         let (cupti, mut record) = (gpu.cupti.get()?, 0);
         let offset = result_of(|time| cupti.get_time(time)).ok().map(|time| os::monotonic_ns().wrapping_sub(time))?;

@@ -5,6 +5,7 @@ use super::block::{Block, TEXTURE_ALIGNMENT, length};
 use super::{Checks, aside, lock, remark};
 use crate::driver::Driver;
 use crate::hook::Call;
+use crate::local::shielded;
 use crate::os;
 use cutrace_wire::api::{Memory, Role};
 use cutrace_wire::remark::{Aside, Check, Obstacle, Remark};
@@ -72,8 +73,8 @@ unsafe fn store(address: u64, value: u64) {
 }
 
 extern "C" fn inspect_at_exit() {
-    os::shielded(|| {
-        let checks = os::session::existing()?.checks.as_ref()?;
+    shielded(|| {
+        let checks = crate::session::existing()?.checks.as_ref()?;
         let (guard, actions) = checks.guard.as_ref().and_then(|guard| Some((guard, &guard.driver.get()?.actions)))?;
         let contexts: Vec<u64> = lock(&guard.state).streams.keys().copied().collect();
         checks

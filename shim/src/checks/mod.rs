@@ -18,7 +18,7 @@ pub use verify::Verify;
 
 use crate::driver::Driver;
 use crate::hook::Call;
-use crate::os::{self, thread::Local};
+use crate::local::{Local, shielded};
 use actions::Outcome;
 use captures::Captures;
 use cutrace_wire::api::{Api, Effect, Kind, Role};
@@ -121,7 +121,7 @@ impl Checks {
     /// Returns the call's status if it has been answered, and must not reach the driver.
     #[inline(never)]
     pub fn before(&self, call: Call) -> Option<Status> {
-        os::shielded(|| {
+        shielded(|| {
             let driver = call.binding.driver?;
             match call.binding.plan.effect {
                 Effect::BeginCapture => self.captures.begin(call.frame.word(0)),
@@ -143,7 +143,7 @@ impl Checks {
 
     #[inline(never)]
     pub fn after(&self, call: Call, status: Status) {
-        os::shielded(|| {
+        shielded(|| {
             let (api, driver) = (call.binding.api, call.binding.driver?);
             let has_ended = [Status::SUCCESS, Status::CAPTURE_INVALIDATED, Status::CAPTURE_UNJOINED].contains(&status);
             match api.effect {

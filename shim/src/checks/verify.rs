@@ -8,6 +8,7 @@ use super::shadow::{Content, Pieces, Shadow, Snapshot};
 use super::{Finished, aside, lock, remark};
 use crate::addresses::is_among_allocations;
 use crate::driver::Place;
+use crate::local::shielded;
 use crate::os;
 use cutrace_wire::api::{Effect, Kind, Memory, Role, Side};
 use cutrace_wire::region::Region;
@@ -235,7 +236,7 @@ impl Verify {
 fn run_later(actions: &Actions, stream: u64, job: Job) -> Outcome {
     unsafe extern "C" fn run(job: *mut c_void) {
         // SAFETY: this is the box from below, and the driver calls a host function once.
-        os::shielded(*unsafe { Box::from_raw(job.cast::<Job>()) });
+        shielded(*unsafe { Box::from_raw(job.cast::<Job>()) });
     }
     let job = Box::into_raw(Box::new(job));
     // SAFETY: the driver has refused the box, so it is still ours.

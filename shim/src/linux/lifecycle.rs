@@ -1,6 +1,8 @@
 //! The start and the end of the process.
 
-use super::{loader, session, shielded, static_runtime, thread};
+use super::{link, loader, static_runtime, thread};
+use crate::local::shielded;
+use crate::session;
 use libc::{c_int, c_void};
 use std::sync::atomic::AtomicUsize;
 
@@ -17,7 +19,7 @@ static NEXT_EXIT: AtomicUsize = AtomicUsize::new(0);
 extern "C" fn start() {
     shielded(|| {
         // Done now, so that neither a fork nor a signal handler can find them half done.
-        session::inherited_socket_name();
+        link::inherited_socket_name();
         thread::exit_key();
         loader::hidden_function(&NEXT_EXIT, c"_exit");
         // SAFETY: the library is never unloaded. This is registered before the handler that runs all destructors, so
@@ -32,7 +34,7 @@ extern "C" fn start() {
 }
 
 extern "C" fn finish(code: c_int, _: *mut c_void) {
-    shielded(|| session::existing().map(|session| session.exit(code)));
+    shielded(|| session::existing().map(|session| link::exit(session, code)));
 }
 
 #[unsafe(no_mangle)]

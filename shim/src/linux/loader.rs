@@ -2,8 +2,9 @@
 //!
 //! `dlopen` is left alone: a wrapper would become its caller, and the real caller's `RUNPATH` would be lost.
 
-use super::{modules, resolve, shielded};
+use super::{modules, resolve};
 use crate::binding;
+use crate::local::shielded;
 use cutrace_wire::api::Api;
 use libc::{RTLD_DEFAULT, RTLD_NEXT, c_char, c_int, c_void};
 use std::arch::naked_asm;
@@ -78,7 +79,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
         };
         // Our export must not pass for CUDA where there is none. Looking again fails, and sets `dlerror`.
         let Some(real) = real else { return Some(look_up(RTLD_NEXT, name)) };
-        let hook = binding::substitute(api, real);
+        let hook = binding::substitute(api, real, || resolve::driver_at(real));
         clear_error();
         Some(hook)
     });

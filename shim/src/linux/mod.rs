@@ -7,37 +7,31 @@ pub mod abi;
 pub mod cupti;
 mod dynamic;
 mod lifecycle;
+pub mod link;
 mod loader;
 pub mod modules;
 mod resolve;
-pub mod session;
 mod spawn;
 mod static_runtime;
 pub mod textures;
 pub mod thread;
 pub mod unwind;
 
-pub use cutrace_wire::linux::{Shared, monotonic_ns};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+pub use cutrace_wire::os::{Shared, monotonic_ns};
+use std::time::Duration;
 
-fn errno_location() -> *mut libc::c_int {
+pub type WideChar = u32;
+
+/// How long a thread sleeps at a time while it waits for the collector.
+pub const NAP: Duration = Duration::from_micros(200);
+
+pub fn errno_location() -> *mut libc::c_int {
     // SAFETY: it has no preconditions.
     unsafe { libc::__errno_location() }
 }
 
-/// Runs our own work so that the program notices nothing: `errno` is kept, and a panic ends as `None`.
-pub fn shielded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
-    shielded_at(errno_location(), work)
-}
-
-#[inline(always)]
-fn shielded_at<T>(errno: *mut libc::c_int, work: impl FnOnce() -> Option<T>) -> Option<T> {
-    // SAFETY: the location is this thread's, and stays valid for as long as the thread.
-    let before = unsafe { *errno };
-    let result = catch_unwind(AssertUnwindSafe(work));
-    // SAFETY: as above.
-    unsafe { *errno = before };
-    result.ok().flatten()
+pub fn decode_wide(units: &[WideChar]) -> String {
+    units.iter().map(|unit| char::from_u32(*unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
 pub fn at_exit(handler: extern "C" fn()) {

@@ -1,5 +1,6 @@
 //! The loaded executable and libraries.
 
+use crate::stack::Description;
 use libc::{Elf64_Phdr, PT_LOAD, c_int, c_void, dl_iterate_phdr, dl_phdr_info};
 use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{CStr, OsStr};
@@ -16,13 +17,6 @@ pub struct Module<'a> {
     pub name: &'a CStr,
     pub bias: usize,
     pub headers: &'a [Elf64_Phdr],
-}
-
-/// What the collector needs to find a module's symbols.
-pub struct Description {
-    pub addresses: Range<u64>,
-    pub bias: u64,
-    pub path: Vec<u8>,
 }
 
 impl Module<'_> {

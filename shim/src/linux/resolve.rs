@@ -1,8 +1,10 @@
 //! Finds the function that a caller of an exported hook would have reached without us.
 
+use super::loader;
 use super::modules::{self, Module};
-use super::{loader, shielded};
 use crate::binding::{self, Binding, Slot};
+use crate::driver::{Driver, exported};
+use crate::local::shielded;
 use cutrace_wire::api::{Api, ApiId};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -52,8 +54,8 @@ fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
             // After a tail call or through a function pointer, the caller is not the module that was linked to CUDA.
             let anywhere = || modules::with_all(|all| all.iter().find_map(|module| definition(module, api)));
             let target = in_scope(api, caller).or_else(anywhere)?;
-            let Some(slot) = binding::bind(api, target) else {
-                return Some(Box::leak(Box::new(Binding::new(api, target))));
+            let Some(slot) = binding::bind(api, target, || driver_at(target)) else {
+                return Some(Box::leak(Box::new(Binding::new(api, target, || driver_at(target)))));
             };
             remember(id, first_page, slot);
             slot
@@ -61,6 +63,16 @@ fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
     };
     remember(id, page(caller), slot);
     slot.binding()
+}
+
+/// The driver that has a function at `address`.
+pub fn driver_at(address: usize) -> Option<&'static Driver> {
+    let mut known = binding::all().filter_map(|(_, binding)| binding.driver);
+    known.find(|driver| driver.addresses.contains(&address)).or_else(|| {
+        // The library is closed again at once, so that the program can still unload it.
+        let (library, addresses) = modules::reopen(address)?;
+        Some(Box::leak(Box::new(Driver::new(addresses, &|symbol| exported(&library, symbol)))))
+    })
 }
 
 /// Called when a library has been unloaded.

@@ -4,7 +4,7 @@
 //! see, it has a session of its own, and it keeps none of the program's descriptors but stderr.
 
 use super::modules;
-use cutrace_wire::linux::{COLLECT_COMMAND, listen};
+use cutrace_wire::os::{COLLECT_COMMAND, listen};
 use libc::{c_char, c_int, c_long, syscall};
 use rustix::fs::{Access, access};
 use rustix::process::{Resource, child_subreaper, getpid, getrlimit};

@@ -4,8 +4,9 @@
 //! This runs only in the library's constructor. `retour` maps memory with `MAP_FIXED` and rewrites code in place, so it
 //! is safe only while there is no other thread. A stripped or late-loaded runtime is traced at the driver layer.
 
-use super::{abi, modules, session};
+use super::modules;
 use crate::binding::{Binding, Slot};
+use crate::{session, thunks};
 use cutrace_wire::api::{Api, Layer};
 use cutrace_wire::shared::Gap;
 use memmap2::Mmap;
@@ -62,8 +63,9 @@ fn patch(api: &'static Api, address: usize) -> Option<()> {
     let slot = Slot::reserve()?;
     // SAFETY: `address` is a function of the table's signature, and no other thread exists to be running it.
     unsafe {
-        let detour = Box::leak(Box::new(RawDetour::new(address as *const (), abi::thunk(slot) as *const ()).ok()?));
-        slot.fill(Binding::new(api, std::ptr::from_ref(detour.trampoline()) as usize));
+        let detour =
+            Box::leak(Box::new(RawDetour::new(address as *const (), thunks::address(slot) as *const ()).ok()?));
+        slot.fill(Binding::new(api, std::ptr::from_ref(detour.trampoline()) as usize, || None));
         detour.enable().ok()
     }
 }

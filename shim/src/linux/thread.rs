@@ -1,25 +1,12 @@
-//! Gives each thread its recorder, from its first call until it exits.
+//! The calling thread.
 
-use super::{errno_location, session, shielded_at};
-use crate::checks::Checks;
-use crate::recorder::Recorder;
-use libc::{c_int, c_void, pthread_key_t};
+use crate::local::Local;
+use libc::{c_void, pthread_key_t};
 use std::arch::{asm, global_asm};
-use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
 use std::sync::OnceLock;
-
-/// The thread is inside our own work.
-const BUSY: *mut Recorder = ptr::dangling_mut();
-
-/// What a hook needs of its thread, found with one lookup.
-pub struct Local {
-    recorder: Cell<*mut Recorder>,
-    errno: Cell<*mut c_int>,
-    checks: Cell<Option<&'static Checks>>,
-}
 
 // A zeroed `Local` at a fixed distance from each thread's pointer. `thread_local!` would go through the loader on every
 // call, and slowly in a program that has loaded many libraries. It has no destructor, so it still works in others'.
@@ -37,70 +24,31 @@ pub fn id() -> u32 {
     rustix::thread::gettid().as_raw_pid() as u32
 }
 
-impl Local {
-    #[inline(always)]
-    pub fn get() -> &'static Self {
-        let address: *const Self;
-        // SAFETY: zeroes are a valid `Local`, it lasts as long as its thread, and a reference cannot be sent to another.
-        let local = unsafe {
-            asm!("mov {0}, fs:0", "add {0}, [rip + cutrace_local@GOTTPOFF]", out(reg) address, options(nostack, pure, readonly));
-            &*address
-        };
-        if local.errno.get().is_null() {
-            local.errno.set(errno_location());
-        }
-        local
-    }
+pub fn name() -> Vec<u8> {
+    rustix::thread::name().unwrap_or_default().into_bytes()
+}
 
-    /// Those that were asked for, as of the last [`Self::with_recorder`]. Our own work is not subject to them.
-    #[inline(always)]
-    pub fn checks(&self) -> Option<&'static Checks> {
-        self.checks.get().filter(|_| self.recorder.get() != BUSY)
-    }
-
-    /// Runs `work` on this thread's recorder, unless the process is not being traced.
-    #[inline(always)]
-    pub fn with_recorder<T>(&self, is_query: bool, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
-        let mut recorder = self.recorder.replace(BUSY);
-        if recorder == BUSY {
-            // A signal handler called CUDA, or one of our own questions came back to us through a wrapper library.
-            session::existing().filter(|_| !is_query).inspect(|session| session.count_lost_record());
-            return None;
-        }
-        let result = shielded_at(self.errno.get(), || {
-            // SAFETY: the pointer is null or this thread's own box, and `BUSY` keeps it from being used twice at once.
-            if !unsafe { recorder.as_ref() }.is_some_and(Recorder::is_current) {
-                // One from before a fork is left as it is.
-                self.checks.set(None);
-                recorder = start()?;
-                self.checks.set(session::existing()?.checks.as_ref());
-            }
-            // SAFETY: as above.
-            work(unsafe { &mut *recorder })
-        });
-        self.recorder.set(recorder);
-        result
+#[inline(always)]
+pub fn local() -> &'static Local {
+    let address: *const Local;
+    // SAFETY: zeroes are a valid `Local`, it lasts as long as its thread, and a reference cannot be sent to another.
+    unsafe {
+        asm!("mov {0}, fs:0", "add {0}, [rip + cutrace_local@GOTTPOFF]", out(reg) address, options(nostack, pure, readonly));
+        &*address
     }
 }
 
-#[cold]
-fn start() -> Option<*mut Recorder> {
-    let recorder = Box::into_raw(Box::new(Recorder::new(session::attach()?)));
+pub fn finish_at_exit() {
     if let Some(key) = exit_key() {
         // SAFETY: the key exists. Its value only has to be other than null for its destructor to run.
-        unsafe { libc::pthread_setspecific(key, recorder.cast()) };
+        unsafe { libc::pthread_setspecific(key, ptr::dangling()) };
     }
-    Some(recorder)
 }
 
 /// A key's destructor runs after those of C++ thread-locals, and again if a later one calls CUDA.
 pub fn exit_key() -> Option<pthread_key_t> {
     unsafe extern "C" fn finish(_: *mut c_void) {
-        let recorder = Local::get().recorder.replace(ptr::null_mut());
-        if !recorder.is_null() && recorder != BUSY {
-            // SAFETY: it came from `start`, and nothing else refers to it.
-            drop(unsafe { Box::from_raw(recorder) });
-        }
+        local().finish();
     }
     static KEY: OnceLock<Option<pthread_key_t>> = OnceLock::new();
     *KEY.get_or_init(|| {

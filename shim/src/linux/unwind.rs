@@ -1,6 +1,10 @@
-//! The system unwinder.
+//! The system unwinder, and its tables.
 
+use crate::stack::{Rule, Step};
 use cutrace_wire::record::MAX_FRAMES;
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameOffset, NativeEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
+};
 use std::ffi::{c_int, c_void};
 
 /// Our own frames come first.
@@ -15,7 +19,7 @@ unsafe extern "C" {
 
 /// The unwind entry for the code at `address`: a stretch of `.eh_frame` from the common entry that it refers to, and
 /// its own offset in that. The bytes last for as long as the code.
-pub fn find_entry(address: u64) -> Option<(&'static [u8], usize)> {
+fn find_entry(address: u64) -> Option<(&'static [u8], usize)> {
     // SAFETY: an entry starts with its length, and then the distance from that second field back to its common entry.
     unsafe {
         let entry = _Unwind_Find_FDE(address, &mut [0; 3]);
@@ -26,6 +30,42 @@ pub fn find_entry(address: u64) -> Option<(&'static [u8], usize)> {
             (entry.read_unaligned() as usize, (entry.add(1).read_unaligned() as usize).checked_sub(4)?);
         Some((std::slice::from_raw_parts(entry.cast::<u8>().sub(offset), offset + 4 + length), offset))
     }
+}
+
+pub fn step(return_address: u64) -> Step {
+    // The return address itself may belong to the next function.
+    let address = return_address.wrapping_sub(1);
+    find_entry(address)
+        .map_or(Step::Last, |(bytes, offset)| from_table(bytes, offset, address).unwrap_or(Step::Unusual))
+}
+
+fn from_table(bytes: &[u8], offset: usize, address: u64) -> Option<Step> {
+    let section = EhFrame::new(bytes, NativeEndian);
+    let bases = BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64);
+    let entry = section.fde_from_offset(&bases, EhFrameOffset(offset), EhFrame::cie_from_offset).ok()?;
+    if entry.is_signal_trampoline() {
+        return None;
+    }
+    let mut context = Box::new(UnwindContext::new());
+    let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
+    match row.register(X86_64::RA) {
+        Some(RegisterRule::Offset(-8)) => {}
+        None | Some(RegisterRule::Undefined) => return Some(Step::Last),
+        Some(_) => return None,
+    }
+    let &CfaRule::RegisterAndOffset { register: base @ (X86_64::RSP | X86_64::RBP), offset } = row.cfa() else {
+        return None;
+    };
+    let saved_frame_pointer = match row.register(X86_64::RBP) {
+        None | Some(RegisterRule::Undefined | RegisterRule::SameValue) => None,
+        Some(RegisterRule::Offset(offset @ ..0)) => Some(offset.try_into().ok()?),
+        Some(_) => return None,
+    };
+    Some(Step::Simple(Rule {
+        offset: offset.try_into().ok()?,
+        from_frame_pointer: base == X86_64::RBP,
+        saved_frame_pointer,
+    }))
 }
 
 /// This thread's return addresses, innermost first.

@@ -13,10 +13,11 @@ use crate::channel::Channel;
 use crate::os;
 use crate::peek::Peek;
 use cutrace_wire::record::{MAX_FRAMES, MAX_LOCAL_ID};
+pub use names::Description;
 use names::{Names, THROUGH_PYTHON};
 use rustc_hash::FxHashMap;
 use shortcut::{Shortcuts, Witness};
-use step::Step;
+pub use step::{Rule, Step};
 
 /// About 3 MiB a thread. Past it, the thread starts again.
 const MAX_NODES: usize = MAX_LOCAL_ID as usize - MAX_FRAMES * 2;
@@ -68,7 +69,7 @@ impl Trie {
     #[inline(never)]
     fn other_child(&mut self, parent: u32, return_address: u64) -> u32 {
         *self.children.entry((parent, return_address)).or_insert_with(|| {
-            let step = *self.steps.entry(return_address).or_insert_with(|| Step::at(return_address));
+            let step = *self.steps.entry(return_address).or_insert_with(|| os::unwind::step(return_address));
             self.nodes.push(Node { return_address, parent, stack: 0, step });
             self.nodes.len() as u32 - 1
         })

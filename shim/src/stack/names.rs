@@ -11,6 +11,13 @@ use std::ops::Range;
 /// Set in the id of a native stack that passes through an interpreter. No other pays for Python's frames.
 pub const THROUGH_PYTHON: u32 = 1 << 31;
 
+/// What the collector needs to find a module's symbols.
+pub struct Description {
+    pub addresses: Range<u64>,
+    pub bias: u64,
+    pub path: Vec<u8>,
+}
+
 #[derive(Default)]
 pub struct Names {
     interpreter: Option<Interpreter>,

@@ -11,6 +11,8 @@ const MAX_SHORTCUTS: usize = 2048;
 const VALUE_BITS: u32 = 48;
 /// How many stacks are kept that differ only further out.
 const WAYS: usize = 4;
+/// So many words are compared without a branch.
+const LINE_WORDS: usize = 8;
 
 /// What one walk depended on.
 #[derive(Default)]
@@ -67,20 +69,28 @@ impl Witness {
     /// Makes it a shortcut to `stack`, if all that it read is in the live part of the thread's own stack.
     pub fn complete(&mut self, stack: u32, peek: &Peek) {
         if !self.is_unusable && self.words.iter().all(|packed| peek.is_on_stack(self.unpack(*packed).0)) {
+            let padded = self.words.len().next_multiple_of(LINE_WORDS);
+            self.words.resize(padded, self.words.last().copied().unwrap_or_default());
             self.stack = stack;
         }
     }
 
     #[inline]
     fn holds(&self, caller: Registers) -> bool {
+        // While the words before it match, each word is an address, so its upper bits need no comparing.
         let differences = |all, packed: &u64| {
-            let (address, word) = self.unpack(*packed);
+            let (address, _) = self.unpack(*packed);
             // SAFETY: `complete` saw each address between this same stack pointer and the end of this thread's stack.
-            all | (unsafe { (address as *const u64).read_unaligned() } ^ word)
+            all | (unsafe { (address as *const u64).read_unaligned() } ^ packed)
         };
         self.stack != 0
             && self.first_frame_pointer.is_none_or(|first| first == caller.frame_pointer)
-            && self.words.chunks(8).all(|line| line.iter().fold(0, differences) == 0)
+            && self
+                .words
+                .as_chunks::<LINE_WORDS>()
+                .0
+                .iter()
+                .all(|line| line.iter().fold(0, differences) << (64 - VALUE_BITS) == 0)
     }
 }
 

@@ -2,11 +2,7 @@
 
 use super::Registers;
 use super::shortcut::Witness;
-use crate::os;
 use crate::peek::Peek;
-use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameOffset, NativeEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
-};
 
 #[derive(Clone, Copy)]
 pub enum Step {
@@ -20,10 +16,10 @@ pub enum Step {
 #[derive(Clone, Copy)]
 pub struct Rule {
     /// The caller's stack pointer is this far above one of the two registers.
-    offset: u32,
-    from_frame_pointer: bool,
-    /// How far below that the caller's frame pointer is saved, or 0 if it is still in its register.
-    saved_frame_pointer: u16,
+    pub offset: u32,
+    pub from_frame_pointer: bool,
+    /// Where the caller's frame pointer is saved, counted from that, unless it is still in its register.
+    pub saved_frame_pointer: Option<i32>,
 }
 
 impl Rule {
@@ -42,49 +38,11 @@ impl Rule {
             return None;
         }
         let mut frame_pointer = frame.frame_pointer;
-        if self.saved_frame_pointer != 0 {
-            let slot = top.wrapping_sub(self.saved_frame_pointer.into());
+        if let Some(distance) = self.saved_frame_pointer {
+            let slot = top.wrapping_add_signed(distance.into());
             frame_pointer = peek.word(slot).unwrap_or(0);
             witness.loaded_frame_pointer(slot);
         }
         Some(Registers { return_address, stack_pointer: top as usize, frame_pointer })
-    }
-}
-
-impl Step {
-    pub fn at(return_address: u64) -> Self {
-        // The return address itself may belong to the next function.
-        let address = return_address.wrapping_sub(1);
-        os::unwind::find_entry(address)
-            .map_or(Self::Last, |(bytes, offset)| Self::from_table(bytes, offset, address).unwrap_or(Self::Unusual))
-    }
-
-    fn from_table(bytes: &[u8], offset: usize, address: u64) -> Option<Self> {
-        let section = EhFrame::new(bytes, NativeEndian);
-        let bases = BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64);
-        let entry = section.fde_from_offset(&bases, EhFrameOffset(offset), EhFrame::cie_from_offset).ok()?;
-        if entry.is_signal_trampoline() {
-            return None;
-        }
-        let mut context = Box::new(UnwindContext::new());
-        let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
-        match row.register(X86_64::RA) {
-            Some(RegisterRule::Offset(-8)) => {}
-            None | Some(RegisterRule::Undefined) => return Some(Self::Last),
-            Some(_) => return None,
-        }
-        let &CfaRule::RegisterAndOffset { register: base @ (X86_64::RSP | X86_64::RBP), offset } = row.cfa() else {
-            return None;
-        };
-        let saved_frame_pointer = match row.register(X86_64::RBP) {
-            None | Some(RegisterRule::Undefined | RegisterRule::SameValue) => 0,
-            Some(RegisterRule::Offset(offset @ ..0)) => u16::try_from(offset.unsigned_abs()).ok()?,
-            Some(_) => return None,
-        };
-        Some(Self::Simple(Rule {
-            offset: offset.try_into().ok()?,
-            from_frame_pointer: base == X86_64::RBP,
-            saved_frame_pointer,
-        }))
     }
 }

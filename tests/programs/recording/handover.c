@@ -1,12 +1,9 @@
 // Threads use and free what other threads allocated, on a driver that reuses addresses at once.
+// Usage: handover THREADS ROUNDS
 #include "../support.h"
 #include <pthread.h>
 
-#ifndef ROUNDS
-#define ROUNDS 2000
-#endif
-enum { THREADS = 8 };
-
+static int rounds;
 typedef struct { char *buffer; Handle event; } Parcel;
 static Parcel *mailbox;
 
@@ -19,7 +16,7 @@ static void consume(Parcel *parcel) {
 }
 
 static void *work(void *unused) {
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds; round++) {
         Parcel *parcel = malloc(sizeof *parcel);
         OK(cudaMalloc(&parcel->buffer, 64));
         OK(cudaEventCreate(&parcel->event));
@@ -28,9 +25,12 @@ static void *work(void *unused) {
     return unused;
 }
 
-int main(void) {
-    pthread_t threads[THREADS];
-    for (int at = 0; at < THREADS; at++) OK(pthread_create(threads + at, 0, work, 0));
-    for (int at = 0; at < THREADS; at++) OK(pthread_join(threads[at], 0));
+int main(int count, char **arguments) {
+    CHECK(count == 3);
+    int wanted = atoi(arguments[1]);
+    pthread_t threads[wanted];
+    rounds = atoi(arguments[2]);
+    for (int at = 0; at < wanted; at++) OK(pthread_create(threads + at, 0, work, 0));
+    for (int at = 0; at < wanted; at++) OK(pthread_join(threads[at], 0));
     consume(mailbox);
 }

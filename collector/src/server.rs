@@ -1,20 +1,15 @@
 //! Takes in the processes and threads that announce themselves, and notices when they are gone.
 
-use super::watch::Watch;
-use super::{Shared, executable_of};
 use crate::event::{Ending, ProcessId};
 use crate::ingest::Ingest;
+use crate::os::door::{Answer, Door};
+use crate::os::watch::Watch;
+use crate::os::{Shared, executable_of};
 use crate::settings::Settings;
 use cutrace_wire::FINGERPRINT;
 use cutrace_wire::clock::Clock;
-use cutrace_wire::linux::{best_clock, receive_greeting};
-use cutrace_wire::shared::{Control, Lane, Shareable};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{SendFlags, Shutdown, send, shutdown, sockopt::socket_peercred};
-use rustix::process::geteuid;
-use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use cutrace_wire::os::best_clock;
+use cutrace_wire::shared::{Control, Lane};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -24,6 +19,12 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 const ROLL_CALL: Duration = Duration::from_millis(10);
 
 type Controls = Arc<Mutex<Vec<Arc<Shared<Control>>>>>;
+
+/// What has come in from a process. `None` is memory that cannot be used.
+pub enum Arrival {
+    Process(Option<Shared<Control>>, Answer),
+    Thread(Option<Shared<Lane>>),
+}
 
 struct Member {
     id: ProcessId,
@@ -36,10 +37,8 @@ struct Member {
 
 pub struct Server {
     pub clock: Clock,
-    listener: UnixListener,
+    pub door: Door,
     pub settings: Settings,
-    /// Connections that have not sent their greeting yet, oldest first.
-    silent: Vec<UnixStream>,
     members: Vec<Member>,
     last_roll_call: Instant,
     /// The processes that may still be waiting for us.
@@ -47,8 +46,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(listener: UnixListener, settings: Settings) -> io::Result<Self> {
-        listener.set_nonblocking(true)?;
+    pub fn new(door: Door, settings: Settings) -> Self {
         let controls = Controls::default();
         let beating = Arc::downgrade(&controls);
         // A thread of its own keeps beating while the rest of the collector is busy.
@@ -60,57 +58,25 @@ impl Server {
                 std::thread::sleep(HEARTBEAT);
             }
         });
-        let (silent, members) = Default::default();
-        Ok(Self { clock: best_clock(), listener, settings, silent, members, last_roll_call: Instant::now(), controls })
-    }
-
-    /// Serves the socket that the shim passed as standard input.
-    pub fn inherited(settings: Settings) -> io::Result<Self> {
-        let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-        listener.local_addr()?;
-        Self::new(listener, settings)
-    }
-
-    /// Sleeps for `duration`, or until a process or a thread announces itself.
-    pub fn sleep(&self, duration: Duration) {
-        let mut sockets = vec![PollFd::new(&self.listener, PollFlags::IN)];
-        sockets.extend(self.silent.iter().map(|socket| PollFd::new(socket, PollFlags::IN)));
-        let _ = poll(&mut sockets, Timespec::try_from(duration).ok().as_ref());
+        Self { clock: best_clock(), door, settings, members: Vec::new(), last_roll_call: Instant::now(), controls }
     }
 
     pub fn admit(&mut self, ingest: &mut Ingest) {
-        for socket in std::mem::take(&mut self.silent) {
-            self.hear(socket, ingest);
-        }
-        while let Ok((socket, _)) = self.listener.accept() {
-            self.hear(socket, ingest);
-        }
-    }
-
-    fn hear(&mut self, socket: UnixStream, ingest: &mut Ingest) {
-        match receive_greeting(&socket).and_then(|(greeting, file)| self.welcome(&socket, greeting, &file, ingest)) {
-            Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::WouldBlock => self.silent.push(socket),
-            Err(error) => tracing::warn!(%error, "dropped a connection"),
+        for (pid, arrival) in self.door.arrivals() {
+            match (arrival, self.members.iter().rfind(|member| member.pid == pid)) {
+                (Arrival::Process(control, answer), _) => self.welcome(pid, control, answer, ingest),
+                (Arrival::Thread(Some(lane)), Some(member)) => ingest.add_thread(member.id, lane),
+                (Arrival::Thread(None), Some(member)) => _ = member.control.dropped.fetch_add(1, Relaxed),
+                (Arrival::Thread(_), None) => tracing::warn!(pid, "dropped a thread of an unknown process"),
+            }
         }
     }
 
-    fn welcome(&mut self, socket: &UnixStream, greeting: u8, file: &OwnedFd, ingest: &mut Ingest) -> io::Result<()> {
-        let peer = socket_peercred(socket)?;
-        let pid = peer.pid.as_raw_pid() as u32;
-        if greeting == Lane::GREETING {
-            let member = self.members.iter().rfind(|member| member.pid == pid).ok_or(ErrorKind::NotFound)?;
-            let lane = Shared::open(file).inspect_err(|_| _ = member.control.dropped.fetch_add(1, Relaxed))?;
-            ingest.add_thread(member.id, lane);
-            return Ok(());
-        }
+    fn welcome(&mut self, pid: u32, control: Option<Shared<Control>>, answer: Answer, ingest: &mut Ingest) {
         let executable = executable_of(pid).to_string_lossy().into_owned();
-        let control = Shared::<Control>::open(file).ok();
-        let control =
-            control.filter(|control| peer.uid == geteuid() && control.fingerprint.load(Relaxed) == FINGERPRINT);
+        let control = control.filter(|control| control.fingerprint.load(Relaxed) == FINGERPRINT);
         let Some(control) = control.map(Arc::new) else {
-            ingest.refuse_process(pid, executable);
-            return Ok(());
+            return ingest.refuse_process(pid, executable);
         };
         tracing::info!(pid, executable, "process attached");
         let core = self.settings.tell(&control, pid);
@@ -120,9 +86,10 @@ impl Server {
         self.note_ending(pid, Ending::Replaced);
         let id = ingest.add_process(pid, executable, Arc::clone(&control), core);
         self.controls.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&control));
-        self.members.push(Member { id, pid, control, watch: Watch::new(pid), ending: None });
-        let _ = send(socket, &[0], SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
-        Ok(())
+        let watch = Watch::new(pid);
+        control.admitted.raise();
+        self.members.push(Member { id, pid, control, watch, ending: None });
+        answer.send();
     }
 
     pub fn note_ending(&mut self, pid: u32, ending: Ending) {
@@ -132,7 +99,8 @@ impl Server {
     }
 
     /// The exit code of a process that has run its last exit handler.
-    pub fn exit_code(&self, pid: u32) -> Option<u8> {
+    #[cfg(target_os = "linux")]
+    pub fn exit_code(&self, pid: u32) -> Option<u32> {
         self.members.iter().rfind(|member| member.pid == pid).and_then(Member::exit_code)
     }
 
@@ -166,19 +134,14 @@ impl Server {
         }
     }
 
-    /// From now on, a process that comes late is refused at once and starts a collector of its own.
-    pub fn stop_listening(&self) {
-        let _ = shutdown(&self.listener, Shutdown::Both);
-    }
-
     pub fn running(&self) -> Vec<u32> {
         self.members.iter().map(|member| member.pid).collect()
     }
 }
 
 impl Member {
-    fn exit_code(&self) -> Option<u8> {
-        self.control.exiting.is_raised().then(|| self.control.exit_code.load(Relaxed) as u8)
+    fn exit_code(&self) -> Option<u32> {
+        self.control.exiting.is_raised().then(|| self.control.exit_code.load(Relaxed))
     }
 }
 

@@ -1,0 +1,43 @@
+//! The collector that a preloaded library starts for itself.
+
+use super::args::{Cli, Command, Tracing};
+use super::files::{Files, Writer};
+use super::live::{COMMAND_VARIABLE, trace};
+use super::one_line;
+use crate::os::{self, door::Door, launch::Owner};
+use crate::server::Server;
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Parser;
+use std::env;
+
+const OPTIONS_VARIABLE: &str = "CUTRACE_OPTIONS";
+
+pub fn collect(owner: u32) -> Result<u32> {
+    let (options, is_stray) = match env::var(COMMAND_VARIABLE).ok().filter(|_| env::var_os(OPTIONS_VARIABLE).is_none())
+    {
+        Some(command) => (options_of_run(&command).context(COMMAND_VARIABLE)?, true),
+        None => (options_from_environment().context(OPTIONS_VARIABLE)?, false),
+    };
+    let policy = options.checks.policy()?;
+    let mut server =
+        Server::new(Door::inherited().context("this command is for libcutrace.so to start")?, options.settings());
+    let mut files = Files::new(&options, &os::executable_of(owner), &Writer { pid: owner, is_stray });
+    files.check(&options.checks.suppressions)?;
+    let file = files.claim(owner)?;
+    trace(&mut server, &mut Owner::new(owner)?, &options, &policy, &files, file).map(|_| 0)
+}
+
+fn options_of_run(command: &str) -> Result<Tracing> {
+    match shlex::split(command).and_then(|words| Cli::try_parse_from(words).ok()) {
+        Some(Cli { command: Command::Run { tracing, .. } }) => Ok(tracing),
+        _ => bail!("it is not a `cutrace run` command"),
+    }
+}
+
+fn options_from_environment() -> Result<Tracing> {
+    let text = env::var_os(OPTIONS_VARIABLE).unwrap_or_default();
+    // It may have been read from a file that was saved on Windows.
+    let text = text.to_str().context("it is not UTF-8")?.trim_start_matches('\u{feff}').replace('\r', "");
+    let words = shlex::split(&text).context("a quote is not closed")?;
+    Tracing::try_parse_from(words).map_err(|error| anyhow!(one_line(&error)))
+}

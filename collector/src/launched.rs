@@ -1,0 +1,42 @@
+//! The program of `cutrace run`, as what decides when the session is over.
+
+use crate::event::Ending;
+use crate::os::launch::Program;
+use crate::report::say;
+use crate::server::Server;
+use crate::session::{Subject, Verdict};
+use std::time::{Duration, Instant};
+
+/// How long descendants may outlive the program before the user is told what we wait for.
+const QUIET_WAIT: Duration = Duration::from_secs(2);
+
+pub struct Launched {
+    program: Program,
+    pub ending: Option<Ending>,
+    announce_wait_at: Option<Instant>,
+}
+
+impl Launched {
+    pub fn new(program: Program) -> Self {
+        Self { program, ending: None, announce_wait_at: None }
+    }
+}
+
+impl Subject for Launched {
+    fn check(&mut self, server: &mut Server) -> Verdict {
+        if self.program.take_signals(self.ending.is_none()) && self.ending.is_some() {
+            return Verdict::Stop;
+        }
+        if self.ending.is_none() {
+            self.ending = self.program.ending();
+            self.announce_wait_at = Some(Instant::now() + QUIET_WAIT);
+        }
+        let Some(ending) = self.ending else { return Verdict::Running };
+        server.note_ending(self.program.pid(), ending);
+        if self.announce_wait_at.take_if(|at| *at <= Instant::now()).is_some() {
+            let pids: Vec<String> = server.running().iter().map(u32::to_string).collect();
+            say(&format!("the program has ended; waiting for process {} (Ctrl-C stops)", pids.join(", ")));
+        }
+        Verdict::Ended
+    }
+}

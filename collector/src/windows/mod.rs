@@ -1,0 +1,38 @@
+//! Everything in the collector that is particular to Windows.
+
+pub mod door;
+pub mod launch;
+pub mod library;
+pub mod watch;
+
+pub use cutrace_wire::os::Shared;
+use cutrace_wire::remark::Check;
+use std::os::windows::io::AsRawHandle;
+use std::path::PathBuf;
+use windows_sys::Win32::System::Threading::QueryFullProcessImageNameW;
+
+/// The checks that this system cannot do.
+pub const LACKING: [Check; 1] = [Check::Gpu];
+
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// The program that a process is running, with the slashes that a trace has on every system.
+pub fn executable_of(pid: u32) -> PathBuf {
+    let mut units = vec![0; 1 << 15];
+    let mut length = units.len() as u32;
+    let found = watch::open(pid).is_ok_and(|process| {
+        // SAFETY: `units` has that length.
+        unsafe { QueryFullProcessImageNameW(process.as_raw_handle(), 0, units.as_mut_ptr(), &mut length) != 0 }
+    });
+    if found {
+        crate::text::portable_path(&String::from_utf16_lossy(&units[..length as usize])).into()
+    } else {
+        "unknown".into()
+    }
+}
+
+pub fn host_name() -> String {
+    std::env::var("COMPUTERNAME").unwrap_or_default()
+}

@@ -1,0 +1,107 @@
+//! The entry point, and the Windows x86-64 calling convention.
+//!
+//! No hooked function takes a floating-point argument, so integer words are all there is to forward.
+
+use crate::binding::Slot;
+use crate::hook::{self, Pending};
+use crate::stack::Registers;
+use crate::thunks::FIRST_SLOT;
+use std::arch::global_asm;
+
+/// Code without unwind information is taken for a leaf, which a thunk is.
+macro_rules! leaf_unwind_info {
+    ($which:ident) => {
+        ""
+    };
+}
+pub(crate) use leaf_unwind_info;
+
+/// What [`common`] leaves on the stack. All argument words follow, since a caller leaves room for those in registers.
+#[repr(C)]
+struct Spill {
+    frame_pointer: u64,
+    return_address: u64,
+}
+
+/// The arguments and the caller of a hooked call on this thread's stack.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Frame(*const Spill);
+
+impl Frame {
+    /// Argument word `index`, which the table says that the call has.
+    #[inline]
+    pub fn word(self, index: usize) -> u64 {
+        // SAFETY: this is part of the thread's stack.
+        unsafe { self.0.add(1).cast::<u64>().add(index).read_volatile() }
+    }
+
+    #[inline]
+    pub fn caller(self) -> Registers {
+        // SAFETY: this is part of the thread's stack.
+        let Spill { frame_pointer, return_address } = unsafe { self.0.read() };
+        Registers { return_address, frame_pointer, stack_pointer: self.0 as usize + size_of::<Spill>() }
+    }
+}
+
+unsafe extern "C" fn begin(frame: Frame, number: u32, pending: *mut Pending) -> usize {
+    // SAFETY: `common` has just made the frame from a call to this slot's thunk.
+    unsafe { hook::begin(Slot((number - FIRST_SLOT) as u16).binding(), frame, pending) }
+}
+
+unsafe extern "C" {
+    #[link_name = "cutrace_common"]
+    pub fn common();
+}
+
+global_asm!(
+    ".text",
+    ".globl cutrace_common",
+    ".seh_proc cutrace_common",
+    "cutrace_common:",
+    "push rbp",
+    ".seh_pushreg rbp",
+    "mov rbp, rsp",
+    ".seh_setframe rbp, 0",
+    ".seh_endprologue",
+    "mov [rbp + 16], rcx",
+    "mov [rbp + 24], rdx",
+    "mov [rbp + 32], r8",
+    "mov [rbp + 40], r9",
+    "mov rcx, rbp",
+    "mov edx, r11d",
+    "lea r8, [rbp - {pending}]",
+    "sub rsp, {pending} + 32",
+    "call {begin}",
+    "mov rcx, [rbp + 16]",
+    "mov rdx, [rbp + 24]",
+    "mov r8, [rbp + 32]",
+    "mov r9, [rbp + 40]",
+    "mov r10, [rbp - {pending}]",
+    "test r10, r10",
+    "js 4f",
+    "jz 3f",
+    // Copy the stack's words, after one of padding if their number is odd.
+    "lea r11, [r10 * 8]",
+    "and r11, 8",
+    "sub rsp, r11",
+    "2: push qword ptr [rbp + r10 * 8 + 40]",
+    "dec r10",
+    "jnz 2b",
+    "sub rsp, 32",
+    "3: call rax",
+    "lea rcx, [rbp - {pending}]",
+    "mov rdx, rax",
+    "call {end}",
+    // The unwinder knows an epilogue by exactly these instructions.
+    "lea rsp, [rbp]",
+    "pop rbp",
+    "ret",
+    "4: lea rsp, [rbp]",
+    "pop rbp",
+    "rex64 jmp rax",
+    ".seh_endproc",
+    pending = const size_of::<Pending>(),
+    begin = sym begin,
+    end = sym hook::end,
+);
