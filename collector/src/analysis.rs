@@ -27,7 +27,8 @@ pub struct Totals {
     pub duration: Time,
     pub endings: Vec<(ProcessId, Ending)>,
     pub gaps: BTreeSet<(ProcessId, Gap)>,
-    /// The calls that a process died in.
+    was_interrupted: bool,
+    /// The calls that a process died in, or that it was still in after Ctrl-C.
     pub interrupted: Vec<(Site, Outcome)>,
     /// The allocations and bytes that `--guard` placed, or that it could not.
     pub guard: BTreeMap<Option<Obstacle>, (u64, u64)>,
@@ -77,7 +78,7 @@ impl Observer for Observers {
                 }
                 nest.calls.iter().for_each(|call| self.totals.count_guarded(call));
                 self.totals.launches += nest.launches();
-                if let outcome @ Outcome::Interrupted(Ending::Killed(_) | Ending::Vanished) = nest.root().outcome {
+                if let outcome @ Outcome::Interrupted(_) = nest.root().outcome {
                     self.totals.interrupted.push((nest.site, outcome));
                 }
             }
@@ -114,6 +115,7 @@ impl Analysis {
             Event::Remark(_, Remark::Unavailable(check, ref function, status)) => {
                 totals.unavailable.entry(check).or_insert((function.clone(), Status(status)));
             }
+            Event::Interrupt => totals.was_interrupted = true,
             Event::Gap(process, gap) => _ = totals.gaps.insert((process, gap)),
             _ => {}
         }
@@ -122,7 +124,10 @@ impl Analysis {
 
     pub fn finish(mut self) -> Results {
         self.model.finish(self.observers.totals.duration, &mut self.observers);
-        let Observers { checker, totals } = self.observers;
+        let Observers { checker, mut totals } = self.observers;
+        // At an ordinary exit, a background thread that is in a call is nothing to remark on.
+        let has_died = |outcome| matches!(outcome, Outcome::Interrupted(Ending::Killed(_) | Ending::Vanished));
+        totals.interrupted.retain(|(_, outcome)| totals.was_interrupted || has_died(*outcome));
         Results { catalog: self.model.catalog, findings: checker.findings, totals, incomplete: None }
     }
 }

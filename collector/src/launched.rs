@@ -24,7 +24,8 @@ impl Launched {
 
 impl Subject for Launched {
     fn check(&mut self, server: &mut Server) -> Verdict {
-        if self.program.take_signals(self.ending.is_none()) && self.ending.is_some() {
+        server.was_interrupted = self.program.take_signals(self.ending.is_none());
+        if server.was_interrupted && self.ending.is_some() {
             return Verdict::Stop;
         }
         if self.ending.is_none() {

@@ -1,6 +1,6 @@
 //! Takes in the processes and threads that announce themselves, and notices when they are gone.
 
-use crate::event::{Ending, ProcessId};
+use crate::event::{Ending, Event, ProcessId};
 use crate::ingest::Ingest;
 use crate::os::door::{Answer, Door};
 use crate::os::watch::Watch;
@@ -39,6 +39,8 @@ pub struct Server {
     pub clock: Clock,
     pub door: Door,
     pub settings: Settings,
+    /// Since the last round.
+    pub was_interrupted: bool,
     members: Vec<Member>,
     last_roll_call: Instant,
     /// The processes that may still be waiting for us.
@@ -58,10 +60,21 @@ impl Server {
                 std::thread::sleep(HEARTBEAT);
             }
         });
-        Self { clock: best_clock(), door, settings, members: Vec::new(), last_roll_call: Instant::now(), controls }
+        Self {
+            clock: best_clock(),
+            door,
+            settings,
+            was_interrupted: false,
+            members: Vec::new(),
+            last_roll_call: Instant::now(),
+            controls,
+        }
     }
 
     pub fn admit(&mut self, ingest: &mut Ingest) {
+        if std::mem::take(&mut self.was_interrupted) {
+            ingest.emit(Event::Interrupt);
+        }
         for (pid, arrival) in self.door.arrivals() {
             match (arrival, self.members.iter().rfind(|member| member.pid == pid)) {
                 (Arrival::Process(control, answer), _) => self.welcome(pid, control, answer, ingest),

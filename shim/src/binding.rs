@@ -24,7 +24,7 @@ pub struct Binding {
 }
 
 /// A position in the table of bindings, and so the number of a thunk.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Slot(pub u16);
 
 // Entries are added without a lock and never freed: a lock could be held across a fork.
@@ -47,12 +47,6 @@ impl Slot {
 
     pub fn fill(self, binding: Binding) {
         TABLE[usize::from(self.0)].store(Box::into_raw(Box::new(binding)), Release);
-    }
-
-    /// Its function is gone.
-    #[cfg(windows)]
-    pub fn clear(self) {
-        TABLE[usize::from(self.0)].store(ptr::null_mut(), Release);
     }
 
     #[inline]

@@ -5,6 +5,7 @@
 mod bad_input;
 mod checks;
 mod crashes;
+mod endurance;
 mod gpu;
 mod lab;
 mod launcher;

@@ -75,3 +75,12 @@ fn each_kind_of_fault_is_one_finding_that_says_as_much_as_its_flags_allow() {
     }
     expect_test::expect_file![tests_path("recorded/faults.txt")].assert_eq(&snapshot);
 }
+
+/// Unlike the others, this file is never recorded again.
+#[test]
+fn a_version_1_trace_opens_whole() {
+    let trace = tests_path("recorded/version-1.cutrace");
+    assert_eq!(std::fs::read(&trace).unwrap()[8..12], [1, 0, 0, 0]);
+    let report = replay(&Lab::new(), &trace);
+    assert_eq!([&report["summary"]["calls"], &report["summary"]["launches"]], [22, 9]);
+}

@@ -120,8 +120,8 @@ fn the_notice_of_a_capped_timeline_says_how_to_get_the_rest_and_windows_leave_no
 #[test]
 #[ignore = "needs Perfetto; scripts/test runs it"]
 fn perfetto_loads_many_threads_whole_and_cut_short() {
-    let lab = Lab::with_app("recording/handover.c", &[SHARED_RUNTIME, &["-DROUNDS=200"]].concat());
-    lab.trace(&["./app"]).assert_clean();
+    let lab = Lab::with_app("recording/handover.c", SHARED_RUNTIME);
+    lab.trace(&["./app", "8", "200"]).assert_clean();
     assert_perfetto_has_every_call(&lab, "out.trace.json");
     finish(&mut lab.cutrace(&["timeline", "out.cutrace", "-o", "short.json", "--timeline-limit", "100kB"]))
         .assert_success();

@@ -10,13 +10,14 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-/// They need `fork`, `mmap`, `aligned_alloc`, or one list of exit handlers for all modules.
-const LINUX_ONLY: [&str; 5] = [
+/// They need `fork`, `mmap`, `aligned_alloc`, one list of exit handlers for all modules, or a guard at 256 bytes.
+const LINUX_ONLY: [&str; 6] = [
     "buffer-registered-again.c",
     "child-uses-cuda-after-fork.c",
     "copy-from-freed-pinned-memory.c",
     "exit-handler-after-shutdown.c",
     "ipc-memory-closed-twice.c",
+    "kernel-writes-one-past-the-end.c",
 ];
 
 fn line(place: &Value) -> u64 {
@@ -58,6 +59,13 @@ fn every_mistake_is_located_and_every_near_miss_is_silent() {
         case.assert_located(&wine.build(&case.source, "app.exe", &[IMPORTED_RUNTIME]).trace(&arguments).report);
         wine.build(&case.source, "app.exe", &[IMPORTED_RUNTIME, &["-DFIXED"]]).trace(&arguments).assert_clean();
     }
+}
+
+#[test]
+#[ignore = "needs Wine; scripts/test runs it"]
+fn an_overrun_into_the_wider_alignment_is_caught_by_the_canary() {
+    let wine = Wine::with_app("rules/kernel-writes-one-past-the-end.c", IMPORTED_RUNTIME);
+    assert_eq!(rules_in(&wine.trace(&["--guard", "app.exe"]).report), ["memory-corrupted"]);
 }
 
 #[test]
@@ -197,7 +205,11 @@ fn stacks_agree_with_the_system_unwinder() {
         let recorded = dump.split("cuStreamSynchronize").skip(1).map(|call| {
             // The innermost frame differs, since the two calls are made one after the other.
             let frames = call.lines().filter_map(|line| line.strip_prefix("        from ")).skip(1);
-            frames.filter(|place| place.starts_with("app.exe")).collect::<Vec<_>>().join(" ")
+            frames
+                .take_while(|place| !place.contains("kernel32.dll"))
+                .filter(|place| place.starts_with("app.exe"))
+                .collect::<Vec<_>>()
+                .join(" ")
         });
         assert_eq!(expected.lines().count(), 124);
         assert_eq!(recorded.collect::<Vec<_>>(), expected.lines().map(str::trim).collect::<Vec<_>>());

@@ -1,4 +1,4 @@
-"""Prints what cutrace costs a training step on a real GPU. Usage: bench_training.py CUTRACE
+"""Prints what cutrace costs a training step on a real GPU. Usage: bench_training.py CUTRACE [FLAG...]
 
 Step times drift by several percent, and differ between processes. So several processes of each kind stay alive and take
 turns, and each turn is compared with the untraced ones of its own round.
@@ -14,10 +14,9 @@ from pathlib import Path
 
 WORKLOAD = Path(__file__).resolve().parent.parent / "programs/bench/training.py"
 UNTRACED = "untraced"
-FLAGS = ["", "--pinpoint", "--guard", "--gpu"]
 COPIES = 5
 ROUNDS = 12
-STEPS = 7
+STEPS = 5
 
 
 class Worker:
@@ -50,11 +49,11 @@ class Worker:
         return self.prefix.with_suffix(".cutrace").stat().st_size / calls
 
 
-def main(cutrace: str, folder: Path) -> None:
-    kinds = [UNTRACED, *FLAGS]
+def main(cutrace: str, flags: list[str], folder: Path) -> None:
+    kinds = [UNTRACED, "", *flags]
     workers = [Worker(kind, cutrace, folder / str(at)) for at, kind in enumerate(kinds * COPIES)]
     for worker in workers:
-        worker.begin(16)
+        worker.begin(40)
     for worker in workers:
         worker.milliseconds()
 
@@ -65,17 +64,17 @@ def main(cutrace: str, folder: Path) -> None:
         for kind, taken in times:
             ratios[kind].append(taken / untraced)
 
-    endings = [worker.seconds_to_end() for worker in workers[: len(kinds)]]
-    for worker in workers[len(kinds) :]:
-        worker.process.terminate()
-    for worker, ending in zip(workers, endings, strict=False):
+    for worker in workers[: len(kinds)]:
+        ending = worker.seconds_to_end()
         low, middle, high = statistics.quantiles(ratios[worker.kind])
         size = f" bytes_a_call={worker.bytes_a_call():.1f}" if worker.kind != UNTRACED else f" step_ms={untraced:.1f}"
         print(f"{worker.kind or 'default':11}step={middle:.3f} ({low:.3f} to {high:.3f}) exit_seconds={ending:.2f}{size}")
+    for worker in workers:
+        worker.process.terminate()
     for worker in workers:
         worker.process.wait()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], Path(scratch))
+        main(sys.argv[1], sys.argv[2:], Path(scratch))

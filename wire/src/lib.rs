@@ -23,6 +23,9 @@ pub use linux as os;
 #[cfg(windows)]
 pub use windows as os;
 
+// The ring takes it from here, so that its test can give it loom's instead.
+use std::sync::atomic::AtomicU64;
+
 /// Holds the name under which the processes of `cutrace run` find their collector.
 pub const SESSION_VARIABLE: &str = "CUTRACE_SESSION";
 

@@ -3,7 +3,7 @@
 //! The writer publishes whole records, so whatever the reader sees is complete even if the writer dies. The reader
 //! trusts nothing in the shared memory, and copies words out before it looks at them.
 
-use std::sync::atomic::AtomicU64;
+use super::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const LINE_WORDS: u64 = 8;
@@ -109,69 +109,5 @@ impl Reader {
         self.read = written;
         ring.positions.read.0.store(written, Release);
         if intact { Ok(()) } else { Err(Overwritten) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use proptest::prelude::*;
-
-    fn memory(words: usize) -> (Positions, Vec<AtomicU64>) {
-        (Positions::default(), (0..words).map(|_| AtomicU64::new(0)).collect())
-    }
-
-    proptest! {
-        #[test]
-        fn behaves_as_a_bounded_queue(steps in prop::collection::vec(prop::option::weighted(0.8, prop::collection::vec(any::<u64>(), 1..20)), 0..200)) {
-            let (positions, words) = memory(16);
-            let ring = Ring { positions: &positions, words: &words };
-            let (mut writer, mut reader, mut queued) = (Writer::default(), Reader::default(), Vec::new());
-            for step in steps {
-                if let Some(record) = step {
-                    let fits = queued.len() + record.len() <= 16;
-                    prop_assert_eq!(writer.try_push(ring, &record[..1], record[1..].iter().copied()), fits);
-                    if fits {
-                        queued.extend(record);
-                    }
-                } else {
-                    let mut out = Vec::new();
-                    reader.drain(ring, &mut out).unwrap();
-                    prop_assert_eq!(out, std::mem::take(&mut queued));
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn a_reader_on_another_thread_sees_whole_records_in_order() {
-        let (positions, words) = memory(256);
-        let ring = Ring { positions: &positions, words: &words };
-        let (mut reader, mut out) = (Reader::default(), Vec::new());
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                let mut writer = Writer::default();
-                for n in 0..20_000 {
-                    while !writer.try_push(ring, &[3 * n, 3 * n + 1], [3 * n + 2].into_iter()) {
-                        std::thread::yield_now();
-                    }
-                }
-            });
-            while out.len() < 60_000 {
-                reader.drain(ring, &mut out).unwrap();
-                assert_eq!(out.len() % 3, 0);
-                std::thread::yield_now();
-            }
-        });
-        assert!(out.into_iter().eq(0..60_000));
-    }
-
-    #[test]
-    fn an_impossible_position_is_refused() {
-        let (positions, words) = memory(16);
-        positions.written.0.store(17, Relaxed);
-        let mut out = Vec::new();
-        assert_eq!(Reader::default().drain(Ring { positions: &positions, words: &words }, &mut out), Err(Overwritten));
-        assert!(out.is_empty());
     }
 }

@@ -138,7 +138,7 @@ impl Catalog {
                 .rfind(|thread| (thread.process, thread.tid) == (process, tid))
                 .map(|thread| &thread.name)
         };
-        self.thread_names.get(&(process, tid)).or_else(own).map(String::as_str)
+        self.thread_names.get(&(process, tid)).or_else(own).map(String::as_str).filter(|name| !name.is_empty())
     }
 
     /// The name of a kernel that CUPTI has timed, demangled and short.

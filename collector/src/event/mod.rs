@@ -63,6 +63,8 @@ pub enum Event {
     CoreDump(ProcessId, Box<CoreDump>),
     /// The name of the machine.
     Host(String),
+    /// The launcher got a signal, such as Ctrl-C.
+    Interrupt,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -206,3 +206,6 @@ impl Ingest {
         active
     }
 }
+
+#[cfg(test)]
+mod fuzz;

@@ -43,4 +43,6 @@ fn api_of(event: &Event) -> Option<cutrace_wire::api::ApiId> {
 }
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;

@@ -3,7 +3,8 @@
 use crate::stack::{Rule, Step};
 use cutrace_wire::record::MAX_FRAMES;
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameOffset, NativeEndian, RegisterRule, UnwindContext, UnwindSection, X86_64,
+    BaseAddresses, CfaRule, EhFrame, EhFrameOffset, NativeEndian, Register, RegisterRule, UnwindContext,
+    UnwindContextStorage, UnwindSection, UnwindTableRow, X86_64,
 };
 use std::ffi::{c_int, c_void};
 
@@ -39,6 +40,14 @@ pub fn step(return_address: u64) -> Step {
         .map_or(Step::Last, |(bytes, offset)| from_table(bytes, offset, address).unwrap_or(Step::Unusual))
 }
 
+/// The default storage takes more than a small thread's whole stack.
+struct OnHeap;
+
+impl UnwindContextStorage<usize> for OnHeap {
+    type Rules = Vec<(Register, RegisterRule<usize>)>;
+    type Stack = Vec<UnwindTableRow<usize, Self>>;
+}
+
 fn from_table(bytes: &[u8], offset: usize, address: u64) -> Option<Step> {
     let section = EhFrame::new(bytes, NativeEndian);
     let bases = BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64);
@@ -46,7 +55,7 @@ fn from_table(bytes: &[u8], offset: usize, address: u64) -> Option<Step> {
     if entry.is_signal_trampoline() {
         return None;
     }
-    let mut context = Box::new(UnwindContext::new());
+    let mut context = UnwindContext::<usize, OnHeap>::new_in();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
     match row.register(X86_64::RA) {
         Some(RegisterRule::Offset(-8)) => {}

@@ -19,7 +19,7 @@ use windows_sys::Win32::Foundation::UNICODE_STRING;
 const LIBRARIES: [&str; 6] = ["nvcuda.dll", "nvcuda64.dll", "cudart64_", "cublas64_", "cublaslt64_", "cusparse64_"];
 const LOADED: u32 = 1;
 
-/// The slots of DLLs that have been unloaded.
+/// The slots of DLLs that have been unloaded. They work until they are reused, since exit code may still call such a DLL.
 static FREE: Mutex<Vec<Slot>> = Mutex::new(Vec::new());
 
 #[repr(C)]
@@ -73,10 +73,10 @@ unsafe extern "system" fn notice(reason: u32, about: &Notification, _: *mut c_vo
 
 fn forget(addresses: std::ops::Range<usize>) {
     kernels::forget_all();
-    for (slot, _) in binding::all().filter(|(_, binding)| addresses.contains(&binding.origin)) {
-        slot.clear();
-        FREE.lock().unwrap_or_else(PoisonError::into_inner).push(slot);
-    }
+    let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
+    let gone = binding::all().filter(|(slot, binding)| addresses.contains(&binding.origin) && !free.contains(slot));
+    let gone: Vec<_> = gone.map(|(slot, _)| slot).collect();
+    free.extend(gone);
 }
 
 /// Makes a detour that is never undone, and returns it with the address that runs the original.

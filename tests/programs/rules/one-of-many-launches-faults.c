@@ -10,7 +10,7 @@ int main(void) {
 #ifdef FIXED
     poke(buffer, 1023, 0);
 #else
-    poke(buffer, 1l << 41, 0); // BUG
+    poke(buffer, 1ll << 41, 0); // BUG
 #endif
     for (int step = 0; step < 50; step++) poke(buffer, step, 0);
     cudaDeviceSynchronize();

@@ -9,8 +9,8 @@ FUNCTION probe(void) {
     void *frames[60], *module;
     int count = RtlCaptureStackBackTrace(0, 60, frames, 0);
     OK(cuStreamSynchronize(0));
-    for (int at = 1; at < count; at++)
-        if (RtlPcToFileHeader(frames[at], &module) == GetModuleHandleA(0)) printf(" app.exe+%#x", (unsigned)((char *)frames[at] - (char *)module));
+    for (int at = 1; at < count && RtlPcToFileHeader(frames[at], &module) != GetModuleHandleA("kernel32.dll"); at++)
+        if (module == GetModuleHandleA(0)) printf(" app.exe+%#x", (unsigned)((char *)frames[at] - (char *)module));
     puts("");
 }
 

@@ -98,6 +98,8 @@ impl<'a> Canvas<'a> {
         (lane, time): (Lane, Time),
         args: impl Serialize,
     ) {
+        // Perfetto takes an empty name for an error.
+        let name = if name.is_empty() { "unnamed" } else { name };
         let entry = Entry { shape, name, category, lane, time, args };
         match &mut self.protobuf {
             Some(protobuf) => protobuf.encode(&entry, &mut self.group),

@@ -94,7 +94,7 @@ impl<'a, 'b> Sheet<'a, 'b> {
             self.name(
                 Shape::Thread,
                 lane,
-                self.run.catalog.thread_name(thread.process, thread.tid).unwrap_or_default(),
+                self.run.catalog.thread_name(thread.process, thread.tid).unwrap_or("thread"),
             );
             *self.threads.entry((thread.process, thread.tid)).or_insert(lane)
         })
