@@ -43,7 +43,8 @@ pub struct Recorder {
 /// The recorded calls in progress.
 #[derive(Clone, Copy, Default)]
 struct Nest {
-    depth: u8,
+    /// A whole word, since copying padding stalls on the narrow store before it.
+    depth: usize,
     innermost: Option<&'static Plan>,
     outermost_stack_pointer: usize,
 }
@@ -51,7 +52,7 @@ struct Nest {
 /// What an exit needs from its entry.
 pub struct Ticket {
     outside: Nest,
-    session: *const Session,
+    session: &'static Session,
 }
 
 impl Recorder {
@@ -110,7 +111,7 @@ impl Recorder {
                 && plan.layer == Layer::Driver
                 && enclosing.effect != Effect::HostFunction)
             || enclosing.family == plan.family
-            || outside.depth == MAX_DEPTH
+            || outside.depth == MAX_DEPTH.into()
         {
             return None;
         }
@@ -119,7 +120,7 @@ impl Recorder {
         if let Some(query) = self.held.take() {
             self.write_entry(query, 0, None);
         }
-        self.write_entry(call, outside.depth, self.shared_stamp.filter(|_| is_handed_on(enclosing, plan)));
+        self.write_entry(call, outside.depth as u8, self.shared_stamp.filter(|_| is_handed_on(enclosing, plan)));
         ticket
     }
 
@@ -136,7 +137,7 @@ impl Recorder {
             }
             self.write_entry(query, 0, None);
         }
-        let (plan, depth) = (&call.binding.plan, ticket.outside.depth);
+        let (plan, depth) = (&call.binding.plan, ticket.outside.depth as u8);
         // Only a creation counts from its exit.
         let read_clock = || if plan.is_work { self.clock.about_now() } else { self.clock.now() };
         let stamp = self.shared_exit_stamp.take().unwrap_or_else(read_clock);
