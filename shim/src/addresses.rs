@@ -76,7 +76,7 @@ impl HostPages {
     ///
     /// `whole` has a bit for each word that is a parameter by itself. The others, in structs, are often random bits, so
     /// they are looked into only where the system usually puts memory.
-    #[inline]
+    #[inline(always)]
     pub fn mask(&mut self, driver: &Driver, words: impl Iterator<Item = u64>, whole: u64) -> u64 {
         let mut mask = 0;
         for (at, word) in (0..u64::BITS).zip(words) {
@@ -88,6 +88,7 @@ impl HostPages {
         mask
     }
 
+    #[inline(never)]
     fn is_host(&mut self, driver: &Driver, address: u64) -> bool {
         if self.answers.len() == REMEMBERED_PAGES {
             self.answers.clear();

@@ -20,6 +20,14 @@ pub struct Call {
     pub frame: Frame,
 }
 
+impl Frame {
+    /// Argument word `index`, which the table says that the call has.
+    #[inline]
+    pub fn word(self, index: usize) -> u64 {
+        self.at(Self::position(index))
+    }
+}
+
 /// What the entry point keeps for the hook on its stack.
 #[repr(C, align(16))]
 pub struct Pending {

@@ -9,7 +9,7 @@ use crate::channel::Channel;
 use crate::driver::Driver;
 use crate::peek::Peek;
 use crate::plan::KernelFields;
-use cutrace_wire::record::{Builder, MAX_LOCAL_ID, MAX_PARAMETER_BYTES, Part, Tag};
+use cutrace_wire::record::{Builder, Header, MAX_LOCAL_ID, MAX_PARAMETER_BYTES, Part, Tag};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -23,6 +23,8 @@ const SHAPE_REFUSED: [Status; 4] = [
     Status::COOPERATIVE_LAUNCH_TOO_LARGE,
     Status::INVALID_CLUSTER_SIZE,
 ];
+
+const QUICK_WORDS: usize = 16;
 
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
@@ -47,6 +49,37 @@ pub struct Kernels {
 }
 
 impl Kernels {
+    /// Sends the exit of a launch that succeeded, in the common case: a known kernel with few
+    /// parameter bytes, none of them a host address. Otherwise [`Self::record`] has to.
+    #[inline(always)]
+    pub fn try_send(
+        &mut self,
+        driver: &Driver,
+        handle: u64,
+        pointers: u64,
+        [header, stamp]: [u64; 2],
+        channel: &mut Channel,
+    ) -> Option<()> {
+        let kernel = self.known.get(&handle)?;
+        (kernel.bytes <= 8 * QUICK_WORDS && pointers != 0 && UNLOADS.load(Acquire) == self.unloads).then_some(())?;
+        let mut words = [0u64; QUICK_WORDS];
+        for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
+            // SAFETY: the driver has just read the same bytes, and `kernel.bytes` covers every parameter.
+            unsafe {
+                copy(
+                    (pointers as *const *const u8).add(index).read_unaligned(),
+                    words.as_mut_ptr().cast::<u8>().add(offset),
+                    size,
+                )
+            };
+        }
+        let words = &words[..kernel.bytes.div_ceil(8)];
+        (self.host_pages.mask(driver, words.iter().copied(), kernel.whole_words) == 0).then_some(())?;
+        let header = header + Header::more(0, 1 + words.len());
+        let head = [header, stamp, Status::SUCCESS.0.into(), Part::Parameters.pack(kernel.id, kernel.bytes)];
+        channel.try_send(&head, words.iter().copied()).then_some(())
+    }
+
     /// Returns where the parameters are among the builder's words.
     #[inline]
     pub fn record(
@@ -78,12 +111,7 @@ impl Kernels {
             for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
                 let address = capture.peek.word(pointers.wrapping_add(8 * index as u64));
                 if let Some(value) = address.and_then(|address| capture.peek.bytes(address, size)) {
-                    // Constant lengths compile to one move each, and nearly all parameters have one of these.
-                    match size {
-                        8 => out[offset..][..8].copy_from_slice(&value[..8]),
-                        4 => out[offset..][..4].copy_from_slice(&value[..4]),
-                        _ => out[offset..][..size].copy_from_slice(value),
-                    }
+                    out[offset..][..size].copy_from_slice(value);
                 }
             }
             out
@@ -110,6 +138,21 @@ impl Kernels {
             }
         }
         Some(parameters)
+    }
+}
+
+/// # Safety
+/// As for `copy_nonoverlapping`.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, size: usize) {
+    // Nearly all parameters have one of these sizes. Each compiles to one move.
+    // SAFETY: the caller's promise.
+    unsafe {
+        match size {
+            8 => to.cast::<[u8; 8]>().write(from.cast::<[u8; 8]>().read()),
+            4 => to.cast::<[u8; 4]>().write(from.cast::<[u8; 4]>().read()),
+            _ => to.copy_from_nonoverlapping(from, size),
+        }
     }
 }
 

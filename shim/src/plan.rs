@@ -5,18 +5,21 @@
 
 use crate::os::abi::Frame;
 use cutrace_wire::api::{Api, ApiId, Effect, Field, Kind, Layer, Memory, Role, Source, Space};
+use cutrace_wire::record::{Header, Tag};
 
 const MAX_PLAIN_INPUTS: usize = 20;
 /// Streams up to this are the default ones, which belong to the current context.
 const LAST_DEFAULT_STREAM: u64 = 2;
 
-/// A field that is just some bits of an argument word.
+/// A field that is a whole argument word, or one half of it.
 #[derive(Clone, Copy, Default)]
+#[repr(C, align(4))]
 pub struct Bits {
-    word: u8,
-    /// The bits above the field, and all the bits outside it.
-    above: u8,
-    outside: u8,
+    /// As [`Frame::position`] gives it.
+    position: u8,
+    shift: u8,
+    /// All ones for a whole word.
+    upper_half: i8,
 }
 
 /// The fields that say which kernel a call is given, and with what.
@@ -24,6 +27,8 @@ pub struct KernelFields {
     pub handles: [u8; 2],
     pub params: Option<u8>,
     pub extra: Option<u8>,
+    /// The handle and the parameters, if each is just an argument and the call has no other results.
+    pub plain: Option<[Bits; 2]>,
 }
 
 /// When the thread's current context has to be asked for.
@@ -34,10 +39,14 @@ enum Context {
 }
 
 pub struct Plan {
+    /// Of its entry if that has only plain inputs, and of its exit if that has only a status. Both have depth 0.
+    pub headers: [u64; 2],
     pub id: ApiId,
     pub family: ApiId,
     pub effect: Effect,
     pub layer: Layer,
+    /// A bit for each layer whose calls inside this one are its own business.
+    pub hidden_layers: u8,
     pub query: bool,
     pub stack_words: u8,
     /// It has outputs, strings, lists, or something else to look at once it has returned.
@@ -61,13 +70,16 @@ pub struct Plan {
 impl Bits {
     fn new(field: &Field) -> Option<Self> {
         let Source::Argument { word, shift } = field.source else { return None };
-        let outside = if field.role.is_narrow() { 32 } else { 0 };
-        Some(Self { word, above: outside - shift, outside })
+        Some(Self {
+            position: Frame::position(word.into()) as u8,
+            shift,
+            upper_half: -i8::from(!field.role.is_narrow()),
+        })
     }
 
     #[inline(always)]
     pub fn of(self, frame: Frame) -> u64 {
-        frame.word(self.word.into()) << self.above >> self.outside
+        frame.at(self.position.into()) >> self.shift & (i64::from(self.upper_half) as u64 | u64::from(u32::MAX))
     }
 }
 
@@ -90,8 +102,10 @@ impl Plan {
             && in_driver(Role::Bytes)
             && (in_driver(Role::Dst(Space::Any))
                 || in_driver(Role::Dst(Space::Device)) && in_driver(Role::Src(Space::Host)));
-        let stream = first(Role::Use(Kind::Stream)).and_then(|at| Bits::new(&api.fields[usize::from(at)]));
-        let context = match stream {
+        let reads_at_exit =
+            allocates || may_upload || api.fields.len() > api.inputs || api.has(Role::Text) || !api.lists.is_empty();
+        let plain = |role| first(role).and_then(|at| Bits::new(&api.fields[usize::from(at)]));
+        let context = match plain(Role::Use(Kind::Stream)) {
             _ if api.layer != Layer::Driver || api.effect == SyncEvent => Context::Never,
             Some(stream) if is_work => Context::ForDefaultStream(stream),
             _ => Context::Always,
@@ -99,17 +113,20 @@ impl Plan {
         let inputs: Option<Vec<Bits>> = api.fields[..api.inputs].iter().map(Bits::new).collect();
         let inputs = inputs.filter(|inputs| inputs.len() <= MAX_PLAIN_INPUTS);
         Self {
+            headers: [(Tag::Enter, 4 + api.inputs as u32), (Tag::Exit, 3)]
+                .map(|(tag, words)| Header { tag, depth: 0, api: api.id, words }.pack()),
+            hidden_layers: match api.layer {
+                Layer::Blas | Layer::Sparse => 1 << Layer::Blas as u8 | 1 << Layer::Sparse as u8,
+                Layer::Driver if api.effect != Effect::HostFunction => 1 << Layer::Driver as u8,
+                _ => 0,
+            },
             id: api.id,
             family: api.family,
             effect: api.effect,
             layer: api.layer,
             query: api.query,
             stack_words: api.stack_words as u8,
-            reads_at_exit: allocates
-                || may_upload
-                || api.fields.len() > api.inputs
-                || api.has(Role::Text)
-                || !api.lists.is_empty(),
+            reads_at_exit,
             unloads_code: unloads_code && api.layer == Layer::Driver,
             is_work,
             allocates,
@@ -119,6 +136,7 @@ impl Plan {
                 handles: handles.into(),
                 params: first(Role::Params),
                 extra: first(Role::Extra),
+                plain: plain(Role::Kernel).zip(plain(Role::Params)).filter(|_| !reads_at_exit).map(Into::into),
             }),
             context,
             plain_count: inputs.as_ref().map(|inputs| inputs.len() as u8),

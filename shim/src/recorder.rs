@@ -7,7 +7,7 @@ use crate::checks::Verify;
 use crate::hook::Call;
 use crate::kernels::Kernels;
 use crate::peek::Peek;
-use crate::plan::Plan;
+use crate::plan::{KernelFields, Plan};
 use crate::session::{ForkWitness, Session};
 use crate::stack::Stacks;
 use crate::{addresses, backlog, platform, uploads};
@@ -106,10 +106,7 @@ impl Recorder {
         // One function that forwards to another of the same name, as `__cudaLaunchKernel` does, is one call.
         // So is a library or a driver that calls itself.
         if held_back
-            || (enclosing.layer.is_library() && plan.layer.is_library())
-            || (enclosing.layer == Layer::Driver
-                && plan.layer == Layer::Driver
-                && enclosing.effect != Effect::HostFunction)
+            || enclosing.hidden_layers >> plan.layer as u8 & 1 == 1
             || enclosing.family == plan.family
             || outside.depth == MAX_DEPTH.into()
         {
@@ -145,17 +142,34 @@ impl Recorder {
         if ticket.outside.innermost.is_some_and(|enclosing| is_handed_on(enclosing, plan)) {
             self.shared_exit_stamp = Some(stamp);
         }
-        let is_bare = !plan.reads_at_exit && plan.kernel.is_none() && (status.is_ok() || status == Status::NOT_READY);
-        let header = Header { tag: Tag::Exit, depth, api: plan.id, words: 3 };
-        if !(is_bare && self.channel.try_send(&[header.pack(), stamp, status.0.into()], empty())) {
-            if plan.shows_platform && status.is_ok() {
-                platform::describe(call, self);
+        let header = plan.headers[1] + Header::more(depth, 0);
+        let is_sent = match &plan.kernel {
+            None => {
+                let is_bare = !plan.reads_at_exit && (status.is_ok() || status == Status::NOT_READY);
+                is_bare && self.channel.try_send(&[header, stamp, status.0.into()], empty())
             }
-            self.builder.begin(Tag::Exit, depth, plan.id, stamp);
-            self.builder.push(status.0.into());
-            self.add_results(call, status);
-            self.channel.send(self.builder.finish());
+            Some(fields) => status.is_ok() && self.try_send_launch(call, fields, [header, stamp]).is_some(),
+        };
+        if !is_sent {
+            self.build_exit(call, depth, stamp, status);
         }
+    }
+
+    #[inline(always)]
+    fn try_send_launch(&mut self, call: Call, fields: &KernelFields, head: [u64; 2]) -> Option<()> {
+        let [handle, pointers] = fields.plain.filter(|_| self.verify.is_none())?.map(|bits| bits.of(call.frame));
+        self.kernels.try_send(call.binding.driver?, handle, pointers, head, &mut self.channel)
+    }
+
+    #[inline(never)]
+    fn build_exit(&mut self, call: Call, depth: u8, stamp: u64, status: Status) {
+        if call.binding.plan.shows_platform && status.is_ok() {
+            platform::describe(call, self);
+        }
+        self.builder.begin(Tag::Exit, depth, call.binding.plan.id, stamp);
+        self.builder.push(status.0.into());
+        self.add_results(call, status);
+        self.channel.send(self.builder.finish());
     }
 
     pub fn remark(&mut self, remark: &Remark) -> Option<()> {
@@ -189,8 +203,7 @@ impl Recorder {
         let stamp = stamp.unwrap_or_else(|| self.clock.now());
         (self.shared_stamp, self.shared_exit_stamp) = (Some(stamp), None);
         let sent = plan.plain_inputs().is_some_and(|inputs| {
-            let header = Header { tag: Tag::Enter, depth, api: plan.id, words: 4 + inputs.len() as u32 };
-            let head = [header.pack(), stamp, stack.into(), context];
+            let head = [plan.headers[0] + Header::more(depth, 0), stamp, stack.into(), context];
             self.channel.try_send(&head, inputs.iter().map(|bits| bits.of(call.frame)))
         });
         if !sent {
@@ -207,7 +220,6 @@ impl Recorder {
         self.channel.send(self.builder.finish());
     }
 
-    #[inline(never)]
     fn add_results(&mut self, call: Call, status: Status) {
         let Binding { api, driver, plan, .. } = call.binding;
         self.peek.begin(call.frame.caller().stack_pointer, status.is_ok());

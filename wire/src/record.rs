@@ -61,6 +61,12 @@ impl Header {
         self.tag as u64 | u64::from(self.depth) << 8 | u64::from(self.api.0) << 16 | u64::from(self.words) << 32
     }
 
+    /// What to add to a packed header to make it that much deeper and longer.
+    #[inline(always)]
+    pub fn more(depth: u8, words: usize) -> u64 {
+        u64::from(depth) << 8 | (words as u64) << 32
+    }
+
     pub fn unpack(word: u64) -> Option<Self> {
         let tags = [
             Tag::Enter,
@@ -102,6 +108,13 @@ pub enum Part {
     Limits,
 }
 
+impl Part {
+    #[inline(always)]
+    pub fn pack(self, index: u32, bytes: usize) -> u64 {
+        self as u64 | u64::from(index) << 8 | (bytes as u64) << 32
+    }
+}
+
 /// Builds one record at a time in a buffer that is kept, so that a warm hook allocates nothing.
 #[derive(Default)]
 pub struct Builder {
@@ -137,7 +150,7 @@ impl Builder {
     /// Starts a part of `bytes` bytes, and returns its zeroed words to be filled in.
     #[inline]
     pub fn part_words(&mut self, part: Part, index: u32, bytes: usize) -> &mut [u64] {
-        self.words.push(part as u64 | u64::from(index) << 8 | (bytes as u64) << 32);
+        self.words.push(part.pack(index, bytes));
         let start = self.words.len();
         self.words.resize(start + bytes.div_ceil(8), 0);
         &mut self.words[start..]

@@ -6,9 +6,9 @@
 use super::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const LINE_WORDS: u64 = 8;
+const LINE_WORDS: usize = 8;
 /// How far ahead of itself the writer fetches: enough for most launches.
-const PREPARED_WORDS: u64 = 128;
+const PREPARED_WORDS: usize = 128;
 
 /// A count of words since the ring was made, alone on its pair of cache lines.
 #[derive(Default)]
@@ -52,30 +52,39 @@ impl Writer {
     /// Publishes the record made of `head` and `rest`, or returns false if there is no room for it yet.
     #[inline(always)]
     pub fn try_push(&mut self, ring: Ring<'_>, head: &[u64], rest: impl ExactSizeIterator<Item = u64>) -> bool {
-        let start = self.written;
-        let end = start + (head.len() + rest.len()) as u64;
-        if end - self.read > ring.capacity() {
-            self.read = ring.positions.read.0.load(Acquire).min(start);
-            if end - self.read > ring.capacity() {
-                return false;
-            }
+        let length = head.len() + rest.len();
+        let (at, end) = ((self.written & (ring.capacity() - 1)) as usize, self.written + length as u64);
+        if end - self.read > ring.capacity() && !self.has_room(ring, end) {
+            return false;
         }
-        (start..).zip(head).for_each(|(at, word)| ring.word(at).store(*word, Relaxed));
-        (start + head.len() as u64..).zip(rest).for_each(|(at, word)| ring.word(at).store(word, Relaxed));
+        if let Some(words) = ring.words.get(at..at + length) {
+            let (first, second) = words.split_at(head.len());
+            first.iter().zip(head).for_each(|(slot, word)| slot.store(*word, Relaxed));
+            second.iter().zip(rest).for_each(|(slot, word)| slot.store(word, Relaxed));
+            Self::prepare(words);
+        } else {
+            std::hint::cold_path();
+            let words = head.iter().copied().chain(rest);
+            (self.written..).zip(words).for_each(|(at, word)| ring.word(at).store(word, Relaxed));
+        }
         ring.positions.written.0.store(end, Release);
         self.written = end;
-        Self::prepare(ring, start + PREPARED_WORDS..end + PREPARED_WORDS);
         true
     }
 
-    /// Starts to take these words back from the reader's cache, so that later records do not stall on them.
+    #[cold]
+    fn has_room(&mut self, ring: Ring<'_>, end: u64) -> bool {
+        self.read = ring.positions.read.0.load(Acquire).min(self.written);
+        end - self.read <= ring.capacity()
+    }
+
+    /// Starts to take as many words further on back from the reader's cache, so that later records do not stall on them.
     #[inline(always)]
-    fn prepare(ring: Ring<'_>, positions: std::ops::Range<u64>) {
-        for line in positions.start.div_ceil(LINE_WORDS)..positions.end.div_ceil(LINE_WORDS) {
-            // SAFETY: a prefetch has no effect that a program can see.
-            unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) ring.word(line * LINE_WORDS), options(nostack, readonly, preserves_flags))
-            };
+    fn prepare(written: &[AtomicU64]) {
+        for line in 0..written.len().div_ceil(LINE_WORDS) {
+            let address = written.as_ptr().wrapping_add(PREPARED_WORDS + line * LINE_WORDS);
+            // SAFETY: a prefetch has no effect that a program can see, whatever its address.
+            unsafe { std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) };
         }
     }
 
@@ -104,7 +113,7 @@ impl Reader {
         }
         let intact = count <= ring.capacity();
         if intact {
-            out.extend((0..count).map(|at| ring.word(self.read.wrapping_add(at)).load(Relaxed)));
+            out.extend((0..count as usize).map(|at| ring.word(self.read.wrapping_add(at as u64)).load(Relaxed)));
         }
         self.read = written;
         ring.positions.read.0.store(written, Release);

@@ -36,13 +36,18 @@ struct Spill {
 pub struct Frame(*const Spill);
 
 impl Frame {
-    /// Argument word `index`, which the table says that the call has.
+    /// Where argument word `index` is.
     #[inline]
-    pub fn word(self, index: usize) -> u64 {
-        let skipped = if index < REGISTER_WORDS { 0 } else { size_of::<Spill>() / 8 - REGISTER_WORDS };
+    pub fn position(index: usize) -> usize {
+        if index < REGISTER_WORDS { index } else { index + size_of::<Spill>() / 8 - REGISTER_WORDS }
+    }
+
+    /// The word at a position, which the table says that the call has.
+    #[inline]
+    pub fn at(self, position: usize) -> u64 {
         // Volatile, because a wider load would stall on the narrow stores that have just put these words there.
         // SAFETY: this is part of the thread's stack.
-        unsafe { self.0.cast::<u64>().add(index + skipped).read_volatile() }
+        unsafe { self.0.cast::<u64>().add(position).read_volatile() }
     }
 
     #[inline]

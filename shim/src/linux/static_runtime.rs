@@ -23,6 +23,8 @@ pub fn patch_all() {
         Some(all.iter().filter(|module| !module.is_ours()).filter_map(runtime_functions).flatten().collect::<Vec<_>>())
     });
     let mut functions = found.unwrap_or_default();
+    // It only jumps to `cudaLaunchKernel`, so a second patch would cost every launch and show nothing.
+    functions.retain(|(api, _)| !api.symbol.starts_with("__cudaLaunchKernel"));
     if functions.is_empty() {
         return;
     }

@@ -29,11 +29,17 @@ struct Spill {
 pub struct Frame(*const Spill);
 
 impl Frame {
-    /// Argument word `index`, which the table says that the call has.
+    /// Where argument word `index` is.
     #[inline]
-    pub fn word(self, index: usize) -> u64 {
+    pub fn position(index: usize) -> usize {
+        index + size_of::<Spill>() / 8
+    }
+
+    /// The word at a position, which the table says that the call has.
+    #[inline]
+    pub fn at(self, position: usize) -> u64 {
         // SAFETY: this is part of the thread's stack.
-        unsafe { self.0.add(1).cast::<u64>().add(index).read_volatile() }
+        unsafe { self.0.cast::<u64>().add(position).read_volatile() }
     }
 
     #[inline]
