@@ -120,3 +120,14 @@ fn the_library_is_unpacked_only_where_no_other_user_can_write() {
     let elsewhere = finish(lab.cutrace(&["lib-path"]).env("TMPDIR", lab.path("tmp"))).assert_success().stdout;
     assert!(Path::new(&elsewhere).starts_with(lab.path("tmp").canonicalize().unwrap()));
 }
+
+#[test]
+fn after_ctrl_c_each_threads_call_is_shown_even_if_the_program_exits_by_itself() {
+    let lab = Lab::with_app("process/hangs-and-exits.c", DRIVER);
+    let (child, _) = start(&mut lab.run(&["./app"]));
+    signal(child.id(), "INT");
+    let traced = lab.traced(child.wait_with_output().unwrap().into());
+    let calls: Vec<_> = traced.report["interrupted"].as_array().unwrap().iter().map(|entry| &entry["call"]).collect();
+    assert_eq!(traced.run.code, libc::SIGINT);
+    assert_eq!(calls, ["cuLaunchHostFunc"; 2]);
+}

@@ -3,8 +3,9 @@
 use super::canvas::{NoArgs, Shape};
 use super::sheet::Sheet;
 use crate::event::{ProcessId, Time};
-use crate::model::{Object, Step, Tally};
+use crate::model::{Class, Object, Step, Tally};
 use crate::report::arguments::Value;
+use cutrace_wire::api::Kind;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -34,6 +35,10 @@ impl Memory {
     }
 
     pub fn born(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId, time: Time, object: &Rc<Object>) {
+        // A runtime loads these by the hundred, and their rows would bury the rest.
+        if matches!(object.class, Class::Handle(Kind::Library | Kind::Module | Kind::Function)) {
+            return;
+        }
         let span = sheet.shows(time, time).then(|| begin_span(sheet, process, time, object)).flatten();
         self.alive.insert((process, object.born), (object.clone(), span));
         self.count(sheet, process, time, object, u64::saturating_add);
