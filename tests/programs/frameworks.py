@@ -77,7 +77,7 @@ def streams(allocator: str = "") -> None:
 
     side.wait_stream(main)
     with torch.cuda.stream(side):
-        first = [train() for _ in range(3)][0]
+        first, *_ = [train() for _ in range(3)]
     main.wait_stream(side)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

@@ -1,13 +1,11 @@
 // Calls CUDA from awkward stacks, and prints each stack as the system unwinder sees it.
 #define _GNU_SOURCE
 #include "../support.h"
+#include "alloca-frames.h"
 #include <alloca.h>
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <signal.h>
-
-#define FUNCTION __attribute__((noipa)) static void
-#define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
 FUNCTION probe(void) {
     void *frames[100];
@@ -20,24 +18,6 @@ FUNCTION probe(void) {
         if (strncmp(module, "libc.", 5)) printf(" %s+%#tx", module, (char *)frames[at] - (char *)found.dli_fbase);
     }
     puts("");
-}
-
-// The two sizes add up to the same, so that different stacks end at the same stack pointer.
-FUNCTION inner(size_t bytes) {
-    KEEP(alloca(bytes));
-    probe();
-    KEEP(0);
-}
-
-FUNCTION outer(size_t bytes, int branch) {
-    KEEP(alloca(bytes));
-    if (branch) {
-        inner(1024 - bytes);
-        KEEP(1);
-    } else {
-        inner(1024 - bytes);
-        KEEP(2);
-    }
 }
 
 FUNCTION realigned(size_t bytes) {

@@ -1,9 +1,6 @@
 // Calls CUDA from awkward stacks, and prints this program's part of each as the system unwinder sees it.
 #include "support.h"
-#include <malloc.h>
-
-#define FUNCTION __attribute__((noipa)) static void
-#define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
+#include "../recording/alloca-frames.h"
 
 FUNCTION probe(void) {
     void *frames[60], *module;
@@ -12,24 +9,6 @@ FUNCTION probe(void) {
     for (int at = 1; at < count && RtlPcToFileHeader(frames[at], &module) != GetModuleHandleA("kernel32.dll"); at++)
         if (module == GetModuleHandleA(0)) printf(" app.exe+%#x", (unsigned)((char *)frames[at] - (char *)module));
     puts("");
-}
-
-// The two sizes add up to the same, so that different stacks end at the same stack pointer.
-FUNCTION inner(size_t bytes) {
-    KEEP(alloca(bytes));
-    probe();
-    KEEP(0);
-}
-
-FUNCTION outer(size_t bytes, int branch) {
-    KEEP(alloca(bytes));
-    if (branch) {
-        inner(1024 - bytes);
-        KEEP(1);
-    } else {
-        inner(1024 - bytes);
-        KEEP(2);
-    }
 }
 
 FUNCTION recurse(int depth) {
