@@ -124,7 +124,9 @@ fn the_library_is_unpacked_only_where_no_other_user_can_write() {
 #[test]
 fn after_ctrl_c_each_threads_call_is_shown_even_if_the_program_exits_by_itself() {
     let lab = Lab::with_app("process/hangs-and-exits.c", DRIVER);
-    let (child, _) = start(&mut lab.run(&["./app"]));
+    // A background job starts with this signal ignored, and cutrace would leave it so.
+    let mut command = lab.command("env");
+    let (child, _) = start(command.args(["--default-signal=INT", "bin/cutrace"]).args(lab.run(&["./app"]).get_args()));
     signal(child.id(), "INT");
     let traced = lab.traced(child.wait_with_output().unwrap().into());
     let calls: Vec<_> = traced.report["interrupted"].as_array().unwrap().iter().map(|entry| &entry["call"]).collect();
