@@ -97,6 +97,16 @@ fn a_runtime_that_is_loaded_late_is_traced_with_the_structs_that_it_is_passed() 
 
 #[test]
 #[ignore = "needs Wine; scripts/test runs it"]
+fn a_librarys_operands_are_checked_and_its_many_arguments_arrive() {
+    let wine = Wine::new();
+    wine.build("windows/blas.c", "cublas64_13.dll", &[&["-shared", "-DLIBRARY"]]);
+    let traced = wine.build("windows/blas.c", "app.exe", &[IMPORTED_RUNTIME, &["cublas64_13.dll"]]).trace(&["app.exe"]);
+    assert_eq!((traced.run.code, rules_in(&traced.report)), (0, vec!["undersized-operand"]));
+    assert!(traced.run.stderr.contains("96 bytes"), "{}", traced.run.stderr);
+}
+
+#[test]
+#[ignore = "needs Wine; scripts/test runs it"]
 fn a_driver_that_is_unloaded_and_loaded_again_is_traced_each_time() {
     let wine = Wine::with_app("windows/reloads.c", &[]);
     wine.trace(&["app.exe"]).assert_clean();
