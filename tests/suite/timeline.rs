@@ -113,8 +113,10 @@ fn the_notice_of_a_capped_timeline_says_how_to_get_the_rest_and_windows_leave_no
         assert_eq!(problems, [""; 0], "{name}");
         times.into_iter().collect::<std::collections::BTreeSet<_>>()
     });
-    assert!((100..2900).contains(&capped.len()) && head.len().abs_diff(capped.len()) < 10 && rest.len() < 2950);
-    assert_eq!(capped.union(&rest).count(), 3000);
+    assert!((100..2900).contains(&capped.len()), "{}", capped.len());
+    assert_eq!([capped.union(&rest).count(), head.union(&rest).count()], [3000; 2]);
+    // Only a call that spans the cut is on both sides of it.
+    assert!(head.intersection(&rest).count() <= 1 && !head.is_empty());
 }
 
 #[test]
