@@ -54,6 +54,11 @@ pub fn portable_path(path: &str) -> String {
     if cfg!(windows) { path.replace('\\', "/") } else { path.into() }
 }
 
+/// The last part of a path in a trace.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
 /// Makes a name readable that template arguments have made too long, by leaving out the most deeply nested ones.
 pub fn shorten(name: &str) -> String {
     const LONGEST: usize = 100;

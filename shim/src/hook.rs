@@ -5,8 +5,8 @@
 
 use crate::binding::{self, Binding};
 use crate::checks::Checks;
+use crate::frame::Frame;
 use crate::local::{Local, shielded};
-use crate::os::abi::Frame;
 use crate::recorder::Ticket;
 use crate::{checks, kernels, session, variables};
 use cutrace_wire::api::{Effect, Layer};
@@ -18,14 +18,6 @@ use std::mem::MaybeUninit;
 pub struct Call {
     pub binding: &'static Binding,
     pub frame: Frame,
-}
-
-impl Frame {
-    /// Argument word `index`, which the table says that the call has.
-    #[inline]
-    pub fn word(self, index: usize) -> u64 {
-        self.at(Self::position(index))
-    }
 }
 
 /// What the entry point keeps for the hook on its stack.

@@ -10,6 +10,7 @@ mod capture;
 mod channel;
 mod checks;
 mod driver;
+mod frame;
 mod hook;
 mod kernels;
 #[cfg(target_os = "linux")]
@@ -32,3 +33,8 @@ mod windows;
 use linux as os;
 #[cfg(windows)]
 use windows as os;
+
+/// A panic in our own work is swallowed, so a lock that it held must stay usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -3,7 +3,8 @@
 //! A launch or a copy runs enough driver code to empty the first-level caches, so each cache line that a hook touches
 //! costs about as much as fifty instructions. A plan therefore repeats what the hook needs of its `Api`, inline.
 
-use crate::os::abi::Frame;
+use crate::frame::Frame;
+use crate::os::abi;
 use cutrace_wire::api::{Api, ApiId, Effect, Field, Kind, Layer, Memory, Role, Source, Space};
 use cutrace_wire::record::{Header, Tag};
 
@@ -15,7 +16,7 @@ const LAST_DEFAULT_STREAM: u64 = 2;
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(4))]
 pub struct Bits {
-    /// As [`Frame::position`] gives it.
+    /// As [`abi::position`] gives it.
     position: u8,
     shift: u8,
     /// All ones for a whole word.
@@ -70,11 +71,7 @@ pub struct Plan {
 impl Bits {
     fn new(field: &Field) -> Option<Self> {
         let Source::Argument { word, shift } = field.source else { return None };
-        Some(Self {
-            position: Frame::position(word.into()) as u8,
-            shift,
-            upper_half: -i8::from(!field.role.is_narrow()),
-        })
+        Some(Self { position: abi::position(word.into()) as u8, shift, upper_half: -i8::from(!field.role.is_narrow()) })
     }
 
     #[inline(always)]

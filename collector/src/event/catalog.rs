@@ -63,21 +63,22 @@ struct Stack {
 
 impl Module {
     pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+        text::file_name(&self.path)
     }
 
-    /// Whether it is a library whose name has this start. Windows ignores case.
-    pub fn is_named(&self, start: &str) -> bool {
+    /// Whether it is a library whose name has one of these starts. Windows ignores case.
+    pub fn is_named(&self, starts: &[&str]) -> bool {
         let name = self.name().to_ascii_lowercase();
-        name.strip_prefix("lib").or(name.ends_with(".dll").then_some(&name)).is_some_and(|name| name.starts_with(start))
+        let name = name.strip_prefix("lib").or(name.ends_with(".dll").then_some(&name));
+        name.is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
     }
 
     pub fn is_runtime(&self) -> bool {
-        self.is_named("cudart")
+        self.is_named(&["cudart"])
     }
 
     pub fn is_nvidia_library(&self) -> bool {
-        NVIDIA_LIBRARIES.iter().any(|start| self.is_named(start))
+        self.is_named(&NVIDIA_LIBRARIES)
     }
 }
 

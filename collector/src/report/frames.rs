@@ -110,7 +110,7 @@ impl Stack {
                 module.is_runtime()
                     || module.is_nvidia_library()
                     || module.name().starts_with("ld-linux")
-                    || SYSTEM_LIBRARIES.iter().any(|name| module.is_named(name))
+                    || module.is_named(&SYSTEM_LIBRARIES)
             });
             let symbols = Some(catalog.symbols(address)).filter(|symbols| !symbols.is_empty()).unwrap_or(&unknown);
             symbols.iter().cloned().map(move |Symbol { function, file, line }| Frame {

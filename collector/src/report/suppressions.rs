@@ -105,7 +105,7 @@ impl Report {
         let mut entries: Vec<String> = Vec::new();
         for finding in &self.findings {
             let lead = finding.place.stack.lead();
-            let file = lead.and_then(|frame| frame.file.as_deref()?.rsplit('/').next()).map(String::from);
+            let file = lead.and_then(|frame| frame.file.as_deref().map(crate::text::file_name)).map(String::from);
             let module = lead.and_then(|frame| frame.module.clone()).filter(|_| file.is_none());
             let entry = Entry {
                 rule: Some(finding.rule),

@@ -19,6 +19,7 @@ pub use verify::Verify;
 use crate::driver::Driver;
 use crate::hook::Call;
 use crate::local::{Local, shielded};
+use crate::lock;
 use actions::Outcome;
 use captures::Captures;
 use cutrace_wire::api::{Api, Effect, Kind, Role};
@@ -29,9 +30,9 @@ use gpu::Gpu;
 use guard::Guard;
 use pinpoint::Pinpoint;
 use rustc_hash::FxHashMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 const PER_THREAD_STREAM: u64 = 2;
 
@@ -54,10 +55,6 @@ struct Finished {
     api: &'static Api,
     driver: &'static Driver,
     values: Vec<u64>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn remark(remark: Remark) {

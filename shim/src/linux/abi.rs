@@ -4,8 +4,8 @@
 
 use super::resolve;
 use crate::binding::Slot;
+use crate::frame::Frame;
 use crate::hook::{self, Pending};
-use crate::stack::Registers;
 use crate::thunks::FIRST_SLOT;
 use cutrace_wire::api::ApiId;
 use std::arch::naked_asm;
@@ -24,38 +24,16 @@ pub(crate) use leaf_unwind_info;
 
 /// What [`common`] leaves on the stack. The caller's stack arguments follow.
 #[repr(C)]
-struct Spill {
+pub struct Spill {
     registers: [u64; REGISTER_WORDS],
-    frame_pointer: u64,
-    return_address: u64,
+    pub frame_pointer: u64,
+    pub return_address: u64,
 }
 
-/// The arguments and the caller of a hooked call on this thread's stack.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Frame(*const Spill);
-
-impl Frame {
-    /// Where argument word `index` is.
-    #[inline]
-    pub fn position(index: usize) -> usize {
-        if index < REGISTER_WORDS { index } else { index + size_of::<Spill>() / 8 - REGISTER_WORDS }
-    }
-
-    /// The word at a position, which the table says that the call has.
-    #[inline]
-    pub fn at(self, position: usize) -> u64 {
-        // Volatile, because a wider load would stall on the narrow stores that have just put these words there.
-        // SAFETY: this is part of the thread's stack.
-        unsafe { self.0.cast::<u64>().add(position).read_volatile() }
-    }
-
-    #[inline]
-    pub fn caller(self) -> Registers {
-        // SAFETY: this is part of the thread's stack.
-        let Spill { frame_pointer, return_address, .. } = unsafe { self.0.read() };
-        Registers { return_address, frame_pointer, stack_pointer: self.0 as usize + size_of::<Spill>() }
-    }
+/// Where argument word `index` is, in words from the start of the [`Spill`].
+#[inline]
+pub fn position(index: usize) -> usize {
+    if index < REGISTER_WORDS { index } else { index + size_of::<Spill>() / 8 - REGISTER_WORDS }
 }
 
 unsafe extern "C" fn begin(frame: Frame, number: u32, pending: *mut Pending) -> usize {

@@ -3,8 +3,8 @@
 //! No hooked function takes a floating-point argument, so integer words are all there is to forward.
 
 use crate::binding::Slot;
+use crate::frame::Frame;
 use crate::hook::{self, Pending};
-use crate::stack::Registers;
 use crate::thunks::FIRST_SLOT;
 use std::arch::global_asm;
 
@@ -18,36 +18,15 @@ pub(crate) use leaf_unwind_info;
 
 /// What [`common`] leaves on the stack. All argument words follow, since a caller leaves room for those in registers.
 #[repr(C)]
-struct Spill {
-    frame_pointer: u64,
-    return_address: u64,
+pub struct Spill {
+    pub frame_pointer: u64,
+    pub return_address: u64,
 }
 
-/// The arguments and the caller of a hooked call on this thread's stack.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Frame(*const Spill);
-
-impl Frame {
-    /// Where argument word `index` is.
-    #[inline]
-    pub fn position(index: usize) -> usize {
-        index + size_of::<Spill>() / 8
-    }
-
-    /// The word at a position, which the table says that the call has.
-    #[inline]
-    pub fn at(self, position: usize) -> u64 {
-        // SAFETY: this is part of the thread's stack.
-        unsafe { self.0.cast::<u64>().add(position).read_volatile() }
-    }
-
-    #[inline]
-    pub fn caller(self) -> Registers {
-        // SAFETY: this is part of the thread's stack.
-        let Spill { frame_pointer, return_address } = unsafe { self.0.read() };
-        Registers { return_address, frame_pointer, stack_pointer: self.0 as usize + size_of::<Spill>() }
-    }
+/// Where argument word `index` is, in words from the start of the [`Spill`].
+#[inline]
+pub fn position(index: usize) -> usize {
+    index + size_of::<Spill>() / 8
 }
 
 unsafe extern "C" fn begin(frame: Frame, number: u32, pending: *mut Pending) -> usize {

@@ -6,13 +6,14 @@ use super::modules::{self, Module};
 use crate::binding::{self, Binding, Slot};
 use crate::driver::Driver;
 use crate::local::shielded;
+use crate::lock;
 use crate::{kernels, session, thunks};
 use cutrace_wire::api::{Api, Layer};
 use cutrace_wire::shared::Gap;
 use retour::RawDetour;
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use windows_sys::Win32::Foundation::UNICODE_STRING;
 
 /// The starts of their file names. Newer drivers keep the real functions in a second DLL.
@@ -73,7 +74,7 @@ unsafe extern "system" fn notice(reason: u32, about: &Notification, _: *mut c_vo
 
 fn forget(addresses: std::ops::Range<usize>) {
     kernels::forget_all();
-    let mut free = FREE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut free = lock(&FREE);
     let gone = binding::all().filter(|(slot, binding)| addresses.contains(&binding.origin) && !free.contains(slot));
     let gone: Vec<_> = gone.map(|(slot, _)| slot).collect();
     free.extend(gone);
@@ -98,7 +99,7 @@ fn patch(module: &Module) -> Option<&'static Driver> {
         if originals.contains_key(&origin) {
             continue;
         }
-        let free = FREE.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let free = lock(&FREE).pop();
         let Some(slot) = free.or_else(Slot::reserve) else { break };
         // SAFETY: a thunk forwards whatever it is given.
         match unsafe { prepare(origin, thunks::address(slot)) } {

@@ -2,14 +2,15 @@
 
 use super::{detours, link, modules, thread};
 use crate::local::shielded;
+use crate::lock;
 use cutrace_wire::os::inject::{ensure_64_bit, load_first};
 use std::io::Write;
 use std::mem::transmute;
 use std::os::windows::io::BorrowedHandle;
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, PoisonError};
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW, GetModuleHandleW,
     GetProcAddress,
@@ -122,11 +123,11 @@ unsafe extern "system" fn create_process(
 
 /// The handler runs while the other threads, and so the driver's, are still alive.
 pub fn at_exit(handler: extern "C" fn()) {
-    EXIT_HANDLERS.lock().unwrap_or_else(PoisonError::into_inner).push(handler);
+    lock(&EXIT_HANDLERS).push(handler);
 }
 
 unsafe extern "system" fn exit_process(code: u32) -> ! {
-    let handlers = std::mem::take(&mut *EXIT_HANDLERS.lock().unwrap_or_else(PoisonError::into_inner));
+    let handlers = std::mem::take(&mut *lock(&EXIT_HANDLERS));
     handlers.into_iter().for_each(|handler| handler());
     shielded(|| crate::session::existing()?.checks.as_ref().map(|checks| checks.before_exit()));
     // SAFETY: that is its signature.

@@ -78,7 +78,7 @@ impl<'a, 'b> Sheet<'a, 'b> {
             let catalog = &self.run.catalog;
             let (pid, program) = catalog
                 .process(id)
-                .map_or((0, ""), |process| (process.pid, process.executable.rsplit('/').next().unwrap_or_default()));
+                .map_or((0, ""), |process| (process.pid, crate::text::file_name(&process.executable)));
             let name =
                 catalog.rank(id).map_or(program.into(), |rank| format!("rank {rank}: {program} on {}", catalog.host));
             let pid = self.number(pid);
