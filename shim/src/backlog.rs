@@ -28,5 +28,7 @@ pub fn send(channel: &mut Channel) {
     let take = |entry: *mut Waiting| (!entry.is_null()).then(|| unsafe { Box::from_raw(entry) });
     let entries: Vec<_> =
         std::iter::successors(take(LATEST.swap(ptr::null_mut(), AcqRel)), |entry| take(entry.earlier)).collect();
-    entries.iter().rev().for_each(|entry| channel.send(&entry.record));
+    for entry in entries.iter().rev() {
+        channel.send(&entry.record);
+    }
 }

@@ -7,7 +7,7 @@ use crate::binding::{self, Binding};
 use crate::checks::Checks;
 use crate::frame::Frame;
 use crate::local::{Local, shielded};
-use crate::recorder::Ticket;
+use crate::recorder::{Recorder, Ticket};
 use crate::{checks, kernels, session, variables};
 use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::status::Status;
@@ -20,11 +20,11 @@ pub struct Call {
     pub frame: Frame,
 }
 
-/// What the entry point keeps for the hook on its stack.
+/// What the entry point keeps for the hook on its stack. It starts with whatever was there.
 #[repr(C, align(16))]
 pub struct Pending {
     /// How many words the entry point passes on the stack. With [`JUMP`] it jumps instead, and never calls [`end`].
-    stack_words: i64,
+    stack_words: MaybeUninit<i64>,
     call: MaybeUninit<Begun>,
 }
 
@@ -38,6 +38,26 @@ struct Begun {
     answer: Option<Status>,
 }
 
+impl Pending {
+    /// Makes a call that has no real function fail.
+    pub fn refuse(&mut self) -> usize {
+        self.jump(nothing as *const () as usize)
+    }
+
+    /// Lets the entry point jump to `target`, which it returns.
+    fn jump(&mut self, target: usize) -> usize {
+        self.stack_words.write(JUMP);
+        target
+    }
+
+    /// The parts are filled in where they stay: a copy would stall on the narrow stores that made them.
+    #[inline(always)]
+    fn begin(&mut self, call: Call) -> &mut Begun {
+        self.stack_words.write(call.binding.plan.stack_words.into());
+        self.call.write(Begun { call, ticket: None, checks: None, answer: None })
+    }
+}
+
 /// Takes the place of a function that is missing, or that a check has answered for.
 extern "C" fn nothing() -> u64 {
     Status::SYMBOL_NOT_FOUND.0.into()
@@ -48,31 +68,54 @@ extern "C" fn nothing() -> u64 {
 /// # Safety
 /// `frame` must hold the arguments of a call to the binding's target that is in progress on this thread.
 #[inline(always)]
-pub unsafe fn begin(binding: Option<&'static Binding>, frame: Frame, pending: *mut Pending) -> usize {
-    // SAFETY: the entry point has made room for it.
-    let (stack_words, begun) = unsafe { (&raw mut (*pending).stack_words, &mut (*pending).call) };
-    // SAFETY: as above.
-    unsafe { stack_words.write(JUMP) };
-    let Some(binding @ &Binding { target, ref plan, .. }) = binding else { return nothing as *const () as usize };
+pub unsafe fn begin(binding: &'static Binding, frame: Frame, pending: &mut Pending) -> usize {
     let call = Call { binding, frame };
-    if plan.unloads_code {
-        kernels::forget_all();
-    }
-    if matches!(plan.effect, Effect::RegisterVariable | Effect::UnregisterFile | Effect::TakeProfiler) {
-        shielded(|| if plan.effect == Effect::TakeProfiler { checks::give_way(call) } else { variables::note(call) });
+    let hold = |recorder: &mut Recorder| {
+        recorder.holds_queries().then(|| match recorder.hold(call) {
+            Some(ticket) => {
+                pending.begin(call).ticket = Some(ticket);
+                binding.target
+            }
+            None => pending.jump(binding.target),
+        })
+    };
+    // A framework makes ten such queries for each launch.
+    if binding.plan.is_plain_query
+        && let Some(target) = Local::get().with_warm_recorder(hold)
+    {
         return target;
     }
-    let thread = Local::get();
-    let ticket = thread.with_recorder(plan.query, |recorder| recorder.enter(call));
-    let checks = thread.checks().filter(|_| plan.layer == Layer::Driver && (ticket.is_some() || plan.query));
-    if ticket.is_none() && checks.is_none() && !matches!(plan.effect, Effect::Init | Effect::Lookup) {
-        return target;
+    begin_in_full(binding, frame, pending)
+}
+
+/// It has C's convention, which cannot unwind, so that [`begin`] jumps here and needs no frame.
+#[inline(never)]
+extern "C" fn begin_in_full(binding: &'static Binding, frame: Frame, pending: &mut Pending) -> usize {
+    let (&Binding { target, ref plan, .. }, call) = (binding, Call { binding, frame });
+    if plan.is_special {
+        if plan.unloads_code {
+            kernels::forget_all();
+        }
+        if matches!(plan.effect, Effect::RegisterVariable | Effect::UnregisterFile | Effect::TakeProfiler) {
+            shielded(
+                || if plan.effect == Effect::TakeProfiler { checks::give_way(call) } else { variables::note(call) },
+            );
+            return pending.jump(target);
+        }
     }
-    let answer = checks.and_then(|checks| checks.before(call));
-    begun.write(Begun { call, ticket, checks, answer });
-    // SAFETY: as above.
-    unsafe { stack_words.write(plan.stack_words.into()) };
-    if answer.is_some() { nothing as *const () as usize } else { target }
+    let (thread, begun) = (Local::get(), pending.begin(call));
+    thread.with_recorder(plan.query, |recorder| {
+        recorder.enter(call, &mut begun.ticket);
+        Some(())
+    });
+    if let Some(checks) = thread.checks()
+        && plan.layer == Layer::Driver
+        && (begun.ticket.is_some() || plan.query)
+    {
+        (begun.checks, begun.answer) = (Some(checks), checks.before(call));
+        return if begun.answer.is_some() { nothing as *const () as usize } else { target };
+    }
+    if begun.ticket.is_some() || plan.is_special { target } else { pending.jump(target) }
 }
 
 /// Returns the call's result.
@@ -81,17 +124,28 @@ pub unsafe fn begin(binding: Option<&'static Binding>, frame: Frame, pending: *m
 /// [`begin`] must have filled in `pending`, and not for a jump.
 pub unsafe extern "C" fn end(pending: &Pending, result: u64) -> u64 {
     // SAFETY: the caller's promise.
-    let &Begun { call, ref ticket, checks, answer } = unsafe { pending.call.assume_init_ref() };
-    let (plan, result) = (&call.binding.plan, answer.map_or(result, |status| status.0.into()));
+    let begun = unsafe { pending.call.assume_init_ref() };
+    let is_forgotten = begun.call.binding.plan.is_plain_query
+        && Status(result as u32).is_ok()
+        && Local::get().with_warm_recorder(Recorder::forget_held).is_some();
+    if is_forgotten { result } else { end_in_full(begun, result) }
+}
+
+#[inline(never)]
+extern "C" fn end_in_full(&Begun { call, ref ticket, checks, answer }: &Begun, mut result: u64) -> u64 {
+    let plan = &call.binding.plan;
+    if let Some(checks) = checks {
+        result = answer.map_or(result, |status| status.0.into());
+        checks.after(call, Status(result as u32));
+    }
     let status = Status(result as u32);
-    checks.inspect(|checks| checks.after(call, status));
     if let Some(ticket) = ticket {
         Local::get().with_recorder(plan.query, |recorder| {
             recorder.exit(call, ticket, status);
             Some(())
         });
     }
-    if status.is_ok() && plan.layer == Layer::Driver {
+    if plan.is_special && status.is_ok() && plan.layer == Layer::Driver {
         match plan.effect {
             Effect::Init => session::note_driver_initialized(),
             // SAFETY: the driver has just stored an address through this argument.

@@ -3,7 +3,7 @@
 //! This happens after the call, when the driver has had its say on the handle: asking about a dead one could crash a
 //! program whose launch would only have failed.
 
-use crate::addresses::HostPages;
+use crate::addresses::HostWords;
 use crate::capture::Capture;
 use crate::channel::Channel;
 use crate::driver::Driver;
@@ -24,8 +24,6 @@ const SHAPE_REFUSED: [Status; 4] = [
     Status::INVALID_CLUSTER_SIZE,
 ];
 
-const QUICK_WORDS: usize = 16;
-
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 /// Makes every thread ask again. Called before code is unloaded, so before any handle can be reused.
@@ -37,20 +35,22 @@ struct Kernel {
     id: u32,
     parameters: Vec<(usize, usize)>,
     bytes: usize,
-    /// A bit for each of the first 64 words that is a parameter by itself.
+    /// A bit for each of the first 64 words that is a parameter by itself, and for each that lies in a larger one.
     whole_words: u64,
+    member_words: u64,
 }
 
 #[derive(Default)]
 pub struct Kernels {
     known: FxHashMap<u64, Kernel>,
     unloads: u64,
-    host_pages: HostPages,
+    /// Has room for the parameters of every known kernel, and for their `HostWords` part.
+    scratch: Vec<u64>,
+    host_words: HostWords,
 }
 
 impl Kernels {
-    /// Sends the exit of a launch that succeeded, in the common case: a known kernel with few
-    /// parameter bytes, none of them a host address. Otherwise [`Self::record`] has to.
+    /// Sends the exit of a launch that succeeded, if its kernel is known. Otherwise [`Self::record`] has to.
     #[inline(always)]
     pub fn try_send(
         &mut self,
@@ -61,8 +61,10 @@ impl Kernels {
         channel: &mut Channel,
     ) -> Option<()> {
         let kernel = self.known.get(&handle)?;
-        (kernel.bytes <= 8 * QUICK_WORDS && pointers != 0 && UNLOADS.load(Acquire) == self.unloads).then_some(())?;
-        let mut words = [0u64; QUICK_WORDS];
+        (pointers != 0 && UNLOADS.load(Acquire) == self.unloads).then_some(())?;
+        let mut length = kernel.bytes.div_ceil(8);
+        let words = self.scratch.get_mut(..length + 2)?;
+        words.fill(0);
         for (index, &(offset, size)) in kernel.parameters.iter().enumerate() {
             // SAFETY: the driver has just read the same bytes, and `kernel.bytes` covers every parameter.
             unsafe {
@@ -70,14 +72,16 @@ impl Kernels {
                     (pointers as *const *const u8).add(index).read_unaligned(),
                     words.as_mut_ptr().cast::<u8>().add(offset),
                     size,
-                )
+                );
             };
         }
-        let words = &words[..kernel.bytes.div_ceil(8)];
-        (self.host_pages.mask(driver, words.iter().copied(), kernel.whole_words) == 0).then_some(())?;
-        let header = header + Header::more(0, 1 + words.len());
+        if let mask @ 1.. = self.host_words.find(driver, &words[..length], kernel.whole_words, kernel.member_words) {
+            words[length..].copy_from_slice(&[Part::HostWords.pack(0, 8), mask]);
+            length += 2;
+        }
+        let header = header + Header::more(0, 1 + length);
         let head = [header, stamp, Status::SUCCESS.0.into(), Part::Parameters.pack(kernel.id, kernel.bytes)];
-        channel.try_send(&head, words.iter().copied()).then_some(())
+        channel.try_send(&head, words[..length].iter().copied()).then_some(())
     }
 
     /// Returns where the parameters are among the builder's words.
@@ -101,7 +105,9 @@ impl Kernels {
         let kernel = match self.known.get(&handle) {
             Some(kernel) => kernel,
             None if status.is_ok() || SHAPE_REFUSED.contains(&status) => {
-                define(&mut self.known, driver, handle, channel)
+                let kernel = define(&mut self.known, driver, handle, channel);
+                self.scratch.resize(self.scratch.len().max(kernel.bytes.div_ceil(8) + 2), 0);
+                kernel
             }
             None => return None,
         };
@@ -127,8 +133,8 @@ impl Kernels {
         };
         let parameters = start..start + out.len() / 8;
         if status.is_ok() {
-            let words = out.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-            if let mask @ 1.. = self.host_pages.mask(driver, words, kernel.whole_words) {
+            let words = &builder.words()[parameters.clone()];
+            if let mask @ 1.. = self.host_words.find(driver, words, kernel.whole_words, kernel.member_words) {
                 builder.part_words(Part::HostWords, 0, 8)[0] = mask;
             }
         } else if SHAPE_REFUSED.contains(&status) {
@@ -181,9 +187,13 @@ fn define<'a>(
     }
     channel.send(builder.finish());
     let bytes = info.parameters.iter().map(|(offset, size)| offset + size).max().unwrap_or(0);
-    let whole = info.parameters.iter().filter(|(offset, size)| *size == 8 && offset / 8 < 64);
-    let whole_words = whole.fold(0, |mask, (offset, _)| mask | 1 << (offset / 8));
-    known.entry(handle).or_insert(Kernel { id, parameters: info.parameters, bytes, whole_words })
+    let words_where = |wanted: fn(usize) -> bool| {
+        let parameters = info.parameters.iter().filter(|(_, size)| wanted(*size));
+        let words = parameters.flat_map(|(offset, size)| offset.div_ceil(8)..((offset + size) / 8).min(64));
+        words.fold(0, |mask, at| mask | 1 << at)
+    };
+    let (whole_words, member_words) = (words_where(|size| size == 8), words_where(|size| size > 8));
+    known.entry(handle).or_insert(Kernel { id, parameters: info.parameters, bytes, whole_words, member_words })
 }
 
 /// The parameters in a launch's `extra`: pairs of a key and a pointer, up to a key of 0.

@@ -7,8 +7,10 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
 
-/// The thread is inside our own work.
+/// The thread is inside our own work. Every real address is higher.
 const BUSY: *mut Recorder = ptr::dangling_mut();
 
 /// What a hook needs of its thread, found with one lookup. It starts as zeroes.
@@ -37,11 +39,7 @@ fn shielded_at<T>(errno: *mut c_int, work: impl FnOnce() -> Option<T>) -> Option
 impl Local {
     #[inline(always)]
     pub fn get() -> &'static Self {
-        let local = os::thread::local();
-        if local.errno.get().is_null() {
-            local.errno.set(os::errno_location());
-        }
-        local
+        os::thread::local()
     }
 
     /// The thread is exiting. A later call starts afresh.
@@ -59,14 +57,32 @@ impl Local {
         self.checks.get().filter(|_| self.recorder.get() != BUSY)
     }
 
+    /// Runs `work` on this thread's recorder, if that is ready. The work must neither panic nor call the system.
+    #[inline(always)]
+    pub fn with_warm_recorder<T>(&self, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
+        let recorder = Some(self.recorder.get()).filter(|recorder| *recorder > BUSY)?;
+        self.recorder.set(BUSY);
+        compiler_fence(SeqCst);
+        // SAFETY: the pointer is this thread's own box, and `BUSY` keeps a signal handler from using it too.
+        let result = Some(unsafe { &mut *recorder }).filter(|recorder| recorder.is_current()).and_then(work);
+        compiler_fence(SeqCst);
+        self.recorder.set(recorder);
+        result
+    }
+
     /// Runs `work` on this thread's recorder, unless the process is not being traced.
     #[inline(always)]
     pub fn with_recorder<T>(&self, is_query: bool, work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
         let mut recorder = self.recorder.replace(BUSY);
         if recorder == BUSY {
             // A signal handler called CUDA, or one of our own questions came back to us through a wrapper library.
-            session::existing().filter(|_| !is_query).inspect(|session| session.count_lost_record());
+            if let Some(session) = session::existing().filter(|_| !is_query) {
+                session.count_lost_record();
+            }
             return None;
+        }
+        if self.errno.get().is_null() {
+            self.errno.set(os::errno_location());
         }
         let result = shielded_at(self.errno.get(), || {
             // SAFETY: the pointer is null or this thread's own box, and `BUSY` keeps it from being used twice at once.

@@ -81,9 +81,10 @@ fn record(action: Action, domain: Handle, text: impl Text) {
         (is_traced || EARLY_CALLS.fetch_add(1, Relaxed) < MAX_EARLY_CALLS).then_some(())?;
         let (tid, time) = (os::thread::id(), os::monotonic_ns());
         let remark = Remark::Annotation(Annotation { tid, time, action, domain: domain.text(), text: text.text() });
-        match is_traced {
-            true => Local::get().with_recorder(true, |recorder| recorder.remark(&remark)),
-            false => backlog::add(Builder::default().remark(0, &remark)?),
+        if is_traced {
+            Local::get().with_recorder(true, |recorder| recorder.remark(&remark))
+        } else {
+            backlog::add(Builder::default().remark(0, &remark)?)
         }
     });
 }
@@ -181,7 +182,9 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
         unsafe {
             if (callbacks.get_table)(module, &mut table, &mut last) != 0 {
                 for (id, function) in functions.iter().filter(|(id, _)| *id <= last) {
-                    (*table.add(*id as usize)).as_mut().into_iter().for_each(|slot| *slot = *function as usize);
+                    if let Some(slot) = (*table.add(*id as usize)).as_mut() {
+                        *slot = *function as usize;
+                    }
                 }
             }
         }

@@ -5,9 +5,15 @@
 
 use crate::frame::Frame;
 use crate::os::abi;
+use cutrace_wire::api::Effect::{
+    Copy, Init, Launch, Lookup, Memset, RecordEvent, RegisterVariable, ReleasePrimary, ResetPrimary, SyncEvent,
+    SyncStream, TakeProfiler, UnregisterFile, WaitEvent,
+};
 use cutrace_wire::api::{Api, ApiId, Effect, Field, Kind, Layer, Memory, Role, Source, Space};
 use cutrace_wire::record::{Header, Tag};
 
+/// Calls that queue or await work, and neither create nor release anything.
+const WORK: [Effect; 7] = [Launch, Copy, Memset, RecordEvent, WaitEvent, SyncEvent, SyncStream];
 const MAX_PLAIN_INPUTS: usize = 20;
 /// Streams up to this are the default ones, which belong to the current context.
 const LAST_DEFAULT_STREAM: u64 = 2;
@@ -39,32 +45,38 @@ enum Context {
     Always,
 }
 
+/// What every call reads comes first.
+#[repr(C)]
 pub struct Plan {
     /// Of its entry if that has only plain inputs, and of its exit if that has only a status. Both have depth 0.
     pub headers: [u64; 2],
     pub id: ApiId,
-    pub family: ApiId,
+    family: ApiId,
     pub effect: Effect,
     pub layer: Layer,
     /// A bit for each layer whose calls inside this one are its own business.
-    pub hidden_layers: u8,
+    hidden_layers: u8,
     pub query: bool,
+    /// A query that no check looks at, and whose answer is left alone.
+    pub is_plain_query: bool,
+    /// The hook has more to do than to record it.
+    pub is_special: bool,
     pub stack_words: u8,
     /// It has outputs, strings, lists, or something else to look at once it has returned.
     pub reads_at_exit: bool,
     /// After this call, a kernel's handle may come to mean another kernel.
     pub unloads_code: bool,
-    /// It queues or awaits work, and neither creates nor releases anything.
-    pub is_work: bool,
+    /// Its place in [`WORK`], counted from 1, or else 0.
+    pub work: u8,
     /// It gives memory an address.
     pub allocates: bool,
     /// It copies one run of bytes that may be the host's to what may be the device.
     pub may_upload: bool,
     /// Once it has succeeded, the device or the runtime can be asked what it is.
     pub shows_platform: bool,
-    pub kernel: Option<KernelFields>,
-    context: Context,
     plain_count: Option<u8>,
+    context: Context,
+    pub kernel: Option<KernelFields>,
     plain: [Bits; MAX_PLAIN_INPUTS],
 }
 
@@ -82,14 +94,15 @@ impl Bits {
 
 impl Plan {
     pub fn new(api: &Api) -> Self {
-        use Effect::{
-            Copy, Launch, Memset, RecordEvent, ReleasePrimary, ResetPrimary, SyncEvent, SyncStream, WaitEvent,
-        };
         let first = |role| api.fields.iter().position(|field| field.role == role).map(|at| at as u8);
         let last = |role| api.fields.iter().rposition(|field| field.role == role).map(|at| at as u8);
-        let unloads_code = matches!(api.effect, ResetPrimary | ReleasePrimary)
-            || [Kind::Module, Kind::Library, Kind::Context].into_iter().any(|kind| api.has(Role::Destroy(kind)));
-        let is_work = matches!(api.effect, Launch | Copy | Memset | RecordEvent | WaitEvent | SyncEvent | SyncStream);
+        let destroys_code =
+            [Kind::Module, Kind::Library, Kind::Context].into_iter().any(|kind| api.has(Role::Destroy(kind)));
+        let unloads_code =
+            api.layer == Layer::Driver && (destroys_code || matches!(api.effect, ResetPrimary | ReleasePrimary));
+        let is_special =
+            unloads_code || matches!(api.effect, Init | Lookup | RegisterVariable | UnregisterFile | TakeProfiler);
+        let work = WORK.iter().position(|effect| *effect == api.effect).map_or(0, |at| at as u8 + 1);
         let in_driver = |role| api.layer == Layer::Driver && api.has(role);
         let allocates = api.fields.iter().any(|field| {
             matches!(field.role, Role::Alloc(memory) if !matches!(memory, Memory::Registered | Memory::Reserved))
@@ -104,7 +117,7 @@ impl Plan {
         let plain = |role| first(role).and_then(|at| Bits::new(&api.fields[usize::from(at)]));
         let context = match plain(Role::Use(Kind::Stream)) {
             _ if api.layer != Layer::Driver || api.effect == SyncEvent => Context::Never,
-            Some(stream) if is_work => Context::ForDefaultStream(stream),
+            Some(stream) if work != 0 => Context::ForDefaultStream(stream),
             _ => Context::Always,
         };
         let inputs: Option<Vec<Bits>> = api.fields[..api.inputs].iter().map(Bits::new).collect();
@@ -122,10 +135,12 @@ impl Plan {
             effect: api.effect,
             layer: api.layer,
             query: api.query,
+            is_plain_query: api.query && api.layer != Layer::Driver && !is_special,
+            is_special,
             stack_words: api.stack_words as u8,
             reads_at_exit,
-            unloads_code: unloads_code && api.layer == Layer::Driver,
-            is_work,
+            unloads_code,
+            work,
             allocates,
             may_upload,
             shows_platform: api.has(Role::Pageable) || api.layer == Layer::Runtime && api.has(Role::ResultSlot),
@@ -141,6 +156,20 @@ impl Plan {
                 inputs.as_ref().and_then(|inputs| inputs.get(at).copied()).unwrap_or_default()
             }),
         }
+    }
+
+    /// Whether `inner`, called inside this one, is this one's business alone. One function that forwards to another of
+    /// the same name, as `__cudaLaunchKernel` does, is one call. So is a library or a driver that calls itself.
+    #[inline(always)]
+    pub fn hides(&self, inner: &Self) -> bool {
+        self.hidden_layers >> inner.layer as u8 & 1 == 1 || self.family == inner.family
+    }
+
+    /// Whether this does nothing but pass its work on to `inner`, as `cudaEventQuery` does to `cuEventQuery`. The two
+    /// then share their stamps: reading the clock takes longer than what happens between them.
+    #[inline(always)]
+    pub fn hands_on_to(&self, inner: &Self) -> bool {
+        inner.work != 0 && self.work == inner.work && self.layer == Layer::Runtime
     }
 
     /// All the inputs, if none of them is behind a pointer.

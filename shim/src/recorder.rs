@@ -11,7 +11,7 @@ use crate::plan::{KernelFields, Plan};
 use crate::session::{ForkWitness, Session};
 use crate::stack::Stacks;
 use crate::{addresses, backlog, platform, uploads};
-use cutrace_wire::api::{Effect, Layer};
+use cutrace_wire::api::Effect;
 use cutrace_wire::clock::Clock;
 use cutrace_wire::record::{Builder, Header, MAX_DEPTH, Part, Tag};
 use cutrace_wire::remark::Remark;
@@ -50,6 +50,7 @@ struct Nest {
 }
 
 /// What an exit needs from its entry.
+#[derive(Clone, Copy)]
 pub struct Ticket {
     outside: Nest,
     session: &'static Session,
@@ -75,7 +76,9 @@ impl Recorder {
             shared_stamp: None,
             shared_exit_stamp: None,
         };
-        session.rank.and_then(|rank| recorder.remark(&Remark::Rank(rank)));
+        if let Some(rank) = session.rank {
+            recorder.remark(&Remark::Rank(rank));
+        }
         recorder
     }
 
@@ -85,40 +88,56 @@ impl Recorder {
         self.witness.vouches_for(self.session)
     }
 
-    /// Returns `None` if the call's exit is of no interest.
     #[inline(always)]
-    pub fn enter(&mut self, call: Call) -> Option<Ticket> {
-        let plan = &call.binding.plan;
+    pub fn holds_queries(&self) -> bool {
+        !self.all_calls
+    }
+
+    /// Starts a new nest if `call` is above the outermost call. Then either none is in progress, or the program has left
+    /// it by longjmp or an exception.
+    #[inline(always)]
+    fn enter_outermost(&mut self, call: Call) -> Option<Ticket> {
         let stack_pointer = call.frame.caller().stack_pointer;
-        let held_back = plan.query && !self.all_calls;
-        let ticket = |outside| Some(Ticket { outside, session: self.session });
-        // Above the outermost call, either none is in progress or the program has left it by longjmp or an exception.
-        if stack_pointer >= self.nest.outermost_stack_pointer {
-            let ticket = ticket(Nest::default());
-            self.nest = Nest { depth: 1, innermost: Some(plan), outermost_stack_pointer: stack_pointer };
-            self.held = held_back.then_some(call);
-            if !held_back {
-                self.write_entry(call, 0, None);
+        (stack_pointer >= self.nest.outermost_stack_pointer).then(|| {
+            self.nest = Nest { depth: 1, innermost: Some(&call.binding.plan), outermost_stack_pointer: stack_pointer };
+            Ticket { outside: Nest::default(), session: self.session }
+        })
+    }
+
+    /// Enters a query without writing it down. One inside another call is of no interest.
+    #[inline(always)]
+    pub fn hold(&mut self, call: Call) -> Option<Ticket> {
+        self.enter_outermost(call).inspect(|_| self.held = Some(call))
+    }
+
+    /// Leaves a query that has succeeded, if it is still held.
+    #[inline(always)]
+    pub fn forget_held(&mut self) -> Option<()> {
+        self.held.take().map(|_| self.nest = Nest::default())
+    }
+
+    /// Leaves `ticket` empty if the call's exit is of no interest.
+    #[inline(always)]
+    pub fn enter(&mut self, call: Call, ticket: &mut Option<Ticket>) {
+        let (plan, outside) = (&call.binding.plan, self.nest);
+        if plan.query && self.holds_queries() {
+            *ticket = self.hold(call);
+            return;
+        }
+        let (depth, stamp) = if let outermost @ Some(_) = self.enter_outermost(call) {
+            (*ticket, self.held) = (outermost, None);
+            (0, None)
+        } else {
+            let is_recorded = |enclosing: &&Plan| outside.depth < MAX_DEPTH.into() && !enclosing.hides(plan);
+            let Some(enclosing) = outside.innermost.filter(is_recorded) else { return };
+            *ticket = Some(Ticket { outside, session: self.session });
+            (self.nest.depth, self.nest.innermost) = (outside.depth + 1, Some(plan));
+            if self.held.is_some() {
+                self.write_held_entry();
             }
-            return ticket;
-        }
-        let (outside, enclosing) = (self.nest, self.nest.innermost?);
-        // One function that forwards to another of the same name, as `__cudaLaunchKernel` does, is one call.
-        // So is a library or a driver that calls itself.
-        if held_back
-            || enclosing.hidden_layers >> plan.layer as u8 & 1 == 1
-            || enclosing.family == plan.family
-            || outside.depth == MAX_DEPTH.into()
-        {
-            return None;
-        }
-        let ticket = ticket(outside);
-        self.nest = Nest { depth: outside.depth + 1, innermost: Some(plan), ..outside };
-        if let Some(query) = self.held.take() {
-            self.write_entry(query, 0, None);
-        }
-        self.write_entry(call, outside.depth as u8, self.shared_stamp.filter(|_| is_handed_on(enclosing, plan)));
-        ticket
+            (outside.depth as u8, self.shared_stamp.filter(|_| enclosing.hands_on_to(plan)))
+        };
+        self.write_entry(call, depth, stamp);
     }
 
     #[inline(always)]
@@ -128,18 +147,19 @@ impl Recorder {
             return;
         }
         self.nest = ticket.outside;
-        if let Some(query) = self.held.take() {
+        if self.held.is_some() {
             if status.is_ok() {
+                self.held = None;
                 return;
             }
-            self.write_entry(query, 0, None);
+            self.write_held_entry();
         }
         let (plan, depth) = (&call.binding.plan, ticket.outside.depth as u8);
         // Only a creation counts from its exit.
-        let read_clock = || if plan.is_work { self.clock.about_now() } else { self.clock.now() };
+        let read_clock = || if plan.work != 0 { self.clock.about_now() } else { self.clock.now() };
         let stamp = self.shared_exit_stamp.take().unwrap_or_else(read_clock);
         self.shared_stamp = None;
-        if ticket.outside.innermost.is_some_and(|enclosing| is_handed_on(enclosing, plan)) {
+        if ticket.outside.innermost.is_some_and(|enclosing| enclosing.hands_on_to(plan)) {
             self.shared_exit_stamp = Some(stamp);
         }
         let header = plan.headers[1] + Header::more(depth, 0);
@@ -157,8 +177,14 @@ impl Recorder {
 
     #[inline(always)]
     fn try_send_launch(&mut self, call: Call, fields: &KernelFields, head: [u64; 2]) -> Option<()> {
-        let [handle, pointers] = fields.plain.filter(|_| self.verify.is_none())?.map(|bits| bits.of(call.frame));
-        self.kernels.try_send(call.binding.driver?, handle, pointers, head, &mut self.channel)
+        let [handle, pointers] = fields.plain.filter(|_| self.verify.is_none())?;
+        self.kernels.try_send(
+            call.binding.driver?,
+            handle.of(call.frame),
+            pointers.of(call.frame),
+            head,
+            &mut self.channel,
+        )
     }
 
     #[inline(never)]
@@ -191,7 +217,14 @@ impl Recorder {
         (self.stacks, self.kernels) = Default::default();
     }
 
-    #[inline(never)]
+    #[cold]
+    fn write_held_entry(&mut self) {
+        if let Some(query) = self.held.take() {
+            self.write_entry(query, 0, None);
+        }
+    }
+
+    #[inline(always)]
     fn write_entry(&mut self, call: Call, depth: u8, stamp: Option<u64>) {
         if self.channel.take_loss() {
             self.forget_definitions();
@@ -202,12 +235,10 @@ impl Recorder {
         let context = driver.filter(|_| plan.needs_context(call.frame)).map_or(0, |driver| driver.current_context());
         let stamp = stamp.unwrap_or_else(|| self.clock.now());
         (self.shared_stamp, self.shared_exit_stamp) = (Some(stamp), None);
-        let sent = plan.plain_inputs().is_some_and(|inputs| {
-            let head = [plan.headers[0] + Header::more(depth, 0), stamp, stack.into(), context];
-            self.channel.try_send(&head, inputs.iter().map(|bits| bits.of(call.frame)))
-        });
-        if !sent {
-            self.build_entry(call, depth, stamp, [stack.into(), context]);
+        let head = [plan.headers[0] + Header::more(depth, 0), stamp, stack.into(), context];
+        match plan.plain_inputs() {
+            Some(inputs) if self.channel.try_send(&head, inputs.iter().map(|bits| bits.of(call.frame))) => {}
+            _ => self.build_entry(call, depth, stamp, [stack.into(), context]),
         }
     }
 
@@ -252,11 +283,4 @@ impl Recorder {
             }
         }
     }
-}
-
-/// Whether `enclosing` does nothing but pass its work on to `call`, as `cudaEventQuery` does to `cuEventQuery`. The two
-/// then share their stamps: reading the clock takes longer than what happens between them.
-#[inline(always)]
-fn is_handed_on(enclosing: &Plan, call: &Plan) -> bool {
-    call.is_work && enclosing.effect == call.effect && enclosing.layer == Layer::Runtime
 }

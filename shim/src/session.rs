@@ -52,6 +52,8 @@ const TRIED: u32 = 2;
 static LATEST: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
 static DRIVER_INITIALIZED: AtomicBool = AtomicBool::new(false);
 static GAPS: AtomicU32 = AtomicU32::new(0);
+/// There has been a session, and it does not want queries that succeed.
+pub static SKIPS_QUERIES: AtomicBool = AtomicBool::new(false);
 
 fn load<T>(pointer: &AtomicPtr<T>) -> Option<&'static T> {
     // SAFETY: each such pointer in this file is null or points to something that is never freed.
@@ -111,6 +113,7 @@ impl Session {
         };
         let control: &Control = Box::leak(Box::new(control));
         let (all_calls, silent_at) = (control.all_calls.is_raised(), AtomicU64::new(u64::MAX));
+        SKIPS_QUERIES.store(!all_calls, Relaxed);
         Ok(Some(Self {
             clock,
             all_calls,

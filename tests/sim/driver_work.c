@@ -141,7 +141,7 @@ int cuFuncGetName(const char **name, Handle function) {
     return 0;
 }
 
-// Reads the PTX's list of parameters, which must all be `.param .u32` or `.param .u64`.
+// Reads the PTX's list of parameters, which must all be `.param .u32`, `.param .u64` or `.param .u64 name[count]`.
 int cuFuncGetParamInfo(Handle function, size_t index, size_t *offset, size_t *size) {
     CALL(true);
     TRY(use(function, FUNCTION, 0));
@@ -153,7 +153,8 @@ int cuFuncGetParamInfo(Handle function, size_t index, size_t *offset, size_t *si
         text += strlen(".param .u");
         size_t bytes = atoi(text) / 8;
         *offset = (*offset + *size + bytes - 1) & -bytes;
-        *size = bytes;
+        const char *after = text + strcspn(text, "[,)");
+        *size = *after == '[' ? bytes * atoi(after + 1) : bytes;
     }
     return 0;
 }

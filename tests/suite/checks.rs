@@ -44,6 +44,16 @@ fn a_fault_is_one_finding_with_its_suspects_ranked() {
 }
 
 #[test]
+fn a_suspect_shows_which_members_of_its_struct_are_host_memory() {
+    let report = Lab::with_app("checks/struct-members.c", STATIC_RUNTIME).trace(&["./app"]).report;
+    let notes = notes(&report["findings"][0]);
+    let host = notes.lines().filter(|note| note.ends_with("in ordinary host memory"));
+    let members: Vec<_> = host.map(|note| note.split_once(", is ").unwrap().0).collect();
+    let expected = [1, 2].map(|suspect| [8, 184].map(|at| format!("suspect {suspect}: argument 0, offset {at}")));
+    assert_eq!(members, expected.concat());
+}
+
+#[test]
 fn pinpoint_names_one_launch_for_each_busy_stream() {
     let report = Lab::with_app("checks/two-streams.c", STATIC_RUNTIME).trace(&["--pinpoint", "./app"]).report;
     let expected = [("suspect 1: 1 launch of kernel `poke`", 12), ("suspect 2: 1 launch of kernel `poke`", 13)];

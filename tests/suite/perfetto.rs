@@ -77,7 +77,9 @@ pub fn query<const N: usize>(timeline: &Path, queries: [&str; N]) -> [Vec<String
         query: Some(Query { sql: sql.into() }),
         ..Rpc::default()
     }));
-    (0..).zip(&mut messages).for_each(|(sequence, message)| message.sequence = Some(sequence));
+    for (sequence, message) in (0..).zip(&mut messages) {
+        message.sequence = Some(sequence);
+    }
     let mut requests = tempfile::tempfile().unwrap();
     requests.write_all(&Stream { messages }.encode_to_vec()).and_then(|()| requests.rewind()).unwrap();
 

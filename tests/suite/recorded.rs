@@ -30,7 +30,9 @@ fn describe(report: &Value, file: &str, out: &mut String) {
         for related in finding["related"].as_array().unwrap() {
             writeln!(out, "    {} ({})", place(related, file), text(&related["label"])).unwrap();
         }
-        finding["notes"].as_array().unwrap().iter().for_each(|note| writeln!(out, "    note: {}", text(note)).unwrap());
+        for note in finding["notes"].as_array().unwrap() {
+            writeln!(out, "    note: {}", text(note)).unwrap();
+        }
     }
 }
 

@@ -29,12 +29,24 @@ fn arguments_results_and_kernel_parameters_are_recorded() {
 
 #[test]
 fn queries_are_recorded_only_on_request() {
-    let lab = Lab::with_app("recording/queries.c", STATIC_RUNTIME);
-    let queries = || ["cudaGetDevice(", "  cuCtxGetDevice(", "cudaGetLastError("].map(|call| lab.count(call));
-    lab.trace(&["./app"]).assert_clean();
-    assert_eq!(queries(), [0, 0, 0]);
-    lab.trace(&["--all-calls", "./app"]).assert_clean();
-    assert_eq!(queries(), [3, 3, 3]);
+    for runtime in [STATIC_RUNTIME, SHARED_RUNTIME] {
+        let lab = Lab::with_app("recording/queries.c", runtime);
+        let queries = || ["cudaGetDevice(", "  cuCtxGetDevice(", "cudaGetLastError("].map(|call| lab.count(call));
+        lab.trace(&["./app"]).assert_clean();
+        assert_eq!(queries(), [0, 0, 0]);
+        lab.trace(&["--all-calls", "./app"]).assert_clean();
+        assert_eq!(queries(), [3, 3, 3]);
+    }
+}
+
+#[test]
+fn a_query_that_fails_after_many_have_succeeded_is_recorded_once() {
+    for runtime in [STATIC_RUNTIME, SHARED_RUNTIME] {
+        let lab = Lab::with_app("recording/queries.c", runtime);
+        let traced = lab.trace(&["./app", "fork"]);
+        assert_eq!((traced.run.stdout.as_str(), rules_in(&traced.report)), ("3\n", vec!["use-after-fork"]));
+        assert_eq!(lab.count("cudaGetDevice("), 1);
+    }
 }
 
 #[test]

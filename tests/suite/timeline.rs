@@ -10,7 +10,9 @@ fn assert_perfetto_has_every_call(lab: &Lab, timeline: &str) {
     let [problems, depths] = query(&lab.path(timeline), [PROBLEMS, depths]);
     assert_eq!(problems, [""; 0], "{timeline}");
     let mut expected = std::collections::BTreeMap::new();
-    lab.dump().iter().for_each(|call| *expected.entry((call.len() - call.trim_start().len()) / 2).or_insert(0) += 1);
+    for call in &lab.dump() {
+        *expected.entry((call.len() - call.trim_start().len()) / 2).or_insert(0) += 1;
+    }
     assert_eq!(depths, expected.iter().map(|(depth, count)| format!("{depth} {count}")).collect::<Vec<_>>());
 }
 
@@ -137,7 +139,9 @@ fn perfetto_loads_real_frameworks() {
     let lab = Lab::new();
     for trace in files_in("recorded/frameworks", "cutrace") {
         std::fs::copy(trace, lab.path("out.cutrace")).unwrap();
-        both_formats(&lab, &[]).iter().for_each(|(timeline, _)| assert_perfetto_has_every_call(&lab, timeline));
+        for (timeline, _) in &both_formats(&lab, &[]) {
+            assert_perfetto_has_every_call(&lab, timeline);
+        }
     }
 }
 

@@ -94,7 +94,9 @@ impl Layout {
                 return;
             }
             Item::Rest => {
-                (0..WORDS_IN_REST).for_each(|_| _ = self.claim(8));
+                for _ in 0..WORDS_IN_REST {
+                    self.claim(8);
+                }
                 return;
             }
             Item::ByValue(name) if is_windows() && structs[name].size > 8 => {

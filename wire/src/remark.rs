@@ -65,7 +65,7 @@ impl Remark {
     pub fn rebase(&mut self, start: u64) {
         match self {
             Self::Timed(timed) => {
-                timed.time = timed.time.start.saturating_sub(start)..timed.time.end.saturating_sub(start)
+                timed.time = timed.time.start.saturating_sub(start)..timed.time.end.saturating_sub(start);
             }
             Self::Annotation(annotation) => annotation.time = annotation.time.saturating_sub(start),
             _ => {}

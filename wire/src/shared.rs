@@ -43,7 +43,9 @@ pub struct Text<const N: usize>([AtomicU8; N]);
 
 impl<const N: usize> Text<N> {
     pub fn store(&self, text: &[u8]) {
-        self.0.iter().zip(text).for_each(|(slot, byte)| slot.store(*byte, Ordering::Relaxed));
+        for (slot, byte) in self.0.iter().zip(text) {
+            slot.store(*byte, Ordering::Relaxed);
+        }
     }
 
     pub fn load(&self) -> Vec<u8> {

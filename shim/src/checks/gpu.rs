@@ -122,7 +122,9 @@ impl Gpu {
     /// Collects what there is, and lets go of CUPTI. `None` if it was not ours.
     pub fn stop(&self) -> Option<()> {
         let (cupti, subscriber @ 1..) = (self.cupti.get()?, self.subscriber.swap(0, AcqRel)) else { return None };
-        KINDS.into_iter().for_each(|kind| _ = cupti.disable(kind));
+        for kind in KINDS {
+            _ = cupti.disable(kind);
+        }
         let _ = (cupti.flush(EVEN_IF_UNFINISHED), cupti.unsubscribe(subscriber));
         Some(())
     }

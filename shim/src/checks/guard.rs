@@ -185,7 +185,9 @@ impl Guard {
             return Some(refusal.status);
         }
         let deferred: Vec<Block> = state.deferred.extract_if(.., |other| other.context == block.context).collect();
-        deferred.into_iter().chain([block]).for_each(|block| state.retire(actions, block));
+        for block in deferred.into_iter().chain([block]) {
+            state.retire(actions, block);
+        }
         Some(Status::SUCCESS)
     }
 
@@ -215,7 +217,9 @@ impl Guard {
         let mut state = lock(&self.state);
         let mut blocks: Vec<_> = state.deferred.extract_if(.., |block| block.context == context).collect();
         blocks.extend(state.live.extract_if(.., |_, block| block.context == context).map(|(_, block)| block));
-        blocks.into_iter().for_each(|block| state.retire(actions, block));
+        for block in blocks {
+            state.retire(actions, block);
+        }
         state.streams.remove(&context);
         state.peers.retain(|(owner, _)| *owner != context);
     }
@@ -239,7 +243,9 @@ impl Guard {
                     let block = block_at(word(3))?;
                     for at in 0..word(0) as u32 as usize {
                         let (asked, answer) = (*(word(1) as *const u32).add(at), *(word(2) as *const u64).add(at));
-                        attribute(&block, asked).inspect(|value| store(answer, *value));
+                        if let Some(value) = attribute(&block, asked) {
+                            store(answer, value);
+                        }
                     }
                 }
                 _ => {}

@@ -123,7 +123,7 @@ impl Checks {
             match call.binding.plan.effect {
                 Effect::BeginCapture => self.captures.begin(call.frame.word(0)),
                 Effect::Launch | Effect::LaunchGraph => {
-                    _ = self.pinpoint.as_ref()?.bank(&driver.actions, driver.current_context())
+                    _ = self.pinpoint.as_ref()?.bank(&driver.actions, driver.current_context());
                 }
                 _ if let Some(context) = self.context_at_risk(call) => {
                     // A release may not be the last, and then it does not wait.
@@ -157,11 +157,13 @@ impl Checks {
                 }
                 Effect::Init => {
                     let path = lock(&self.core_path).take();
-                    path.inspect(|path| self.settle(Check::Core, core_dump::enable(&driver.actions, path)));
+                    if let Some(path) = &path {
+                        self.settle(Check::Core, core_dump::enable(&driver.actions, path));
+                    }
                     self.settle(Check::Gpu, self.gpu.as_ref()?.start(&driver.actions));
                 }
                 Effect::SyncContext | Effect::SyncStream | Effect::SyncEvent => {
-                    self.captures.without_any(|| self.gpu.as_ref()?.collect())??
+                    self.captures.without_any(|| self.gpu.as_ref()?.collect())??;
                 }
                 Effect::RetainPrimary => {
                     let context = Finished::of(call)?.value(Role::Get(Kind::Context))?;
@@ -213,9 +215,15 @@ impl Checks {
     }
 
     fn forget_context(&self, driver: &Driver, context: u64) {
-        self.pinpoint.iter().for_each(|pinpoint| pinpoint.forget_context(context));
-        self.guard.iter().for_each(|guard| guard.release_context(&driver.actions, context));
-        self.verify.iter().for_each(|verify| verify.forget_context(context));
+        if let Some(pinpoint) = &self.pinpoint {
+            pinpoint.forget_context(context);
+        }
+        if let Some(guard) = &self.guard {
+            guard.release_context(&driver.actions, context);
+        }
+        if let Some(verify) = &self.verify {
+            verify.forget_context(context);
+        }
     }
 
     /// Records the first refusal that a check meets. A fault, or a lack of memory, is the program's to hear of.

@@ -75,6 +75,8 @@ impl Pinpoint {
     }
 
     pub fn forget_context(&self, context: u64) {
-        self.banks.iter().for_each(|[owner, _]| _ = owner.compare_exchange(context, 0, AcqRel, Acquire));
+        for [owner, _] in &self.banks {
+            let _ = owner.compare_exchange(context, 0, AcqRel, Acquire);
+        }
     }
 }

@@ -41,7 +41,9 @@ impl Snapshot {
         let (size, mut bytes) = (runs.clone().map(<[u8]>::len).sum(), Vec::new());
         (HELD.load(Relaxed) + size as u64 <= limit).then(|| bytes.try_reserve_exact(size).ok())??;
         HELD.fetch_add(size as u64, Relaxed);
-        runs.for_each(|run| bytes.extend_from_slice(run));
+        for run in runs {
+            bytes.extend_from_slice(run);
+        }
         Some(Arc::new(Self { bytes, is_spoiled: AtomicBool::new(false) }))
     }
 }

@@ -60,7 +60,9 @@ fn host_runs(region: Region) -> Option<impl Iterator<Item = &'static [u8]> + Clo
 
 fn checksum<'a>(runs: impl Iterator<Item = &'a [u8]>) -> u64 {
     let mut hasher = Xxh3Default::new();
-    runs.for_each(|run| hasher.update(run));
+    for run in runs {
+        hasher.update(run);
+    }
     hasher.digest()
 }
 
@@ -80,7 +82,9 @@ impl State {
         for (run, from) in runs {
             let pieces = contents(&self.shadow, run.clone(), from);
             self.shadow.forget(run);
-            pieces.into_iter().for_each(|(range, content)| self.shadow.set(range, content));
+            for (range, content) in pieces {
+                self.shadow.set(range, content);
+            }
         }
     }
 }
@@ -107,13 +111,17 @@ impl Verify {
     /// Drops the shadows of the allocations that a kernel's parameters point into.
     pub fn give_up_on(&self, parameters: &[u64]) {
         let mut state = lock(&self.state);
-        parameters.iter().filter(|word| is_among_allocations(**word)).for_each(|word| state.unwatch(*word));
+        for word in parameters.iter().filter(|word| is_among_allocations(**word)) {
+            state.unwatch(*word);
+        }
     }
 
     pub fn forget_context(&self, context: u64) {
         let mut state = lock(&self.state);
         let owned = state.watched.iter().filter(|(_, (_, owner))| *owner == context).map(|(range, _)| range.start);
-        owned.collect::<Vec<_>>().into_iter().for_each(|address| state.unwatch(address));
+        for address in owned.collect::<Vec<_>>() {
+            state.unwatch(address);
+        }
     }
 
     /// Follows a copy or a memset that has been queued on `stream`, or has run.
@@ -141,7 +149,9 @@ impl Verify {
                 (self.read_back(source.map(|source| source.region), target.region), is_pending(target))
             }
             (None, None) => {
-                target.inspect(|target| self.write_on_device(call, source.map(|source| source.region), target.region));
+                if let Some(target) = &target {
+                    self.write_on_device(call, source.map(|source| source.region), target.region);
+                }
                 return Ok(());
             }
         };
@@ -205,7 +215,9 @@ impl Verify {
         let number = self.announce();
         Some(Box::new(move || {
             let changed = host_runs(source).map(checksum) != Some(at_call);
-            snapshot.inspect(|snapshot| snapshot.is_spoiled.store(changed, Relaxed));
+            if let Some(snapshot) = &snapshot {
+                snapshot.is_spoiled.store(changed, Relaxed);
+            }
             remark(Remark::Compared(number, Comparison::Source { changed }));
             Some(())
         }))

@@ -6,6 +6,7 @@ use super::resolve;
 use crate::binding::Slot;
 use crate::frame::Frame;
 use crate::hook::{self, Pending};
+use crate::local::shielded;
 use crate::thunks::FIRST_SLOT;
 use cutrace_wire::api::ApiId;
 use std::arch::naked_asm;
@@ -36,14 +37,29 @@ pub fn position(index: usize) -> usize {
     if index < REGISTER_WORDS { index } else { index + size_of::<Spill>() / 8 - REGISTER_WORDS }
 }
 
-unsafe extern "C" fn begin(frame: Frame, number: u32, pending: *mut Pending) -> usize {
+unsafe extern "C" fn begin(frame: Frame, number: u32, pending: &mut Pending) -> usize {
     let binding = match number.checked_sub(FIRST_SLOT) {
         Some(slot) => Slot(slot as u16).binding(),
-        // Only a weak reference can reach an export that no library defines.
-        None => resolve::export(ApiId(number as u16), frame.caller().return_address as usize),
+        None => resolve::recall(ApiId(number as u16), frame.caller().return_address as usize),
     };
-    // SAFETY: `common` has just made the frame from a call to this binding's entry point.
-    unsafe { hook::begin(binding, frame, pending) }
+    // SAFETY: `common` has just made the frame from a call to this entry point.
+    unsafe {
+        match binding {
+            Some(binding) => hook::begin(binding, frame, pending),
+            None => begin_unresolved(frame, number, pending),
+        }
+    }
+}
+
+#[cold]
+unsafe extern "C" fn begin_unresolved(frame: Frame, number: u32, pending: &mut Pending) -> usize {
+    let id = u16::try_from(number).ok().map(ApiId);
+    match shielded(|| resolve::learn(id?, frame.caller().return_address as usize)) {
+        // SAFETY: as in `begin`.
+        Some(binding) => unsafe { hook::begin(binding, frame, pending) },
+        // Only a weak reference can reach an export that no library defines.
+        None => pending.refuse(),
+    }
 }
 
 #[unsafe(naked)]

@@ -39,10 +39,10 @@ pub fn existing_unforked() -> Option<&'static Unforked> {
 /// The kernel zeroes it in a forked child, even after a raw `clone`.
 pub fn unforked() -> Option<&'static Unforked> {
     extern "C" fn wipe() {
-        existing_unforked().inspect(|state| {
+        if let Some(state) = existing_unforked() {
             state.session.store(ptr::null_mut(), Relaxed);
             state.attach.store(0, Relaxed);
-        });
+        }
     }
     if existing_unforked().is_none() {
         let page = Box::leak(Box::new(MmapMut::map_anon(size_of::<Unforked>()).ok()?));
@@ -108,7 +108,9 @@ pub fn exit(session: &Session, code: i32) {
     if session.link.pid != getpid() {
         return;
     }
-    session.checks.iter().for_each(|checks| checks.before_exit());
+    if let Some(checks) = &session.checks {
+        checks.before_exit();
+    }
     session.control.exit_code.store(code as u32 & 0xff, Relaxed);
     session.control.exiting.raise();
     if session.link.owns_collector {

@@ -118,7 +118,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: this is the program's own argument to that function.
     let result = unsafe { transmute::<usize, Dlclose>(hidden_function(&NEXT, c"dlclose"))(handle) };
     if modules::count_unloads() {
-        resolve::forget_sites();
+        resolve::forget_routes();
     }
     result
 }

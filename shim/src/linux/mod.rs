@@ -5,6 +5,7 @@
 
 pub mod abi;
 pub mod cupti;
+mod current_device;
 mod dynamic;
 mod lifecycle;
 pub mod link;

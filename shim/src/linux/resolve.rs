@@ -2,67 +2,61 @@
 
 use super::loader;
 use super::modules::{self, Module};
-use crate::binding::{self, Binding, Slot};
+use crate::binding::{self, Binding};
 use crate::driver::{Driver, exported};
-use crate::local::shielded;
-use cutrace_wire::api::{Api, ApiId};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use cutrace_wire::api::{APIS, Api, ApiId};
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const SITES: usize = 8192;
-const PROBES: usize = 4;
-
-/// Callers: a page of code in the upper 48 bits, and a slot in the lower 16. A page belongs to one module.
-static KNOWN: [AtomicU64; SITES] = [const { AtomicU64::new(0) }; SITES];
-
-fn page(address: usize) -> u64 {
-    address as u64 >> 12
+/// Where one module's calls to one export go.
+#[repr(align(64))]
+pub struct Route {
+    pub callers: Range<usize>,
+    binding: &'static Binding,
+    /// The binding's, within reach of assembly.
+    pub target: usize,
+    pub earlier: Option<&'static Route>,
 }
 
-fn probes(id: ApiId, page: u64) -> &'static [AtomicU64] {
-    let hash = (page ^ u64::from(id.0) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-    &KNOWN[hash as usize * PROBES % SITES..][..PROBES]
+/// The latest route of each export. None is ever freed, since another thread may be following it.
+pub static ROUTES: [AtomicPtr<Route>; APIS.len()] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+
+#[inline(always)]
+fn latest_route(id: ApiId) -> Option<&'static Route> {
+    // SAFETY: an entry is null, or a box that is never freed.
+    unsafe { ROUTES.get(usize::from(id.0))?.load(Acquire).as_ref() }
 }
 
-#[inline]
-fn recall(id: ApiId, page: u64) -> Option<(Slot, &'static Binding)> {
-    let entries = probes(id, page).iter().map(|entry| entry.load(Acquire)).filter(|entry| entry >> 16 == page);
-    let mut bindings = entries.filter_map(|entry| Some((Slot(entry as u16), Slot(entry as u16).binding()?)));
-    bindings.find(|(_, binding)| binding.plan.id == id)
+/// The binding for a call to an exported hook from `caller`, if [`learn`] has found it before.
+#[inline(always)]
+pub fn recall(id: ApiId, caller: usize) -> Option<&'static Binding> {
+    let mut route = latest_route(id)?;
+    while !route.callers.contains(&caller) {
+        route = route.earlier?;
+    }
+    Some(route.binding)
 }
 
-fn remember(id: ApiId, page: u64, slot: Slot) {
-    let entries = probes(id, page);
-    let entry = entries.iter().find(|entry| entry.load(Acquire) == 0).unwrap_or(&entries[page as usize % PROBES]);
-    entry.store(page << 16 | u64::from(slot.0), Release);
-}
-
-/// The binding for a call to an exported hook from `caller`.
-#[inline]
-pub fn export(id: ApiId, caller: usize) -> Option<&'static Binding> {
-    recall(id, page(caller)).map(|(_, binding)| binding).or_else(|| shielded(|| learn(id, caller)))
-}
-
-#[cold]
-fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
-    // The answer is the same for a whole module, so it is also kept under the module's first page.
-    let first_page = page(modules::with_module_at(caller, |module| module.addresses().start).unwrap_or(caller));
-    let slot = match recall(id, first_page) {
-        Some((slot, _)) => slot,
-        None => {
-            let api = id.get()?;
-            // After a tail call or through a function pointer, the caller is not the module that was linked to CUDA.
-            let anywhere = || modules::with_all(|all| all.iter().find_map(|module| definition(module, api)));
-            let target = in_scope(api, caller).or_else(anywhere)?;
-            let Some(slot) = binding::bind(api, target, || driver_at(target)) else {
-                return Some(Box::leak(Box::new(Binding::new(api, target, || driver_at(target)))));
-            };
-            remember(id, first_page, slot);
-            slot
-        }
+pub fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
+    let api = id.get()?;
+    // After a tail call or through a function pointer, the caller is not the module that was linked to CUDA.
+    let anywhere = || modules::with_all(|all| all.iter().find_map(|module| definition(module, api)));
+    let target = in_scope(api, caller).or_else(anywhere)?;
+    let binding = match binding::bind(api, target, || driver_at(target)) {
+        Some(slot) => slot.binding()?,
+        None => Box::leak(Box::new(Binding::new(api, target, || driver_at(target)))),
     };
-    remember(id, page(caller), slot);
-    slot.binding()
+    // Generated code is in no module, so its page stands for one.
+    let page = caller & !4095..(caller | 4095) + 1;
+    let callers = modules::with_module_at(caller, |module| module.addresses()).unwrap_or(page);
+    let earlier = latest_route(id);
+    let route = Box::into_raw(Box::new(Route { callers, binding, target, earlier }));
+    // If another thread has added a route or forgotten them all meanwhile, this one is learned again.
+    let expected = earlier.map_or(ptr::null(), ptr::from_ref).cast_mut();
+    let _ = ROUTES[usize::from(id.0)].compare_exchange(expected, route, Release, Relaxed);
+    Some(binding)
 }
 
 /// The driver that has a function at `address`.
@@ -76,9 +70,9 @@ pub fn driver_at(address: usize) -> Option<&'static Driver> {
 }
 
 /// Called when a library has been unloaded.
-pub fn forget_sites() {
-    for entry in KNOWN.iter().filter(|entry| entry.load(Acquire) != 0) {
-        entry.store(0, Release);
+pub fn forget_routes() {
+    for route in ROUTES.iter().filter(|route| !route.load(Acquire).is_null()) {
+        route.store(ptr::null_mut(), Release);
     }
 }
 

@@ -104,14 +104,18 @@ impl Plan {
             libc::dup2(moved[0], 0);
             libc::dup2(moved[1], 1);
             if syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
-                (3..self.descriptor_limit).for_each(|descriptor| _ = libc::close(descriptor));
+                for descriptor in 3..self.descriptor_limit {
+                    libc::close(descriptor);
+                }
             }
             let collector = clone_without_signal();
             if collector == 0 {
                 syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &0u64, 0, 8);
                 syscall(libc::SYS_execve, *self.arguments, self.arguments, self.environment);
             } else if self.adopts_orphans {
-                (0..3).for_each(|descriptor| _ = libc::close(descriptor));
+                for descriptor in 0..3 {
+                    libc::close(descriptor);
+                }
                 syscall(libc::SYS_wait4, collector, 0, libc::__WALL, 0);
             }
             loop {

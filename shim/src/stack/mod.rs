@@ -54,6 +54,8 @@ pub struct Stacks {
     shortcuts: Shortcuts,
     names: Names,
     trie: Trie,
+    /// For the next walk's witness.
+    room: Vec<u64>,
 }
 
 impl Trie {
@@ -108,13 +110,18 @@ impl Trie {
 
 impl Stacks {
     /// The id of the stack from `caller` outwards. A new stack is defined on `channel` first.
-    #[inline]
+    #[inline(always)]
     pub fn identify(&mut self, caller: Registers, peek: &mut Peek, channel: &mut Channel) -> u32 {
         let known = (os::modules::unloads() == self.unloads).then(|| self.shortcuts.confirm(caller)).flatten();
         let native = known.unwrap_or_else(|| self.unwind(caller, peek, channel));
         if native & THROUGH_PYTHON == 0 {
             return native;
         }
+        self.with_python(native, channel)
+    }
+
+    #[inline(never)]
+    fn with_python(&mut self, native: u32, channel: &mut Channel) -> u32 {
         let merged = self.names.with_python(native, channel);
         if self.names.is_full() {
             *self = Self::default();
@@ -129,16 +136,17 @@ impl Stacks {
             *self = Self { unloads, ..Self::default() };
         }
         peek.begin(caller.stack_pointer, false);
-        let witness = self.shortcuts.begin(caller);
-        let walked = self.trie.walk(caller, peek, witness);
+        let mut witness = Witness::new(caller, std::mem::take(&mut self.room));
+        let walked = self.trie.walk(caller, peek, &mut witness);
         let last = walked.unwrap_or_else(|| self.trie.walk_slowly(caller.return_address));
         if self.trie.nodes[last as usize].stack == 0 {
             self.trie.nodes[last as usize].stack = self.names.define(&self.trie.return_addresses(last), channel);
         }
         let stack = self.trie.nodes[last as usize].stack;
         if walked.is_some() {
-            witness.complete(stack, peek);
+            self.shortcuts.add(&witness, stack, peek);
         }
+        self.room = witness.into_room();
         stack
     }
 }

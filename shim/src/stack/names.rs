@@ -75,11 +75,13 @@ impl Names {
     }
 
     /// The id of `native` with the thread's Python frames as they are now.
-    #[inline(never)]
+    #[inline(always)]
     pub fn with_python(&mut self, native: u32, channel: &mut Channel) -> u32 {
         let mut hasher = FxHasher::default();
         native.hash(&mut hasher);
-        self.interpreter.iter().flat_map(Interpreter::frames).for_each(|(frame, _)| frame.hash(&mut hasher));
+        for (frame, _) in self.interpreter.iter().flat_map(Interpreter::frames) {
+            frame.hash(&mut hasher);
+        }
         let key = hasher.finish();
         self.merged.get(&key).copied().unwrap_or_else(|| {
             let id = self.merge(native, channel).unwrap_or(native & !THROUGH_PYTHON);
@@ -102,7 +104,9 @@ impl Names {
                     let (mut builder, (function, file, line)) = (Builder::default(), python.describe(frame));
                     builder.begin_definition(Tag::PythonFrame);
                     builder.extend([next.into(), line.into()]);
-                    [function, file].iter().for_each(|text| builder.text(Part::Text, 0, text.as_bytes()));
+                    for text in &[function, file] {
+                        builder.text(Part::Text, 0, text.as_bytes());
+                    }
                     channel.send(builder.finish());
                     next
                 });

@@ -1,56 +1,61 @@
 //! Confirms a stack without unwinding it.
 //!
 //! A walk that starts from the same return address and stack pointer, and finds the same words wherever it looks, must
-//! end the same way. So the words that the last few such walks depended on are kept, and only compared the next time.
+//! end the same way. So the words that such a walk depended on are kept, and only compared the next time.
+//!
+//! A framework empties the caches between two calls from one place, and waiting for memory then costs more than
+//! comparing. So each shortcut remembers which came after it, and that one is fetched ahead of its use.
 
 use super::Registers;
 use crate::peek::Peek;
 use rustc_hash::FxHashMap;
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 
-const MAX_SHORTCUTS: usize = 2048;
+/// With a line for each shortcut itself, 1 MiB. Past it, the thread starts again.
+const MAX_LINES: usize = 1 << 14;
 const VALUE_BITS: u32 = 48;
-/// How many stacks are kept that differ only further out.
-const WAYS: usize = 4;
+/// How many stacks are tried that differ only further out.
+const WAYS: usize = 8;
 /// So many words are compared without a branch.
 const LINE_WORDS: usize = 8;
 
-/// What one walk depended on.
-#[derive(Default)]
+/// Each word has a stack word's distance from the first stack pointer, in words, above the 48 bits of its value.
+#[repr(align(64))]
+struct Line([u64; LINE_WORDS]);
+
+#[inline(always)]
+fn unpack(stack_pointer: usize, packed: u64) -> (u64, u64) {
+    (stack_pointer as u64 + (packed >> VALUE_BITS) * 8, packed & ((1 << VALUE_BITS) - 1))
+}
+
+/// What one walk depends on.
 pub struct Witness {
-    /// Each has a word's distance from the first stack pointer, in words, above the 48 bits of its value. A stack is
-    /// confirmed when the caches are cold, so half the size is half the time.
+    caller: Registers,
     words: Vec<u64>,
-    stack_pointer: u64,
-    /// It read something that does not fit in `words`.
+    /// It read something that does not fit in a [`Line`].
     is_unusable: bool,
-    /// The frame pointer at the start, if it was used. In most frames it is just another register.
-    first_frame_pointer: Option<u64>,
+    /// In most frames, the frame pointer at the start is just another register.
+    used_first_frame_pointer: bool,
     /// Where the current frame pointer was loaded from, unless it is still the first.
     frame_pointer_slot: Option<u64>,
-    /// 0 until the walk has been seen to its end.
-    stack: u32,
 }
 
 impl Witness {
-    fn restart(&mut self, caller: Registers) {
-        self.words.clear();
-        *self = Self {
-            words: std::mem::take(&mut self.words),
-            stack_pointer: caller.stack_pointer as u64,
-            ..Self::default()
-        };
+    /// `room` is a buffer to use again.
+    pub fn new(caller: Registers, mut room: Vec<u64>) -> Self {
+        room.clear();
+        Self { caller, words: room, is_unusable: false, used_first_frame_pointer: false, frame_pointer_slot: None }
+    }
+
+    pub fn into_room(self) -> Vec<u64> {
+        self.words
     }
 
     #[inline]
     pub fn read(&mut self, address: u64, word: u64) {
-        let packed = (address.wrapping_sub(self.stack_pointer) / 8) << VALUE_BITS | word;
-        self.is_unusable |= self.unpack(packed) != (address, word);
+        let packed = (address.wrapping_sub(self.caller.stack_pointer as u64) / 8) << VALUE_BITS | word;
+        self.is_unusable |= unpack(self.caller.stack_pointer, packed) != (address, word);
         self.words.push(packed);
-    }
-
-    #[inline(always)]
-    fn unpack(&self, packed: u64) -> (u64, u64) {
-        (self.stack_pointer + (packed >> VALUE_BITS) * 8, packed & ((1 << VALUE_BITS) - 1))
     }
 
     #[inline]
@@ -62,57 +67,122 @@ impl Witness {
     pub fn used_frame_pointer(&mut self, value: u64) {
         match self.frame_pointer_slot {
             Some(address) => self.read(address, value),
-            None => self.first_frame_pointer = Some(value),
+            None => self.used_first_frame_pointer = true,
         }
-    }
-
-    /// Makes it a shortcut to `stack`, if all that it read is in the live part of the thread's own stack.
-    pub fn complete(&mut self, stack: u32, peek: &Peek) {
-        if !self.is_unusable && self.words.iter().all(|packed| peek.is_on_stack(self.unpack(*packed).0)) {
-            let padded = self.words.len().next_multiple_of(LINE_WORDS);
-            self.words.resize(padded, self.words.last().copied().unwrap_or_default());
-            self.stack = stack;
-        }
-    }
-
-    #[inline]
-    fn holds(&self, caller: Registers) -> bool {
-        // While the words before it match, each word is an address, so its upper bits need no comparing.
-        let differences = |all, packed: &u64| {
-            let (address, _) = self.unpack(*packed);
-            // SAFETY: `complete` saw each address between this same stack pointer and the end of this thread's stack.
-            all | (unsafe { (address as *const u64).read_unaligned() } ^ packed)
-        };
-        self.stack != 0
-            && self.first_frame_pointer.is_none_or(|first| first == caller.frame_pointer)
-            && self
-                .words
-                .as_chunks::<LINE_WORDS>()
-                .0
-                .iter()
-                .all(|line| line.iter().fold(0, differences) << (64 - VALUE_BITS) == 0)
     }
 }
 
-/// The latest walk comes first.
+/// Where a shortcut and its lines are.
+#[derive(Clone, Copy)]
+struct Place {
+    index: u32,
+    first_line: u16,
+    lines: u16,
+}
+
+#[repr(align(64))]
+struct Shortcut {
+    caller: Registers,
+    needs_frame_pointer: bool,
+    stack: u32,
+    place: Place,
+    /// The one that was used after this one, the last time.
+    next: Place,
+    /// The index of the one before with the same return address and stack pointer.
+    rival: Option<u32>,
+}
+
 #[derive(Default)]
-pub struct Shortcuts(FxHashMap<(u64, usize), [Witness; WAYS]>);
+pub struct Shortcuts {
+    all: Vec<Shortcut>,
+    lines: Vec<Line>,
+    /// Indices of the last one used, and of the one that is expected next.
+    last: u32,
+    expected: u32,
+    latest_at: FxHashMap<(u64, usize), u32>,
+}
 
 impl Shortcuts {
-    #[inline]
-    pub fn confirm(&self, caller: Registers) -> Option<u32> {
-        let witnesses = self.0.get(&(caller.return_address, caller.stack_pointer))?;
-        witnesses.iter().find(|witness| witness.holds(caller)).map(|witness| witness.stack)
+    #[inline(always)]
+    pub fn confirm(&mut self, caller: Registers) -> Option<u32> {
+        let &Shortcut { stack, place, next, .. } = match self.all.get(self.expected as usize) {
+            Some(expected) if self.holds(expected, caller) => expected,
+            _ => self.search(caller)?,
+        };
+        (self.last, self.expected) = (place.index, next.index);
+        if next.index != place.index {
+            self.fetch(next);
+        }
+        Some(stack)
     }
 
-    /// An empty witness for a walk from `caller`.
-    pub fn begin(&mut self, caller: Registers) -> &mut Witness {
-        if self.0.len() == MAX_SHORTCUTS {
-            self.0.clear();
+    #[inline(never)]
+    fn search(&mut self, caller: Registers) -> Option<&Shortcut> {
+        let at = |index: u32| self.all.get(index as usize);
+        let latest = at(*self.latest_at.get(&(caller.return_address, caller.stack_pointer))?);
+        let rivals = std::iter::successors(latest, |shortcut| at(shortcut.rival?)).take(WAYS);
+        let found = rivals.inspect(|shortcut| self.fetch(shortcut.place)).find(|shortcut| self.holds(shortcut, caller));
+        let place = found?.place;
+        self.all.get_mut(self.last as usize)?.next = place;
+        self.all.get(place.index as usize)
+    }
+
+    #[inline(always)]
+    fn lines(&self, place: Place) -> &[Line] {
+        &self.lines[place.first_line.into()..][..place.lines.into()]
+    }
+
+    #[inline(always)]
+    fn fetch(&self, place: Place) {
+        // SAFETY: a prefetch has no effect that a program can see, whatever its address.
+        let fetch = |address: *const i8| unsafe { _mm_prefetch::<_MM_HINT_T1>(address) };
+        fetch(self.all.as_ptr().wrapping_add(place.index as usize).cast());
+        for line in self.lines(place) {
+            fetch(line.0.as_ptr().cast());
         }
-        let witnesses = self.0.entry((caller.return_address, caller.stack_pointer)).or_default();
-        witnesses.rotate_right(1);
-        witnesses[0].restart(caller);
-        &mut witnesses[0]
+    }
+
+    #[inline(always)]
+    fn holds(&self, shortcut: &Shortcut, caller: Registers) -> bool {
+        let (known, stack_pointer) = (shortcut.caller, caller.stack_pointer);
+        // While the words before it match, each word is an address, so its upper bits need no comparing.
+        let differences = |all, packed: &u64| {
+            // SAFETY: `add` saw each address between this same stack pointer and the end of this thread's stack.
+            all | (unsafe { (unpack(stack_pointer, *packed).0 as *const u64).read_unaligned() } ^ packed)
+        };
+        if (known.return_address, known.stack_pointer) != (caller.return_address, stack_pointer)
+            || shortcut.needs_frame_pointer && known.frame_pointer != caller.frame_pointer
+        {
+            return false;
+        }
+        for line in self.lines(shortcut.place) {
+            if line.0.iter().fold(0, differences) << (64 - VALUE_BITS) != 0 {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Makes a finished walk a shortcut to `stack`, if all that it read is in the live part of the thread's own stack.
+    pub fn add(&mut self, witness: &Witness, stack: u32, peek: &Peek) {
+        let (caller, chunks) = (witness.caller, witness.words.chunks(LINE_WORDS));
+        let is_on_stack = |packed: &u64| peek.is_on_stack(unpack(caller.stack_pointer, *packed).0);
+        if witness.is_unusable || !witness.words.iter().all(is_on_stack) {
+            return;
+        }
+        if self.all.len() + self.lines.len() + chunks.len() > MAX_LINES {
+            self.all.clear();
+            self.lines.clear();
+            self.latest_at.clear();
+            self.last = 0;
+        }
+        let place =
+            Place { index: self.all.len() as u32, first_line: self.lines.len() as u16, lines: chunks.len() as u16 };
+        self.lines.extend(chunks.map(|words| Line(std::array::from_fn(|at| words[at.min(words.len() - 1)]))));
+        let rival = self.latest_at.insert((caller.return_address, caller.stack_pointer), place.index);
+        let needs_frame_pointer = witness.used_first_frame_pointer;
+        self.all.push(Shortcut { caller, needs_frame_pointer, stack, place, next: place, rival });
+        self.all[self.last as usize].next = place;
+        (self.last, self.expected) = (place.index, place.index);
     }
 }

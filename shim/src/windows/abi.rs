@@ -29,9 +29,12 @@ pub fn position(index: usize) -> usize {
     index + size_of::<Spill>() / 8
 }
 
-unsafe extern "C" fn begin(frame: Frame, number: u32, pending: *mut Pending) -> usize {
-    // SAFETY: `common` has just made the frame from a call to this slot's thunk.
-    unsafe { hook::begin(Slot((number - FIRST_SLOT) as u16).binding(), frame, pending) }
+unsafe extern "C" fn begin(frame: Frame, number: u32, pending: &mut Pending) -> usize {
+    match Slot((number - FIRST_SLOT) as u16).binding() {
+        // SAFETY: `common` has just made the frame from a call to this slot's thunk.
+        Some(binding) => unsafe { hook::begin(binding, frame, pending) },
+        None => pending.refuse(),
+    }
 }
 
 unsafe extern "C" {

@@ -65,7 +65,9 @@ unsafe extern "system" fn notice(reason: u32, about: &Notification, _: *mut c_vo
             (true, false) => {}
             (false, was_patched) => {
                 modules::count_unload();
-                was_patched.then(|| forget(about.base..about.base + about.size as usize));
+                if was_patched {
+                    forget(about.base..about.base + about.size as usize);
+                }
             }
         }
         Some(())

@@ -128,7 +128,9 @@ pub fn at_exit(handler: extern "C" fn()) {
 
 unsafe extern "system" fn exit_process(code: u32) -> ! {
     let handlers = std::mem::take(&mut *lock(&EXIT_HANDLERS));
-    handlers.into_iter().for_each(|handler| handler());
+    for handler in handlers {
+        handler();
+    }
     shielded(|| crate::session::existing()?.checks.as_ref().map(|checks| checks.before_exit()));
     // SAFETY: that is its signature.
     unsafe { transmute::<usize, unsafe extern "system" fn(u32) -> !>(EXIT_PROCESS.load(Acquire))(code) }

@@ -34,6 +34,16 @@ FUNCTION recurse(int depth) {
     KEEP(0);
 }
 
+// Each path gives another stack, and all of them end at the same place and depth.
+FUNCTION wander(unsigned path, int depth) {
+    if (!depth) probe();
+    else if (path & 1) {
+        wander(path / 2, depth - 1);
+        __asm__ volatile("nop");
+    } else wander(path / 2, depth - 1);
+    KEEP(0);
+}
+
 FUNCTION handler(int signal) {
     probe();
     KEEP(signal);
@@ -57,5 +67,8 @@ int main(void) {
         realigned(16 + round % 3 * 300);
         raise(round % 2 ? SIGUSR1 : SIGUSR2);
     }
+    // A few that take turns, and then more than a thread keeps.
+    for (int round = 0; round < 60; round++) wander(round * round % 11, 5);
+    for (int round = 0; round < 3000; round++) wander(round % 2900, 48);
     for (int round = 0; round < 4; round++) through_plugin(round % 2 ? "./small.so" : "./large.so");
 }
