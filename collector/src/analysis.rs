@@ -18,10 +18,16 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 #[derive(Default)]
+pub struct CallCount {
+    pub all: u64,
+    /// Up to the last launch or transfer, if there was one.
+    pub until_last_work: Option<u64>,
+}
+
+#[derive(Default)]
 pub struct Totals {
     pub calls: u64,
-    /// For each process: how many it made, and how many up to its last launch or transfer.
-    pub calls_by_process: FxHashMap<ProcessId, (u64, u64)>,
+    pub calls_by_process: FxHashMap<ProcessId, CallCount>,
     pub launches: u64,
     pub dropped: u64,
     pub duration: Time,
@@ -45,7 +51,10 @@ impl Totals {
         let obstacle = match call.aside {
             Some(Aside::Guarded) => None,
             Some(Aside::Unguarded(obstacle)) if call.succeeded() => Some(obstacle),
-            aside => return self.refused_export |= aside == Some(Aside::RefusedByGuard),
+            aside => {
+                self.refused_export |= aside == Some(Aside::RefusedByGuard);
+                return;
+            }
         };
         let (allocations, bytes) = self.guard.entry(obstacle).or_default();
         *allocations += 1;
@@ -71,19 +80,21 @@ impl Observer for Observers {
         match change {
             Change::Finished(nest) => {
                 self.totals.calls += 1;
-                let (all, working) = self.totals.calls_by_process.entry(scene.id).or_default();
-                *all += 1;
+                let count = self.totals.calls_by_process.entry(scene.id).or_default();
+                count.all += 1;
                 if nest.calls.iter().any(|call| call.trail.queued.is_some()) {
-                    *working = *all;
+                    count.until_last_work = Some(count.all);
                 }
-                nest.calls.iter().for_each(|call| self.totals.count_guarded(call));
+                for call in nest.calls.iter() {
+                    self.totals.count_guarded(call);
+                }
                 self.totals.launches += nest.launches();
                 if let outcome @ Outcome::Interrupted(_) = nest.root().outcome {
                     self.totals.interrupted.push((nest.site, outcome));
                 }
             }
             Change::Annotated(annotation, Some(stream)) => {
-                _ = self.totals.stream_names.insert((scene.id, *stream), annotation.text.clone())
+                _ = self.totals.stream_names.insert((scene.id, *stream), annotation.text.clone());
             }
             Change::Ended(ending) => self.totals.endings.push((scene.id, *ending)),
             _ => {}

@@ -3,6 +3,8 @@
 //! Dependencies run `report → rules → model → event ← ingest`. `docs/architecture.md` has the map. The `cutrace`
 //! command is the supported interface, and [`cli::main`] is all that this library exports.
 
+#![deny(unsafe_code)]
+
 mod analysis;
 pub mod cli;
 mod core_dump;
@@ -10,6 +12,7 @@ mod event;
 mod ingest;
 mod launched;
 #[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
 mod linux;
 mod model;
 mod progress;
@@ -23,6 +26,7 @@ mod text;
 mod trace;
 mod viewer;
 #[cfg(windows)]
+#[expect(unsafe_code)]
 mod windows;
 
 #[cfg(target_os = "linux")]

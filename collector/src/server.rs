@@ -161,6 +161,8 @@ impl Member {
 /// Lets go of any program that waits for its report, or for room.
 impl Drop for Server {
     fn drop(&mut self) {
-        self.controls.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(|control| control.closed.raise());
+        for control in self.controls.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            control.closed.raise();
+        }
     }
 }

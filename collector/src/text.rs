@@ -49,11 +49,6 @@ pub fn demangle(name: &str) -> String {
     rust.or_else(cpp).or_else(microsoft).unwrap_or_else(|| name.into())
 }
 
-/// A trace has forward slashes in its paths on every system. Windows takes them too.
-pub fn portable_path(path: &str) -> String {
-    if cfg!(windows) { path.replace('\\', "/") } else { path.into() }
-}
-
 /// The last part of a path in a trace.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()

@@ -51,7 +51,9 @@ pub fn trace(
         };
         settle(path, outputs::write_timeline(&[(&files.trace, &results)], &drawing, path));
     }
-    files.reports.write(&report).into_iter().for_each(|(path, result)| settle(path, result));
+    for (path, result) in files.reports.write(&report) {
+        settle(path, result);
+    }
     if !written.is_empty() {
         say(&format!("wrote {}", written.join(", ")));
     }

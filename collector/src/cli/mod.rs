@@ -3,19 +3,18 @@
 mod args;
 mod files;
 mod live;
+mod options;
 mod outputs;
 #[cfg(target_os = "linux")]
 mod preloaded;
 mod saved;
 
-use crate::report::{Policy, Report, explain, say, suppressions};
-use crate::settings::Settings;
-use crate::{os, rules};
-use anyhow::{Result, bail};
-use args::{ALL_RULES, Checks, Cli, Command, DeviceChecks, ErrorExit, Tracing};
+use crate::os;
+use crate::report::{explain, say};
+use anyhow::Result;
+use args::{Cli, Command};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
-use cutrace_wire::remark::Check;
 use std::io::{self, Write};
 use tracing_subscriber::filter::LevelFilter;
 
@@ -78,64 +77,4 @@ fn one_line(error: &clap::Error) -> String {
     let similar = paragraphs.flat_map(str::lines).find_map(|line| line.trim().strip_prefix("tip: a similar"));
     let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
     similar.map_or(cause.clone(), |similar| format!("{cause}; a similar{similar}"))
-}
-
-impl Checks {
-    /// Denying leaks by name asks for them.
-    fn rules(&self) -> rules::Options {
-        rules::Options { leak_check: self.leak_check || self.deny.iter().any(|id| id == rules::LEAK.id) }
-    }
-
-    /// A rule that is named wins over `all`.
-    fn policy(&self) -> Result<Policy> {
-        let has = |names: &[String], id: &str| names.iter().any(|name| name == id);
-        if let Some(both) = self.deny.iter().find(|id| self.allow.contains(id)) {
-            bail!("`{both}` is given to both --deny and --allow");
-        }
-        let select = |own: &[String], other: &[String]| {
-            rules::RULES
-                .iter()
-                .copied()
-                .filter(|rule| has(own, rule.id) || has(own, ALL_RULES) && !has(other, rule.id))
-                .collect()
-        };
-        let files: Result<Vec<_>> = self.suppressions.iter().map(|path| suppressions::read(path)).collect();
-        Ok(Policy {
-            with_notes: self.notes,
-            allowed: select(&self.allow, &self.deny),
-            denied: select(&self.deny, &self.allow),
-            suppressions: files?.into_iter().flatten().collect(),
-        })
-    }
-}
-
-impl Tracing {
-    fn settings(&self) -> Settings {
-        let DeviceChecks { pinpoint, core, guard, guard_limit, verify, verify_limit } = self.device;
-        let checks = [
-            (pinpoint || core || guard, Check::Pinpoint),
-            (core, Check::Core),
-            (guard, Check::Guard),
-            (verify, Check::Verify),
-            (self.gpu, Check::Gpu),
-        ];
-        let wanted = checks.into_iter().filter_map(|(wanted, check)| wanted.then_some(check));
-        let (lacking, checks): (Vec<_>, _) = wanted.partition(|check| os::LACKING.contains(check));
-        lacking.iter().for_each(|check| {
-            say(&format!("--{} is not available on this system; tracing goes on without it", check.name()))
-        });
-        Settings {
-            all_calls: self.all_calls,
-            checks,
-            guard_limit: guard_limit.as_u64(),
-            verify_limit: verify_limit.as_u64(),
-            core_prefix: None,
-        }
-    }
-}
-
-impl ErrorExit {
-    fn code_for(&self, report: &Report) -> Option<u32> {
-        self.error_exitcode.filter(|_| report.summary.errors > 0).map(u32::from)
-    }
 }

@@ -61,7 +61,9 @@ pub fn write_json(document: &impl Serialize, path: &Path) -> Result<()> {
 
 pub fn write_timeline(traces: &[(&Path, &Results)], options: &timeline::Options<'_>, path: &Path) -> Result<()> {
     let write = || timeline::write(traces, options, &mut BufWriter::with_capacity(1 << 20, File::create(path)?));
-    write().with_context(cannot_write(path))?.inspect(|notice| report::say(notice));
+    if let Some(notice) = write().with_context(cannot_write(path))? {
+        report::say(&notice);
+    }
     Ok(())
 }
 

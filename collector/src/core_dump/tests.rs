@@ -34,7 +34,7 @@ proptest! {
     fn a_damaged_dump_gives_an_answer_or_a_reason(changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..200)) {
         let mut bytes = dump("inlined");
         prop_assert_eq!(parse(&bytes[..changes[0].0.index(bytes.len())]), Err("it is cut short or damaged"));
-        changes.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+        for (at, byte) in &changes { *at.get_mut(&mut bytes) = *byte; }
         prop_assert!(parse(&bytes).map_or_else(|reason| !reason.is_empty(), |found| found.exception.is_some()));
     }
 }

@@ -113,10 +113,10 @@ impl Catalog {
         match remark {
             Remark::Rank(rank) => _ = self.ranks.insert(process, *rank),
             Remark::KernelName(number, name) => {
-                _ = self.timed_kernels.insert(*number, text::shorten(&text::demangle(name)))
+                _ = self.timed_kernels.insert(*number, text::shorten(&text::demangle(name)));
             }
             Remark::Annotation(Annotation { action: Action::NameThread(tid), text, .. }) => {
-                _ = self.thread_names.insert((process, *tid), text.clone())
+                _ = self.thread_names.insert((process, *tid), text.clone());
             }
             _ => self.platform.learn(remark),
         }

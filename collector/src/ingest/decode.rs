@@ -51,7 +51,6 @@ fn local_id(words: &[u64]) -> Option<(u64, &[u64])> {
 
 impl Decoder {
     pub fn new(thread: ThreadId, process: ProcessId, control: Arc<Shared<Control>>, start: u64) -> Self {
-        let (words, modules, stacks, kernels, python_frames) = Default::default();
         Self {
             thread,
             process,
@@ -59,14 +58,14 @@ impl Decoder {
             faulted_at: 0,
             start,
             latest_stack: None,
-            words,
+            words: Vec::new(),
             next: 0,
             definitions: 0,
             previous: 0,
-            modules,
-            stacks,
-            kernels,
-            python_frames,
+            modules: RangeMap::new(),
+            stacks: FxHashMap::default(),
+            kernels: FxHashMap::default(),
+            python_frames: FxHashMap::default(),
         }
     }
 
@@ -151,7 +150,7 @@ impl Decoder {
                 let (function, file) = (text(&take_part(&mut rest)?), text(&take_part(&mut rest)?));
                 let symbol = Symbol {
                     function: Some(function),
-                    file: Some(crate::text::portable_path(&file)),
+                    file: Some(crate::os::portable_path(&file)),
                     line: Some(*line as u32).filter(|line| *line != 0),
                 };
                 self.python_frames.insert(PYTHON_FRAME | id, definitions.python_frame(symbol, self.previous, outbox));

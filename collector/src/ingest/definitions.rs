@@ -30,8 +30,15 @@ fn intern<K: Hash + Eq>(known: &mut FxHashMap<K, u32>, key: K, define: impl FnOn
 
 impl Definitions {
     pub fn new(symbols: symbols::Requests) -> Self {
-        let (modules, stacks, kernels, python_frames, callers, types) = Default::default();
-        Self { modules, stacks, kernels, python_frames, symbols, callers, types }
+        Self {
+            modules: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+            kernels: FxHashMap::default(),
+            python_frames: FxHashMap::default(),
+            symbols,
+            callers: Vec::new(),
+            types: symbols::KernelTypes::default(),
+        }
     }
 
     pub fn module(&mut self, path: &[u8], time: Time, outbox: &mut Outbox) -> ModuleId {

@@ -137,7 +137,9 @@ impl Ingest {
             }
         }
         self.report_losses();
-        overwritten.into_iter().for_each(|process| self.report_overwritten(process));
+        for process in overwritten {
+            self.report_overwritten(process);
+        }
         let active = self.merge();
 
         let gone = |process| ended.iter().any(|(id, _)| *id == process);
@@ -152,7 +154,9 @@ impl Ingest {
                 self.outbox.push(time, Event::CoreDump(process.id, Box::new(core_dump::read(&path))));
             }
         }
-        ended.iter().for_each(|&(process, ending)| self.emit(Event::ProcessEnd(process, ending)));
+        for &(process, ending) in ended {
+            self.emit(Event::ProcessEnd(process, ending));
+        }
         self.outbox.flush();
         active
     }

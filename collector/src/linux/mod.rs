@@ -25,3 +25,8 @@ pub fn executable_of(pid: u32) -> PathBuf {
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
+
+/// A path as a trace holds it: with forward slashes on every system.
+pub fn portable_path(path: &str) -> String {
+    path.into()
+}

@@ -117,26 +117,24 @@ impl Outcome {
 
 impl Call {
     pub(super) fn new(api: &'static Api, step: Step, begin: Time) -> Self {
-        let (depth, context, values, details, aside, correlations, trail, uses, observations, operands, releasing) =
-            Default::default();
         Self {
             api,
             digest: Digest::of(api),
-            depth,
+            depth: 0,
             step,
             begin,
             end: begin,
-            context,
-            values,
-            details,
-            aside,
-            correlations,
-            trail,
+            context: 0,
+            values: Vec::new(),
+            details: Vec::new(),
+            aside: None,
+            correlations: Vec::new(),
+            trail: Trail::default(),
             outcome: Outcome::Unknown,
-            uses,
-            observations,
-            operands,
-            releasing,
+            uses: Vec::new(),
+            observations: Vec::new(),
+            operands: Vec::new(),
+            releasing: Vec::new(),
         }
     }
 

@@ -7,10 +7,16 @@ pub struct Digest {
     /// The fields that may name an object.
     pub referring: Vec<usize>,
     pub streams: Vec<usize>,
-    /// Each field of a launch's shape, with 0 for the grid or 1 for the block, and its axis.
-    pub shape: Vec<(usize, usize, usize)>,
+    pub shape: Vec<ShapeField>,
     /// Its success can create, release or reveal an object.
     pub changes_objects: bool,
+}
+
+/// One of the six numbers of a launch's shape.
+pub struct ShapeField {
+    pub field: usize,
+    pub is_block: bool,
+    pub axis: usize,
 }
 
 impl Digest {
@@ -24,8 +30,9 @@ impl Digest {
         let roles = || api.fields.iter().map(|field| field.role).enumerate();
         let with = |wanted: fn(Role) -> bool| roles().filter(|(_, role)| wanted(*role)).map(|(at, _)| at).collect();
         let shape = roles().filter_map(|(at, role)| match role {
-            Grid(axis) => Some((at, 0, axis.into())),
-            Block(axis) => Some((at, 1, axis.into())),
+            Grid(axis) | Block(axis) => {
+                Some(ShapeField { field: at, is_block: matches!(role, Block(_)), axis: axis.into() })
+            }
             _ => None,
         });
         let mut all = api.fields.iter().chain(api.lists.iter().flat_map(|list| list.element));

@@ -118,7 +118,9 @@ impl Model {
             Event::Exit(exit) => _ = self.exit(time, id, exit),
             Event::ThreadEnd(thread) => self.close(*thread, time, Outcome::Unknown),
             Event::Loss(..) => {
-                self.processes.get(id).into_iter().for_each(|process| process.lose_history(&mut self.changes))
+                if let Some(process) = self.processes.get(id) {
+                    process.lose_history(&mut self.changes);
+                }
             }
             Event::Remark(thread, remark) => _ = self.remark(id, *thread, remark),
             Event::CoreDump(_, dump) => _ = self.fault(id, None, Some(dump)),
@@ -131,7 +133,9 @@ impl Model {
             self.changes.extend(process.activity.notices.drain(..).map(Box::new).map(Change::Noticed));
         }
         let scene = Scene { id, process, catalog: &self.catalog };
-        self.changes.iter().for_each(|change| observer.observe(time, change, scene));
+        for change in &self.changes {
+            observer.observe(time, change, scene);
+        }
         while let Some(change) = self.changes.pop() {
             if let Change::Finished(mut nest) = change {
                 nest.calls.truncate(0);
@@ -162,7 +166,9 @@ impl Model {
 
     fn end_process(&mut self, id: ProcessId, time: Time, ending: Ending) {
         let threads: Vec<_> = self.waiting(id).map(|site| site.thread).collect();
-        threads.into_iter().for_each(|thread| self.close(thread, time, Outcome::Interrupted(ending)));
+        for thread in threads {
+            self.close(thread, time, Outcome::Interrupted(ending));
+        }
         self.changes.push(Change::Ended(ending));
     }
 
@@ -177,7 +183,9 @@ impl Model {
             open.abandon_from(0, time, outcome);
             let (id, report) = (open.nest.process, open.nest.fault().map(|error| (open.nest.site, error)));
             self.changes.push(Change::Finished(open.nest));
-            report.and_then(|report| self.fault(id, Some(report), None));
+            if report.is_some() {
+                self.fault(id, report, None);
+            }
         }
     }
 

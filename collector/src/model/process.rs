@@ -105,7 +105,9 @@ impl Process {
                     .filter(|(_, variable)| variable.file == *file)
                     .map(|(range, _)| range.clone())
                     .collect();
-                gone.into_iter().for_each(|range| variables.remove(range));
+                for range in gone {
+                    variables.remove(range);
+                }
             }
             Event::Unreached(_, marks) => self.activity.finish_marks_other_than(marks),
             Event::ThreadEnd(thread) => self.activity.end_thread(*thread),
@@ -183,7 +185,10 @@ impl Process {
             if !call.api.probe && call.status() != Some(Status::NOT_READY) {
                 self.activity.note_failure(now.step);
             }
-            return call.releasing.iter().for_each(|object| object.revive());
+            for object in &call.releasing {
+                object.revive();
+            }
+            return;
         }
         if call.api.layer.is_library() {
             self.descriptors.follow(call, now.site);
@@ -300,7 +305,9 @@ impl Process {
             }
             Effect::AttachContext => {
                 let context = self.objects.handle(Kind::Context, call.context, 0);
-                context.inspect(|context| context.references.update(|count| count.saturating_add(1)));
+                if let Some(context) = &context {
+                    context.references.update(|count| count.saturating_add(1));
+                }
             }
             _ => {}
         }
@@ -341,7 +348,9 @@ impl Process {
         }
         let used = |kind| call.uses.iter().find(|found| found.role == Role::Use(kind));
         let backing = used(Kind::Physical).and_then(|found| found.object.clone());
-        backing.iter().for_each(|physical| physical.mappings.update(|count| count + 1));
+        if let Some(physical) = &backing {
+            physical.mappings.update(|count| count + 1);
+        }
         let object = Rc::new(Object {
             born: now.step,
             class,

@@ -76,7 +76,7 @@ impl Registry {
         let mut displaced = Vec::new();
         match object.class {
             Class::Handle(kind) => {
-                displaced.extend(self.handles.insert(key(kind, object.address, object.context), object.clone()))
+                displaced.extend(self.handles.insert(key(kind, object.address, object.context), object.clone()));
             }
             Class::Memory(memory) => {
                 let range = object.address..object.end();
@@ -84,7 +84,9 @@ impl Registry {
                 if space(memory) != 0 {
                     // The address has a new meaning, so what was freed there no longer explains anything.
                     let freed = self.overlapping(Memory::Device, range.clone()).filter(|old| old.death().is_some());
-                    freed.cloned().collect::<Vec<_>>().iter().for_each(|old| self.forget(old));
+                    for old in &freed.cloned().collect::<Vec<_>>() {
+                        self.forget(old);
+                    }
                 }
                 self.spaces[space(memory)].insert(range, object.clone());
             }
@@ -119,7 +121,9 @@ impl Registry {
                 let space = &mut self.spaces[space(memory)];
                 let pieces = space.overlapping(object.address..object.end()).filter(|(_, found)| *found == object);
                 let pieces: Vec<_> = pieces.map(|(range, _)| range.clone()).collect();
-                pieces.into_iter().for_each(|range| space.remove(range));
+                for range in pieces {
+                    space.remove(range);
+                }
             }
         }
     }

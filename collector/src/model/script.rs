@@ -98,7 +98,9 @@ impl Script {
     pub fn analyze(&self, options: rules::Options) -> Results {
         let mut analysis = Analysis::new(options);
         let end = Event::ProcessEnd(ProcessId(0), Ending::Exited(0));
-        (0..).zip(self.events.iter().chain([&end])).for_each(|(time, event)| analysis.apply(time, event));
+        for (time, event) in (0..).zip(self.events.iter().chain([&end])) {
+            analysis.apply(time, event);
+        }
         analysis.finish()
     }
 

@@ -132,7 +132,7 @@ proptest! {
                 }
                 (5..=7, Cell::Live(start)) if start == at => {
                     script.free(address);
-                    cells.iter_mut().filter(|cell| **cell == Cell::Live(at)).for_each(|cell| *cell = Cell::Freed(at));
+                    for cell in cells.iter_mut().filter(|cell| **cell == Cell::Live(at)) { *cell = Cell::Freed(at); }
                 }
                 (5..=7, cell) => {
                     script.fail("cuMemFree_v2", &[("pointer", address)], 1);

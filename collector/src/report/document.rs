@@ -67,7 +67,8 @@ impl Coverage {
             None => (&mut self.guarded_allocations, &mut self.guarded_bytes),
             Some(_) => (&mut self.unguarded_allocations, &mut self.unguarded_bytes),
         };
-        (*count, *total) = (*count + allocations, total.saturating_add(bytes));
+        *count += allocations;
+        *total = total.saturating_add(bytes);
         self.reasons.extend(obstacle.map(|obstacle| match obstacle {
             Obstacle::Limit => "past --guard-limit",
             Obstacle::Capture => "made during a stream capture",
@@ -187,9 +188,18 @@ impl Finding {
 
 impl Report {
     pub fn new(runs: &[Results], policy: &Policy) -> Self {
-        let (summary, platform, findings, interrupted, processes, notices) = Default::default();
-        let mut report = Self { version: 1, summary, platform, findings, interrupted, processes, notices };
-        runs.iter().for_each(|run| report.add(run, policy));
+        let mut report = Self {
+            version: 1,
+            summary: Summary::default(),
+            platform: Platform::default(),
+            findings: Vec::new(),
+            interrupted: Vec::new(),
+            processes: Vec::new(),
+            notices: Vec::new(),
+        };
+        for run in runs {
+            report.add(run, policy);
+        }
         report.merge_repeats();
         let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
         let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note].map(count);
@@ -203,7 +213,9 @@ impl Report {
         self.platform.add(&catalog.platform);
         if catalog.session.has(Check::Guard) {
             let coverage = self.summary.guard.get_or_insert_default();
-            totals.guard.iter().for_each(|(obstacle, amount)| coverage.add(*obstacle, *amount));
+            for (obstacle, amount) in &totals.guard {
+                coverage.add(*obstacle, *amount);
+            }
         }
         self.summary.calls += totals.calls;
         self.summary.launches += totals.launches;

@@ -133,7 +133,7 @@ mod tests {
         fn a_mangled_file_gives_entries_or_a_place_in_it(changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..8)) {
             let mut bytes = b"version = 1\n[[suppress]]\nrule = \"use-*\"\nfile = 'a?.cu'\n[[suppress]]\nmodule = \"\\u00e9\"\n".to_vec();
             prop_assert_eq!(parse(&bytes).map(|entries| entries.len()), Ok(2));
-            changes.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = if *byte < 240 { byte & 0x7f } else { *byte });
+            for (at, byte) in &changes { *at.get_mut(&mut bytes) = if *byte < 240 { byte & 0x7f } else { *byte }; }
             prop_assert!(parse(&bytes).map_or_else(|(offset, why)| offset <= bytes.len() && !why.is_empty(), |entries| entries.len() <= 2));
         }
     }

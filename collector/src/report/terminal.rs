@@ -63,7 +63,8 @@ fn quote<'a>(marks: &[Mark<'_>], sources: &'a Sources) -> Vec<Element<'a>> {
                 unquoted.extend((!mark.label.is_empty()).then(|| line(Level::NOTE, mark.label)));
             }
             None => {
-                unquoted.push(line(Level::NOTE, &format!("{}: {} in {}", mark.label, mark.place.call, mark.location())))
+                unquoted
+                    .push(line(Level::NOTE, &format!("{}: {} in {}", mark.label, mark.place.call, mark.location())));
             }
         }
     }
@@ -79,7 +80,9 @@ fn callers(title: &str, place: &Place) -> Option<Element<'static>> {
 }
 
 fn diagnostic(title: Group<'_>, marks: &[Mark<'_>], footer: Vec<Element<'static>>, sources: &mut Sources) -> String {
-    marks.iter().filter_map(Mark::file_and_line).for_each(|(file, _)| sources.load(file));
+    for (file, _) in marks.iter().filter_map(Mark::file_and_line) {
+        sources.load(file);
+    }
     // When calls go through one wrapper, its line alone does not tell them apart.
     let shares_line = |mark: &&Mark<'_>| marks.iter().filter(|other| other.is_on_line_of(mark)).count() > 1;
     let others =

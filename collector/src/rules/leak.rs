@@ -46,7 +46,8 @@ impl Leak {
             let reset = object.death().map(|death| death.site);
             let group = self.groups.entry((object.birth.stack, object.class));
             let group = group.or_insert(Group { birth: object.birth, reset, count: 0, bytes: 0 });
-            (group.count, group.bytes) = (group.count + 1, group.bytes.saturating_add(object.size));
+            group.count += 1;
+            group.bytes = group.bytes.saturating_add(object.size);
         }
     }
 }
@@ -59,8 +60,10 @@ impl Check for Leak {
     fn object_gone(&mut self, object: &Rc<Object>, _: Scene<'_>) {
         if object.death().is_some_and(|death| death.cause == Cause::Reset) {
             self.undecided.push_back(object.clone());
-            if self.undecided.len() > MAX_UNDECIDED {
-                self.undecided.pop_front().inspect(|oldest| self.count(oldest));
+            if self.undecided.len() > MAX_UNDECIDED
+                && let Some(oldest) = self.undecided.pop_front()
+            {
+                self.count(&oldest);
             }
         }
     }
@@ -70,7 +73,9 @@ impl Check for Leak {
             return;
         }
         let undecided = std::mem::take(&mut self.undecided);
-        undecided.iter().chain(scene.process.objects.live()).for_each(|object| self.count(object));
+        for object in undecided.iter().chain(scene.process.objects.live()) {
+            self.count(object);
+        }
         for (&(stack, class), group) in &self.groups {
             let harmless =
                 scene.catalog.is_from_nvidia(stack) || matches!(class, Class::Handle(Kind::Module | Kind::Library));

@@ -142,8 +142,12 @@ impl Options {
     }
 }
 
-/// One process's checks, and the positions of those that mind routine calls.
-struct Checks(Vec<Box<dyn Check>>, Vec<usize>);
+/// One process's checks.
+struct Checks {
+    all: Vec<Box<dyn Check>>,
+    /// The positions of those that mind routine calls.
+    watchful: Vec<usize>,
+}
 
 pub struct Checker {
     options: Options,
@@ -159,11 +163,11 @@ impl Checker {
 
 impl Observer for Checker {
     fn observe(&mut self, _: Time, change: &Change, scene: Scene<'_>) {
-        let Checks(checks, watchful) = self.checks.entry(scene.id).or_insert_with(|| {
+        let Checks { all: checks, watchful } = self.checks.entry(scene.id).or_insert_with(|| {
             let options = self.options.with(&scene.catalog.session.options);
             let checks: Vec<_> = RULES.iter().map(|rule| (rule.check)(options)).collect();
             let watchful = (0..checks.len()).filter(|at| checks[*at].minds_routine()).collect();
-            Checks(checks, watchful)
+            Checks { all: checks, watchful }
         });
         let findings = &mut self.findings;
         findings.process = Some(scene.id);
@@ -174,18 +178,24 @@ impl Observer for Checker {
                         .iter_mut()
                         .all(|check| check.minds_routine() || check.judge(nest, scene, findings).is_none())
                 );
-                watchful.iter().for_each(|at| checks[*at].follow(nest, findings));
+                for at in watchful.iter() {
+                    checks[*at].follow(nest, findings);
+                }
                 watchful.iter().find_map(|at| checks[*at].judge(nest, scene, findings));
             }
             Change::Finished(nest) => {
-                checks.iter_mut().for_each(|check| check.follow(nest, findings));
+                for check in checks.iter_mut() {
+                    check.follow(nest, findings);
+                }
                 checks.iter_mut().find_map(|check| check.judge(nest, scene, findings));
             }
             Change::Recalled(nest) => _ = checks.iter_mut().find_map(|check| check.judge(nest, scene, findings)),
             Change::Noticed(notice) => checks.iter_mut().for_each(|check| check.notice(notice, scene, findings)),
             Change::Gone(object) => checks.iter_mut().for_each(|check| check.object_gone(object, scene)),
             Change::Ended(ending) => {
-                checks.iter_mut().for_each(|check| check.process_ended(*ending, scene, findings));
+                for check in checks.iter_mut() {
+                    check.process_ended(*ending, scene, findings);
+                }
                 self.checks.remove(&scene.id);
             }
             Change::Born(_) | Change::Timed(_) | Change::Annotated(..) => {}

@@ -2,7 +2,8 @@
 
 use super::pdb::Pdb;
 use crate::event::Symbol;
-use crate::text::{demangle, portable_path};
+use crate::os::portable_path;
+use crate::text::demangle;
 use addr2line::Loader;
 use memmap2::Mmap;
 use object::{BinaryFormat, ExportTarget, Object, ObjectSection, ObjectSymbol, SymbolKind};
@@ -24,6 +25,7 @@ pub struct Symbolizer {
     base: u64,
 }
 
+#[expect(unsafe_code, reason = "a framework's libraries are too large to read whole")]
 pub fn map(path: &Path) -> Option<Mmap> {
     // SAFETY: linkers and package managers replace a program's files instead of changing them in place.
     unsafe { Mmap::map(&File::open(path.is_file().then_some(path)?).ok()?) }.ok()
@@ -133,7 +135,7 @@ impl Symbolizer {
         match symbols.last_mut() {
             Some(outermost) => outermost.function = outermost.function.take().or_else(|| self.function(address)),
             None => {
-                symbols.extend(self.function(address).map(|name| Symbol { function: Some(name), ..Symbol::default() }))
+                symbols.extend(self.function(address).map(|name| Symbol { function: Some(name), ..Symbol::default() }));
             }
         }
         symbols

@@ -1,7 +1,8 @@
 //! The PDB file of one Windows module.
 
 use crate::event::Symbol;
-use crate::text::{demangle, portable_path};
+use crate::os::portable_path;
+use crate::text::demangle;
 use object::CodeView;
 use pdb_addr2line::pdb::PDB;
 use pdb_addr2line::{Context, ContextPdbData, TypeFormatterFlags};

@@ -187,7 +187,7 @@ impl Types<'_> {
             match entry.tag() {
                 gimli::DW_TAG_const_type => is_const = true,
                 gimli::DW_TAG_typedef => {
-                    is_texture |= self.name(&entry).is_some_and(|name| TEXTURE_TYPES.contains(&name))
+                    is_texture |= self.name(&entry).is_some_and(|name| TEXTURE_TYPES.contains(&name));
                 }
                 gimli::DW_TAG_volatile_type | gimli::DW_TAG_restrict_type => {}
                 _ => return Some(Bare { entry: Some(entry), is_const, is_texture }),

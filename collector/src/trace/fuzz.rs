@@ -29,7 +29,9 @@ fn damaged(file: &[u8], changes: &[(Index, u8)]) -> Vec<u8> {
     }
     let mut bytes: Vec<&mut u8> = chunks.iter_mut().flatten().collect();
     // The highest bit says where a number ends. Most changes leave it, or nothing behind the reader would be reached.
-    changes.iter().for_each(|(at, bits)| **at.get_mut(&mut bytes) ^= if *bits < 250 { bits & 0x7f } else { *bits });
+    for (at, bits) in changes {
+        **at.get_mut(&mut bytes) ^= if *bits < 250 { bits & 0x7f } else { *bits };
+    }
     let packed = chunks.iter().map(|chunk| zstd::bulk::compress(chunk, 1).unwrap());
     [header.to_vec()]
         .into_iter()

@@ -1,3 +1,5 @@
+//! Reads a trace file, and trusts nothing in it.
+
 use super::{CHUNK_EVENTS, Chunk, MAGIC, MAX_CHUNK_BYTES, Signature, VERSION, api_of};
 use crate::event::{Event, Time};
 use anyhow::{Context, Result, bail, ensure};

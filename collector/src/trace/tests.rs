@@ -20,7 +20,9 @@ fn written(events: &[(Time, Event)]) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut writer = Writer::new(&mut bytes).unwrap();
     for chunk in events.chunks(5) {
-        chunk.iter().for_each(|(time, event)| writer.push(*time, event).unwrap());
+        for (time, event) in chunk {
+            writer.push(*time, event).unwrap();
+        }
         writer.flush().unwrap();
     }
     bytes
@@ -83,7 +85,7 @@ proptest! {
             script.enter(APIS[*at].symbol, &fields).exit(status.saturating_sub(6), &fields, details);
         }
         let mut analysis = Analysis::new(Default::default());
-        script.events.iter().for_each(|event| analysis.apply(0, event));
+        for event in &script.events { analysis.apply(0, event); }
         prop_assert_eq!(analysis.finish().totals.calls, calls.len() as u64 + 1);
     }
 }

@@ -1,3 +1,5 @@
+//! Writes a trace file as the run goes.
+
 use super::{CHUNK_BYTES, CHUNK_EVENTS, Chunk, MAGIC, Signature, VERSION, api_of};
 use crate::event::{Event, Time};
 use cutrace_wire::api::APIS;
@@ -29,16 +31,15 @@ impl<W: Write> Writer<W> {
         out.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
         let mut compressor = Compressor::new(1)?;
         compressor.include_checksum(true)?;
-        let (chunk, positions, scratch) = Default::default();
         Ok(Self {
             out,
             compressor,
-            chunk,
+            chunk: Chunk::default(),
             chunk_number: 1,
-            positions,
+            positions: FxHashMap::default(),
             described: vec![false; APIS.len()],
             previous: 0,
-            scratch,
+            scratch: Vec::new(),
         })
     }
 

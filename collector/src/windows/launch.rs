@@ -57,8 +57,12 @@ impl Program {
         let (mut startup, mut made) = (STARTUPINFOW::default(), PROCESS_INFORMATION::default());
         // SAFETY: Windows locks its environment. All pointers are valid or null, and both handles are new.
         let (process, thread) = unsafe {
-            variables.iter().for_each(|(name, value)| env::set_var(name, value));
-            env::var_os(NVTX_VARIABLE).is_none().then(|| env::set_var(NVTX_VARIABLE, library));
+            for (name, value) in variables.iter() {
+                env::set_var(name, value);
+            }
+            if env::var_os(NVTX_VARIABLE).is_none() {
+                env::set_var(NVTX_VARIABLE, library);
+            }
             SetConsoleCtrlHandler(Some(note_interrupt), 1);
             GetStartupInfoW(&mut startup);
             let (name, access, none) = (ptr::null(), ptr::null(), ptr::null());

@@ -26,13 +26,14 @@ pub fn executable_of(pid: u32) -> PathBuf {
         // SAFETY: `units` has that length.
         unsafe { QueryFullProcessImageNameW(process.as_raw_handle(), 0, units.as_mut_ptr(), &mut length) != 0 }
     });
-    if found {
-        crate::text::portable_path(&String::from_utf16_lossy(&units[..length as usize])).into()
-    } else {
-        "unknown".into()
-    }
+    if found { portable_path(&String::from_utf16_lossy(&units[..length as usize])).into() } else { "unknown".into() }
 }
 
 pub fn host_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_default()
+}
+
+/// A path as a trace holds it: with forward slashes, which Windows takes too.
+pub fn portable_path(path: &str) -> String {
+    path.replace('\\', "/")
 }

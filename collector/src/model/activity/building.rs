@@ -17,6 +17,7 @@ const EXTERNAL_NODES: [u64; 3] = [9, 12, 13];
 /// A graph is searched for races between its branches while its nodes times its copies stay below this.
 const MAX_BRANCH_SEARCH: usize = 1 << 22;
 
+/// The graphs that are being built.
 #[derive(Default)]
 pub struct Workshop {
     /// The captures in progress, each with the stream that it began on.
@@ -69,15 +70,18 @@ impl Workshop {
 
     /// The graph and the position of the node that a call changes.
     fn node(&self, call: &Call) -> Option<(SharedGraph, usize)> {
-        let candidates: Vec<SharedGraph> = match call.api.has(Role::Use(Kind::GraphExec)) {
-            true => graph_argument(call, Kind::GraphExec).into_iter().collect(),
-            false => self.graphs.iter().rev().filter_map(Weak::upgrade).collect(),
+        let candidates: Vec<SharedGraph> = if call.api.has(Role::Use(Kind::GraphExec)) {
+            graph_argument(call, Kind::GraphExec).into_iter().collect()
+        } else {
+            self.graphs.iter().rev().filter_map(Weak::upgrade).collect()
         };
         let handle = call.value(Role::Node)?;
         let found = candidates.iter().find_map(|graph| Some((graph.clone(), graph.borrow().position(handle)?)));
         if found.is_none() {
             // It is a captured or a cloned node, and there is no telling which.
-            candidates.iter().for_each(|graph| graph.borrow_mut().has_unseen_changes = true);
+            for graph in &candidates {
+                graph.borrow_mut().has_unseen_changes = true;
+            }
         }
         found
     }
@@ -108,10 +112,9 @@ impl Activity {
                 let (items, is_whole) = self.node_items(call, at);
                 let Some(graph) = graph_argument(call, Kind::Graph) else {
                     // It may be the graph that a capture is filling.
-                    self.workshop
-                        .captures
-                        .iter()
-                        .for_each(|(_, capture)| capture.graph.borrow_mut().has_unseen_edges = true);
+                    for (_, capture) in &self.workshop.captures {
+                        capture.graph.borrow_mut().has_unseen_edges = true;
+                    }
                     return None;
                 };
                 let mut graph = graph.borrow_mut();

@@ -35,7 +35,9 @@ impl Clock {
     }
 
     pub fn join(&mut self, other: &Self) {
-        other.steps.iter().enumerate().rev().for_each(|(lane, &step)| self.advance(Stamp { lane, step }));
+        for (lane, &step) in other.steps.iter().enumerate().rev() {
+            self.advance(Stamp { lane, step });
+        }
         self.has_unseen_order |= other.has_unseen_order;
     }
 }

@@ -111,7 +111,7 @@ impl Activity {
             .filter_map(|user| Some((weakened(user.certainty, self.lanes.order(user.stamp, stamp))?, *user)));
         match users.min_by_key(|(certainty, _)| *certainty) {
             Some((certainty, user)) => {
-                self.observe(site, certainty, Fact::ReleasedWhileInUse { object: object.clone(), user })
+                self.observe(site, certainty, Fact::ReleasedWhileInUse { object: object.clone(), user });
             }
             None if stamp.is_some() => self.check_allocated(object, usage.allocated, site, stamp, Certainty::Certain),
             None => {}

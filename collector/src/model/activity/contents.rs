@@ -134,7 +134,9 @@ impl Object {
         let mut usage = self.usage.borrow_mut();
         let replaceable =
             usage.stored.values_mut().filter(|stored| stored.step < newer.born && stored.target.size <= newer.size);
-        replaceable.for_each(|stored| stored.is_doubtful = true);
+        for stored in replaceable {
+            stored.is_doubtful = true;
+        }
     }
 }
 

@@ -35,7 +35,9 @@ impl Activity {
                     object.note_writer(at.site);
                 }
                 self.follow_pointers(work, index, &object, certainty, run.stamp, at);
-            } else if let (true, AccessRole::Transfer(Side::Dst, region)) = (run.is_replay, access.role) {
+            } else if run.is_replay
+                && let AccessRole::Transfer(Side::Dst, region) = access.role
+            {
                 object.overwrite(&region);
             }
             if certainty != Certainty::OnFault {
@@ -114,14 +116,17 @@ impl Activity {
         }
         if pointee == Pointee::Plain {
             // The kernel takes it for numbers, and may store numbers there.
-            return if access.writes() {
-                object.overwrite(&Region::linear(access.address, u64::MAX))
-            };
+            if access.writes() {
+                object.overwrite(&Region::linear(access.address, u64::MAX));
+            }
+            return;
         }
         if work.shape == [[1; 3]; 2] && access.writes() {
             let others =
                 work.accesses.iter().filter_map(|other| other.object.as_ref()).filter(|other| *other != object);
-            others.for_each(|other| object.doubt_pointers_replaceable_by(other));
+            for other in others {
+                object.doubt_pointers_replaceable_by(other);
+            }
         }
         if let Some((found, paths)) = find_dangling(object, access.address, at.objects, self.changes) {
             let typed = if pointee == Pointee::Structured { Certainty::Certain } else { Certainty::Possible };
@@ -139,7 +144,9 @@ impl Activity {
         };
         let uploaded = call.uploaded();
         for [_, value] in uploaded.map_or(&[][..], |(words, _)| words) {
-            at.objects.memory(*value).inspect(|target| target.usage.borrow_mut().is_exposed = true);
+            if let Some(target) = at.objects.memory(*value) {
+                target.usage.borrow_mut().is_exposed = true;
+            }
         }
         let mut sources = side(Side::Src);
         for target in side(Side::Dst) {
@@ -157,17 +164,23 @@ impl Activity {
                 _ if in_graph => {
                     object.usage.borrow_mut().is_written = true;
                     object.usage.borrow_mut().is_graph_target = true;
-                    source.inspect(|_| object.lose_track_of_pointers());
+                    if source.is_some() {
+                        object.lose_track_of_pointers();
+                    }
                 }
                 (Some((words, is_whole)), _) => {
                     object.overwrite(&region);
                     object.upload(region.start, words, at.objects, at.site, at.step);
-                    (!is_whole).then(|| object.lose_track_of_pointers());
+                    if !is_whole {
+                        object.lose_track_of_pointers();
+                    }
                 }
                 (None, Some((from, source))) => object.copy_from(&region, from, &source),
                 (None, None) => {
                     object.overwrite(&region);
-                    source.inspect(|_| object.lose_track_of_pointers());
+                    if source.is_some() {
+                        object.lose_track_of_pointers();
+                    }
                 }
             }
             self.changes += u64::from(object.holds_pointers());

@@ -57,6 +57,7 @@ impl Launched {
 }
 
 impl Activity {
+    /// Adds a launch to those in flight, and drops the ones that have finished.
     pub(super) fn take_off(&mut self, call: &Call, launched: Launched, stamp: Stamp, at: &Setting<'_>) {
         let (flight, lanes) = (&mut self.flight, &mut self.lanes);
         while let Some(landed) =
@@ -80,7 +81,9 @@ impl Activity {
     pub(in crate::model) fn finish_marks_other_than(&mut self, unreached: &[u32]) {
         let unreached: FxHashSet<_> = unreached.iter().collect();
         let marks = self.flight.launches.iter().filter_map(|launch| launch.mark.as_ref());
-        marks.filter(|(mark, _)| !unreached.contains(mark)).for_each(|(_, clock)| self.lanes.finish(clock));
+        for (_, clock) in marks.filter(|(mark, _)| !unreached.contains(mark)) {
+            self.lanes.finish(clock);
+        }
         self.flight.has_seen_marks = true;
     }
 
@@ -127,7 +130,9 @@ impl Activity {
                 work.kernel.and_then(|id| catalog.kernel(id)).is_some_and(|kernel| kernel.name == *name)
             };
             if suspects.iter().flat_map(|suspect| &suspect.works).any(is_named) {
-                suspects.iter_mut().for_each(|suspect| suspect.works.retain(is_named));
+                for suspect in &mut suspects {
+                    suspect.works.retain(is_named);
+                }
                 suspects.retain(|suspect| !suspect.works.is_empty());
             }
         }

@@ -100,7 +100,9 @@ impl Graph {
     pub fn successors(&self) -> Vec<Vec<usize>> {
         let mut successors = vec![Vec::new(); self.nodes.len()];
         for (at, node) in self.nodes.iter().enumerate() {
-            node.after.iter().for_each(|before| successors[*before].push(at));
+            for before in &node.after {
+                successors[*before].push(at);
+            }
         }
         successors
     }

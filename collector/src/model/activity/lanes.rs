@@ -97,7 +97,9 @@ impl Lanes {
                 Some(at) => {
                     let old = std::mem::replace(&mut self.lanes[at], fresh);
                     self.finished.join(&old.clock);
-                    old.owner.upgrade().inspect(|owner| owner.borrow_mut().lane = None);
+                    if let Some(owner) = old.owner.upgrade() {
+                        owner.borrow_mut().lane = None;
+                    }
                     at
                 }
                 None => {
@@ -163,7 +165,9 @@ impl Lanes {
     /// All the work so far in the contexts that are `wanted`.
     pub fn everything(&self, wanted: impl Fn(u64) -> bool) -> Clock {
         let mut all = Clock::default();
-        self.lanes.iter().filter(|lane| wanted(lane.context)).for_each(|lane| all.join(&lane.clock));
+        for lane in self.lanes.iter().filter(|lane| wanted(lane.context)) {
+            all.join(&lane.clock);
+        }
         all
     }
 

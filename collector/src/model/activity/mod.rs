@@ -71,6 +71,7 @@ pub struct Trail {
     pub awaited: Option<Site>,
 }
 
+/// One process's work on the device. Its methods are spread over this folder, one file for each job.
 #[derive(Default)]
 pub struct Activity {
     /// The host's stand-ins for device variables.
@@ -210,10 +211,9 @@ impl Activity {
         let launch =
             work::Launch { objects, words, seen_pointers: &mut self.seen_pointers, context, operands, by_library };
         let work = Work::launch(call, at.site, kernel, bytes, launch);
-        work.accesses
-            .iter()
-            .filter_map(|access| access.object.as_ref())
-            .for_each(|object| object.usage.borrow_mut().is_exposed = true);
+        for object in work.accesses.iter().filter_map(|access| access.object.as_ref()) {
+            object.usage.borrow_mut().is_exposed = true;
+        }
         if self.has_managed_variables || definition.is_none_or(|definition| definition.name.is_empty()) {
             self.last_unseen_reach = at.step;
         }
@@ -230,14 +230,16 @@ impl Activity {
             return self.follow_failure(call, stream.as_ref(), at);
         }
         for found in call.uses.iter().filter(|found| found.role == Role::Pointer) {
-            found.object.iter().for_each(|object| object.usage.borrow_mut().is_exposed = true);
+            if let Some(object) = &found.object {
+                object.usage.borrow_mut().is_exposed = true;
+            }
         }
         match (call.api.effect, &stream) {
             (Effect::BeginCapture, Some(stream)) => self.workshop.begin_capture(call, stream, at),
             (Effect::EndCapture, Some(stream)) => self.captured = self.workshop.end_capture(stream),
             (_, Some(stream)) => self.capture(call, stream, at).unwrap_or_else(|| self.queue(call, stream, at)),
             (Effect::Launch | Effect::Copy | Effect::Memset | Effect::LaunchGraph, None) => {
-                self.queue_elsewhere(call, at)
+                self.queue_elsewhere(call, at);
             }
             (Effect::RecordEvent, None) => self.record_elsewhere(call, at.site),
             (Effect::SyncEvent | Effect::ElapsedTime | Effect::WaitEvent, None) => self.finish_events(call),
@@ -260,7 +262,7 @@ impl Activity {
         for object in &call.releasing {
             match object.class {
                 Class::Memory(Memory::StreamOrdered) | Class::Handle(Kind::Texture | Kind::Surface) => {
-                    self.release(object, at.site, None)
+                    self.release(object, at.site, None);
                 }
                 // These wait for the device.
                 Class::Memory(Memory::Device | Memory::Pinned | Memory::Managed | Memory::Registered)
@@ -285,7 +287,7 @@ impl Activity {
             (Effect::Launch | Effect::LaunchGraph, _)
                 if status.is_sticky() && self.flight.launches_block && !self.flight.has_faulted =>
             {
-                self.queue_elsewhere(call, at)
+                self.queue_elsewhere(call, at);
             }
             (Effect::ElapsedTime, _) => self.note_untimed(call, at.site),
             _ => {}
@@ -308,7 +310,9 @@ impl Activity {
                 let graph =
                     self.captured.take().filter(|_| call.api.effect == Effect::EndCapture).unwrap_or_else(|| {
                         let mut clone = copied();
-                        clone.nodes.iter_mut().for_each(|node| node.handle = 0);
+                        for node in &mut clone.nodes {
+                            node.handle = 0;
+                        }
                         Rc::new(clone.into())
                     });
                 self.workshop.adopt(&graph);

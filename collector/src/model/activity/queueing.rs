@@ -83,7 +83,7 @@ impl Activity {
                 place.add(vec![Item::Work(self.work(call, context, true, at))]);
             }
             Effect::RecordEvent if is_external => {
-                place.add(events(call).map(|event| Item::Record(event.clone(), at.site)).collect())
+                place.add(events(call).map(|event| Item::Record(event.clone(), at.site)).collect());
             }
             Effect::WaitEvent if is_external => place.add(events(call).cloned().map(Item::Wait).collect()),
             Effect::WaitEvent => {
@@ -124,7 +124,9 @@ impl Activity {
             }
             Effect::RecordEvent => {
                 let stamp = enqueue();
-                events(call).for_each(|event| self.record(event, at.site, stamp));
+                for event in events(call) {
+                    self.record(event, at.site, stamp);
+                }
             }
             Effect::WaitEvent => {
                 let stamp = enqueue();
@@ -134,8 +136,9 @@ impl Activity {
                 let stamp = enqueue();
                 self.lanes.clock(stamp).has_unseen_order = true;
                 // A batch of memory operations may also write.
-                self.last_unseen_reach =
-                    if call.api.name == "cuStreamBatchMemOp" { at.step } else { self.last_unseen_reach };
+                if call.api.name == "cuStreamBatchMemOp" {
+                    self.last_unseen_reach = at.step;
+                }
             }
             Effect::HostFunction => {
                 let stamp = enqueue();
@@ -147,7 +150,9 @@ impl Activity {
             }
             _ if call.api.has(Role::Free(Memory::StreamOrdered)) => {
                 let stamp = enqueue();
-                call.releasing.iter().for_each(|object| self.release(object, at.site, Some(stamp)));
+                for object in &call.releasing {
+                    self.release(object, at.site, Some(stamp));
+                }
             }
             _ => {}
         }
@@ -172,11 +177,15 @@ impl Activity {
         } else if self.verifies {
             self.expect(&work, call, stamp, at);
         }
-        before.inspect(|before| self.lanes.finish(before));
+        if let Some(before) = &before {
+            self.lanes.finish(before);
+        }
         if returns == Return::Finished {
             self.lanes.finish_lane(stamp);
         }
-        events(call).for_each(|event| self.record(event, at.site, stamp));
+        for event in events(call) {
+            self.record(event, at.site, stamp);
+        }
     }
 
     /// A graph runs as one piece of work: after all that any of its nodes waits for, and before all that any records.
@@ -186,7 +195,7 @@ impl Activity {
         for item in graph.items() {
             match item {
                 Item::Wait(event) if event_of(event).is_some_and(|event| event.recorded.is_some()) => {
-                    self.wait(Some(event), at.site, stamp)
+                    self.wait(Some(event), at.site, stamp);
                 }
                 Item::ExternalWait => self.lanes.clock(stamp).has_unseen_order = true,
                 _ => {}
@@ -240,7 +249,9 @@ impl Activity {
             found.object.as_ref().is_some_and(|event| event.flags & INTERPROCESS_EVENT == 0)
         };
         if call.uses.iter().filter(|found| found.role == Role::Use(Kind::Event)).all(|found| is_known(&found)) {
-            events(call).filter_map(|event| event_of(event)).for_each(|event| self.lanes.finish(&event.clock));
+            for event in events(call).filter_map(|event| event_of(event)) {
+                self.lanes.finish(&event.clock);
+            }
         } else {
             self.finish_everything();
         }

@@ -149,8 +149,10 @@ impl Work {
             is_host: false,
         }));
         let mut shape = [[1; 3]; 2];
-        for &(at, which, axis) in &call.digest.shape {
-            shape[which][axis] = call.field(at).map_or(shape[which][axis], |size| size as u32);
+        for part in &call.digest.shape {
+            if let Some(size) = call.field(part.field) {
+                shape[usize::from(part.is_block)][part.axis] = size as u32;
+            }
         }
         Self { site, kernel: Some(kernel), shape, parameters: bytes.clone(), accesses }
     }
@@ -175,7 +177,9 @@ impl Launch<'_> {
         let is_live = object.is_some_and(|object| object.death().is_none());
         let certainty = match word.meaning {
             Meaning::Integer => {
-                object.inspect(|object| object.usage.borrow_mut().is_exposed = true);
+                if let Some(object) = &object {
+                    object.usage.borrow_mut().is_exposed = true;
+                }
                 object
                     .filter(|object| is_live && matches!(object.class, Class::Handle(_)))
                     .map(|_| Certainty::Possible)?

@@ -78,7 +78,7 @@ impl Descriptors {
                 site,
             ),
             None => {
-                call.fields().for_each(|(field, value)| descriptor.set(field.name, signed(field.role, value), site))
+                call.fields().for_each(|(field, value)| descriptor.set(field.name, signed(field.role, value), site));
             }
         }
         Some(())

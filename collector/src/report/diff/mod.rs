@@ -69,9 +69,10 @@ fn sides(lines: [String; 2]) -> Vec<String> {
 }
 
 fn plain(title: &str, [first, second]: [String; 2]) -> Section {
-    match first == second {
-        true => Section { title: format!("{title}: the same, {first}"), lines: Vec::new(), differs: false },
-        false => Section { title: format!("{title}: different"), lines: sides([first, second]), differs: true },
+    if first == second {
+        Section { title: format!("{title}: the same, {first}"), lines: Vec::new(), differs: false }
+    } else {
+        Section { title: format!("{title}: different"), lines: sides([first, second]), differs: true }
     }
 }
 
@@ -155,10 +156,10 @@ pub fn compare(runs: [(&Path, &Results); 2]) -> Result<(String, bool)> {
             format!("{checksum}{text}{place}")
         }))
     };
-    let section = |title: &str, spot: Option<Spot<'_>>, same: String| match spot {
+    let section = |title: &str, spot: Option<Spot<'_>>, with_checksum: bool, same: String| match spot {
         Some(spot) => Section {
             title: format!("{title}: the first to differ is call {} of its thread", number(spot.1 as u64 + 1)),
-            lines: show(spot, title != "calls"),
+            lines: show(spot, with_checksum),
             differs: true,
         },
         None => Section { title: format!("{title}: {same}"), lines: Vec::new(), differs: false },
@@ -172,8 +173,8 @@ pub fn compare(runs: [(&Path, &Results); 2]) -> Result<(String, bool)> {
         Section { differs: false, ..plain("platform", runs.map(|(_, run)| run.catalog.platform.to_string())) },
         plain("ending", reports.each_ref().map(endings)),
         findings(&reports),
-        section("calls", first_call, format!("the same, {}", counted(shared().count() as u64, "call"))),
-        section("read-backs", first_read, same_reads),
+        section("calls", first_call, false, format!("the same, {}", counted(shared().count() as u64, "call"))),
+        section("read-backs", first_read, true, same_reads),
     ];
     let body = sections.iter().flat_map(|Section { title, lines, .. }| {
         [title.clone()].into_iter().chain(lines.iter().map(|line| format!("  {line}")))

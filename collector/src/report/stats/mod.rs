@@ -4,14 +4,14 @@ mod tables;
 mod tally;
 
 use super::frames::Stack;
-use crate::analysis::{Results, replay};
+use crate::analysis::{CallCount, Results, replay};
 use crate::event::{Catalog, ProcessId, StackId};
 use anyhow::Result;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
-use tally::{Owner, Pool, Sum, Tallies};
+use tally::{Owner, Pool, Progress, Sum, Tallies};
 
 /// How many frames tell two places apart.
 const FRAMES: usize = 3;
@@ -130,24 +130,26 @@ impl Stats {
         let (mut kernels, mut peaks, mut growing) = (BTreeMap::<String, [Sum; 2]>::new(), Vec::new(), Vec::new());
         for (path, Results { catalog, totals, .. }) in traces {
             // What follows a process's last work is only tidying up.
-            let lengths = totals
-                .calls_by_process
-                .iter()
-                .map(|(id, &(all, working))| (*id, (0, if working > 0 { working } else { all })));
+            let lengths = totals.calls_by_process.iter().map(|(id, &CallCount { all, until_last_work })| {
+                (*id, Progress { made: 0, all: until_last_work.unwrap_or(all) })
+            });
             let mut tallies = Tallies { progress: lengths.collect(), ..Tallies::default() };
             replay(path, Some("adding up"), &mut tallies, |_| false)?;
-            tallies.calls.into_iter().for_each(|(call, sum)| calls.entry((call, None)).or_default().merge(sum));
-            tallies.waits.into_iter().for_each(|((call, stack), sum)| {
-                waits.entry((call, Some(place(catalog, stack)))).or_default().merge(sum)
-            });
-            tallies.copies.into_iter().for_each(|(direction, sum)| copies.entry(direction).or_default().merge(sum));
-            tallies
-                .launches
-                .into_iter()
-                .for_each(|(id, sum)| kernels.entry(catalog.kernel_name(Some(id))).or_default()[0].merge(sum));
-            tallies.timed_kernels.into_iter().for_each(|(number, sum)| {
-                kernels.entry(catalog.timed_kernel(number).into()).or_default()[1].merge(sum)
-            });
+            for (call, sum) in tallies.calls {
+                calls.entry((call, None)).or_default().merge(sum);
+            }
+            for ((call, stack), sum) in tallies.waits {
+                waits.entry((call, Some(place(catalog, stack)))).or_default().merge(sum);
+            }
+            for (direction, sum) in tallies.copies {
+                copies.entry(direction).or_default().merge(sum);
+            }
+            for (id, sum) in tallies.launches {
+                kernels.entry(catalog.kernel_name(Some(id))).or_default()[0].merge(sum);
+            }
+            for (number, sum) in tallies.timed_kernels {
+                kernels.entry(catalog.timed_kernel(number).into()).or_default()[1].merge(sum);
+            }
             for (&(id, tally), pool) in tallies.pools.iter().filter(|(_, pool)| pool.peak > 0) {
                 let (process, memory) = (process_name(catalog, id), tally.to_string());
                 growing.extend(pool.holders.iter().filter(|(_, holder)| holder.is_growing()).map(|(owner, holder)| {

@@ -46,6 +46,13 @@ pub struct Pool {
     at_peak: Option<Vec<(Owner, u64)>>,
 }
 
+/// How many calls a process has made so far, and makes in all.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub made: u64,
+    pub all: u64,
+}
+
 #[derive(Default)]
 pub struct Tallies {
     pub calls: FxHashMap<&'static str, Sum>,
@@ -54,8 +61,7 @@ pub struct Tallies {
     pub copies: BTreeMap<&'static str, Sum>,
     pub waits: FxHashMap<(&'static str, Option<StackId>), Sum>,
     pub pools: BTreeMap<(ProcessId, Tally), Pool>,
-    /// How many calls each process has made so far, and makes in all.
-    pub progress: FxHashMap<ProcessId, (u64, u64)>,
+    pub progress: FxHashMap<ProcessId, Progress>,
     pub latest_python: FxHashMap<ProcessId, Option<StackId>>,
 }
 
@@ -88,10 +94,12 @@ impl Pool {
     fn grow(&mut self, object: &Object, owner: Owner, time: Time, quarter: u64) {
         self.owners.insert(object.born, owner);
         let holder = self.holders.entry(owner).or_default();
-        (holder.bytes, self.bytes) = (holder.bytes.saturating_add(object.size), self.bytes.saturating_add(object.size));
+        holder.bytes = holder.bytes.saturating_add(object.size);
+        self.bytes = self.bytes.saturating_add(object.size);
         if holder.bytes > holder.most {
-            (holder.most, holder.new_highs, holder.quarters) =
-                (holder.bytes, holder.new_highs + 1, holder.quarters | 1 << quarter);
+            holder.most = holder.bytes;
+            holder.new_highs += 1;
+            holder.quarters |= 1 << quarter;
         }
         if self.bytes > self.peak {
             (self.peak, self.peak_time, self.at_peak) = (self.bytes, time, None);
@@ -105,7 +113,8 @@ impl Pool {
         let Some(holder) = self.owners.remove(&object.born).and_then(|owner| self.holders.get_mut(&owner)) else {
             return;
         };
-        (holder.bytes, self.bytes) = (holder.bytes.saturating_sub(object.size), self.bytes.saturating_sub(object.size));
+        holder.bytes = holder.bytes.saturating_sub(object.size);
+        self.bytes = self.bytes.saturating_sub(object.size);
     }
 }
 
@@ -124,7 +133,7 @@ fn waits(call: &Call) -> bool {
 impl Tallies {
     fn add_nest(&mut self, nest: &Nest, scene: Scene<'_>) {
         let duration = |call: &Call| call.end.saturating_sub(call.begin);
-        self.progress.entry(scene.id).or_default().0 += 1;
+        self.progress.entry(scene.id).or_default().made += 1;
         if scene.catalog.has_python(nest.site.stack) {
             self.latest_python.insert(scene.id, nest.site.stack);
         }
@@ -135,7 +144,7 @@ impl Tallies {
             }
             match (call.trail.queued.and(Some(call.api.effect)), call.parameters()) {
                 (Some(Effect::Launch), Some((kernel, _))) => {
-                    self.launches.entry(kernel).or_default().add(duration(call))
+                    self.launches.entry(kernel).or_default().add(duration(call));
                 }
                 (Some(Effect::Copy), _) => self.add_copy(call, scene),
                 _ => {}
@@ -177,7 +186,7 @@ impl Observer for Tallies {
                 self.timed_kernels.entry(number).or_default().add(timed.time.end.saturating_sub(timed.time.start));
             }
             Change::Born(object) if let Some(tally) = object.tally() => {
-                let (made, all) = self.progress.get(&scene.id).copied().unwrap_or_default();
+                let Progress { made, all } = self.progress.get(&scene.id).copied().unwrap_or_default();
                 let stack = object.birth.stack;
                 let after =
                     self.latest_python.get(&scene.id).copied().flatten().filter(|_| !scene.catalog.has_python(stack));
@@ -189,7 +198,7 @@ impl Observer for Tallies {
                 );
             }
             Change::Gone(object) if let Some(tally) = object.tally() => {
-                self.pools.entry((scene.id, tally)).or_default().shrink(object)
+                self.pools.entry((scene.id, tally)).or_default().shrink(object);
             }
             _ => {}
         }

@@ -17,8 +17,14 @@ type Key = (ThreadId, Time);
 #[derive(Default)]
 pub struct Calls {
     pub kernels: KernelNames,
-    /// For each end of an arrow between a finding and a related call: the other ends, and whether it has been drawn.
-    ends: FxHashMap<Key, (Vec<Site>, bool)>,
+    ends: FxHashMap<Key, End>,
+}
+
+/// A call at one end of arrows between findings and their related calls.
+#[derive(Default)]
+struct End {
+    others: Vec<Site>,
+    is_drawn: bool,
 }
 
 struct SliceArguments<'a> {
@@ -67,8 +73,8 @@ impl Calls {
             );
             sheet.canvas.commit(0);
             for &(_, related) in finding.related.iter().filter(|(_, related)| key(*related) != key(finding.site)) {
-                self.ends.entry(key(related)).or_default().0.push(finding.site);
-                self.ends.entry(key(finding.site)).or_default().0.push(related);
+                self.ends.entry(key(related)).or_default().others.push(finding.site);
+                self.ends.entry(key(finding.site)).or_default().others.push(related);
             }
         }
     }
@@ -107,10 +113,10 @@ impl Calls {
             .filter(|record| sheet.shifted(record.time) >= sheet.window.start)
             .map(|record| ("wait", record))
             .collect();
-        if let Some((others, is_drawn)) = self.ends.get_mut(&key(nest.site)) {
+        if let Some(End { others, is_drawn }) = self.ends.get_mut(&key(nest.site)) {
             *is_drawn = true;
             let others = std::mem::take(others).into_iter();
-            arrows.extend(others.filter(|other| self.ends[&key(*other)].1).map(|other| ("related", other)));
+            arrows.extend(others.filter(|other| self.ends[&key(*other)].is_drawn).map(|other| ("related", other)));
         }
         for (category, other) in arrows {
             let ends = [other, nest.site].map(|site| (sheet.thread(site.thread), sheet.shifted(site.time)));

@@ -27,10 +27,12 @@ impl Memory {
         if !self.window_has_begun && time >= sheet.window.start {
             self.window_has_begun = true;
             let start = sheet.window.start;
-            self.in_use.iter().for_each(|(&(process, tally), &bytes)| draw_count(sheet, process, start, tally, bytes));
-            self.alive
-                .iter_mut()
-                .for_each(|(&(process, _), (object, span))| *span = begin_span(sheet, process, start, object));
+            for (&(process, tally), &bytes) in &self.in_use {
+                draw_count(sheet, process, start, tally, bytes);
+            }
+            for (&(process, _), (object, span)) in &mut self.alive {
+                *span = begin_span(sheet, process, start, object);
+            }
         }
     }
 
@@ -57,7 +59,9 @@ impl Memory {
     pub fn end_process(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId, time: Time) {
         let alive: Vec<_> =
             self.alive.range((process, Step(0))..=(process, Step(u64::MAX))).map(|(key, _)| *key).collect();
-        alive.into_iter().for_each(|key| self.end(sheet, key, time, STILL_ALIVE));
+        for key in alive {
+            self.end(sheet, key, time, STILL_ALIVE);
+        }
         self.in_use.retain(|(owner, _), _| *owner != process);
     }
 
@@ -72,7 +76,9 @@ impl Memory {
         if let Some(tally) = object.tally() {
             let bytes = self.in_use.entry((process, tally)).or_default();
             *bytes = change(*bytes, object.size);
-            sheet.shows(time, time).then(|| draw_count(sheet, process, time, tally, *bytes));
+            if sheet.shows(time, time) {
+                draw_count(sheet, process, time, tally, *bytes);
+            }
         }
     }
 

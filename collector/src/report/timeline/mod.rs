@@ -73,9 +73,14 @@ pub fn write(traces: &[(&Path, &Results)], options: &Options<'_>, out: &mut dyn 
             run.catalog.session.start_unix_ns - start,
             options.window.clone(),
         );
-        let (calls, streams, memory, ranges) = Default::default();
-        let mut painter =
-            Painter { reached: sheet.shifted(0).max(sheet.window.start), sheet, calls, streams, memory, ranges };
+        let mut painter = Painter {
+            reached: sheet.shifted(0).max(sheet.window.start),
+            sheet,
+            calls: Default::default(),
+            streams: Default::default(),
+            memory: Default::default(),
+            ranges: Default::default(),
+        };
         painter.calls.mark_findings(&mut painter.sheet, options.policy);
         replay(path, Some("writing the timeline"), &mut painter, |painter| {
             painter.sheet.canvas.is_full || painter.sheet.canvas.result.is_err()

@@ -82,7 +82,7 @@ impl Protobuf {
             Value::Number(number) if number.is_u64() => argument.unsigned = number.as_u64(),
             Value::Number(number) => argument.signed = number.as_i64(),
             Value::String(text) if self.known[3].len() < MAX_TEXTS || self.known[3].contains_key(&text) => {
-                argument.known_text = Some(self.name(3, &text))
+                argument.known_text = Some(self.name(3, &text));
             }
             Value::String(text) => argument.text = Some(text),
             other => argument.text = Some(other.to_string()),

@@ -77,10 +77,13 @@ impl Ranges {
             Action::Pop if nesting.left_out > 0 => nesting.left_out -= 1,
             Action::Pop => nesting.pop(sheet, &key, time),
             Action::Start(id) if self.started.len() < MAX_OPEN => {
-                _ = self.started.insert((process, id), (time, text.clone()))
+                _ = self.started.insert((process, id), (time, text.clone()));
             }
             Action::End(id) => {
-                self.started.remove(&(process, id)).into_iter().for_each(|range| draw_span(sheet, process, range, time))
+                self.started
+                    .remove(&(process, id))
+                    .into_iter()
+                    .for_each(|range| draw_span(sheet, process, range, time));
             }
             Action::Start(_) | Action::NameThread(_) | Action::NameStream(_) => {}
         }
@@ -88,11 +91,13 @@ impl Ranges {
 
     pub fn end_process(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId, time: Time) {
         for (key, mut nesting) in self.lanes.extract_if(.., |key, _| key.0 == process) {
-            (0..nesting.open.len()).for_each(|_| nesting.pop(sheet, &key, time));
+            for _ in 0..nesting.open.len() {
+                nesting.pop(sheet, &key, time);
+            }
         }
-        self.started
-            .extract_if(.., |key, _| key.0 == process)
-            .for_each(|(_, range)| draw_span(sheet, process, range, time));
+        for (_, range) in self.started.extract_if(.., |key, _| key.0 == process) {
+            draw_span(sheet, process, range, time);
+        }
     }
 }
 

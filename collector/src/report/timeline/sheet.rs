@@ -51,8 +51,17 @@ impl<'a, 'b> Sheet<'a, 'b> {
         offset: Time,
         window: Range<Time>,
     ) -> Self {
-        let (own_numbers, processes, threads, places) = Default::default();
-        Self { canvas, run, window, offset, numbers, own_numbers, processes, threads, places }
+        Self {
+            canvas,
+            run,
+            window,
+            offset,
+            numbers,
+            own_numbers: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            threads: FxHashMap::default(),
+            places: FxHashMap::default(),
+        }
     }
 
     pub fn shifted(&self, time: Time) -> Time {

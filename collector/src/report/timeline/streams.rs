@@ -101,7 +101,10 @@ impl Streams {
         for call in nest.calls.iter() {
             let stream = call.trail.queued.map(|(id, context)| Stream::Known(id, scene.process.device_of(context)));
             let time = sheet.shifted(call.begin);
-            if let (Some(stream), true) = (stream, is_drawn && call.correlations.is_empty()) {
+            if let Some(stream) = stream
+                && is_drawn
+                && call.correlations.is_empty()
+            {
                 let name = call.parameters().map_or(nest.site.api.name, |(id, _)| kernels.short(scene.catalog, id));
                 let lane = self.lane(sheet, scene.id, stream, time, time);
                 sheet.canvas.add(Shape::Instant, "submission", name, (lane, time), NoArgs {});
@@ -130,18 +133,18 @@ impl Streams {
         let early = self.early.entry(process).or_default();
         early.entry(timed.correlation).or_default().push(timed.clone());
         if early.len() > MAX_WAITING {
-            early
-                .pop_first()
-                .into_iter()
-                .flat_map(|(_, all)| all)
-                .for_each(|timed| self.draw(sheet, process, &timed, None));
+            for timed in early.pop_first().into_iter().flat_map(|(_, all)| all) {
+                self.draw(sheet, process, &timed, None);
+            }
         }
     }
 
     pub fn end_process(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId) {
         self.submissions.remove(&process);
         let unclaimed = self.early.remove(&process).unwrap_or_default().into_values().flatten();
-        unclaimed.for_each(|timed| self.draw(sheet, process, &timed, None));
+        for timed in unclaimed {
+            self.draw(sheet, process, &timed, None);
+        }
     }
 
     fn draw(&mut self, sheet: &mut Sheet<'_, '_>, process: ProcessId, timed: &Timed, submission: Option<Submission>) {
@@ -160,10 +163,8 @@ impl Streams {
         };
         let stream =
             submission.and_then(|submission| submission.stream).unwrap_or(Stream::Other(timed.device, timed.stream));
-        let (lane, from) = (
-            self.lane(sheet, process, stream, begin, end),
-            sheet.place(submission.and_then(|submission| submission.stack)),
-        );
+        let lane = self.lane(sheet, process, stream, begin, end);
+        let from = sheet.place(submission.and_then(|submission| submission.stack));
         sheet.canvas.add(
             Shape::Slice(end),
             category,
@@ -171,7 +172,9 @@ impl Streams {
             (lane, begin),
             Arguments { device: timed.device, bytes, from: &from },
         );
-        spot.into_iter().for_each(|spot| sheet.canvas.arrow("queued", [spot, (lane, begin)]));
+        if let Some(spot) = spot {
+            sheet.canvas.arrow("queued", [spot, (lane, begin)]);
+        }
         sheet.canvas.commit(0);
     }
 }

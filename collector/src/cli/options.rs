@@ -1,0 +1,68 @@
+//! What the options of the command line mean to the rest of the collector.
+
+use super::args::{ALL_RULES, Checks, DeviceChecks, ErrorExit, Tracing};
+use crate::report::{Policy, Report, say, suppressions};
+use crate::settings::Settings;
+use crate::{os, rules};
+use anyhow::{Result, bail};
+use cutrace_wire::remark::Check;
+
+impl Checks {
+    /// Denying leaks by name asks for them.
+    pub fn rules(&self) -> rules::Options {
+        rules::Options { leak_check: self.leak_check || self.deny.iter().any(|id| id == rules::LEAK.id) }
+    }
+
+    /// A rule that is named wins over `all`.
+    pub fn policy(&self) -> Result<Policy> {
+        let has = |names: &[String], id: &str| names.iter().any(|name| name == id);
+        if let Some(both) = self.deny.iter().find(|id| self.allow.contains(id)) {
+            bail!("`{both}` is given to both --deny and --allow");
+        }
+        let select = |own: &[String], other: &[String]| {
+            rules::RULES
+                .iter()
+                .copied()
+                .filter(|rule| has(own, rule.id) || has(own, ALL_RULES) && !has(other, rule.id))
+                .collect()
+        };
+        let files: Result<Vec<_>> = self.suppressions.iter().map(|path| suppressions::read(path)).collect();
+        Ok(Policy {
+            with_notes: self.notes,
+            allowed: select(&self.allow, &self.deny),
+            denied: select(&self.deny, &self.allow),
+            suppressions: files?.into_iter().flatten().collect(),
+        })
+    }
+}
+
+impl Tracing {
+    pub fn settings(&self) -> Settings {
+        let DeviceChecks { pinpoint, core, guard, guard_limit, verify, verify_limit } = self.device;
+        let checks = [
+            (pinpoint || core || guard, Check::Pinpoint),
+            (core, Check::Core),
+            (guard, Check::Guard),
+            (verify, Check::Verify),
+            (self.gpu, Check::Gpu),
+        ];
+        let wanted = checks.into_iter().filter_map(|(wanted, check)| wanted.then_some(check));
+        let (lacking, checks): (Vec<_>, _) = wanted.partition(|check| os::LACKING.contains(check));
+        for check in &lacking {
+            say(&format!("--{} is not available on this system; tracing goes on without it", check.name()));
+        }
+        Settings {
+            all_calls: self.all_calls,
+            checks,
+            guard_limit: guard_limit.as_u64(),
+            verify_limit: verify_limit.as_u64(),
+            core_prefix: None,
+        }
+    }
+}
+
+impl ErrorExit {
+    pub fn code_for(&self, report: &Report) -> Option<u32> {
+        self.error_exitcode.filter(|_| report.summary.errors > 0).map(u32::from)
+    }
+}
