@@ -1,4 +1,5 @@
-// Steps like a training loop's, and then what the collector has spent on them. Usage: cutrace run -- long-run CALLS
+// Steps like a training loop's, and then what the collector has spent on them. Usage: cutrace run -- long-run CALLS [unique]
+// With `unique`, no two launches have the same arguments.
 #include "timing.h"
 #include <unistd.h>
 
@@ -15,7 +16,7 @@ static long peak_kib(pid_t pid) {
 }
 
 int main(int count, char **arguments) {
-    CHECK(count == 2);
+    CHECK(count == 2 || count == 3);
     long steps = atol(arguments[1]) / CALLS_IN_A_STEP;
     Handle module, stream, event;
     char *buffers[BUFFERS], *scratch;
@@ -27,7 +28,10 @@ int main(int count, char **arguments) {
     for (long step = 0; step < steps; step++) {
         OK(cudaMalloc(&scratch, 4096));
         OK(cudaMemsetAsync(scratch, 0, 4096, stream));
-        for (unsigned at = 0; at < LAUNCHES; at++) OK(cudaLaunchKernel(fill, one, one, (void *[]){&buffers[at % BUFFERS], &at}, 0, stream));
+        for (unsigned at = 0; at < LAUNCHES; at++) {
+            unsigned value = count == 3 ? step * LAUNCHES + at : at;
+            OK(cudaLaunchKernel(fill, one, one, (void *[]){&buffers[at % BUFFERS], &value}, 0, stream));
+        }
         OK(cudaEventRecord(event, stream));
         OK(cudaEventSynchronize(event));
         OK(cudaFree(scratch));
