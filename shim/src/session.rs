@@ -6,6 +6,7 @@ use crate::os::{self, Shared};
 use cutrace_wire::FINGERPRINT;
 use cutrace_wire::clock::Clock;
 use cutrace_wire::shared::{Control, Gap, Lane};
+use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -75,7 +76,7 @@ pub fn attach() -> Option<&'static Session> {
                 LATEST.store(session, Release);
                 state.session.store(session, Release);
             }
-            Err(error) => _ = writeln!(io::stderr(), "cutrace: process {} is not traced: {error}", std::process::id()),
+            Err(error) => _ = io::stderr().write_all(untraced_message(error).as_bytes()),
         }
         state.attach.store(TRIED, Release);
     }
@@ -83,6 +84,10 @@ pub fn attach() -> Option<&'static Session> {
         std::thread::sleep(os::NAP);
     }
     existing()
+}
+
+pub fn untraced_message(reason: impl Display) -> String {
+    format!("cutrace: process {} is not traced: {reason}\n", std::process::id())
 }
 
 pub fn note_driver_initialized() {

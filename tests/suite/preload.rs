@@ -1,6 +1,8 @@
 //! Plain `LD_PRELOAD`, where the library starts its own collector.
 
 use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish, rules_in};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 fn preloaded(lab: &Lab, program: &str) -> Command {
@@ -73,11 +75,32 @@ fn the_collector_is_found_on_path_and_its_absence_is_said() {
     assert_eq!(rules_in(&lab.traced(run(lab.path("bin"))).report), ["double-free"]);
 }
 
+/// What the two programs write to stderr, which is the same however soon their collector gives up.
+fn complaints(lab: &Lab, prepare: impl Fn(&mut Command) -> &mut Command) -> [String; 2] {
+    ["rules/freed-twice.c", "process/outrun-by-collector.c"].map(|source| {
+        lab.build(source, "app", &[STATIC_RUNTIME, &["-rdynamic"]]);
+        finish(prepare(&mut preloaded(lab, "./app"))).assert_success().stderr
+    })
+}
+
 #[test]
 fn a_bad_option_is_named_and_the_program_runs_on() {
-    let lab = Lab::with_app("rules/freed-twice.c", STATIC_RUNTIME);
-    let run = finish(preloaded(&lab, "./app").env("CUTRACE_OPTIONS", "--frobnicate")).assert_success();
-    assert_eq!(run.stderr, "cutrace: CUTRACE_OPTIONS: unexpected argument '--frobnicate' found\n");
+    let said = complaints(&Lab::new(), |command| command.env("CUTRACE_OPTIONS", "--frobnicate"));
+    assert_eq!(said, ["cutrace: CUTRACE_OPTIONS: unexpected argument '--frobnicate' found\n"; 2]);
+}
+
+#[test]
+fn a_collector_that_cannot_be_run_is_named_and_the_program_runs_on() {
+    let lab = Lab::new();
+    std::fs::create_dir(lab.path("broken")).unwrap();
+    let (library, collector) = (lab.path("broken/libcutrace.so"), lab.path("broken/cutrace"));
+    std::fs::copy(lab.library(), &library).unwrap();
+    std::fs::write(&collector, "built for another machine").unwrap();
+    std::fs::set_permissions(&collector, Permissions::from_mode(0o755)).unwrap();
+    for said in complaints(&lab, |command| command.env("LD_PRELOAD", &library)) {
+        let reason = format!("is not traced: the system cannot run {}\n", collector.display());
+        assert!(said.ends_with(&reason) && said.lines().count() == 1, "{said}");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::spawn;
 use crate::session::{SILENCE, Session, Unforked};
 use cutrace_wire::SESSION_VARIABLE;
 use cutrace_wire::clock::Clock;
-use cutrace_wire::os::{best_clock, send_greeting};
+use cutrace_wire::os::{best_clock, listen, send_greeting};
 use cutrace_wire::shared::{Control, Lane, Shareable};
 use memmap2::MmapMut;
 use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
@@ -77,6 +77,13 @@ fn greet<T: Shareable>(socket_name: &str, file: &OwnedFd) -> io::Result<UnixStre
     Ok(socket.into())
 }
 
+/// The greeting goes first, so that a collector that gives up at once looks the same as one that takes its time.
+fn greet_new_collector(control: &OwnedFd) -> io::Result<(UnixStream, String)> {
+    let (listener, socket_name) = listen()?;
+    let socket = greet::<Control>(&socket_name, control)?;
+    spawn::collector(listener).map(|()| (socket, socket_name))
+}
+
 impl Link {
     /// `None` if the collector has refused the process, and said why.
     pub fn open(control: &Control, file: &OwnedFd, parent: Option<&Self>) -> io::Result<Option<(Self, Clock)>> {
@@ -86,7 +93,7 @@ impl Link {
         let owns_collector = joined.is_none();
         let (mut socket, socket_name) = match joined {
             Some(joined) => joined,
-            None => spawn::collector().and_then(|name| Ok((greet::<Control>(&name, file)?, name)))?,
+            None => greet_new_collector(file)?,
         };
         let clock = match socket.read_exact(&mut [0]) {
             Ok(()) => control.clock(),

@@ -4,7 +4,8 @@
 //! see, it has a session of its own, and it keeps none of the program's descriptors but stderr.
 
 use super::modules;
-use cutrace_wire::os::{COLLECT_COMMAND, listen};
+use crate::session::untraced_message;
+use cutrace_wire::os::COLLECT_COMMAND;
 use libc::{c_char, c_int, c_long, syscall};
 use rustix::fs::{Access, access};
 use rustix::process::{Resource, child_subreaper, getpid, getrlimit};
@@ -13,14 +14,15 @@ use std::fs::OpenOptions;
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::{env, io, ptr};
 
-/// Returns the name of the new collector's socket.
-pub fn collector() -> io::Result<String> {
+/// The collector takes over `listener`, with the connections that wait on it.
+pub fn collector(listener: UnixListener) -> io::Result<()> {
     let program = find_program()
         .ok_or_else(|| io::Error::other("the `cutrace` program is neither beside libcutrace.so nor on PATH"))?;
-    let (listener, socket_name) = listen()?;
+    let cannot_run = untraced_message(format_args!("the system cannot run {}", program.display()));
     let null = OpenOptions::new().write(true).open("/dev/null")?;
     let owner = getpid().as_raw_pid().to_string();
     let arguments = CStrings::new([program.into(), COLLECT_COMMAND.into(), owner.into()])?;
@@ -35,9 +37,10 @@ pub fn collector() -> io::Result<String> {
         descriptor_limit: getrlimit(Resource::Nofile).current.unwrap_or(1 << 20) as c_int,
         arguments: arguments.pointers.as_ptr(),
         environment: environment.pointers.as_ptr(),
+        cannot_run,
         adopts_orphans: getpid().is_init() || child_subreaper().is_ok_and(|reaper| reaper.is_some()),
     };
-    plan.start().map(|()| socket_name)
+    plan.start()
 }
 
 fn find_program() -> Option<PathBuf> {
@@ -70,6 +73,7 @@ struct Plan {
     descriptor_limit: c_int,
     arguments: *const *const c_char,
     environment: *const *const c_char,
+    cannot_run: String,
     /// An orphaned collector would come back as this program's child, so the go-between has to stay.
     adopts_orphans: bool,
 }
@@ -112,6 +116,9 @@ impl Plan {
             if collector == 0 {
                 syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &0u64, 0, 8);
                 syscall(libc::SYS_execve, *self.arguments, self.arguments, self.environment);
+                // The program's handlers are still in place, and the write may raise `SIGPIPE`.
+                syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &u64::MAX, 0, 8);
+                syscall(libc::SYS_write, 2, self.cannot_run.as_ptr(), self.cannot_run.len());
             } else if self.adopts_orphans {
                 for descriptor in 0..3 {
                     libc::close(descriptor);
