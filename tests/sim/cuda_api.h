@@ -16,6 +16,7 @@ typedef struct { dim3 grid, block; unsigned shared; Handle stream; void *attribu
 typedef struct { size_t x, y; int type; void *host; Address device; Handle array; size_t pitch; } Corner;
 typedef struct { Corner from, to; size_t width, height; } Copy2D;
 
+enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
 enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3, INFERRED = 4 };
 enum {
     INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, DEINITIALIZED = 4, INVALID_DEVICE = 101,

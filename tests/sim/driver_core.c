@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { OBJECTS = 4096, LOG_LINES = 8, DEVICES = 2 };
+enum { DUMP_ON_EXCEPTION = 1, DUMP_FILE = 5, COMPUTE_CAPABILITY_MAJOR = 75 };
 
 _Thread_local Object *current;
 static Object objects[OBJECTS], primary[DEVICES] = {{.kind = CONTEXT}, {.kind = CONTEXT, .device = 1}};
@@ -57,8 +58,8 @@ int wait_for_device(void) {
 int cuCoredumpSetAttributeGlobal(int option, void *value, size_t *size) {
     CALL(false);
     REQUIRE(!getenv("SIM_OLD"), NOT_SUPPORTED);
-    if (option == 1) dumps_core = *(bool *)value && getenv("SIM_CORE");
-    if (option == 5) memcpy(core_path, value, *size);
+    if (option == DUMP_ON_EXCEPTION) dumps_core = *(bool *)value && getenv("SIM_CORE");
+    if (option == DUMP_FILE) memcpy(core_path, value, *size);
     return 0;
 }
 
@@ -92,6 +93,7 @@ Object *make(enum Kind kind, Object *context) {
 bool is_live(Handle handle, enum Kind kind) {
     Object *object = handle;
     if (object < objects || object >= objects + OBJECTS) return false;
+    // A reset has left this one without a context, so the store faults.
     if (object->crashes) *(Object *volatile *)&object->context->parent = 0;
     return object->kind == kind;
 }
@@ -143,10 +145,9 @@ int cuDriverGetVersion(int *version) {
     return 0;
 }
 
-// Answers only the major compute capability.
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     REQUIRE(device < DEVICES, INVALID_DEVICE);
-    *value = attribute == 75 ? 9 : 0;
+    *value = attribute == COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
     return 0;
 }
 

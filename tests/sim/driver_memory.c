@@ -6,6 +6,7 @@
 
 enum Type { DEVICE = 1, PINNED, ORDERED, RESERVED, IPC, REGISTERED, MAPPED, OF_GRAPH };
 enum { RANGES = 4096, BLOCK = 2 << 20, ARENA = 1 << 30 };
+enum { MEMORY_TYPE_ATTRIBUTE = 2 };
 
 typedef struct {
     enum Type type;  // 0 once freed
@@ -143,12 +144,11 @@ int cuMemGetAddressRange_v2(Address *base, size_t *size, Address pointer) {
     return 0;
 }
 
-// Answers only the memory type: 0 for none, 1 for the host and 2 for the device.
 int cuPointerGetAttributes(unsigned count, const int *attributes, void **answers, Address pointer) {
     CALL(false);
     Range *range = overlapping(pointer, 1, 0);
-    int type = !range ? 0 : range->type == PINNED || range->type == REGISTERED ? 1 : 2;
-    for (unsigned at = 0; at < count; at++) *(int *)answers[at] = attributes[at] == 2 ? type : 0;
+    int type = !range ? 0 : range->type == PINNED || range->type == REGISTERED ? HOST_MEMORY : DEVICE_MEMORY;
+    for (unsigned at = 0; at < count; at++) *(int *)answers[at] = attributes[at] == MEMORY_TYPE_ATTRIBUTE ? type : 0;
     return 0;
 }
 
@@ -264,14 +264,15 @@ int cuMemcpyDtoD_v2(Address to, Address from, size_t size) {
 }
 
 static Address row_of(const Corner *corner, size_t row) {
-    return (corner->type == 1 ? (Address)corner->host : corner->device) + (corner->y + row) * corner->pitch + corner->x;
+    return (corner->type == HOST_MEMORY ? (Address)corner->host : corner->device) + (corner->y + row) * corner->pitch + corner->x;
 }
 
 int cuMemcpy2D_v2(const Copy2D *c) {
     CALL(true);
     REQUIRE(c, INVALID_VALUE);
+    bool to_device = c->to.type == DEVICE_MEMORY, from_device = c->from.type == DEVICE_MEMORY;
     for (size_t row = 0; row < c->height; row++)
-        TRY(copy(row_of(&c->to, row), c->to.type == 2, row_of(&c->from, row), c->from.type == 2, c->width));
+        TRY(copy(row_of(&c->to, row), to_device, row_of(&c->from, row), from_device, c->width));
     return 0;
 }
 

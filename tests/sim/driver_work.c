@@ -8,10 +8,12 @@ void (*sim_on_work)(const char *kernel, size_t bytes);
 int captures;
 bool capture_spoiled;
 
-static bool is_capturing(Handle stream) { return (size_t)stream > 2 && ((Object *)stream)->capturing; }
+// 0, CU_STREAM_LEGACY or CU_STREAM_PER_THREAD.
+static bool is_default(Handle stream) { return (size_t)stream <= 2; }
+static bool is_capturing(Handle stream) { return !is_default(stream) && ((Object *)stream)->capturing; }
 
 int check_stream(Handle stream) {
-    REQUIRE((size_t)stream <= 2 || is_live(stream, STREAM), INVALID_HANDLE);
+    REQUIRE(is_default(stream) || is_live(stream, STREAM), INVALID_HANDLE);
     return 0;
 }
 

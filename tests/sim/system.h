@@ -7,11 +7,13 @@
 __declspec(dllimport) void *LoadLibraryA(const char *name), *GetProcAddress(void *library, const char *name);
 __declspec(dllimport) void *VirtualAlloc(void *address, size_t size, unsigned how, unsigned protection);
 
+enum { COMMIT_AND_RESERVE = 0x3000, READABLE_AND_WRITABLE = 4 };
+
 #define PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP PTHREAD_RECURSIVE_MUTEX_INITIALIZER
 
 static inline void *open_driver(void) { return LoadLibraryA("nvcuda.dll"); }
 static inline void *find_function(void *library, const char *name) { return GetProcAddress(library, name); }
-static inline void *map_zeroes(size_t size) { return VirtualAlloc(0, size, 0x3000, 4); }
+static inline void *map_zeroes(size_t size) { return VirtualAlloc(0, size, COMMIT_AND_RESERVE, READABLE_AND_WRITABLE); }
 static inline void after_fork(void (*in_child)(void)) { (void)in_child; }
 #else
 #include <dlfcn.h>

@@ -14,7 +14,8 @@ int main(int count, char **arguments) {
     for (int step = 0; step < 2000; step++) {
         int which = rand() % BUFFERS, size = 1 + rand() % (SIZE / 2), rows = 1 + rand() % 4;
         char *one = buffers[which] + rand() % (SIZE / 2), *other = buffers[(which + 1) % BUFFERS] + rand() % (SIZE / 2);
-        Corner device = {.type = 2, .device = (Address)one, .pitch = 1000}, on_host = {.type = 1, .host = host, .pitch = 1001};
+        Corner device = {.type = DEVICE_MEMORY, .device = (Address)one, .pitch = 1000};
+        Corner on_host = {.type = HOST_MEMORY, .host = host, .pitch = 1001};
         for (int at = 0; at < SIZE; at++) host[at] = pinned[at] = rand();
         switch (rand() % 8) {
         case 0: OK(cudaMemcpy(one, host, size, HOST_TO_DEVICE)); break;

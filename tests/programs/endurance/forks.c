@@ -7,7 +7,10 @@
 static pid_t child = -1;
 static int done;
 
-static void split(void *unused) { child = unused ? -1 : fork(); }
+static void split(void *unused) {
+    (void)unused;
+    child = fork();
+}
 
 static void reap(void) {
     int status;
@@ -17,7 +20,7 @@ static void reap(void) {
 static void *keep_calling(void *unused) {
     while (!__atomic_load_n(&done, __ATOMIC_RELAXED)) {
         OK(cuStreamQuery(0));
-        usleep(20);
+        usleep(20);  // Keeps the trace small.
     }
     return unused;
 }
@@ -31,8 +34,9 @@ int main(int count, char **arguments) {
     reap();
     OK(pthread_create(&thread, 0, keep_calling, 0));
     for (int round = 0; round < 50; round++) {
-        if ((child = fork())) reap();
-        else exit(round % 2 ? execl(arguments[0], "child", "child", (char *)0) : 0);
+        child = fork();
+        if (!child) exit(round % 2 ? execl(arguments[0], "child", "child", (char *)0) : 0);
+        reap();
     }
     __atomic_store_n(&done, 1, __ATOMIC_RELAXED);
     return pthread_join(thread, 0);

@@ -7,8 +7,9 @@
 static pthread_barrier_t inside;
 
 static void hang(void *unused) {
-    if (pthread_barrier_wait(&inside)) dprintf(1, "hanging\n");
-    while (!unused) pause();
+    (void)unused;
+    if (pthread_barrier_wait(&inside) == PTHREAD_BARRIER_SERIAL_THREAD) dprintf(1, "hanging\n");
+    for (;;) pause();
 }
 
 static void *work(void *unused) {

@@ -12,7 +12,7 @@ static void allocate(size_t size) {
     cuMemAlloc_v2(&buffer, size);
 }
 
-static void jump(void *value) { longjmp(escape, !value); }
+static void jump(void *target) { longjmp(target, 1); }
 static void at_thread_exit(void *size) { allocate((size_t)size); }
 static void at_exit(void) { allocate(3); }
 __attribute__((destructor)) static void at_unload(void) { allocate(4); }
@@ -29,7 +29,7 @@ int main(void) {
     pthread_t thread;
     Address buffer;
     context = enter_primary_context();
-    if (!setjmp(escape)) cuLaunchHostFunc(0, jump, 0);
+    if (!setjmp(escape)) cuLaunchHostFunc(0, jump, escape);
     OK(cuMemAlloc_v2(&buffer, 1));
     OK(pthread_create(&thread, 0, work, (void *)2));
     OK(pthread_join(thread, 0));

@@ -3,14 +3,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-int main(int arguments, char **unused) {
+int main(int count, char **arguments) {
+    (void)arguments;
     int device = -1;
     OK(cudaSetDevice(0));
-    for (int count = 0; count < 3; count++) {
+    for (int round = 0; round < 3; round++) {
         OK(cudaGetDevice(&device));
         OK(cudaGetLastError());
     }
-    CHECK(device == 0 && unused);
-    if (arguments > 1 && fork() == 0) printf("%d\n", cudaGetDevice(&device));
+    CHECK(device == 0);
+    if (count > 1 && fork() == 0) printf("%d\n", cudaGetDevice(&device));
     wait(0);
 }
