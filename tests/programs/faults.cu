@@ -1,4 +1,4 @@
-// One way to fault for each argument, for --core. The line marked with the argument is where it happens.
+// One way to fault for each argument, for --core, and one to hang, for --on-hang dump. The line marked with the argument is where it happens.
 #include "cuda_support.cuh"
 #include <cassert>
 #include <string>
@@ -31,6 +31,10 @@ __global__ void faulty_assertion(long at) {
     assert(threadIdx.x != at); // assertion
 }
 
+__global__ void faulty_spin(volatile float *flag) {
+    while (*flag != 1) continue; // spin
+}
+
 int main(int, char **arguments) {
     std::string kind = arguments[1];
     float *values;
@@ -40,6 +44,7 @@ int main(int, char **arguments) {
     if (kind == "inlined") faulty_inlined<<<4, 64>>>(values, FAR);
     if (kind == "store") faulty_store<<<1, 1>>>(values, FAR);
     if (kind == "assertion") faulty_assertion<<<1, 64>>>(37);
+    if (kind == "spin") faulty_spin<<<1, 1>>>(values + 255);
     for (int step = 0; step < 20; step++) faulty_local<<<1, 64>>>(values, 1);
     return cudaDeviceSynchronize() != cudaSuccess;
 }

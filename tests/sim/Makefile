@@ -3,7 +3,7 @@ OUT ?= ../../target/sim
 CFLAGS = -O1 -U_FORTIFY_SOURCE -Wall -Wextra -Werror -fPIC -pthread
 SHARED = -shared -Wl,-Bsymbolic -Wl,-soname,$(@F)
 
-all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a $(OUT)/libcublas.so.13 $(OUT)/libsanitizer-public.so $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13
+all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a $(OUT)/libcublas.so.13 $(OUT)/libnccl.so.2 $(OUT)/libsanitizer-public.so $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13
 
 $(OUT)/libcuda.so.1: $(wildcard driver*) tool.h cuda_api.h system.h | $(OUT)
 	$(CC) $(CFLAGS) $(SHARED) $(filter %.c,$^) -o $@
@@ -18,6 +18,9 @@ $(OUT)/libcudart_static.a: runtime.c cuda_api.h system.h | $(OUT)
 
 $(OUT)/libcublas.so.13: cublas.c $(OUT)/libcuda.so.1
 	$(CC) $(CFLAGS) $(SHARED) $^ -o $@
+
+$(OUT)/libnccl.so.2: nccl.c nccl_api.h $(OUT)/libcuda.so.1
+	$(CC) $(CFLAGS) $(SHARED) $(filter-out %.h,$^) -o $@
 
 $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13: cupti.c $(OUT)/libcuda.so.1
 	mkdir -p $(@D)

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { OBJECTS = 4096, LOG_LINES = 8, DEVICES = 2 };
-enum { DUMP_ON_EXCEPTION = 1, DUMP_FILE = 5, COMPUTE_CAPABILITY_MAJOR = 75 };
+enum { DUMP_ON_EXCEPTION = 1, DUMP_FILE = 5, DUMP_PIPE = 6, COMPUTE_CAPABILITY_MAJOR = 75 };
 
 _Thread_local Object *current;
 static Object objects[OBJECTS], primary[DEVICES] = {{.kind = CONTEXT}, {.kind = CONTEXT, .device = 1}};
@@ -78,11 +78,18 @@ int report_fault(void) {
     return sticky;
 }
 
+static void *dump_on_request(void *pipe) {
+    getc(pipe);
+    dump_core();
+    return 0;
+}
+
 int cuCoredumpSetAttributeGlobal(int option, void *value, size_t *size) {
     CALL(false);
     REQUIRE(!getenv("SIM_OLD"), NOT_SUPPORTED);
     if (option == DUMP_ON_EXCEPTION) dumps_core = *(bool *)value && getenv("SIM_CORE");
     if (option == DUMP_FILE) memcpy(core_path, value, *size);
+    if (option == DUMP_PIPE && getenv("SIM_CORE") && !make_pipe(value)) pthread_create(&(pthread_t){0}, 0, dump_on_request, fopen(value, "r+b"));
     return 0;
 }
 

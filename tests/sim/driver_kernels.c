@@ -98,6 +98,7 @@ Kernel *find_kernel(const char *name) {
         {"fill", fill}, {"poke", poke}, {"fault", store_through_null}, {"add", add},
         {"gather", gather}, {"spin", spin}, {"sample", sample}, {"axpy", axpy},
         {"assert_false", assert_false}, {"axpy_indirect", axpy_indirect}, {"poke_shared", poke_shared},
+        {"ncclDevKernel", spin},
     };
     char *plain = (char *)name;
     size_t length = strncmp(name, "_Z", 2) ? strlen(name) : strtoul(name + 2, &plain, 10);

@@ -50,6 +50,7 @@ int cuModuleGetFunction(Handle *function, Handle module, const char *name) {
     const char *entry = find_declaration(module, ".entry %s(", name);
     bool is_tools = sim_tool && !strcmp(name, sim_tool->kernel_name);
     if (!is_tools) REQUIRE(entry, NOT_FOUND);
+    if (getenv("SIM_LAZY_LOADING")) wait_for_context(current);
     Object *made = *function = make(FUNCTION, current);
     made->parent = module;
     made->function.body = is_tools ? sim_tool->kernel : find_kernel(name);

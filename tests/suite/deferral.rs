@@ -2,7 +2,7 @@
 
 use crate::lab::{Lab, STATIC_RUNTIME, finish};
 use crate::launcher::{signal, start};
-use crate::rules::{BLAS, cases};
+use crate::rules::{LIBRARIES, cases};
 
 #[test]
 fn untraced_a_mistake_gives_the_wrong_answer_and_its_near_miss_the_right_one() {
@@ -10,7 +10,7 @@ fn untraced_a_mistake_gives_the_wrong_answer_and_its_near_miss_the_right_one() {
     for case in cases().iter().filter(|case| case.directive("PRINTS").is_some()) {
         assert_ne!(case.directive("PRINTS"), case.directive("FIXED PRINTS"));
         for (flag, expected) in [("-UFIXED", "PRINTS"), ("-DFIXED", "FIXED PRINTS")] {
-            lab.build(&case.source, "app", &[BLAS, STATIC_RUNTIME, &[flag]]);
+            lab.build(&case.source, "app", &[LIBRARIES, STATIC_RUNTIME, &[flag]]);
             case.assert_printed(expected, &finish(&mut lab.command(lab.path("app"))).assert_success());
         }
     }

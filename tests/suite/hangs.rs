@@ -1,6 +1,6 @@
 //! `--hang-timeout`. A stuck program stays so until the test lets it go, so no result depends on the machine's speed.
 
-use crate::lab::{Finished, Lab, STATIC_RUNTIME, Traced, finish, rules_in};
+use crate::lab::{Finished, Lab, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
 
@@ -13,13 +13,17 @@ pub fn start(command: &mut Command) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-/// Lets it go on once the hang has been printed, or with `is_killed` only after its end.
-fn trace(lab: &Lab, mut command: Command, is_killed: bool) -> Traced {
+fn trace(lab: &Lab, command: Command, is_killed: bool) -> Traced {
+    trace_until(lab, command, "error[hang]", is_killed)
+}
+
+/// Lets it go on once `awaited` has been printed, or with `is_killed` only after its end.
+pub fn trace_until(lab: &Lab, mut command: Command, awaited: &str, is_killed: bool) -> Traced {
     let mut child = start(&mut command);
     let (mut input, mut errors) = (child.stdin.take(), BufReader::new(child.stderr.take().unwrap()));
     let mut stderr = String::new();
-    while !stderr.contains("error[hang]") {
-        assert!(errors.read_line(&mut stderr).unwrap() > 0, "no hang was printed: {stderr}");
+    while !stderr.contains(awaited) {
+        assert!(errors.read_line(&mut stderr).unwrap() > 0, "no {awaited} was printed: {stderr}");
     }
     input.take_if(|_| !is_killed);
     errors.read_to_string(&mut stderr).unwrap();
@@ -53,6 +57,8 @@ fn each_kind_of_hang_is_followed_to_its_end_and_is_a_warning_once_it_is_over() {
         "value",
         "value_written_behind_its_wait",
         "polling",
+        "graph",
+        "first_launch",
     ];
     let (lab, mut all) = (stuck(), String::new());
     for way in ways {
@@ -116,6 +122,35 @@ fn a_job_that_is_killed_for_its_hang_fails_whoever_started_it() {
             ["hang", "error"]
         );
     }
+}
+
+#[test]
+fn a_dump_adds_the_line_in_the_kernel_and_is_no_fault() {
+    let lab = stuck();
+    let mut command = lab.run(&["--hang-timeout", "2", "--on-hang", "dump", "./app", "kernel"]);
+    command.env("SIM_CORE", tests_path("recorded/faults/spin.nvcudmp"));
+    let traced = trace(&lab, command, true);
+    assert_eq!(
+        (traced.run.code, rules_in(&traced.report)),
+        (128 + libc::SIGKILL, vec!["hang"]),
+        "{}",
+        traced.run.stderr
+    );
+    let device = &traced.report["findings"][0]["device"];
+    assert!(device["kernel"] == "faulty_spin" && device["stack"][0]["line"].is_u64(), "{device}");
+    let left = std::fs::read_dir(lab.path("")).unwrap().map(|entry| entry.unwrap().path());
+    assert!(left.filter_map(|path| path.extension().map(ToOwned::to_owned)).all(|extension| extension != "pipe"));
+}
+
+#[test]
+fn a_job_whose_driver_gives_no_dump_is_still_killed() {
+    let lab = stuck();
+    let traced = trace(&lab, lab.run(&["--hang-timeout", "2", "--on-hang", "dump", "./app", "kernel"]), true);
+    assert!(
+        traced.run.code == 128 + libc::SIGKILL && traced.run.stderr.contains("there is no core dump"),
+        "{}",
+        traced.run.stderr
+    );
 }
 
 #[test]

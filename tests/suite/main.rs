@@ -5,6 +5,7 @@
 mod assertions;
 mod bad_input;
 mod checks;
+mod collectives;
 mod collector;
 mod completeness;
 mod consequences;
@@ -16,6 +17,7 @@ mod hangs;
 mod hazards;
 mod imports;
 mod interruptions;
+mod keep;
 mod kernels;
 mod lab;
 mod launcher;

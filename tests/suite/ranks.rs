@@ -4,7 +4,11 @@ use crate::lab::{Finished, Lab, STATIC_RUNTIME, finish};
 use crate::perfetto::{PROBLEMS, query};
 use serde_json::{Value, json};
 
-const MPIRUN: [&str; 8] = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-np", "4"];
+const MPIRUN: [&str; 8] = mpirun("4");
+
+pub const fn mpirun(ranks: &str) -> [&str; 8] {
+    ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-np", ranks]
+}
 
 fn lab() -> Lab {
     Lab::with_app("policy/three-mistakes.c", STATIC_RUNTIME)

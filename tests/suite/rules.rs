@@ -75,21 +75,21 @@ pub fn cases() -> Vec<Case> {
     sources.iter().map(|source| Case::read(source).unwrap()).collect()
 }
 
-/// The linker drops it from the programs that do not call it.
-pub const BLAS: &[&str] = &["-l:libcublas.so.13"];
+/// The linker drops each from the programs that do not call it.
+pub const LIBRARIES: &[&str] = &["-l:libcublas.so.13", "-l:libnccl.so.2"];
 
 fn check_cases(link: &[&str]) {
     let lab = Lab::new();
     for case in cases() {
         let arguments = |program| case.flags.split_whitespace().chain(["--leak-check", program]).collect::<Vec<_>>();
-        let faulty = lab.build(&case.source, "faulty", &[BLAS, link]).trace(&arguments("./faulty"));
+        let faulty = lab.build(&case.source, "faulty", &[LIBRARIES, link]).trace(&arguments("./faulty"));
         case.assert_located(&faulty.report);
         case.assert_printed("PRINTS", &faulty.run);
         let consequence = Vec::from_iter(case.directive("THEN"));
         assert_eq!(rules_in(&faulty.report)[1..], consequence, "one mistake gives one finding: {}", faulty.run.stderr);
         finish(&mut lab.cutrace(&["report", "--json", "again.json", "out.cutrace"])).assert_success();
         assert_eq!(lab.json("again.json"), faulty.report, "the trace file gives what the live run gave");
-        let fixed = lab.build(&case.source, "fixed", &[BLAS, link, &["-DFIXED"]]).trace(&arguments("./fixed"));
+        let fixed = lab.build(&case.source, "fixed", &[LIBRARIES, link, &["-DFIXED"]]).trace(&arguments("./fixed"));
         case.assert_printed("FIXED PRINTS", &fixed.assert_clean().run);
         if case.directive("NOT WITH ALL CHECKS").is_none() {
             let checked = lab.trace(&["--leak-check", "--guard", "--verify", "--core", "./fixed"]);

@@ -1,5 +1,6 @@
 //! `cutrace status`, on programs that stay stuck until the test lets them go.
 
+use crate::collectives;
 use crate::hangs::{start, stuck};
 use crate::lab::{Lab, finish};
 use serde_json::Value;
@@ -12,7 +13,7 @@ fn status_once_blocked(lab: &Lab, pid: u32, processes: usize) -> (String, Value)
         let run = if asked.code == 0 { lab.json("status.json")["runs"][0].clone() } else { Value::Null };
         let is_blocked = |process: &&Value| {
             let (thread, stream) = (&process["threads"][0], &process["streams"][0]);
-            let has_lines = |place: &Value| place["stack"].to_string().contains("stuck.c");
+            let has_lines = |place: &Value| place["stack"].to_string().contains("/tests/programs/");
             thread["call"] == "cudaStreamSynchronize"
                 && [thread, stream, &process["memory"][0]].into_iter().all(has_lines)
         };
@@ -54,6 +55,22 @@ fn ranks_that_look_alike_are_shown_once() {
     assert!(text.contains("3 launches not waited for"), "without marks, nothing says which have finished: {text}");
     let all = finish(&mut lab.cutrace(&["status"])).assert_success().stdout;
     assert!(all.contains(&format!("cutrace {}, after", child.id())), "{all}");
+    lab.traced(child.wait_with_output().unwrap().into()).assert_clean();
+}
+
+#[test]
+fn a_stuck_rank_shows_its_collective_and_the_late_one_shows_its_last() {
+    let lab = collectives::job();
+    let child = start(&mut lab.run(&["--pinpoint", "sh", "-c", &collectives::ranks(3, "job late 2")]));
+    let (text, run) = status_once_blocked(&lab, child.id(), 2);
+    let stuck = run["processes"].as_array().unwrap().iter().find(|process| process["rank"] == 0).unwrap();
+    let latest = &stuck["communicators"][0]["latest"];
+    assert!(latest["number"] == 3 && latest["call"] == "ncclReduce", "{latest}");
+    assert!(
+        text.contains("of 3 ranks is at collective 3, reduce (sum) of 64 float32 to root 0, by ncclReduce from"),
+        "{text}"
+    );
+    assert!(text.contains("the oldest is NCCL's collective") && text.contains("job.c:"), "{text}");
     lab.traced(child.wait_with_output().unwrap().into()).assert_clean();
 }
 

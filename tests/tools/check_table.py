@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 WIRE = Path(__file__).resolve().parents[2] / "wire"
 HEADERS = "#include <cuda.h>\n#include <cuda_runtime_api.h>\n"
-LIBRARY_HEADERS = ["cublas_v2.h", "cublasLt.h", "cusparse.h"]
+LIBRARY_HEADERS = ["cublas_v2.h", "cublasLt.h", "cusparse.h", "nccl.h"]
 WORDS_IN_REST = 4
 
 
@@ -41,9 +41,9 @@ def compile_c(folder: str, text: str, *flags: str) -> subprocess.CompletedProces
 def prototypes(folder: str, *flags: str) -> dict[str, list[str]]:
     """The C type of each parameter of each function."""
     text = compile_c(folder, "", "-E", "-P", *flags).stdout
-    found = re.findall(r"(?:CUresult|cudaError_t|cu[a-z]+Status_t)\s+(\w+)\s*\(([^;{]*?)\)\s*;", text)
+    found = re.findall(r"(?:CUresult|cudaError_t|cu[a-z]+Status_t|ncclResult_t)\s+(\w+)\s*\(([^;{]*?)\)\s*;", text)
     return {
-        name: [re.sub(r"\w+(\[\])?\s*$", lambda name: "*" if name[1] else "", part) for part in parameters.split(",") if part.strip() != "void"]
+        name: [re.sub(r"\w+(\[\])?\s*$", lambda name: "*" if name[1] else "", part) for part in parameters.split(",") if part.strip() not in ("", "void")]
         for name, parameters in found
     }
 
@@ -140,6 +140,8 @@ def conditions(argument: str, c_type: str, narrow: set[str], structs: dict[str, 
     elif role.startswith("["):
         element = structs.get(role[1:].partition(";")[0])
         yield f"sizeof *{value} == {element.size if element else 8}"
+    elif role == "Digest":
+        yield f"sizeof {value} == 128"
     elif role == "Output":
         yield f"sizeof {value} == 8 && {int('const' not in c_type)}"
     elif role in ("", "SharedBytes"):
@@ -154,7 +156,7 @@ def omissions(folder: str, declared: set[str]) -> Iterator[str]:
     untraced = [pattern for line in lines if line and not line.startswith("#") for pattern in expand(line)]
     for symbol in sorted(declared - {name for name, _ in table()}):
         name = re.sub(r"(_v\d+)?(_ptsz|_ptds)?$", "", symbol)
-        if not name.startswith(("cublas", "cusparse")) and not any(fnmatchcase(name, pattern) for pattern in untraced):
+        if not name.startswith(("cublas", "cusparse", "nccl", "pnccl")) and not any(fnmatchcase(name, pattern) for pattern in untraced):
             yield f"{symbol} is neither in the table nor in untraced.txt"
     rows = [line.split() for line in (WIRE.parent / "collector/src/event/statuses.txt").read_text().splitlines()]
     named = {(name, code) for code, *names in rows for name in names}

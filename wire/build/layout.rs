@@ -57,6 +57,14 @@ impl Place {
             Self::Behind { word, offset } => format!("Source::Behind {{ word: {word}, offset: {offset} }}"),
         }
     }
+
+    /// For a member that is the whole of its struct.
+    fn digest(self) -> String {
+        match self {
+            Self::Argument(offset) => format!("Source::Digest {{ word: {}, is_behind: false }}", offset / 8),
+            Self::Behind { word, .. } => format!("Source::Digest {{ word: {word}, is_behind: true }}"),
+        }
+    }
 }
 
 impl Layout {
@@ -129,7 +137,7 @@ impl Layout {
         let field = |name: &str, role: &str, output| Field {
             name: name.into(),
             role: role.into(),
-            source: place.source(),
+            source: if role == "Digest" { place.digest() } else { place.source() },
             output,
             only_if: only_if.cloned(),
         };

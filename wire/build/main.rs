@@ -8,8 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-const LAYERS: [(&str, &str); 5] =
-    [("driver", "Driver"), ("runtime", "Runtime"), ("blas", "Blas"), ("sparse", "Sparse"), ("profiler", "Profiler")];
+/// Each has a file of calls, with its name in lower case.
+const LAYERS: [&str; 6] = ["Driver", "Runtime", "Blas", "Sparse", "Nccl", "Profiler"];
 
 fn read(path: &str) -> String {
     println!("cargo::rerun-if-changed={path}");
@@ -33,8 +33,8 @@ fn hash_folder(folder: &Path, hasher: &mut DefaultHasher) {
 fn main() {
     let structs = parse::structs(&read("calls/structs.calls"));
     let mut calls = Vec::new();
-    for (file, layer) in LAYERS {
-        calls.extend(parse::calls(&read(&format!("calls/{file}.calls")), layer));
+    for layer in LAYERS {
+        calls.extend(parse::calls(&read(&format!("calls/{}.calls", layer.to_lowercase())), layer));
     }
     calls.sort_by(|a, b| a.symbol.cmp(&b.symbol));
     for pair in calls.windows(2) {

@@ -116,13 +116,17 @@ pub fn calls(text: &str, layer: &'static str) -> Vec<Call> {
         }
         let (pattern, arguments) = split(line, "(");
         let arguments = arguments.strip_suffix(')').unwrap_or_else(|| panic!("`)` is missing in `{line}`"));
-        all.extend(expand_braces(pattern).into_iter().map(|symbol| Call {
-            arguments: specialize(arguments, &symbol).split_whitespace().map(item).collect(),
-            symbol,
-            layer,
-            effect: group[0].replace('(', "(Routine::"),
-            query: group.contains(&"query"),
-            probe: group.contains(&"probe"),
+        all.extend(expand_braces(pattern).into_iter().map(|symbol| {
+            Call {
+                arguments: specialize(arguments, &symbol).split_whitespace().map(item).collect(),
+                symbol,
+                layer,
+                effect: group[0]
+                    .replace("Operation(", "Operation(Routine::")
+                    .replace("Communicate(", "Communicate(Communication::"),
+                query: group.contains(&"query"),
+                probe: group.contains(&"probe"),
+            }
         }));
     }
     all

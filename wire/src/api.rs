@@ -1,5 +1,6 @@
 //! The table of CUDA calls, generated from `calls/`.
 
+pub use crate::nccl::Communication;
 pub use crate::role::{Kind, Memory, Role, Side, Space};
 pub use crate::scalar::ScalarType;
 
@@ -41,13 +42,14 @@ pub enum Layer {
     /// cuBLAS and cuBLASLt.
     Blas,
     Sparse,
+    Nccl,
     /// CUPTI. Its calls are not recorded.
     Profiler,
 }
 
 impl Layer {
     pub fn is_library(self) -> bool {
-        matches!(self, Self::Blas | Self::Sparse)
+        matches!(self, Self::Blas | Self::Sparse | Self::Nccl)
     }
 }
 
@@ -101,6 +103,16 @@ pub enum Effect {
     /// Ends a library's handle. Not recorded as a call, so the calls that it makes stay the library's own.
     DestroyHandle,
     Operation(Routine),
+    /// Makes the caller a rank of a new NCCL communicator.
+    JoinCommunicator,
+    /// Makes a communicator of some of another one's ranks.
+    SplitCommunicator,
+    /// Says that the caller has no more work for a communicator.
+    LeaveCommunicator,
+    /// NCCL holds back the operations in a group, and queues them all at its end.
+    BeginGroup,
+    EndGroup,
+    Communicate(Communication),
     /// Claims CUPTI, which serves one profiler at a time.
     TakeProfiler,
 }
@@ -153,6 +165,11 @@ pub enum Source {
         offset: u16,
     },
     Constant(u32),
+    /// The hash of NCCL's unique id, which starts in an argument word or is behind one.
+    Digest {
+        word: u8,
+        is_behind: bool,
+    },
     /// The [`ScalarFacts`](crate::scalar::ScalarFacts) of the pointer in an argument word.
     Scalar {
         word: u8,

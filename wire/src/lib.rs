@@ -8,6 +8,7 @@ pub mod clock;
 pub mod kernel_check;
 pub mod marks;
 pub mod message;
+pub mod nccl;
 pub mod os;
 pub mod pool;
 pub mod rank;

@@ -15,6 +15,7 @@ pub enum Check {
     Verify,
     Gpu,
     Kernels,
+    HangDump,
 }
 
 impl Check {
@@ -31,6 +32,7 @@ impl Check {
             Self::Verify => "verify",
             Self::Gpu => "gpu",
             Self::Kernels => "kernels",
+            Self::HangDump => "on-hang dump",
         }
     }
 }
@@ -174,6 +176,11 @@ pub enum CallInfo {
     Awaits(u64),
     /// Each `Timed` with this number was queued by this call.
     Correlation(u32),
+    /// The caller's place in the communicator that this call has split off.
+    Member {
+        rank: u32,
+        size: u32,
+    },
 }
 
 /// Why an allocation is not guarded.

@@ -29,6 +29,12 @@ pub enum Role {
     ScalarFacts,
     /// An operand that a library's routine writes. One that it only reads is a `Pointer`.
     Output,
+    /// The hash of a secret.
+    Digest,
+    /// An `ncclDataType_t`.
+    NcclType,
+    /// An `ncclRedOp_t`.
+    Reduction,
 
     Use(Kind),
     Destroy(Kind),
@@ -154,6 +160,8 @@ impl Role {
                 | Self::Uint
                 | Self::Flags
                 | Self::Device
+                | Self::NcclType
+                | Self::Reduction
                 | Self::ElementSize
                 | Self::Format
                 | Self::Channels

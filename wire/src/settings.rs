@@ -87,6 +87,7 @@ impl Settings {
                 "--pinpoint" | "--hang-timeout" => settings.checks |= Check::Pinpoint.bit(),
                 "--core" => settings.checks |= Check::Core.bit() | Check::Pinpoint.bit(),
                 "--guard" => settings.checks |= Check::Guard.bit() | Check::Pinpoint.bit(),
+                "--on-hang" if value == "dump" => settings.checks |= Check::HangDump.bit(),
                 "--verify" => settings.checks |= Check::Verify.bit(),
                 "--gpu" if cfg!(target_os = "linux") => settings.checks |= Check::Gpu.bit(),
                 "--kernels" if cfg!(target_os = "linux") => settings.checks |= Check::Kernels.bit(),

@@ -13,6 +13,9 @@ pub const RING_WORDS: usize = 1 << 18;
 /// The driver's own limit.
 pub const MAX_CORE_PATH_BYTES: usize = 1023;
 
+/// Added to the path of a core dump, it names the pipe through which the driver is asked for one.
+pub const CORE_PIPE_EXTENSION: &str = "pipe";
+
 /// A structure that may be placed in shared memory.
 ///
 /// # Safety

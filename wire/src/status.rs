@@ -40,6 +40,7 @@ impl Status {
         match layer {
             Layer::Blas if code != 0 => Self(code.saturating_add(100_000)),
             Layer::Sparse if code != 0 => Self(code.saturating_add(200_000)),
+            Layer::Nccl if code != 0 => Self(code.saturating_add(300_000)),
             _ => Self(code),
         }
     }

@@ -1,13 +1,14 @@
 //! How much a process did, and when it last did more than tidy up.
 
 use crate::event::Time;
-use crate::model::{Change, ProcessView};
+use crate::model::{CallSite, Change, ProcessView};
 
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
     pub calls: u64,
     /// Up to the last launch or transfer, if there was one.
     pub calls_until_last_work: Option<u64>,
+    pub last_work: Option<CallSite>,
     /// Calls and allocations of blocks.
     pub actions: u64,
     /// The last launch, transfer or allocation of a block: its time, and the count of actions then.
@@ -22,7 +23,7 @@ impl Activity {
                 self.calls += 1;
                 self.actions += 1;
                 if tree.calls.iter().any(|call| call.streams.queued_on.is_some()) {
-                    self.calls_until_last_work = Some(self.calls);
+                    (self.calls_until_last_work, self.last_work) = (Some(self.calls), Some(tree.site));
                     self.last_busy = (time, self.actions);
                 }
             }

@@ -1,8 +1,8 @@
 //! What a live process is doing.
 
 use crate::event::batch::Probe;
-use crate::event::{KernelId, ProcessId};
-use crate::model::{CallSite, MemoryCategory, Model, StreamId};
+use crate::event::{KernelId, Membership, ProcessId};
+use crate::model::{CallSite, MemoryCategory, Model, NcclCall, StreamId};
 use crate::rules::{Holder, holders};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +11,8 @@ pub struct ProcessState {
     /// The call that each thread is in.
     pub calls: Vec<CallSite>,
     pub streams: Vec<BusyStream>,
+    /// Each with its latest collective.
+    pub communicators: Vec<(Membership, Option<NcclCall>)>,
     /// By device, largest first.
     pub holders: Vec<(u32, Vec<Holder>)>,
 }
@@ -21,6 +23,7 @@ pub struct BusyStream {
     pub id: Option<StreamId>,
     pub oldest: CallSite,
     pub kernel: Option<KernelId>,
+    pub nccl_call: Option<NcclCall>,
     pub launches: u64,
     /// A progress mark shows that the oldest has not finished.
     pub is_certain: bool,
@@ -32,10 +35,11 @@ impl ProcessState {
         let (device, objects) = (&view.process.device, &view.process.objects);
         let mut streams = BTreeMap::new();
         for launch in device.in_flight.unfinished(&probe.unreached, &device.order).0 {
-            let stream = streams.entry(launch.position.queue).or_insert(BusyStream {
+            let stream = streams.entry(launch.position.queue).or_insert_with(|| BusyStream {
                 id: device.order.stream_at(launch.position),
                 oldest: launch.site,
                 kernel: launch.kernel,
+                nccl_call: device.stalls.nccl_call_of(&launch, view.catalog),
                 launches: 0,
                 is_certain: launch.has_mark(),
             });
@@ -50,6 +54,7 @@ impl ProcessState {
             id: probe.process,
             calls: model.calls_in_progress(probe.process).collect(),
             streams: streams.into_values().collect(),
+            communicators: device.communicators.all.values().map(|it| (it.member, it.latest)).collect(),
             holders: devices.into_iter().map(|device| (device, holders(device, view))).collect(),
         })
     }

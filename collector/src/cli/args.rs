@@ -1,10 +1,11 @@
 //! The command line.
 
+use crate::live::settings::OnHang;
 use crate::report::timeline::Format;
 use crate::rules::RULES;
 use bytesize::ByteSize;
 use clap::builder::PossibleValuesParser;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 use regex_lite::Regex;
 use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -130,6 +131,9 @@ pub struct Tracing {
     pub kernel_checks: KernelChecks,
     #[command(flatten)]
     pub hangs: Hangs,
+    /// Keep only the end of the trace, in files that never pass this size; implies --no-timeline
+    #[arg(long, value_name = "SIZE", value_parser = kept_size)]
+    pub keep: Option<ByteSize>,
     /// Also record queries that succeed, such as cudaGetDevice
     #[arg(long)]
     pub all_calls: bool,
@@ -245,14 +249,6 @@ pub struct Hangs {
     pub on_hang: OnHang,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum OnHang {
-    /// Let the job run on
-    Report,
-    /// End the program and every traced process
-    Kill,
-}
-
 #[derive(Args)]
 pub struct ErrorExit {
     /// Exit with N if there is an error finding
@@ -272,6 +268,10 @@ pub struct TimelineLimit {
 
 fn timeline_size(text: &str) -> Result<ByteSize, &'static str> {
     text.parse().ok().filter(|size| *size >= ByteSize::kb(10)).ok_or("give a size of at least 10kB, such as 50MB")
+}
+
+fn kept_size(text: &str) -> Result<ByteSize, &'static str> {
+    text.parse().ok().filter(|size| *size >= ByteSize::mb(1)).ok_or("give a size of at least 1MB, such as 200MiB")
 }
 
 fn rule_names() -> PossibleValuesParser {

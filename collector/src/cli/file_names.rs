@@ -6,6 +6,7 @@ use super::report_file::with_pid;
 use super::reports::ReportFiles;
 use crate::os;
 use crate::report::say;
+use crate::trace::TraceFile;
 use anyhow::{Context, Result, ensure};
 use cutrace_wire::shared::MAX_CORE_PATH_BYTES;
 use std::ffi::OsString;
@@ -17,13 +18,14 @@ pub struct FileNames {
     pub timeline: Option<PathBuf>,
     pub reports: Reports,
     has_core: bool,
+    keep: Option<u64>,
 }
 
 /// The files that a run holds from its start, so that no other run takes their names.
 pub struct OpenFiles {
     /// Of the process that the files are named after.
     pub pid: u32,
-    pub trace: File,
+    pub trace: TraceFile,
     pub reports: ReportFiles,
 }
 
@@ -81,14 +83,16 @@ impl FileNames {
             (with_suffix(prefix.as_ref(), &added), &options.reports);
         Self {
             trace: with_suffix(&prefix, TRACE_SUFFIX),
-            timeline: (!options.no_timeline).then(|| with_suffix(&prefix, options.timeline_format.suffix())),
+            timeline: (!options.no_timeline && options.keep.is_none())
+                .then(|| with_suffix(&prefix, options.timeline_format.suffix())),
             reports: Reports {
                 json: json.as_deref().map(|pattern| process.file(pattern)),
                 sarif: sarif.as_deref().map(|pattern| process.file(pattern)),
                 // It is only ever added to.
                 gen_suppressions: gen_suppressions.as_deref().map(|pattern| process.expand(pattern).0),
             },
-            has_core: options.device.core,
+            has_core: options.device.core || options.dumps_on_hang(),
+            keep: options.keep.map(|size| size.as_u64()),
         }
     }
 
@@ -102,7 +106,7 @@ impl FileNames {
         let bytes = prefix.as_os_str().as_encoded_bytes();
         ensure!(
             bytes.len() + ADDED_BYTES <= MAX_CORE_PATH_BYTES && !bytes.contains(&b'%'),
-            "--core cannot write beside {}: the driver takes no path that has a % or over {} bytes",
+            "a core dump cannot be written beside {}: the driver takes no path that has a % or over {} bytes",
             prefix.display(),
             MAX_CORE_PATH_BYTES - ADDED_BYTES,
         );
@@ -111,11 +115,21 @@ impl FileNames {
 
     pub fn check(&self, suppressions: &[PathBuf]) -> Result<()> {
         self.core_prefix()?;
+        let is_device = self.trace.exists() && !self.trace.is_file();
+        ensure!(
+            self.keep.is_none() || !is_device,
+            "--keep needs an ordinary file, and {} is none",
+            self.trace.display()
+        );
         self.reports.check([&self.trace].into_iter().chain(&self.timeline), &[], suppressions)
     }
 
     pub fn open(&mut self, pid: u32) -> Result<OpenFiles> {
-        let trace = self.open_trace(pid)?;
+        let file = self.open_trace(pid)?;
+        let trace = match self.keep {
+            Some(limit) => TraceFile::with_limit(file, &self.trace, limit).with_context(cannot_write(&self.trace))?,
+            None => TraceFile::new(file),
+        };
         Ok(OpenFiles { pid, trace, reports: ReportFiles::reserve(&self.reports, pid) })
     }
 

@@ -1,7 +1,7 @@
 //! What the options of the command line mean to the rest of the collector.
 
-use super::args::{ALL_RULES, Checks, DeviceChecks, ErrorExit, OnHang, Tracing};
-use crate::live::settings::Settings;
+use super::args::{ALL_RULES, Checks, DeviceChecks, ErrorExit, Tracing};
+use crate::live::settings::{OnHang, Settings};
 use crate::report::suppressions::{self, Suppressions};
 use crate::report::{Policy, Report, say};
 use crate::{os, rules};
@@ -40,13 +40,30 @@ impl Checks {
 }
 
 impl Tracing {
+    pub fn dumps_on_hang(&self) -> bool {
+        self.hangs.on_hang == OnHang::Dump
+    }
+
+    /// Refuses the options that this system has nothing like.
+    pub fn check_system(&self) -> Result<()> {
+        let lacks_dumps = os::UNSUPPORTED_CHECKS.contains(&Check::HangDump);
+        ensure!(!(self.dumps_on_hang() && lacks_dumps), "--on-hang dump needs Linux; here, use --on-hang kill");
+        ensure!(
+            self.keep.is_none() || os::REPLACES_OPEN_FILES,
+            "--keep needs Linux; here, the trace holds the whole run"
+        );
+        Ok(())
+    }
+
     /// The path of the library that `--kernels` needs, if that flag was given. Refuses a run in which it cannot work.
     pub fn sanitizer_library(&self) -> Result<Option<String>> {
         if self.kernel_checks.kernels.is_none() {
             return Ok(None);
         }
         ensure!(!os::UNSUPPORTED_CHECKS.contains(&Check::Kernels), "--kernels needs Linux; here, use --guard --verify");
-        for (is_given, flag) in [(self.gpu, "--gpu"), (self.device.core, "--core")] {
+        for (is_given, flag) in
+            [(self.gpu, "--gpu"), (self.device.core, "--core"), (self.dumps_on_hang(), "--on-hang dump")]
+        {
             ensure!(
                 !is_given,
                 "--kernels cannot work beside {flag}, since the driver serves one tool at a time; make a run for each"
@@ -74,6 +91,7 @@ impl Tracing {
             (verify, Check::Verify),
             (self.gpu, Check::Gpu),
             (self.kernel_checks.kernels.is_some(), Check::Kernels),
+            (self.dumps_on_hang(), Check::HangDump),
         ];
         let wanted = checks.into_iter().filter_map(|(wanted, check)| wanted.then_some(check));
         let (unsupported, checks): (Vec<_>, _) = wanted.partition(|check| os::UNSUPPORTED_CHECKS.contains(check));
@@ -89,7 +107,7 @@ impl Tracing {
             verify_limit: verify_limit.as_u64(),
             core_prefix: None,
             hang_timeout: self.hangs.hang_timeout,
-            kills_on_hang: self.hangs.on_hang == OnHang::Kill,
+            on_hang: self.hangs.on_hang,
         }
     }
 }
@@ -126,6 +144,7 @@ mod tests {
             "",
             "--kernels",
             "--hang-timeout 3 --on-hang kill",
+            "--hang-timeout 3 --on-hang=dump --keep 2MB",
             "--kernels='a=b|c' --kernels-sample 3",
             "--guard --guard-limit 3MB --verify-limit='1.5 KiB' --verify",
             "--json=--guard -o 'a --core'",

@@ -30,6 +30,7 @@ pub fn collect(owner: u32) -> Result<u32> {
             None => (options_from_environment().context(OPTIONS_VARIABLE)?, false),
         };
     let policy = options.checks.policy()?;
+    options.check_system()?;
     options.sanitizer_library()?;
     let mut server =
         Server::new(Listener::inherited().context("this command is for libcutrace.so to start")?, options.settings());

@@ -35,18 +35,16 @@ pub fn trace(
     warn_if_file_size_limit_stops_tracing();
     let catch_up = CatchUp::start(opened.pid);
     // The locks last until the last output is written.
-    let (results, stored) = session::run(
-        server,
-        (program, opened.pid),
-        (options.checks.rules(), policy),
-        opened.trace.try_clone()?,
-        &catch_up.progress,
-    );
+    let (results, stored) =
+        session::run(server, (program, opened.pid), (options.checks.rules(), policy), opened.trace, &catch_up.progress);
     catch_up.progress.enter(Stage::Report);
     let report = Report::new(std::slice::from_ref(&results), policy);
     let _ = anstream::stderr().write_all(report.render().as_bytes());
 
-    let stored = stored.map_err(Into::into).and_then(|()| check_still_there(&opened.trace, &files.trace));
+    let (_locked, stored) = match stored {
+        Ok(file) => (file.try_clone().ok(), check_still_there(&file, &files.trace)),
+        Err(error) => (None, Err(error.into())),
+    };
     let is_stored = stored.is_ok();
     let mut outcomes = vec![(files.trace.as_path(), stored.with_context(cannot_write(&files.trace)))];
     // The report's files come first, since a job that is being stopped may not get as far as the timeline's end.
@@ -67,6 +65,9 @@ pub fn trace(
         say("the timeline covers only what the trace file holds");
     }
     outputs::say_written(&written);
+    if is_stored && options.keep.is_some() && !options.no_timeline {
+        say(&format!("--keep writes no timeline; `cutrace timeline {}` does", files.trace.display()));
+    }
     say(&report.last_line());
     Ok(report)
 }
@@ -88,6 +89,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
     let files = |pid| FileNames::new(options, program, &NamedProcess { pid, is_cut_off_from_run: false });
     files(std::process::id()).check(&options.checks.suppressions)?;
     let policy = options.checks.policy()?;
+    options.check_system()?;
     let sanitizer_library = options.sanitizer_library()?;
     let library = os::library::locate()?;
     let (listener, name) = Listener::open().context("cannot listen for the program")?;
@@ -106,7 +108,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
     let opened = files.open(pid)?;
     let report = trace(&mut server, &mut launched, options, &policy, &files, opened)?;
     Ok(exit.code_for(&report).unwrap_or(match launched.ending {
-        Some(Ending::Exited(0)) if server.has_killed => KILLED,
+        Some(Ending::Exited(0) | Ending::Killed(_)) if server.has_killed => KILLED,
         Some(Ending::Exited(code)) => code,
         Some(Ending::Killed(signal)) => signal.exit_code(),
         _ => OWN_FAILURE,

@@ -6,7 +6,7 @@ use super::failure::say_failure;
 use super::outputs;
 use super::reports::ReportFiles;
 use super::viewer::Viewer;
-use crate::analysis::{Results, analyze_file};
+use crate::analysis::{Results, analyze_file, analyze_job};
 use crate::event::Time;
 use crate::report::stats::Stats;
 use crate::report::timeline::{self, Format};
@@ -18,12 +18,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-fn analyze(traces: &[PathBuf], options: rules::Options) -> Result<Vec<Results>> {
-    traces.iter().map(|path| analyze_file(path, options)).collect()
-}
-
 fn say_if_incomplete(runs: &[Results]) {
-    runs.iter().filter_map(|run| run.incomplete.as_deref()).for_each(say);
+    for run in runs {
+        run.incomplete.iter().cloned().chain(report::kept_part(run)).for_each(|why| say(&why));
+    }
 }
 
 /// Checks `traces`, and gives each with its results to a second pass.
@@ -32,7 +30,7 @@ fn second_pass<T>(
     options: rules::Options,
     pass: impl FnOnce(&[(&Path, &Results)]) -> Result<T>,
 ) -> Result<T> {
-    let runs = analyze(traces, options)?;
+    let runs = analyze_job(traces, options)?;
     say_if_incomplete(&runs);
     pass(&traces.iter().map(PathBuf::as_path).zip(&runs).collect::<Vec<_>>())
 }
@@ -40,7 +38,7 @@ fn second_pass<T>(
 pub fn report(traces: &[PathBuf], checks: &Checks, reports: &Reports, exit: &ErrorExit) -> Result<u32> {
     let policy = checks.policy()?;
     reports.check([], traces, &checks.suppressions)?;
-    let report = Report::new(&analyze(traces, checks.rules())?, &policy);
+    let report = Report::new(&analyze_job(traces, checks.rules())?, &policy);
     let mut files = ReportFiles::reserve(reports, std::process::id());
     let failures: Vec<_> = files.write(&report).into_iter().filter_map(|(_, result)| result.err()).collect();
     // The exit code matters even if the reader has left.

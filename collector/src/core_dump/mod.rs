@@ -1,4 +1,4 @@
-//! Reads a fault out of the driver's core dump: an ELF file whose sections are tables, laid out in `cudacoredump.h`.
+//! Reads a fault, or a kernel that still runs, out of the driver's core dump: an ELF file whose sections are tables, laid out in `cudacoredump.h`.
 //!
 //! A table's section links to its parent's, and its `info` is the parent's row. Newer drivers add to the ends of rows.
 
@@ -78,6 +78,7 @@ impl<'a> Table<'a> {
 
 #[derive(Default)]
 struct Exception {
+    /// 0 for a warp that has none.
     code: u32,
     address: Option<u64>,
     grid: Option<u64>,
@@ -97,7 +98,8 @@ fn parse(bytes: &[u8]) -> Result<CoreDump, &'static str> {
     let in_threads = of_kind(THREADS).find_map(|threads| exception_in_warp(threads, &tables));
     let Exception { code, address, grid, block, threads } = in_threads
         .or_else(|| of_kind(PROCESSORS).flat_map(Table::rows).find_map(exception_on_processor))
-        .ok_or("it holds no exception")?;
+        .or_else(|| of_kind(THREADS).find_map(|threads| running_warp(threads, &tables)))
+        .ok_or("it holds no exception, and no kernel that is running")?;
 
     let images: Vec<Image<'_>> = of_kind(CODE).filter_map(|table| Image::parse(table.bytes)).collect();
     let grids: Vec<Row<'_>> =
@@ -105,7 +107,9 @@ fn parse(bytes: &[u8]) -> Result<CoreDump, &'static str> {
     let entry = if let [only] = grids[..] { only.u64_at(24) } else { None };
     let kernel_at = |address| images.iter().find_map(|image| image.kernel_at(address));
     Ok(CoreDump {
-        exception: Some(EXCEPTIONS.get(code as usize - 1).map_or(format!("exception {code}"), |name| (*name).into())),
+        exception: code
+            .checked_sub(1)
+            .map(|at| EXCEPTIONS.get(at as usize).map_or(format!("exception {code}"), |name| (*name).into())),
         kernel: address.filter(|_| grid.is_none()).and_then(kernel_at).or_else(|| kernel_at(entry?)),
         block,
         threads,
@@ -127,12 +131,23 @@ fn tables(bytes: &[u8]) -> Option<Vec<Table<'_>>> {
     Some(tables.collect::<Vec<_>>()).filter(|tables| !tables.is_empty())
 }
 
+fn warp_and_block<'a>(threads: &Table<'a>, tables: &[Table<'a>]) -> Option<(Row<'a>, Row<'a>)> {
+    let (warps, warp) = threads.parent_in(tables)?;
+    warps.parent_in(tables).filter(|(blocks, _)| blocks.kind == BLOCKS).map(|(_, block)| (warp, block))
+}
+
+/// Where a warp's first thread was stopped.
+fn running_warp(threads: &Table<'_>, tables: &[Table<'_>]) -> Option<Exception> {
+    let (thread, (_, block)) = (threads.rows().next()?, warp_and_block(threads, tables)?);
+    let threads = Some([thread.dim3_at(20)?; 2]);
+    Some(Exception { code: 0, address: thread.u64_at(0), grid: block.u64_at(0), block: block.dim3_at(8), threads })
+}
+
 fn exception_in_warp(threads: &Table<'_>, tables: &[Table<'_>]) -> Option<Exception> {
     let code = |thread: Row<'_>| thread.u32_at(32).filter(|code| *code != 0);
     let first = threads.rows().find(|thread| code(*thread).is_some())?;
     let last = threads.rows().filter(|thread| code(*thread).is_some()).last()?;
-    let (warps, warp) = threads.parent_in(tables)?;
-    let (_, block) = warps.parent_in(tables).filter(|(blocks, _)| blocks.kind == BLOCKS)?;
+    let (warp, block) = warp_and_block(threads, tables)?;
     // A thread has gone on since. Without the warp's own record of the instruction, it has only just passed it.
     let address = if warp.u32_at(24)? != 0 { warp.u64_at(0) } else { first.u64_at(0)?.checked_sub(1) };
     let threads = Some([first.dim3_at(20)?, last.dim3_at(20)?]);

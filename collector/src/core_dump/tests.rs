@@ -35,6 +35,6 @@ proptest! {
         let mut bytes = dump("inlined");
         prop_assert_eq!(parse(&bytes[..changes[0].0.index(bytes.len())]), Err("it is cut short or damaged"));
         for (at, byte) in &changes { *at.get_mut(&mut bytes) = *byte; }
-        prop_assert!(parse(&bytes).map_or_else(|reason| !reason.is_empty(), |found| found.exception.is_some()));
+        prop_assert!(parse(&bytes).map_or_else(|reason| !reason.is_empty(), |found| found.exception.is_some() || found.threads.is_some()));
     }
 }

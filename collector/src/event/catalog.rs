@@ -125,6 +125,10 @@ impl Catalog {
         self.kernels.get(id.0 as usize)
     }
 
+    pub fn has_nccl_kernel(&self) -> bool {
+        self.kernels.iter().any(|kernel| ["ncclDevKernel", "ncclKernel"].iter().any(|name| kernel.name.contains(name)))
+    }
+
     /// Demangled and short, or empty.
     pub fn kernel_name(&self, id: Option<KernelId>) -> String {
         id.and_then(|id| self.kernel(id)).map(|kernel| text::shorten(&text::demangle(&kernel.name))).unwrap_or_default()

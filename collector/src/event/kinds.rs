@@ -5,6 +5,7 @@ use super::definitions::{Address, Kernel, Module, Process, Session, Slot, Symbol
 use super::ids::{KernelId, ProcessId, StackId, ThreadId};
 use super::outcome::{CoreDump, Ending, Gap};
 use super::pool::PoolEvent;
+use super::rundown::{SavedFinding, SavedSummary, State};
 use cutrace_wire::message::Message;
 
 /// Nanoseconds since the session began.
@@ -59,4 +60,13 @@ pub enum Event {
         /// The latest progress marks that no stream had reached.
         unreached: Vec<u32>,
     },
+    /// `--on-hang dump` is about to destroy the process's contexts. What its calls return after this means nothing.
+    DumpRequested(ProcessId),
+    /// The first event of a segment under `--keep`. It and the four below matter only if the trace lacks its start.
+    RundownBegins,
+    State(ProcessId, Box<State>),
+    /// The rest of the state did not fit.
+    RundownCut,
+    Finding(Box<SavedFinding>),
+    Summary(Box<SavedSummary>),
 }

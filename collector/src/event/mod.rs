@@ -5,6 +5,7 @@
 pub mod batch;
 mod call;
 mod catalog;
+mod communicator;
 mod definitions;
 mod ids;
 mod kinds;
@@ -12,11 +13,13 @@ mod module_names;
 mod outcome;
 mod platform;
 mod pool;
+pub mod rundown;
 mod signal;
 mod status;
 
 pub use call::{Detail, Details, Enter, Exit, Limits};
 pub use catalog::Catalog;
+pub use communicator::{Meeting, Membership, NcclOperation, Rendezvous};
 pub use definitions::{
     Address, Content, Kernel, Module, PYTHON_MODULE, Parameter, Pointee, Process, Session, Slot, Symbol, Thread,
     Variable,

@@ -31,6 +31,8 @@ const EXCEPTIONS: [(u32, &str); 14] = [
 pub struct Signal(pub u32);
 
 impl Signal {
+    pub const KILL: Self = Self(9);
+
     /// A process that dies of an exception has that one's code for its exit code.
     pub fn from_exception(code: u32) -> Option<Self> {
         const SYSTEM_ERROR: u32 = 0xC000;

@@ -19,6 +19,7 @@ pub fn status_name(layer: Layer, status: Status) -> Cow<'static, str> {
     let name = NAMES.get(&status.0).map(|&(driver, runtime)| match layer {
         Layer::Blas if status.is_ok() => "CUBLAS_STATUS_SUCCESS",
         Layer::Sparse if status.is_ok() => "CUSPARSE_STATUS_SUCCESS",
+        Layer::Nccl if status.is_ok() => "ncclSuccess",
         Layer::Runtime => runtime,
         _ => driver,
     });

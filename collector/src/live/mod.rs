@@ -2,6 +2,8 @@
 
 pub mod catch_up;
 mod consumer;
+mod flight_recorder;
+mod hung_job;
 pub mod launched;
 #[cfg(target_os = "linux")]
 pub mod preloaded;
@@ -9,5 +11,6 @@ pub mod program;
 pub mod server;
 pub mod session;
 pub mod settings;
+mod store;
 mod supervisor;
 mod watchdog;

@@ -1,7 +1,7 @@
 //! Accepts the processes and threads that announce themselves, and notices when they are gone.
 
-use super::settings::Settings;
-use crate::event::{Ending, Event, Gap, ProcessId};
+use super::settings::{OnHang, Settings};
+use crate::event::{Ending, Event, Gap, ProcessId, Signal};
 use crate::ingest::Ingest;
 use crate::os::handshake::Handshake;
 use crate::os::listener::{Listener, Reply};
@@ -9,7 +9,9 @@ use crate::os::watch::ProcessWatch;
 use crate::os::{Shared, executable_of};
 use cutrace_wire::FINGERPRINT;
 use cutrace_wire::clock::Clock;
-use cutrace_wire::shared::Control;
+use cutrace_wire::shared::{CORE_PIPE_EXTENSION, Control};
+use std::io;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -27,6 +29,9 @@ struct AttachedProcess {
     watch: ProcessWatch,
     /// Known from elsewhere than the watch.
     ending: Option<Ending>,
+    /// Where the driver writes its dump.
+    core: Option<PathBuf>,
+    is_being_dumped: bool,
 }
 
 pub struct Server {
@@ -109,11 +114,11 @@ impl Server {
         tracing::info!(pid, executable, "process attached");
         let core = self.settings.write_to(&control, pid);
         self.note_ending(pid, Ending::Replaced);
-        let id = ingest.add_process(pid, executable, Arc::clone(&control), core);
+        let id = ingest.add_process(pid, executable, Arc::clone(&control), core.clone());
         self.controls.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&control));
         let watch = ProcessWatch::new(pid);
         control.admitted.raise();
-        self.processes.push(AttachedProcess { id, pid, control, watch, ending: None });
+        self.processes.push(AttachedProcess { id, pid, control, watch, ending: None, core, is_being_dumped: false });
         reply.send();
     }
 
@@ -145,11 +150,32 @@ impl Server {
                 }
             }
         }
-        self.processes.iter().filter_map(|process| Some((process.id, process.ending?))).collect()
+        self.processes.iter().filter_map(|process| Some((process.id, process.true_ending()?))).collect()
     }
 
     pub fn remove_ended(&mut self, ended: &[(ProcessId, Ending)]) {
-        self.processes.retain(|process| ended.iter().all(|(id, _)| *id != process.id));
+        for process in self.processes.extract_if(.., |process| ended.iter().any(|(id, _)| *id == process.id)) {
+            // The driver removes its pipe only at an ordinary exit.
+            for pipe in process.core_pipes().filter(|_| self.settings.on_hang == OnHang::Dump) {
+                crate::os::pipes::remove(&pipe);
+            }
+        }
+    }
+
+    pub fn is_running(&self, id: ProcessId) -> bool {
+        self.processes.iter().any(|process| process.id == id)
+    }
+
+    /// Asks the process's driver to write a core dump, and then to end the process.
+    pub fn request_dump(&mut self, id: ProcessId) -> io::Result<()> {
+        let process = self.processes.iter_mut().find(|process| process.id == id);
+        let process = process.ok_or_else(|| io::Error::other("the process has ended"))?;
+        let pipe = process.core_pipes().find(|pipe| pipe.exists());
+        crate::os::pipes::signal(
+            &pipe.ok_or_else(|| io::Error::other("the driver has made no pipe to ask it through"))?,
+        )?;
+        process.is_being_dumped = true;
+        Ok(())
     }
 
     /// Stops following the processes that still run.
@@ -173,6 +199,17 @@ impl Server {
 }
 
 impl AttachedProcess {
+    /// The abort after a dump is the collector's doing, and no crash.
+    fn true_ending(&self) -> Option<Ending> {
+        self.ending.map(|ending| if self.is_being_dumped { Ending::Killed(Signal::KILL) } else { ending })
+    }
+
+    fn core_pipes(&self) -> impl Iterator<Item = PathBuf> {
+        let fallback = crate::os::path_from_bytes(&self.control.fallback_core_path.load());
+        let paths = self.core.iter().flat_map(move |core| [core.clone(), fallback.clone()]);
+        paths.filter(|path| path.is_absolute()).map(|path| path.with_added_extension(CORE_PIPE_EXTENSION))
+    }
+
     fn exit_code(&self) -> Option<u32> {
         self.control.exiting.is_raised().then(|| self.control.exit_code.load(Relaxed))
     }

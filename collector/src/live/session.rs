@@ -2,17 +2,18 @@
 
 use super::catch_up::{Progress, Stage};
 use super::consumer::check_and_store;
+use super::hung_job::HungJob;
 use super::program::{MainProgram, ProgramState};
 use super::server::Server;
 use super::supervisor::{Question, Supervisor};
 use crate::analysis::Results;
-use crate::event::{self, Event};
+use crate::event::{self, Event, ProcessId};
 use crate::ingest::Ingest;
-use crate::report::{Policy, say};
+use crate::report::Policy;
+use crate::trace::TraceFile;
 use crate::{rules, symbols};
 use std::fs::File;
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 /// A collector that spins nearly doubles the cost of writing to the rings, so it sleeps between rounds.
@@ -25,9 +26,9 @@ pub fn run(
     server: &mut Server,
     (program, program_pid): (&mut dyn MainProgram, u32),
     (options, policy): (rules::Options, &Policy),
-    trace: File,
+    trace: TraceFile,
     progress: &Progress,
-) -> (Results, io::Result<()>) {
+) -> (Results, io::Result<File>) {
     let (sink, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
     let (requests, symbolizer) = symbols::queue();
     let mut ingest = Ingest::new(server.clock, sink.clone(), requests);
@@ -45,11 +46,12 @@ pub fn run(
     // Its panic would cost the symbols, and nothing else.
     let symbolizer = std::thread::spawn(move || symbolizer.run(&sink));
     let hang_timeout = server.settings.hang_timeout;
-    let supervisor = Supervisor { policy, program_pid, hang_timeout, questions: questions(), has_hung: false.into() };
+    let (hung, hangs) = crossbeam_channel::bounded(1);
+    let supervisor = Supervisor { policy, program_pid, hang_timeout, questions: questions(), hung };
     std::thread::scope(|scope| {
         let supervisor = &supervisor;
         let checker = scope.spawn(move || check_and_store(&batches, options, trace, progress, supervisor));
-        collect(server, program, ingest, supervisor);
+        collect(server, program, ingest, supervisor, &hangs);
         progress.enter(Stage::Symbols);
         let _ = symbolizer.join();
         progress.enter(Stage::Checking);
@@ -71,8 +73,14 @@ fn questions() -> crossbeam_channel::Receiver<Question> {
     questions
 }
 
-fn collect(server: &mut Server, program: &mut dyn MainProgram, mut ingest: Ingest, supervisor: &Supervisor<'_>) {
-    let (mut sleep, mut last_probe) = (BUSY_SLEEP, Instant::now());
+fn collect(
+    server: &mut Server,
+    program: &mut dyn MainProgram,
+    mut ingest: Ingest,
+    supervisor: &Supervisor<'_>,
+    hangs: &crossbeam_channel::Receiver<Vec<ProcessId>>,
+) {
+    let (mut sleep, mut last_probe, mut hung_job) = (BUSY_SLEEP, Instant::now(), None);
     loop {
         let began = Instant::now();
         let state = program.poll(server);
@@ -88,11 +96,9 @@ fn collect(server: &mut Server, program: &mut dyn MainProgram, mut ingest: Inges
             last_probe = began;
             ingest.probe();
         }
-        if server.settings.kills_on_hang && supervisor.has_hung.load(Relaxed) {
-            if !server.has_killed {
-                say("killing the job, as --on-hang asks");
-            }
-            server.kill_all();
+        hung_job = hung_job.or_else(|| HungJob::new(hangs.try_recv().ok()?, server, &mut ingest));
+        if let Some(job) = &hung_job {
+            job.end(server);
         }
         match state {
             ProgramState::Ended | ProgramState::StopTracing if server.running().is_empty() => {

@@ -14,10 +14,20 @@ pub struct Settings {
     pub unsupported: Vec<Check>,
     pub guard_limit: u64,
     pub verify_limit: u64,
-    /// With `--core`: the absolute path that a pid and a suffix are added to.
+    /// With `--core` or `--on-hang dump`: the absolute path that a pid and a suffix are added to.
     pub core_prefix: Option<PathBuf>,
     pub hang_timeout: Option<Duration>,
-    pub kills_on_hang: bool,
+    pub on_hang: OnHang,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum OnHang {
+    /// Let the job run on
+    Report,
+    /// End the program and every traced process
+    Kill,
+    /// First get a core dump from the driver, for the line in the kernel, and then kill
+    Dump,
 }
 
 impl Settings {

@@ -1,15 +1,15 @@
-//! What the collector does about a run while it goes on: it reports hangs, and answers `cutrace status`.
+//! What the collector does about a run while it goes on: it reports hangs and mismatched collectives, and answers `cutrace status`.
 
 use super::watchdog::Watchdog;
 use crate::analysis::Analysis;
 use crate::event::batch::Probe;
-use crate::event::{Event, Time};
+use crate::event::{ProcessId, Time};
 use crate::report::status::RunStatus;
 use crate::report::{Policy, Report};
+use crate::rules::{self, Finding, FindingId, Severity};
 use crossbeam_channel::{Receiver, Sender};
+use rustc_hash::FxHashMap;
 use std::io::Write;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 const WATCHDOG_INTERVAL: Duration = Duration::from_millis(100);
@@ -24,9 +24,13 @@ pub struct Supervisor<'a> {
     pub program_pid: u32,
     pub hang_timeout: Option<Duration>,
     pub questions: Receiver<Question>,
-    /// A hang has been reported that the policy does not drop.
-    pub has_hung: AtomicBool,
+    /// Gets the processes of each hang that the policy does not drop.
+    pub hung: Sender<Vec<ProcessId>>,
 }
+
+/// The mismatches that were known at the last look, each with whether it has been printed.
+#[derive(Default)]
+pub struct Mismatches(FxHashMap<FindingId, bool>);
 
 impl Supervisor<'_> {
     pub fn watchdog(&self) -> Option<Watchdog> {
@@ -38,18 +42,39 @@ impl Supervisor<'_> {
             || since_last >= ANSWER_INTERVAL && !self.questions.is_empty()
     }
 
-    /// Prints the findings of `stalls`, which `analysis` has just been given.
-    pub fn announce(&self, stalls: &[Event], now: Time, analysis: &mut Analysis) {
-        if stalls.is_empty() {
-            return;
+    /// Prints the findings that `is_wanted` and that are errors under the policy. Returns their processes.
+    fn announce(&self, analysis: &mut Analysis, is_wanted: impl Fn(&Finding) -> bool) -> Vec<ProcessId> {
+        analysis.results_so_far(|run| {
+            let is_error = |finding: &Finding| self.policy.severity_of(finding, &run.catalog) == Some(Severity::Error);
+            run.findings.retain(|finding| is_wanted(finding) && is_error(finding));
+            if !run.findings.all().is_empty() {
+                let report = Report::new(std::slice::from_ref(run), self.policy);
+                let _ = anstream::stderr().write_all(report.render_findings().as_bytes());
+            }
+            run.findings.all().iter().flat_map(|finding| &finding.processes).copied().collect()
+        })
+    }
+
+    /// Prints the hangs that began `now`.
+    pub fn announce_hangs(&self, now: Time, analysis: &mut Analysis) {
+        let hung = self.announce(analysis, |finding| finding.rule.id == rules::HANG.id && finding.latest == now);
+        if !hung.is_empty() {
+            let _ = self.hung.try_send(hung);
         }
-        let report = analysis.results_so_far(|results| {
-            results.findings.retain(|finding| finding.rule.id == crate::rules::HANG.id && finding.latest == now);
-            Report::new(std::slice::from_ref(results), self.policy)
-        });
-        if report.summary.errors > 0 {
-            let _ = anstream::stderr().write_all(report.render_findings().as_bytes());
-            self.has_hung.store(true, Relaxed);
+    }
+
+    /// A job with a mismatch may never end. Each is printed at the second look, when slower ranks have arrived too.
+    pub fn announce_mismatches(&self, known: &mut Mismatches, analysis: &mut Analysis) {
+        let mut due = Vec::new();
+        for id in analysis.mismatches() {
+            known
+                .0
+                .entry(id)
+                .and_modify(|is_printed| due.extend((!std::mem::replace(is_printed, true)).then_some(id)))
+                .or_default();
+        }
+        if !due.is_empty() {
+            self.announce(analysis, |finding| due.contains(&finding.id));
         }
     }
 

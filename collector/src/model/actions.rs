@@ -6,6 +6,7 @@ use cutrace_wire::pool::PoolChange;
 static ALLOCATION: Api = action("pool allocation");
 static FREE: Api = action("pool free");
 static HEAP: Api = action("heap registration");
+static UNKNOWN: Api = action("a call that only a newer cutrace knows");
 pub static HOST_ACCESS: Api = action("host access");
 
 /// It is in no table, so no call can be made of it.
@@ -25,6 +26,12 @@ const fn action(name: &'static str) -> Api {
         fields: &[],
         lists: &[],
     }
+}
+
+/// The function or the action with this symbol.
+pub fn api_named(symbol: &str) -> &'static Api {
+    let action = || [&ALLOCATION, &FREE, &HEAP, &HOST_ACCESS].into_iter().find(|action| action.symbol == symbol);
+    Api::find(symbol.as_bytes()).or_else(action).unwrap_or(&UNKNOWN)
 }
 
 pub fn pool_action(change: &PoolChange) -> &'static Api {

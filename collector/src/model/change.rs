@@ -2,7 +2,7 @@
 
 use super::calls::CallTree;
 use super::objects::ObjectId;
-use super::observations::{DeviceReport, Observation};
+use super::observations::{CommunicatorChange, DeviceReport, Observation};
 use super::order::StreamId;
 use crate::event::{Ending, ThreadId};
 use cutrace_wire::message::{Annotation, Timed};
@@ -16,6 +16,7 @@ pub enum Change {
     Observed(ThreadId, Vec<Observation>),
     Finished(Box<CallTree>),
     Reported(Box<DeviceReport>),
+    Communicator(Box<CommunicatorChange>),
     Timed(Box<Timed>),
     /// With the stream that it names, if it names one.
     Annotated(Box<Annotation>, Option<StreamId>),

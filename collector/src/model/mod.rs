@@ -2,8 +2,8 @@
 //! and how bad that is.
 //!
 //! From the bottom up: `objects`, `order`, `calls`, `work` and `observations` define what the rest talks about. `graphs`,
-//! `contents`, `races`, `in_flight`, `checked_launches`, `stalls`, `verify` and `operands` each own one part of the state. `device` and `process` hand
-//! each call to those owners, and `run` hands each event to its process.
+//! `contents`, `races`, `in_flight`, `checked_launches`, `stalls`, `verify`, `operands` and `communicators` each own one part of the
+//! state. `device` and `process` hand each call to those owners, and `run` hands each event to its process.
 
 mod actions;
 mod assertion_site;
@@ -11,6 +11,7 @@ mod assertions;
 mod calls;
 mod change;
 mod checked_launches;
+mod communicators;
 mod contents;
 mod device;
 mod graphs;
@@ -24,6 +25,7 @@ mod order;
 mod process;
 mod races;
 mod run;
+mod rundown;
 mod site;
 mod stalls;
 mod threads;
@@ -36,12 +38,13 @@ pub use change::Change;
 pub use nvtx_ranges::NvtxRanges;
 pub use objects::{Cause, Class, MemoryCategory, Object, ObjectId, Release, frees};
 pub use observations::{
-    BadRegion, Blocker, Conflict, Corruption, DeviceReport, Fact, Fault, KernelAccess, Observation, Obstacle, Origin,
-    Path, Reuse, Shortfall, StaleInput, Stall, Suspect, Target,
+    BadRegion, Blocker, CommunicatorChange, Conflict, Corruption, Departure, DeviceReport, Fact, Fault, KernelAccess,
+    NcclCall, Observation, Obstacle, Origin, Path, Reuse, Shortfall, StaleInput, Stall, Suspect, Target,
 };
 pub use observer::{Observer, ProcessView};
 pub use order::{Position, StreamId};
 pub use run::Model;
+pub use rundown::{restore_site, save_site};
 pub use site::{CallSite, Seq};
 pub use work::{Access, AccessRole, Doubt, Doubts, QueuedAccess, Work, signature};
 

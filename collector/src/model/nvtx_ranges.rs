@@ -110,7 +110,7 @@ impl NvtxRanges {
         self.ids.retain(|_, id| self.paths.contains_key(id));
     }
 
-    fn id_of(&mut self, text: &str) -> Option<RangeId> {
+    pub(super) fn id_of(&mut self, text: &str) -> Option<RangeId> {
         if text.is_empty() {
             return None;
         }

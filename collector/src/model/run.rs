@@ -8,13 +8,15 @@ use super::observations::DeviceReport;
 use super::observer::{Observer, ProcessView};
 use super::order::StreamId;
 use super::process::Process;
+use super::rundown;
 use super::site::{CallSite, Seq};
 use super::stalls::StallInputs;
 use super::threads::Threads;
+use crate::event::rundown::State;
 use crate::event::{
     self, Catalog, CoreDump, Ending, Enter, Event, Exit, PoolEvent, ProcessId, StackId, ThreadId, Time,
 };
-use cutrace_wire::api::{Api, Kind, Layer};
+use cutrace_wire::api::{Api, Field, Kind, Layer};
 use cutrace_wire::message::{Action, CallInfo, Check, Message};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
@@ -28,6 +30,8 @@ pub struct Model {
     processes: Vec<Option<Box<Process>>>,
     /// Who initialized the driver in each process that has ended. A fork of it may yet call CUDA.
     initializers: FxHashMap<ProcessId, CallSite>,
+    /// The trace begins with a rundown, and no other has followed yet.
+    is_restoring: bool,
     threads: Threads,
     seq: Seq,
     changes: Vec<Change>,
@@ -36,8 +40,14 @@ pub struct Model {
 impl Model {
     pub fn apply(&mut self, time: Time, event: &Event, observer: &mut impl Observer) {
         self.seq.0 += 1;
-        if !matches!(event, Event::Enter(_) | Event::Exit(_)) {
-            self.catalog.learn(event);
+        match event {
+            Event::Enter(_) | Event::Exit(_) | Event::Pool(_) => {}
+            Event::RundownBegins => self.is_restoring = self.processes.is_empty(),
+            Event::State(..) if !self.is_restoring => return,
+            Event::State(id, state) if let State::Ended(ending) = **state => {
+                return self.apply(time, &Event::ProcessEnd(*id, ending), observer);
+            }
+            _ => self.catalog.learn(event),
         }
         if let Event::Process(process) = event {
             return self.start_process(process);
@@ -63,6 +73,21 @@ impl Model {
         if self.ranges.needs_sweep() {
             self.sweep_ranges(observer);
         }
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        self.is_restoring
+    }
+
+    /// The state of the processes that are running, with what matters most first.
+    pub fn rundown(&self) -> impl Iterator<Item = (ProcessId, State)> {
+        let processes = || (0..).map(ProcessId).zip(&self.processes).filter_map(|(id, it)| Some((id, it.as_deref()?)));
+        let essentials = processes().flat_map(|(id, process)| {
+            let calls = self.threads.in_progress(id).flat_map(|tree| rundown::calls_in_progress(tree, &self.ranges));
+            rundown::contexts_and_communicators(process, &self.ranges).chain(calls).map(move |state| (id, state))
+        });
+        essentials
+            .chain(processes().flat_map(|(id, it)| rundown::objects(it, &self.ranges).map(move |state| (id, state))))
     }
 
     /// `None` once it has ended.
@@ -113,6 +138,8 @@ impl Model {
             | Event::Unreached(process, _)
             | Event::Stalled { process, .. }
             | Event::FailedAssertions(process, _)
+            | Event::DumpRequested(process)
+            | Event::State(process, _)
             | Event::CoreDump(process, _)
             | Event::FileGone(process, _) => Some(*process),
             _ => None,
@@ -146,6 +173,7 @@ impl Update<'_> {
     fn apply(&mut self, event: &Event) {
         let device = &mut self.process.device;
         match event {
+            Event::Enter(_) | Event::Exit(_) | Event::ThreadEnd(_) if self.process.is_being_dumped => {}
             Event::Enter(enter) => self.enter(enter),
             Event::Exit(exit) => self.exit(exit),
             Event::Message(thread, message) => self.message(*thread, message),
@@ -167,9 +195,15 @@ impl Update<'_> {
             Event::Unreached(_, marks) => device.in_flight.finish_marks_other_than(marks, &mut device.order),
             Event::Stalled { call_time, waited, unreached, .. } => {
                 let (objects, calls) = (&self.process.objects, Vec::from_iter(self.threads.in_progress(self.id)));
-                let inputs = StallInputs { objects, order: &device.order, in_flight: &device.in_flight, unreached };
+                let (order, in_flight, communicators) = (&device.order, &device.in_flight, &device.communicators);
+                let inputs = StallInputs { objects, order, in_flight, communicators, catalog: self.catalog, unreached };
                 let stall = device.stalls.begin(*call_time, *waited, &calls, inputs);
                 device.reports.extend(stall.map(Box::new).map(DeviceReport::Stalled));
+            }
+            Event::State(_, state) => self.restore(state),
+            Event::DumpRequested(_) => self.process.is_being_dumped = true,
+            Event::CoreDump(_, dump) if self.process.is_being_dumped => {
+                device.reports.push(DeviceReport::Dumped(dump.clone()));
             }
             Event::CoreDump(_, dump) => {
                 let site = self.threads.in_progress(self.id).next().map(|tree| tree.site);
@@ -215,8 +249,23 @@ impl Update<'_> {
         }
         let site = self.site(api, enter.thread, enter.stack);
         let (call, site) = self.threads.enter(self.id, site, enter, self.seq);
-        self.process.enter(call, &CallEnv { catalog: self.catalog, site, seq: self.seq, operands: &[] });
+        self.process.enter(call, &CallEnv { catalog: self.catalog, site, seq: self.seq, operands: &[] }, self.changes);
         self.announce_observations(enter.thread);
+    }
+
+    /// A call in progress has had the effects of its entry already.
+    fn restore(&mut self, state: &State) {
+        let State::Call { site, depth, context, inputs } = state else {
+            return rundown::restore(self.process, state, self.seq, self.ranges, self.changes);
+        };
+        let site = rundown::restore_site(site, self.ranges);
+        let Some(api) = site.api.id.get() else { return };
+        let value = |field: &Field| inputs.iter().find(|input| input.name == field.name).map_or(0, |input| input.value);
+        let (thread, inputs) = (site.thread, api.fields[..api.inputs].iter().map(value).collect());
+        if self.catalog.thread(thread).is_some_and(|thread| thread.process == self.id) {
+            let enter = Enter { thread, api: api.id, depth: *depth, stack: site.stack, context: *context, inputs };
+            self.threads.enter(self.id, site, &enter, self.seq);
+        }
     }
 
     fn exit(&mut self, exit: &Exit) {

@@ -1,12 +1,13 @@
 //! What the host waits for, and what on the streams may be holding it up.
 
 use super::calls::{Call, CallTree, Outcome};
+use super::communicators::Communicators;
 use super::in_flight::{InFlight, UnfinishedLaunch};
 use super::objects::{ObjectId, Objects};
-use super::observations::{Blocker, Obstacle, Stall};
+use super::observations::{Blocker, NcclCall, Obstacle, Stall};
 use super::order::{Clock, Position, StreamOrder};
 use super::site::CallSite;
-use crate::event::Time;
+use crate::event::{Catalog, Time};
 use cutrace_wire::api::{Effect, Kind, Role};
 use cutrace_wire::status::Status;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -15,6 +16,7 @@ use std::collections::VecDeque;
 const MAX_GATES: usize = 256;
 const MAX_WRITTEN_VALUES: usize = 1024;
 const MAX_POLLED: usize = 16;
+const MAX_NCCL_OPERATIONS: usize = 4096;
 
 /// Work that has no progress mark, and that ends only when something outside its stream happens.
 struct Gate {
@@ -23,6 +25,14 @@ struct Gate {
     /// All that is ordered before it.
     clock: Clock,
     obstacle: Obstacle,
+}
+
+/// An NCCL operation on a stream.
+struct QueuedNcclCall {
+    call: NcclCall,
+    /// That call itself, or the end of its group.
+    launched_by: CallSite,
+    position: Position,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +61,7 @@ pub struct Stalls {
     gates: VecDeque<Gate>,
     /// The latest call that had a stream write each address.
     writers: FxHashMap<u64, CallSite>,
+    nccl_calls: VecDeque<QueuedNcclCall>,
     polled: Vec<Polling>,
     open: Option<Open>,
 }
@@ -61,6 +72,8 @@ pub struct StallInputs<'a> {
     pub objects: &'a Objects,
     pub order: &'a StreamOrder,
     pub in_flight: &'a InFlight,
+    pub communicators: &'a Communicators,
+    pub catalog: &'a Catalog,
     /// The progress marks that no stream has reached.
     pub unreached: &'a [u32],
 }
@@ -137,6 +150,30 @@ impl Stalls {
         self.gates.push_back(Gate { site, position, clock: order.clock(position).clone(), obstacle });
     }
 
+    pub fn follow_nccl(&mut self, call: NcclCall, launched_by: CallSite, position: Position, order: &StreamOrder) {
+        while self.nccl_calls.pop_front_if(|queued| order.is_finished(queued.position)).is_some() {}
+        if self.nccl_calls.len() == MAX_NCCL_OPERATIONS {
+            self.nccl_calls.pop_front();
+        }
+        self.nccl_calls.push_back(QueuedNcclCall { call, launched_by, position });
+    }
+
+    /// The operation that a kernel of NCCL's runs. Of a group, it is the last collective, which the fewest ranks have reached.
+    pub fn nccl_call_of(&self, launch: &UnfinishedLaunch<'_>, catalog: &Catalog) -> Option<NcclCall> {
+        let is_same_call = |site: CallSite| (site.thread, site.time) == (launch.site.thread, launch.site.time);
+        let in_call = self.nccl_calls.iter().filter(|queued| is_same_call(queued.launched_by));
+        // A communicator that does not block launches from a thread of its own, after the call.
+        let before = || {
+            let is_before = |at: Position| at.queue == launch.position.queue && at.seq < launch.position.seq;
+            let is_nccl = catalog.caller(launch.site.stack)?.is_named(&["nccl"]);
+            self.nccl_calls.iter().rfind(|queued| is_nccl && is_before(queued.position))
+        };
+        in_call
+            .max_by_key(|queued| queued.call.operation.kind.is_collective())
+            .or_else(before)
+            .map(|queued| queued.call)
+    }
+
     pub fn is_stalled(&self) -> bool {
         self.open.is_some()
     }
@@ -177,6 +214,7 @@ impl Stalls {
             waited,
             is_polling: blocked.is_none(),
             may_load_code: pending.iter().any(|call| may_load_code(call)),
+            meeting: pending.first().and_then(|call| inputs.communicators.meeting_in(call, site.thread)),
             record: if let Awaited::Event(id) = awaited {
                 inputs.order.event(id).and_then(|it| it.last_record)
             } else {
@@ -194,7 +232,7 @@ impl Stalls {
         launches: &[UnfinishedLaunch<'_>],
         reached: &Clock,
         awaited: Option<&Clock>,
-        StallInputs { objects, order, .. }: StallInputs<'_>,
+        StallInputs { objects, order, catalog, .. }: StallInputs<'_>,
     ) -> Vec<Blocker> {
         let is_awaited = |position: Position| awaited.is_none_or(|clock| clock.includes(position));
         let mut first = Vec::<&UnfinishedLaunch<'_>>::new();
@@ -220,10 +258,14 @@ impl Stalls {
             };
             Blocker { site: gate.site, obstacle, has_begun: false }
         });
-        let of_launches = first.iter().map(|launch| Blocker {
-            site: launch.site,
-            obstacle: if launch.is_graph { Obstacle::Graph } else { Obstacle::Kernel(launch.kernel) },
-            has_begun: launch.has_mark() && !gates.iter().any(|gate| launch.follows(gate.position)),
+        let of_launches = first.iter().map(|launch| {
+            let (site, obstacle) = match self.nccl_call_of(launch, catalog) {
+                Some(call) => (call.site, Obstacle::Nccl(call)),
+                None if launch.is_graph => (launch.site, Obstacle::Graph),
+                None => (launch.site, Obstacle::Kernel(launch.kernel)),
+            };
+            let has_begun = launch.has_mark() && !gates.iter().any(|gate| launch.follows(gate.position));
+            Blocker { site, obstacle, has_begun }
         });
         let mut stacks = FxHashSet::default();
         let mut blockers: Vec<_> = of_gates.chain(of_launches).collect();

@@ -4,6 +4,7 @@ use crate::event::{Catalog, Detail, KernelId};
 use crate::model::Call;
 use crate::text::demangle;
 use cutrace_wire::api::{Field, Role};
+use cutrace_wire::nccl;
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 use std::fmt;
@@ -56,6 +57,8 @@ pub fn scalar(field: &Field, value: u64) -> Value<'static> {
         Long => Value::Signed(value as i64),
         Pageable => Value::Unsigned(value),
         Direction => DIRECTIONS.get(value as usize).map_or(Value::Unsigned(value), |name| Value::Text(name)),
+        NcclType => nccl::data_type(value as u32).map_or(Value::Unsigned(value), |(name, _)| Value::Text(name)),
+        Reduction => nccl::reduction(value as u32).map_or(Value::Unsigned(value), Value::Text),
         Size | Bytes | Width | Height | Depth | Pitch(_) | Rows(_) | X(_) | Y(_) | Z(_) => Value::Unsigned(value),
         role if role.is_narrow() => Value::Unsigned(value),
         _ => Value::Hex(value),

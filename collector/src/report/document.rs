@@ -3,7 +3,7 @@
 use super::finding::{Finding, Place, Related};
 use super::kernel_coverage::KernelCoverage;
 use super::merge::{merge_repeats, without_notes};
-use super::notices::{Notice, notices};
+use super::notices::{Notice, about_collectives, notices};
 use super::policy::Policy;
 use super::suppressions::Entry;
 use crate::analysis::Results;
@@ -106,8 +106,9 @@ impl Report {
             notices: Vec::new(),
         };
         for run in runs {
-            report.add(run, policy);
+            report.add(run, runs, policy);
         }
+        report.notices.extend(about_collectives(runs));
         let mut seen = FxHashSet::default();
         report.notices.retain(|notice| seen.insert(notice.clone()));
         let complete = report.notices.iter().all(|notice| !notice.makes_incomplete);
@@ -129,7 +130,7 @@ impl Report {
         })
     }
 
-    fn add(&mut self, run: &Results, policy: &Policy) {
+    fn add(&mut self, run: &Results, runs: &[Results], policy: &Policy) {
         let Results { catalog, findings, totals, .. } = run;
         self.platform.add(&catalog.platform);
         if catalog.session.has(Check::Guard) {
@@ -149,7 +150,7 @@ impl Report {
         self.summary.launches += totals.launches;
         self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);
         self.summary.alive_at_exit.add(findings.leftovers);
-        self.add_findings(run, policy);
+        self.add_findings(run, runs, policy);
         let explained = findings.explained_calls();
         self.interrupted.extend(totals.interrupted.iter().map(|&(site, outcome)| Interrupted {
             at: Related { label: outcome.describe(site.api.layer), place: Place::new(run, site) },
@@ -174,7 +175,7 @@ impl Report {
         self.notices.extend(notices(run));
     }
 
-    fn add_findings(&mut self, run: &Results, policy: &Policy) {
+    fn add_findings(&mut self, run: &Results, runs: &[Results], policy: &Policy) {
         let Results { catalog, findings, .. } = run;
         let (mut positions, mut causes) = (FxHashMap::default(), Vec::new());
         for finding in findings.in_order() {
@@ -184,7 +185,7 @@ impl Report {
             };
             positions.insert(finding.id, self.findings.len());
             causes.extend(finding.cause.map(|cause| (self.findings.len(), cause)));
-            let mut finding = Finding::new(run, finding);
+            let mut finding = Finding::new(run, runs, finding);
             finding.severity = severity;
             self.findings.push(finding);
         }

@@ -9,6 +9,7 @@ use crate::rules::{self, FailedAssertion, FaultDetails, Severity};
 use crate::text;
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, SourceLine};
 use serde::Serialize;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -81,7 +82,7 @@ pub(super) struct Finding {
     pub place: Place,
     pub related: Vec<Related>,
     pub notes: Vec<String>,
-    pub help: &'static str,
+    pub help: Cow<'static, str>,
     device: Option<DevicePlace>,
     pub assertion: Option<FailedAssertion>,
     /// The related calls and the notes that the terminal leaves out.
@@ -133,7 +134,8 @@ impl Place {
 }
 
 impl Finding {
-    pub fn new(run: &Results, finding: &rules::Finding) -> Self {
+    /// `run` is the one of `runs` that has it.
+    pub fn new(run: &Results, runs: &[Results], finding: &rules::Finding) -> Self {
         let catalog = &run.catalog;
         let rules::Finding {
             rule,
@@ -142,6 +144,9 @@ impl Finding {
             site,
             label,
             related,
+            related_in_other_runs,
+            help,
+            ranks,
             mut notes,
             chains,
             dump,
@@ -159,7 +164,12 @@ impl Finding {
         let device = dump.map(|dump| DevicePlace::of_dump(*dump));
         let device = device.or(kernel_access.map(|access| DevicePlace::of_access(*access)));
         let on_device = device.iter().filter(|device| device.stack.lead().is_some()).map(|device| Related {
-            label: if device.access.is_some() { "the access is here" } else { "the device faulted here" }.into(),
+            label: match device {
+                DevicePlace { access: Some(_), .. } => "the access is here",
+                DevicePlace { exception: Some(_), .. } => "the device faulted here",
+                _ => "the kernel is running here",
+            }
+            .into(),
             place: Place {
                 call: "device code",
                 stack: device.stack.clone(),
@@ -170,7 +180,10 @@ impl Finding {
         });
         let related = related.into_iter().map(|(label, site)| Related { label, place: Place::new(run, site) });
         let shift = on_device.clone().count();
-        let related = on_device.chain(related).collect();
+        let elsewhere = related_in_other_runs
+            .into_iter()
+            .filter_map(|(label, at)| Some(Related { label, place: Place::new(runs.get(at.run)?, at.site) }));
+        let related = on_device.chain(related).chain(elsewhere).collect();
         let users_module = place.stack.lead().and_then(|frame| frame.module.as_deref());
         let library = catalog.caller(site.stack).map(|module| module.name()).filter(|name| Some(*name) != users_module);
         Self {
@@ -185,12 +198,17 @@ impl Finding {
             place,
             related,
             notes,
-            help: finding.help,
+            help,
             device,
             assertion,
             unlikely_related: unlikely_related.start + shift..unlikely_related.end + shift,
             unlikely_notes: unlikely_chains,
-            ranks: processes.iter().filter_map(|id| catalog.rank(*id)).collect(),
+            ranks: processes
+                .iter()
+                .filter_map(|id| catalog.rank(*id))
+                .filter(|_| finding.ranks.is_empty())
+                .chain(ranks)
+                .collect(),
             processes: processes
                 .iter()
                 .filter_map(|id| Some((catalog.host.clone(), catalog.process(*id)?.pid)))

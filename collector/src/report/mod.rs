@@ -29,6 +29,7 @@ mod tests;
 pub mod timeline;
 
 pub use document::Report;
+pub use notices::{kept_part, saved_notices};
 pub use policy::Policy;
 
 use std::io::Write;

@@ -2,7 +2,8 @@
 
 use super::kernel_coverage;
 use super::pool_text::unseen_notice;
-use crate::analysis::Results;
+use crate::analysis::{KeptPart, Results, Uncompared};
+use crate::event::rundown::SavedNotice;
 use crate::event::{Ending, Gap, ProcessId, status_name};
 use crate::text;
 use cutrace_wire::api::Layer;
@@ -36,12 +37,81 @@ impl Notice {
 }
 
 pub fn notices(run: &Results) -> Vec<Notice> {
+    let cut =
+        run.incomplete.iter().map(|why| Notice::incomplete(format!("{why}; this covers only what could be read")));
+    cut.chain(run.kept.as_ref().map_or_else(|| about_run(run), |kept| about_kept_part(kept, run))).collect()
+}
+
+/// Those that a trace must keep, since it may lose the events that they are about.
+pub fn saved_notices(run: &Results) -> Vec<SavedNotice> {
+    about_run(run).into_iter().map(|Notice { text, makes_incomplete }| SavedNotice { text, makes_incomplete }).collect()
+}
+
+/// Which part of its run a trace holds, unless that is all of it.
+pub fn kept_part(run: &Results) -> Option<String> {
+    let kept = run.kept.as_ref()?;
+    let objects = if kept.lacks_objects { ", and not all the objects that were alive then" } else { "" };
+    let (from, to) = (text::seconds(kept.from), text::seconds(run.totals.duration));
+    Some(format!("--keep has left the calls from {from} into the run up to {to}{objects}"))
+}
+
+fn about_kept_part(kept: &KeptPart, run: &Results) -> Vec<Notice> {
+    let saved =
+        kept.notices.iter().cloned().map(|SavedNotice { text, makes_incomplete }| Notice { text, makes_incomplete });
+    let missing = (kept.missing_findings > 0).then(|| {
+        let findings = text::counted(kept.missing_findings, "finding");
+        Notice::incomplete(format!("{findings} did not fit in the size of --keep"))
+    });
+    let part =
+        kept_part(run).map(|part| Notice::informational(format!("{part}; the findings are those of the whole run")));
+    saved.chain(missing).chain(part).collect()
+}
+
+/// One run of a job cannot be expected to have the other ranks.
+pub fn about_collectives(runs: &[Results]) -> Vec<Notice> {
+    const SHOWN: usize = 4;
+    let notice = |reason: &Uncompared| {
+        let text = match reason {
+            Uncompared::Missing(ranks, size) => format!(
+                "no trace here has {} of a communicator of {}, so its collectives were not all compared; \
+                 give the traces of all ranks to `cutrace report`",
+                text::ranks(ranks),
+                text::counted((*size).into(), "rank")
+            ),
+            Uncompared::Cut(ranks) => {
+                format!(
+                    "the collectives of {} were compared only up to a cut, a loss or a failed call",
+                    text::ranks(ranks)
+                )
+            }
+            Uncompared::Ambiguous => {
+                "several communicators have one NCCL unique id, as when a trace is given twice or \
+                 NCCL_COMM_ID is set, so their collectives were not compared"
+                    .into()
+            }
+            Uncompared::Skipped => {
+                "some collectives were not compared, since a trace lacks its start or a rank was far behind".into()
+            }
+            Uncompared::Unidentified(count) => format!(
+                "cutrace did not see some communicators made, so it did not compare {}",
+                text::counted(*count, "collective")
+            ),
+        };
+        Notice { text, makes_incomplete: runs.len() > 1 }
+    };
+    let reasons = Vec::from_iter(runs.iter().flat_map(|run| &run.uncompared));
+    let kinds = reasons.chunk_by(|one, other| std::mem::discriminant(*one) == std::mem::discriminant(*other));
+    kinds.flat_map(|alike| alike.iter().take(SHOWN)).map(|reason| notice(reason)).collect()
+}
+
+fn about_run(run: &Results) -> Vec<Notice> {
     [
         about_records(run),
         about_processes(run),
         about_checks(run),
         about_kernels(run),
         about_pools(run),
+        about_nccl(run),
         about_findings(run),
     ]
     .into_iter()
@@ -54,11 +124,13 @@ fn about_pools(run: &Results) -> Vec<Notice> {
     run.totals.unseen_pools.iter().map(|&(pool, reason)| Notice::informational(unseen_notice(pool, reason))).collect()
 }
 
-fn about_records(Results { totals, incomplete, .. }: &Results) -> Vec<Notice> {
+fn about_nccl(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
+    let text = "NCCL's kernels ran, but its calls were not seen, as when it is linked statically; collectives were not checked";
+    Vec::from_iter((!totals.has_nccl_calls && catalog.has_nccl_kernel()).then(|| Notice::informational(text)))
+}
+
+fn about_records(Results { totals, .. }: &Results) -> Vec<Notice> {
     let mut notices = Vec::new();
-    if let Some(why) = incomplete {
-        notices.push(Notice::incomplete(format!("{why}; this covers only what could be read")));
-    }
     if totals.calls == 0 {
         notices.push(Notice::incomplete("no CUDA call was seen, so nothing was checked"));
     }

@@ -15,7 +15,7 @@ pub struct Policy {
 
 impl Policy {
     /// `None` if it is allowed or suppressed. A note stays one: it is no likelier for being denied.
-    pub(super) fn severity_of(&self, finding: &Finding, catalog: &Catalog) -> Option<Severity> {
+    pub fn severity_of(&self, finding: &Finding, catalog: &Catalog) -> Option<Severity> {
         let is_among = |rules: &[&Rule]| rules.iter().any(|rule| rule.id == finding.rule.id);
         let is_suppressed = !self.suppressions.is_empty()
             && self.suppressions.matches(finding.rule, Stack::of(catalog, finding.site.stack).frames());

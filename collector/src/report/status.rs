@@ -4,13 +4,14 @@ use super::document::Report;
 use super::finding::{Finding, Place};
 use super::policy::Policy;
 use crate::analysis::{BusyStream, ProcessState, Results};
-use crate::event::Time;
-use crate::model::StreamId;
+use crate::event::{Membership, Rendezvous, Time};
+use crate::model::{NcclCall, StreamId};
 use crate::text::{self, counted, printable, seconds};
 use serde::Serialize;
 
 /// For each device.
 const HOLDERS_SHOWN: usize = 3;
+const ID_DIGITS_SHOWN: usize = 6;
 
 /// The collector sends this to `cutrace status`, which prints `text` and writes the rest as JSON.
 #[derive(Serialize)]
@@ -31,6 +32,7 @@ struct ProcessStatus {
     executable: String,
     threads: Vec<Waiting>,
     streams: Vec<Stream>,
+    communicators: Vec<Communicator>,
     memory: Vec<Holder>,
 }
 
@@ -47,8 +49,25 @@ struct Stream {
     launches: u64,
     is_certain: bool,
     kernel: Option<String>,
+    nccl_operation: Option<String>,
     #[serde(flatten)]
     oldest: Waiting,
+}
+
+#[derive(Serialize)]
+struct Communicator {
+    id: String,
+    rank: u32,
+    size: u32,
+    latest: Option<Collective>,
+}
+
+#[derive(Serialize)]
+struct Collective {
+    number: u64,
+    operation: String,
+    #[serde(flatten)]
+    called: Waiting,
 }
 
 #[derive(Serialize)]
@@ -71,12 +90,25 @@ impl Stream {
             None => "a destroyed or unknown stream".into(),
         };
         let kernel = Some(run.catalog.kernel_name(stream.kernel)).filter(|name| !name.is_empty());
-        Self { stream: name, launches: stream.launches, is_certain: stream.is_certain, kernel, oldest }
+        let nccl_operation = stream.nccl_call.map(|call| call.to_string());
+        Self { stream: name, launches: stream.launches, is_certain: stream.is_certain, kernel, nccl_operation, oldest }
     }
 
     fn work(&self) -> String {
         let what = self.kernel.as_ref().map_or(self.oldest.place.call.into(), |name| format!("kernel `{name}`"));
+        let what = self.nccl_operation.as_ref().map_or(what, |operation| format!("NCCL's {operation},"));
         format!("{what} from {}", location(&self.oldest.place))
+    }
+}
+
+impl Communicator {
+    fn line(&self) -> String {
+        let latest =
+            self.latest.as_ref().map_or("has had no collective".into(), |Collective { number, operation, called }| {
+                let (number, call) = (text::number(*number), called.place.call);
+                format!("is at collective {number}, {operation}, by {call} from {}", location(&called.place))
+            });
+        format!("communicator {} of {} {latest}", &self.id[..ID_DIGITS_SHOWN], counted(self.size.into(), "rank"))
     }
 }
 
@@ -88,20 +120,34 @@ impl ProcessStatus {
             let shown = holders.iter().take(HOLDERS_SHOWN);
             shown.map(move |holder| Holder { device, bytes: holder.bytes, place: Place::new(run, holder.site) })
         });
+        let collective = |call: NcclCall| match call.meeting.rendezvous {
+            Rendezvous::Collective(number) => {
+                Some(Collective { number, operation: call.operation.to_string(), called: since(call.site) })
+            }
+            _ => None,
+        };
+        let communicators = state.communicators.iter().map(|&(Membership { communicator, rank, size }, latest)| {
+            Communicator { id: format!("{communicator:016x}"), rank, size, latest: latest.and_then(collective) }
+        });
+        let oldest = |stream: &BusyStream| since(stream.nccl_call.map_or(stream.oldest, |call| call.site));
         Some(Self {
             pid: process.pid,
             rank: run.catalog.rank(state.id),
             executable: process.executable.clone(),
             threads: state.calls.iter().copied().map(since).collect(),
-            streams: state.streams.iter().map(|stream| Stream::new(stream, since(stream.oldest), run)).collect(),
+            streams: state.streams.iter().map(|stream| Stream::new(stream, oldest(stream), run)).collect(),
+            communicators: communicators.collect(),
             memory: memory.collect(),
         })
     }
 
-    /// Equal for processes that are in the same calls, and whose streams are at the same work.
+    /// Equal for processes that are in the same calls, and whose streams and communicators are at the same work.
     fn likeness(&self) -> (&str, Vec<String>) {
         let calls = self.threads.iter().map(|thread| format!("{} {}", thread.place.call, location(&thread.place)));
-        let mut lines: Vec<_> = calls.chain(self.streams.iter().map(Stream::work)).collect();
+        let collectives = self.communicators.iter().filter_map(|communicator| communicator.latest.as_ref());
+        let collectives =
+            collectives.map(|it| format!("{} {} {}", it.number, it.operation, location(&it.called.place)));
+        let mut lines: Vec<_> = calls.chain(self.streams.iter().map(Stream::work)).chain(collectives).collect();
         lines.sort();
         (&self.executable, lines)
     }
@@ -125,7 +171,12 @@ impl ProcessStatus {
             format!("{} of device {device} is held from {}", text::size(*bytes), location(place))
         });
         let idle = self.threads.is_empty().then(|| "no thread is in a CUDA call".into());
-        idle.into_iter().chain(threads).chain(streams).chain(memory).collect()
+        idle.into_iter()
+            .chain(threads)
+            .chain(streams)
+            .chain(self.communicators.iter().map(Communicator::line))
+            .chain(memory)
+            .collect()
     }
 }
 

@@ -178,8 +178,7 @@ impl Finding {
                 Some(format!("in {} processes, first in {}", self.processes.len(), self.place.pid))
             }
             [] => context.several_processes.then(|| format!("in process {}", self.place.pid)),
-            [rank] => Some(format!("on rank {rank}")),
-            ref ranks => Some(format!("on ranks {}", text::ranges(ranks))),
+            ref ranks => Some(format!("on {}", text::ranks(ranks))),
         };
         let more_arguments = (more.is_none() && !self.unlikely_notes.is_empty())
             .then(|| "--json has the arguments of more suspects".into());
@@ -188,7 +187,7 @@ impl Finding {
             notes.chain(more).chain(more_arguments).chain(repeats).chain(process).map(|note| line(Level::NOTE, &note));
         let mut footer: Vec<_> = notes.collect();
         if !self.help.is_empty() && cause.is_none() {
-            footer.push(line(Level::HELP, self.help));
+            footer.push(line(Level::HELP, &self.help));
         }
         if !context.has_advised_on_lines && self.needs_debug_information() {
             context.has_advised_on_lines = true;

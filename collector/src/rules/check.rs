@@ -63,7 +63,7 @@ impl Options {
         self.leak_check.then(|| Self::LEAK_CHECK.into()).into_iter().collect()
     }
 
-    pub(super) fn with(self, names: &[String]) -> Self {
+    pub fn with(self, names: &[String]) -> Self {
         Self { leak_check: self.leak_check || names.iter().any(|name| name == Self::LEAK_CHECK) }
     }
 }

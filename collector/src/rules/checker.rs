@@ -62,7 +62,7 @@ impl Observer for Checker {
                 checks.all.iter_mut().for_each(|check| check.process_ended(*ending, view, findings));
                 self.processes.remove(&view.id);
             }
-            Change::Timed(_) | Change::Annotated(..) => {}
+            Change::Timed(_) | Change::Annotated(..) | Change::Communicator(_) => {}
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use super::fault_details::FaultDetails;
 use super::rule::{Rule, Severity};
-use crate::event::{CoreDump, ProcessId, ThreadId, Time};
+use crate::event::{CoreDump, Meeting, ProcessId, ThreadId, Time};
 use crate::model::{CallSite, CallTree, Class, Object, Seq};
 use cutrace_wire::api::Memory;
 use cutrace_wire::kernel_check::BadAccess;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
 
@@ -16,7 +17,7 @@ const MAX_FINDINGS: usize = 10_000;
 
 /// Tells the findings of one run apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct FindingId(usize);
+pub struct FindingId(pub(super) usize);
 
 #[derive(Clone)]
 pub struct Finding {
@@ -39,9 +40,10 @@ pub struct Finding {
     pub label: String,
     /// The calls that led to it, in the order in which the report shows them.
     pub related: Vec<(String, CallSite)>,
+    pub related_in_other_runs: Vec<(String, RankSite)>,
     pub notes: Vec<String>,
     /// The rule's, or a framework's own way to fix it.
-    pub help: &'static str,
+    pub help: Cow<'static, str>,
     /// Notes that mention source lines, such as a chain of pointers. The report writes them once it knows those lines.
     pub chains: Vec<Vec<Hop>>,
     pub dump: Option<Box<CoreDump>>,
@@ -53,6 +55,18 @@ pub struct Finding {
     pub is_listed_last: bool,
     /// Every process that it happened in.
     pub processes: BTreeSet<ProcessId>,
+    /// The ranks that it is about, if those are not just the ranks of these processes.
+    pub ranks: Vec<u32>,
+    /// Where a hang waits for other ranks.
+    pub meeting: Option<Meeting>,
+}
+
+/// A call of one rank. `run` is the position of its trace among those that are reported together.
+#[derive(Clone, Copy)]
+pub struct RankSite {
+    pub run: usize,
+    pub process: ProcessId,
+    pub site: CallSite,
 }
 
 /// One part of a chain: some text, the line of a call, and more text.
@@ -84,8 +98,9 @@ impl Finding {
             site,
             label,
             related: Vec::new(),
+            related_in_other_runs: Vec::new(),
             notes: Vec::new(),
-            help: rule.help,
+            help: rule.help.into(),
             chains: Vec::new(),
             dump: None,
             fault: None,
@@ -93,6 +108,8 @@ impl Finding {
             count: 1,
             is_listed_last: false,
             processes: BTreeSet::new(),
+            ranks: Vec::new(),
+            meeting: None,
         }
     }
 
@@ -127,7 +144,7 @@ impl Finding {
     }
 
     pub fn with_help(self, help: Option<&'static str>) -> Self {
-        Self { help: help.unwrap_or(self.help), ..self }
+        Self { help: help.map_or(self.help, Cow::from), ..self }
     }
 
     pub fn with_driver_log(self, tree: &CallTree) -> Self {
@@ -236,6 +253,16 @@ impl Findings {
         self.list.push(finding);
     }
 
+    /// Reports `finding` in the place of an earlier one with its key. Returns its id, unless there is no room for it.
+    pub fn replace(&mut self, key: Key, finding: Finding) -> Option<FindingId> {
+        if !self.positions.contains_key(&key) {
+            self.report(key, || finding.clone());
+        }
+        let kept = self.get(key)?;
+        *kept = Finding { id: kept.id, count: kept.count, latest: kept.latest, ..finding };
+        Some(kept.id)
+    }
+
     pub fn get(&mut self, key: Key) -> Option<&mut Finding> {
         self.positions.get(&key).map(|at| &mut self.list[*at])
     }
@@ -257,6 +284,16 @@ impl Findings {
         self.explained_leaks.contains(&object.created_seq)
     }
 
+    /// Adds findings that were made elsewhere. They get new ids, and follow only from each other.
+    pub fn adopt(&mut self, findings: Vec<Finding>) {
+        let ids: FxHashMap<_, _> =
+            findings.iter().map(|finding| finding.id).zip((self.list.len()..).map(FindingId)).collect();
+        for (finding, id) in findings.into_iter().zip((self.list.len()..).map(FindingId)) {
+            let cause = finding.cause.and_then(|cause| ids.get(&cause).copied()).filter(|cause| *cause != id);
+            self.list.push(Finding { id, cause, ..finding });
+        }
+    }
+
     /// For a copy that gets no more reports.
     pub fn retain(&mut self, is_wanted: impl Fn(&Finding) -> bool) {
         self.positions.clear();
@@ -265,6 +302,10 @@ impl Findings {
 
     pub fn all(&self) -> &[Finding] {
         &self.list
+    }
+
+    pub fn all_mut(&mut self) -> &mut [Finding] {
+        &mut self.list
     }
 
     /// The calls that an error or a warning is about.

@@ -1,9 +1,10 @@
 use super::check::{Check, Options};
+use super::dump_notes::dump_notes;
 use super::finding::{Finding, Findings, Key};
 use super::rule::{Rule, Severity};
-use crate::event::Catalog;
+use crate::event::{Catalog, Rendezvous};
 use crate::model::{Blocker, DeviceReport, Obstacle, ProcessView, Stall};
-use crate::text::{counted, seconds};
+use crate::text::{counted, number, seconds};
 
 pub static RULE: Rule = Rule {
     id: "hang",
@@ -14,8 +15,8 @@ A thread has been in one call for the whole timeout, or has only been told \"not
 process has finished meanwhile. The finding is printed at once. It is an error if the process ends that way, and a warning if it \
 goes on.
 
-It names the work at the end of the chain, through any waits for events: a kernel or a graph that still runs, a host function, or \
-a wait for a value in memory. Only launches have progress marks. So where a host function or a wait comes just before an unfinished \
+It names the work at the end of the chain, through any waits for events: a kernel or a graph that still runs, a host function, \
+a wait for a value in memory, or an NCCL operation with the ranks that have not joined it. Only launches have progress marks. So where a host function or a wait comes just before an unfinished \
 launch, the finding names both.",
     help: "find out what that work waits for, or raise --hang-timeout if it is only slow",
 };
@@ -26,6 +27,7 @@ const FULL_QUEUE: u64 = 512;
 
 const LOAD_EARLIER: &str =
     "launch each kernel once before any kernel that waits for the host, or set CUDA_MODULE_LOADING=EAGER";
+const FIND_RANKS: &str = "find out what holds up the other ranks, or raise --hang-timeout if they are only slow";
 const RELEASE_GIL: &str = "release the GIL around the call that waits, or do not queue Python code on a stream";
 
 pub fn check(_: Options) -> Box<dyn Check> {
@@ -44,17 +46,12 @@ impl Check for Hang {
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         match report {
             DeviceReport::Stalled(stall) => {
-                let (key, latest) = (Key::new(&RULE, (view.id, stall.site.stack)), finding(stall, view.catalog));
+                let key = Key::new(&RULE, (view.id, stall.site.stack));
+                let latest = Finding { processes: [view.id].into(), ..finding(stall, view.catalog) };
                 findings.report(key, || latest.clone());
                 // The latest stall at a place decides whether the process ended in it.
-                if let Some(kept) = findings.get(key) {
-                    *kept = Finding {
-                        id: kept.id,
-                        count: kept.count,
-                        latest: kept.latest,
-                        processes: [view.id].into(),
-                        ..latest
-                    };
+                if findings.get(key).is_some() {
+                    findings.replace(key, latest);
                 }
                 self.open = Some(key);
             }
@@ -63,6 +60,10 @@ impl Check for Hang {
                     finding.severity = Severity::Warning;
                     finding.notes.push("the program went on later".into());
                 }
+            }
+            DeviceReport::Dumped(dump) if let Some(finding) = self.open.and_then(|key| findings.get(key)) => {
+                finding.notes.extend(dump_notes(dump));
+                finding.dump = Some(dump.clone());
             }
             _ => {}
         }
@@ -76,7 +77,11 @@ fn finding(stall: &Stall, catalog: &Catalog) -> Finding {
         true => (format!("{call} has said \"not ready\" for {waited}"), "polled here"),
         false => (format!("{call} has been blocked for {waited}"), "blocked here"),
     };
-    let mut finding = Finding::at(&RULE, stall.site, format!("{state}{}", cause(blockers, catalog)), label.into());
+    let mut finding =
+        Finding::at(&RULE, stall.site, format!("{state}{}", cause(stall, blockers, catalog)), label.into());
+    let meeting =
+        |blocker: &Blocker| if let Obstacle::Nccl(call) = blocker.obstacle { Some(call.meeting) } else { None };
+    finding.meeting = blockers.iter().find_map(meeting).or(stall.meeting.filter(|_| blockers.is_empty()));
     finding.related.extend(stall.record.map(|record| ("the event was recorded here".into(), record)));
     finding = blockers.iter().fold(finding, |finding, blocker| with_blocker(finding, blocker, catalog));
     finding
@@ -84,7 +89,9 @@ fn finding(stall: &Stall, catalog: &Catalog) -> Finding {
         .extend(stall.also_blocked.iter().take(LISTED).map(|site| ("another thread waits here".into(), *site)));
 
     let has = |is_kind: fn(Obstacle) -> bool| blockers.iter().any(|blocker| is_kind(blocker.obstacle));
-    if blockers.is_empty() {
+    if finding.meeting.is_some() {
+        finding.with_help(Some(FIND_RANKS))
+    } else if blockers.is_empty() {
         finding.with_help(Some("look at the thread in a debugger, or raise --hang-timeout if the call is only slow"))
     } else if stall.may_load_code && stall.queued_launches >= FULL_QUEUE {
         finding.note(format!(
@@ -108,10 +115,11 @@ fn finding(stall: &Stall, catalog: &Catalog) -> Finding {
 }
 
 /// The end of the message.
-fn cause(blockers: &[Blocker], catalog: &Catalog) -> String {
+fn cause(stall: &Stall, blockers: &[Blocker], catalog: &Catalog) -> String {
     let mut names: Vec<_> = blockers.iter().map(|blocker| name(blocker.obstacle, catalog)).collect();
     names.dedup();
     match blockers.first() {
+        None if stall.meeting.is_some() => ": it waits for other ranks".into(),
         None => ", and no unfinished work explains that".into(),
         Some(first) if first.has_begun => format!(": {} is still running", names[0]),
         Some(_) => format!(": {} has not finished", names.join(" or ")),
@@ -125,6 +133,10 @@ fn name(obstacle: Obstacle, catalog: &Catalog) -> String {
             name => format!("kernel `{name}`"),
         },
         Obstacle::Graph => "a graph".into(),
+        Obstacle::Nccl(call) => match call.meeting.rendezvous {
+            Rendezvous::Collective(at) => format!("collective {} ({})", number(at), call.site.api.name),
+            Rendezvous::Creation | Rendezvous::Peer(_) => call.site.api.name.into(),
+        },
         Obstacle::HostFunction => "a host function".into(),
         Obstacle::Value { .. } => "a wait for a value in memory".into(),
         Obstacle::Signal => "a wait for a signal from outside the stream".into(),
@@ -132,6 +144,9 @@ fn name(obstacle: Obstacle, catalog: &Catalog) -> String {
 }
 
 fn with_blocker(finding: Finding, blocker: &Blocker, catalog: &Catalog) -> Finding {
+    if let Obstacle::Nccl(call) = blocker.obstacle {
+        return finding.related(format!("the {} was queued here", call.operation), blocker.site);
+    }
     let verb = if matches!(blocker.obstacle, Obstacle::Kernel(_) | Obstacle::Graph) { "launched" } else { "queued" };
     let mut finding = finding.related(format!("{} was {verb} here", name(blocker.obstacle, catalog)), blocker.site);
     let Obstacle::Value { memory, writer, .. } = blocker.obstacle else { return finding };

@@ -1,12 +1,13 @@
 use super::check::{Check, FinishedCall, Options};
+use super::dump_notes::{dump_notes, triple};
 use super::fault_cause::cause_of;
 use super::fault_details::{FailedAssertion, FaultDetails};
 use super::finding::{Finding, Findings, Key};
 use super::rule::{Rule, Severity};
 use super::suspects::{Ranked, describe_arguments, rank, title};
-use crate::event::{CoreDump, Ending, status_name};
+use crate::event::{Ending, status_name};
 use crate::model::{CallSite, DeviceReport, Fault, ProcessView, Suspect};
-use crate::text::{counted, demangle, shorten};
+use crate::text::{counted, shorten};
 use cutrace_wire::api::{Effect, Role};
 use cutrace_wire::message::{self, DeviceAssertion};
 use std::ops::Range;
@@ -199,10 +200,6 @@ fn failed_assertion(fault: &Fault) -> Option<FailedAssertion> {
     Some(FailedAssertion { text, file, line, function, block, thread, failed_threads: fault.failed_threads })
 }
 
-fn triple([x, y, z]: [u32; 3]) -> String {
-    format!("({x}, {y}, {z})")
-}
-
 fn assertion_notes(fault: &Fault) -> Vec<String> {
     let Some((first, others)) = fault.assertions.split_first() else { return Vec::new() };
     let place = |DeviceAssertion { file, line, function, .. }: &DeviceAssertion| match function.as_str() {
@@ -216,28 +213,6 @@ fn assertion_notes(fault: &Fault) -> Vec<String> {
     };
     let others = others.iter().map(|other| format!("`{}` failed too, at {}", other.text.trim_end(), place(other)));
     [format!("the assertion is at {}", place(first)), threads].into_iter().chain(others).collect()
-}
-
-fn dump_notes(dump: &CoreDump) -> Vec<String> {
-    let kernel =
-        dump.kernel.as_ref().map(|name| format!(" of kernel `{}`", shorten(&demangle(name)))).unwrap_or_default();
-    let place = match (&dump.problem, dump.block.zip(dump.threads)) {
-        (Some(problem), _) => format!("the core dump does not say where: {problem}"),
-        (_, None) => format!("the faulting warp{kernel} had already exited, so the dump has no block and no thread"),
-        (_, Some((block, [first, last]))) if first == last => {
-            format!("in thread {}, block {}{kernel}", triple(first), triple(block))
-        }
-        (_, Some((block, [first, last]))) => {
-            format!("in one or more of threads {} to {}, block {}{kernel}", triple(first), triple(last), triple(block))
-        }
-    };
-    let lacks_lines = dump.problem.is_none() && dump.source.iter().all(|symbol| symbol.line.is_none());
-    let lines = lacks_lines.then(|| "the dump has no device source line; compile with -lineinfo".into());
-    [place]
-        .into_iter()
-        .chain(lines)
-        .chain([format!("to see more: cuda-gdb -ex 'target cudacore {}'", dump.path)])
-        .collect()
 }
 
 fn advice(fault: &Fault, ranked: &[Ranked<'_>], is_named: bool, view: ProcessView<'_>) -> Vec<String> {

@@ -54,8 +54,10 @@ fn is_about_generator_state(finding: &Finding, catalog: &Catalog) -> bool {
 fn is_inside_nvidia_call(finding: &Finding, catalog: &Catalog) -> bool {
     let site = finding.site;
     let mut related = finding.related.iter().map(|(_, other)| *other);
-    // The program has lost its device, and the likeliest cause is what it gave the library.
-    if [super::kernel_fault::RULE.id, super::hang::RULE.id].contains(&finding.rule.id) {
+    // The program has lost its device or is stuck, and the likeliest cause is what it gave the library.
+    if [super::kernel_fault::RULE.id, super::hang::RULE.id, super::collective_mismatch::RULE.id]
+        .contains(&finding.rule.id)
+    {
         return false;
     }
     if catalog.is_from_nvidia(site.stack) {

@@ -5,10 +5,12 @@ mod capture_violation;
 mod certainty;
 mod check;
 mod checker;
+mod collective_mismatch;
 mod dangling_nested_pointer;
 mod destroyed_in_flight;
 mod device_symbol_misuse;
 mod double_free;
+mod dump_notes;
 mod event_timing;
 mod evidence;
 mod fault_cause;
@@ -25,6 +27,7 @@ mod invalid_launch;
 mod invalid_pool_region;
 mod kernel_access;
 mod kernel_fault;
+mod laggards;
 mod leak;
 mod library_calls;
 mod memory_corrupted;
@@ -32,7 +35,9 @@ mod no_context;
 mod observed;
 mod out_of_bounds;
 mod out_of_memory;
+mod ranks;
 mod rule;
+mod saved;
 mod stale_registration;
 mod stream_race;
 mod suspects;
@@ -50,11 +55,14 @@ mod wrong_direction;
 pub use api_error::RULE as API_ERROR;
 pub use check::Options;
 pub use checker::Checker;
+pub use collective_mismatch::{Absence, AbsentRank, Mismatch, RULE as COLLECTIVE_MISMATCH, Side, report_mismatch};
 pub use evidence::place;
 pub use fault_details::{FailedAssertion, FaultDetails};
-pub use finding::{Finding, Findings, Hop, Leftovers};
+pub use finding::{Finding, FindingId, Findings, Hop, Leftovers, RankSite};
 pub use hang::RULE as HANG;
 pub use holders::{Holder, holders};
+pub use kernel_fault::RULE as KERNEL_FAULT;
+pub use laggards::{Laggard, Whereabouts, add_laggards};
 pub use leak::RULE as LEAK;
 pub use library_calls::lower_findings_inside_libraries;
 pub use rule::{Rule, Severity};
@@ -94,6 +102,7 @@ rules! {
     no_context,
     kernel_fault,
     hang,
+    collective_mismatch,
     memory_corrupted,
     host_buffer_changed,
     host_race,

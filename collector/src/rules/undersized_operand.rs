@@ -8,14 +8,14 @@ use crate::text::{bytes, number};
 pub static RULE: Rule = Rule {
     id: "undersized-operand",
     severity: Severity::Error,
-    summary: "A cuBLAS or cuSPARSE operation needs more bytes than an operand's allocation has",
+    summary: "A cuBLAS, cuSPARSE or NCCL operation needs more bytes than an operand's allocation has",
     explanation: "\
 The sizes, leading dimensions, increments, strides, transposition and types that the operation was given reach past the \
 end of an operand's allocation. The libraries cannot know that, so they read or write whatever lies there. Swapped rows and \
 columns are the usual cause: cuBLAS stores matrices by columns.
 
-It covers cuBLAS levels 1 to 3 with the Ex, batched and strided-batched forms, cublasLtMatmul, cusparseSpMV, cusparseSpMM \
-and the legacy csrmv. An operand in a pool is measured against its own block.
+It covers cuBLAS levels 1 to 3 with the Ex, batched and strided-batched forms, cublasLtMatmul, cusparseSpMV, cusparseSpMM, \
+the legacy csrmv, and the buffers of NCCL's collectives, sends and receives. An operand in a pool is measured against its own block.
 
 An operand that the routine ignores is not checked: all of them if the result is empty, and geam's A or B and cublasLtMatmul's C \
 if their scalar is 0. The finding is a note for geam's and cublasLtMatmul's \

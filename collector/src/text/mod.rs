@@ -18,12 +18,12 @@ pub fn number(value: u64) -> String {
     value.separate_with_commas()
 }
 
-/// Rounded, as in `1.5 GiB`.
 /// Such as `3.2 s`.
 pub fn seconds(nanoseconds: u64) -> String {
     format!("{:.1} s", nanoseconds as f64 / 1e9)
 }
 
+/// Rounded, as in `1.5 GiB`.
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()
 }
@@ -91,6 +91,13 @@ pub fn ranges(numbers: &[u32]) -> String {
         _ => run[0].to_string(),
     });
     runs.collect::<Vec<_>>().join(", ")
+}
+
+/// `rank 2`, or `ranks 0-3, 7`.
+pub fn ranks(numbers: &[u32]) -> String {
+    let mut numbers = numbers.to_vec();
+    numbers.sort_unstable();
+    format!("rank{} {}", if numbers.len() == 1 { "" } else { "s" }, ranges(&numbers))
 }
 
 #[cfg(test)]

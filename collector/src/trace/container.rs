@@ -15,6 +15,10 @@ const SMALLEST_FRAME_BYTES: usize = 256;
 pub const DAMAGED: &str = "it is damaged";
 pub const DAMAGED_OR_NEWER: &str = "it is damaged, or from a newer cutrace";
 
+pub fn header(version: u32) -> Vec<u8> {
+    [&MAGIC[..], &version.to_le_bytes()].concat()
+}
+
 pub struct ChunkReader<R> {
     input: R,
     pub version: u32,
@@ -52,13 +56,13 @@ impl<R: Read> ChunkReader<R> {
 }
 
 pub struct ChunkWriter<W> {
-    out: W,
+    pub out: W,
     compressor: Compressor<'static>,
 }
 
 impl<W: Write> ChunkWriter<W> {
     pub fn new(mut out: W, version: u32) -> io::Result<Self> {
-        out.write_all(&[&MAGIC[..], &version.to_le_bytes()].concat())?;
+        out.write_all(&header(version))?;
         let mut compressor = Compressor::new(ZSTD_LEVEL)?;
         compressor.include_checksum(true)?;
         Ok(Self { out, compressor })

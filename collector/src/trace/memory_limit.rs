@@ -3,6 +3,7 @@
 //! zstd shrinks repeated bytes to almost nothing, and a chunk can name one record many times over, so the size of a
 //! file is no limit by itself.
 
+use crate::event::rundown::{SavedFinding, State};
 use crate::event::{Detail, Event, Symbol};
 use cutrace_wire::message::{Action, Message};
 
@@ -20,7 +21,7 @@ pub fn catalog_bytes(event: &Event) -> u64 {
     const ENTRY_BYTES: usize = 64;
     let is_kept = match event {
         Event::Process(_) | Event::Thread(_) | Event::Module(_) | Event::Stack(_) | Event::Symbols(..) => true,
-        Event::Kernel(_) | Event::KernelTypes(..) => true,
+        Event::Kernel(_) | Event::KernelTypes(..) | Event::Finding(_) => true,
         Event::Message(_, Message::Annotation(annotation)) => matches!(annotation.action, Action::NameThread(_)),
         Event::Message(_, message) => {
             matches!(message, Message::Device(_) | Message::Runtime(_) | Message::KernelName(..))
@@ -49,8 +50,25 @@ pub fn heap_bytes(event: &Event) -> usize {
         Event::Message(_, Message::KernelName(_, name)) => name.len(),
         Event::Message(_, Message::Annotation(annotation)) => annotation.text.len(),
         Event::Message(_, Message::BadAccess(access)) => size_of_val(&**access) + size_of_val(&access.lines[..]),
+        Event::State(_, state) => match &**state {
+            State::Call { inputs, .. } => size_of::<State>() + size_of_val(&inputs[..]),
+            _ => size_of::<State>(),
+        },
+        Event::Finding(finding) => finding_bytes(finding),
+        Event::Summary(it) => {
+            size_of_val(&it.interrupted[..]) + size_of_val(&it.notices[..]) + size_of_val(&it.guard[..])
+        }
         _ => 0,
     }
+}
+
+fn finding_bytes(finding: &SavedFinding) -> usize {
+    let SavedFinding { message, label, help, related, notes, chains, .. } = finding;
+    let texts = [message, label, help].into_iter().chain(notes).chain(related.iter().map(|related| &related.label));
+    size_of_val(finding)
+        + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+        + size_of_val(&related[..])
+        + chains.iter().map(|chain| size_of_val(chain) + size_of_val(&chain[..])).sum::<usize>()
 }
 
 fn symbol_bytes(symbol: &Symbol) -> usize {

@@ -8,11 +8,13 @@ mod container;
 mod memory_limit;
 mod reader;
 mod signature;
+mod trace_file;
 mod v1;
 mod v2;
 
 pub use reader::Reader;
-pub use v2::{RecordCache, Writer};
+pub use trace_file::TraceFile;
+pub use v2::{Limits, RecordCache, Writer};
 
 #[cfg(test)]
 mod tests;

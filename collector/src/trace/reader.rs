@@ -19,6 +19,8 @@ pub struct Reader<R> {
     chunks: ChunkReader<R>,
     decoder: Decoder,
     skipped: Skipped,
+    /// A rundown makes up for a missing start.
+    has_rundown: bool,
 }
 
 impl<R: Read> Reader<R> {
@@ -31,7 +33,7 @@ impl<R: Read> Reader<R> {
                 bail!("it has trace format version {other}, and this cutrace reads versions 1 to {}", v2::VERSION)
             }
         };
-        Ok(Self { chunks, decoder, skipped: Skipped::default() })
+        Ok(Self { chunks, decoder, skipped: Skipped::default(), has_rundown: false })
     }
 
     /// Gives `visit` every event up to the last whole chunk. Returns why that is not the whole run, if it is not.
@@ -57,12 +59,12 @@ impl<R: Read> Reader<R> {
         let (mut processes, mut processes_with_loss, mut kept_bytes) = (0, 0, 0);
         loop {
             let chunk = self.next_chunk()?;
-            let (allowance, lacks_start) = (catalog_allowance(self.chunks.bytes_read), self.lacks_start());
+            let allowance = catalog_allowance(self.chunks.bytes_read);
             let mut time: Time = 0;
             for (delay, entry) in chunk.in_order() {
                 time = time.wrapping_add_signed(delay);
                 self.skipped.add(entry.skipped);
-                while (lacks_start || self.skipped.affects_objects) && processes_with_loss < processes {
+                while processes_with_loss < processes && (self.skipped.affects_objects || self.lacks_start()) {
                     if visit(time, &Event::Loss(ProcessId(processes_with_loss), 0)).is_break() {
                         return Ok(());
                     }
@@ -71,6 +73,7 @@ impl<R: Read> Reader<R> {
                 let Some(event) = &entry.event else { continue };
                 kept_bytes += catalog_bytes(event);
                 ensure!(kept_bytes <= allowance, DAMAGED);
+                self.has_rundown |= processes == 0 && matches!(event, Event::RundownBegins);
                 processes += u32::from(matches!(event, Event::Process(_)));
                 if visit(time, event).is_break() || matches!(event, Event::End) {
                     return Ok(());
@@ -88,6 +91,6 @@ impl<R: Read> Reader<R> {
     }
 
     fn lacks_start(&self) -> bool {
-        matches!(&self.decoder, Decoder::V2(decoder) if decoder.lacks_start())
+        !self.has_rundown && matches!(&self.decoder, Decoder::V2(decoder) if decoder.lacks_start())
     }
 }

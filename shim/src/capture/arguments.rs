@@ -1,7 +1,7 @@
 //! Reads a call's arguments as its line in the table describes them.
 
 use super::call::Call;
-use super::scalars;
+use super::{scalars, unique_id};
 use crate::cuda::driver::Driver;
 use crate::os::memory_reader::MemoryReader;
 use cutrace_wire::api::{Field, Role, Source};
@@ -56,6 +56,10 @@ impl<'a> ArgumentReader<'a> {
                 value.unwrap_or(0)
             }
             Source::Constant(value) => value.into(),
+            Source::Digest { word, is_behind: false } => unique_id::digest(|at| argument(word + at as u8)),
+            Source::Digest { word, is_behind: true } => {
+                unique_id::digest(|at| self.memory.word(argument(word).wrapping_add(8 * at as u64)).unwrap_or(0))
+            }
             Source::Scalar { word, reads_value } => scalars::facts(argument(word), reads_value, self.memory).0,
             Source::Range => self.ask_driver(self.call.api().inputs, Driver::bytes_from),
             Source::ReadsPageable => self.ask_driver(

@@ -13,6 +13,8 @@ mod plan;
 mod platform;
 pub mod recorder;
 mod scalars;
+pub mod split;
 pub mod thread_state;
+mod unique_id;
 mod uploads;
 pub mod variables;

@@ -125,6 +125,7 @@ impl Plan {
                 .map(|(tag, words)| Header { tag, depth: 0, api: api.id, words }.pack()),
             hidden_layers: match api.layer {
                 Layer::Blas | Layer::Sparse => 1 << Layer::Blas as u8 | 1 << Layer::Sparse as u8,
+                Layer::Nccl => 1 << Layer::Nccl as u8,
                 Layer::Driver if api.effect != Effect::HostFunction => 1 << Layer::Driver as u8,
                 _ => 0,
             },

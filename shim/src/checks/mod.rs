@@ -43,7 +43,8 @@ type Constructor = fn(&'static Session) -> Box<dyn Check>;
 /// Every check, in the order in which they see a call.
 const ALL: &[(CheckId, Constructor)] = &[
     (CheckId::Pinpoint, |session| Box::new(pinpoint::Pinpoint::new(session.control))),
-    (CheckId::Core, |session| Box::new(core_dump::CoreDump::new(session))),
+    (CheckId::Core, |session| Box::new(core_dump::CoreDump::new(session, core_dump::Trigger::Fault))),
+    (CheckId::HangDump, |session| Box::new(core_dump::CoreDump::new(session, core_dump::Trigger::Request))),
     (CheckId::Guard, |session| Box::new(guard::Guard::new(&session.settings))),
     (CheckId::Verify, |session| Box::new(verify::Verify::new(&session.settings))),
     #[cfg(target_os = "linux")]

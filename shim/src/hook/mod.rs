@@ -8,13 +8,14 @@ use crate::capture::binding::Binding;
 use crate::capture::call::Call;
 use crate::capture::recorder::{EnteredCall, Recorder};
 use crate::capture::thread_state::{ThreadState, send};
-use crate::capture::{kernels, variables};
+use crate::capture::{kernels, split, variables};
 use crate::checks::{self, Checks};
 use crate::record::session;
 use crate::record::shield::shielded;
 use crate::{assertions, pools};
 use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::message::Message;
+use cutrace_wire::nccl;
 use cutrace_wire::status::Status;
 use std::mem::MaybeUninit;
 
@@ -140,6 +141,19 @@ pub unsafe fn try_end_query(pending: &PendingCall, result: u64) -> bool {
         && ThreadState::get().with_warm_recorder(Recorder::forget_deferred_query) == Some(true)
 }
 
+/// Returns the status to record.
+///
+/// # Safety
+/// `status` must be what the call has returned.
+#[cold]
+unsafe fn end_nccl_call(call: Call, status: Status) -> Status {
+    if status.is_ok() && call.plan().effect == Effect::SplitCommunicator {
+        // SAFETY: the caller's promise.
+        shielded(|| unsafe { split::note_member(call) });
+    }
+    if status.0 == nccl::IN_PROGRESS { Status::SUCCESS } else { status }
+}
+
 /// Returns the call's result. If the call is a `cuGetProcAddress` that has succeeded, it is given to `after_lookup`.
 ///
 /// # Safety
@@ -154,7 +168,11 @@ pub unsafe fn end(pending: &PendingCall, mut result: u64, after_lookup: impl FnO
         // SAFETY: this is the call's result.
         unsafe { checks.after(call, Status(result as u32)) };
     }
-    let status = Status(result as u32);
+    let mut status = Status(result as u32);
+    if plan.layer == Layer::Nccl && entered.is_some() {
+        // SAFETY: this is the call's result.
+        status = unsafe { end_nccl_call(call, status) };
+    }
     if let Some(entered) = entered {
         ThreadState::get().with_recorder(plan.query, |recorder| {
             // SAFETY: this is the call's result.

@@ -11,7 +11,38 @@ static Address allocate(void) {
     return pointer;
 }
 
-static void launch(Handle stream, Address pointer) { OK(cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&pointer}, 0)); }
+static void launch_with(Handle stream, Address first, Address second, long number) {
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&first, &second, &number}, 0));
+}
+
+static void launch(Handle stream, Address pointer) { launch_with(stream, pointer, 0, 0); }
+
+// A wait after every `period` launches, which then repeat.
+static void launch_in_rounds(long count, long period) {
+    Address first = allocate(), second = allocate();
+    Handle stream;
+    OK(cuStreamCreate(&stream, NON_BLOCKING));
+    for (long at = 0; at < count; at++) {
+        launch_with(stream, first, second, at % period);
+        if (at % period == period - 1) OK(cuStreamSynchronize(stream));
+    }
+}
+
+static void repeated_launches(long count) { launch_in_rounds(count, 100); }
+static void distinct_launches(long count) { launch_in_rounds(count, count); }
+
+static void churn(long count) {
+    for (long at = 0; at < count; at++) {
+        Address buffer = allocate();
+        launch(0, buffer);
+        OK(cuCtxSynchronize());
+        OK(cuMemFree_v2(buffer));
+    }
+}
+
+static void leaks(long count) {
+    for (long at = 0; at < count; at++) allocate();
+}
 
 static void idle_streams(long count) {
     for (long at = 0; at < count; at++) {
@@ -29,8 +60,8 @@ static void idle_streams(long count) {
 // A chain of kernels, each of which is updated before each launch.
 static void updated_nodes(long count) {
     Handle graph, exec, *nodes = calloc(count, sizeof *nodes);
-    Address *buffers = calloc(count, sizeof *buffers), buffer;
-    KernelNode node = {.function = kernel, .grid = {1, 1, 1}, .block = {32, 1, 1}, .parameters = (void *[]){&buffer}};
+    Address *buffers = calloc(count, sizeof *buffers), buffer, zero = 0;
+    KernelNode node = {.function = kernel, .grid = {1, 1, 1}, .block = {32, 1, 1}, .parameters = (void *[]){&buffer, &zero, &zero}};
     OK(cuGraphCreate(&graph, 0));
     for (long at = 0; at < count; at++) {
         buffer = buffers[at] = allocate();
@@ -72,7 +103,8 @@ static void allocations(long count) {
 
 int main(int count, char **arguments) {
     const struct { const char *name; void (*run)(long); } scenarios[] = {
-        {"idle-streams", idle_streams}, {"updated-nodes", updated_nodes}, {"findings", findings}, {"allocations", allocations}};
+        {"idle-streams", idle_streams}, {"updated-nodes", updated_nodes}, {"findings", findings}, {"allocations", allocations},
+        {"long", repeated_launches}, {"nosync", distinct_launches}, {"churn", churn}, {"leaks", leaks}};
     Handle context, module;
     CHECK(count == 3);
     OK(cuInit(0));

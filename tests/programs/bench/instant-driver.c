@@ -2,7 +2,7 @@
 #include "../../sim/cuda_api.h"
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-static Address next_address = 0x600000000000, next_handle = 0x500000000000;
+static Address next_address = 0x600000000000, next_handle = 0x500000000000, freed;
 static Handle current;
 
 static int create(Handle *handle) { return *handle = (Handle)(next_handle += 64), 0; }
@@ -13,23 +13,25 @@ int cuCtxSetCurrent(Handle context) { return current = context, 0; }
 int cuCtxGetCurrent(Handle *context) { return *context = current, 0; }
 int cuCtxSynchronize(void) { return 0; }
 
+// As in the real driver, the address that was just freed is the next to be used.
 int cuMemAlloc_v2(Address *pointer, size_t size) {
+    if (freed) return *pointer = freed, freed = 0, 0;
     *pointer = next_address;
     next_address += (size + 511) & -512;
     return 0;
 }
 
-int cuMemFree_v2(Address pointer) { return pointer % 512 ? INVALID_VALUE : 0; }
+int cuMemFree_v2(Address pointer) { return pointer % 512 ? INVALID_VALUE : (freed = pointer, 0); }
 int cuStreamCreate(Handle *stream, unsigned flags) { return create(stream); }
 int cuStreamSynchronize(Handle stream) { return 0; }
 int cuModuleLoadData(Handle *module, const void *image) { return create(module); }
 int cuModuleGetFunction(Handle *function, Handle module, const char *name) { return create(function); }
 int cuFuncGetName(const char **name, Handle function) { return *name = "kernel", 0; }
 
-// The one kernel takes one pointer.
+// The one kernel takes two pointers and a number.
 int cuFuncGetParamInfo(Handle function, size_t index, size_t *offset, size_t *size) {
-    *offset = 0, *size = sizeof(Address);
-    return index == 0 ? 0 : INVALID_VALUE;
+    *offset = index * sizeof(Address), *size = sizeof(Address);
+    return index < 3 ? 0 : INVALID_VALUE;
 }
 
 int cuLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,

@@ -62,6 +62,22 @@ static void polling(void) {
     while (cudaStreamQuery(first)) usleep(1000);
 }
 
+static void graph(void) {
+    Handle captured, executable;
+    OK(cuStreamBeginCapture_v2(first, 0));
+    OK(LAUNCH(spin, first, gate));
+    OK(cuStreamEndCapture(first, &captured));
+    OK(cuGraphInstantiateWithFlags(&executable, captured, 0));
+    OK(cuGraphLaunch(executable, first));
+    OK(cudaStreamSynchronize(first));
+}
+
+static void first_launch(void) {
+    OK(LAUNCH(spin, first, gate));
+    setenv("SIM_LAZY_LOADING", "1", 1);
+    OK(poke(word, 0, second));
+}
+
 static void nap(void *unused) {
     (void)unused;
     usleep(50000);
@@ -90,7 +106,7 @@ int main(int count, char **arguments) {
 #define WAY(name) {#name, name}
     const struct { const char *name; void (*run)(void); } ways[] = {
         WAY(kernel), WAY(through_an_event), WAY(beside_another_stream), WAY(host_function), WAY(value),
-        WAY(value_written_behind_its_wait), WAY(polling), WAY(slow_but_healthy), WAY(persistent_kernel)};
+        WAY(value_written_behind_its_wait), WAY(polling), WAY(graph), WAY(first_launch), WAY(slow_but_healthy), WAY(persistent_kernel)};
     pthread_t opener;
     CHECK(count == 2);
     OK(cudaMallocHost(&gate, 2 * sizeof *gate));

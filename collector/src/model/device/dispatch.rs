@@ -4,7 +4,7 @@ use super::state::Device;
 use super::{graph_calls, stream_calls};
 use crate::event::ThreadId;
 use crate::model::calls::{Call, CallEnv, StreamLinks};
-use crate::model::objects::{Class, Object, Objects};
+use crate::model::objects::{Class, Object, ObjectId, Objects};
 use crate::model::observations::{DeviceReport, Fact};
 use crate::model::order::{Stream, StreamId, StreamKind};
 use crate::model::work::{Doubts, QueuedAccess};
@@ -63,18 +63,26 @@ pub fn follow_call(
     links
 }
 
-/// Tells the owners of an object that `call` has just created.
-pub fn follow_creation(device: &mut Device, object: &Object, call: &Call, objects: &Objects, env: &CallEnv<'_>) {
-    let is_memory = matches!(object.class, Class::Memory(_));
-    device.contents.add(object.id, is_memory && call.info == Some(CallInfo::Guarded));
+/// Tells the owners of a new object. A stream is ordered with the default streams of `context`.
+pub fn add_object(device: &mut Device, object: &Object, is_guarded: bool, context: u64) {
+    device.contents.add(object.id, is_guarded);
     match object.class {
         Class::Handle(Kind::Stream) => {
             let id = StreamId::Made(object.address, object.created_seq);
-            let context = if call.api.has(Role::Use(Kind::GreenContext)) { 0 } else { object.context };
             let kind = if object.flags & NON_BLOCKING == 0 { StreamKind::Blocking } else { StreamKind::NonBlocking };
             device.order.add_stream(object.id, Stream { id, context, kind });
         }
         Class::Handle(Kind::Event) => device.order.add_event(object.id),
+        _ => {}
+    }
+}
+
+/// The same for an object that `call` has just created.
+pub fn follow_creation(device: &mut Device, object: &Object, call: &Call, objects: &Objects, env: &CallEnv<'_>) {
+    let is_guarded = matches!(object.class, Class::Memory(_)) && call.info == Some(CallInfo::Guarded);
+    let context = if call.api.has(Role::Use(Kind::GreenContext)) { 0 } else { object.context };
+    add_object(device, object, is_guarded, context);
+    match object.class {
         Class::Handle(Kind::Graph | Kind::GraphExec) => graph_calls::create_graph(device, object, call, objects, env),
         Class::Handle(_) => {}
         Class::Memory(memory) => {
@@ -99,11 +107,25 @@ pub fn is_captured(device: &Device, call: &Call, thread: ThreadId) -> bool {
 /// The stream that a call is ordered on, unless the trace did not see it made.
 fn stream_of(device: &Device, call: &Call, thread: ThreadId) -> Option<Stream> {
     let is_work = matches!(call.api.effect, Effect::Copy | Effect::Memset | Effect::Launch);
-    match call.field_index.streams.iter().find_map(|at| call.field(*at)).or(is_work.then_some(0))? {
-        0 => Some(Stream::default_of(call.context, call.api.per_thread.then_some(thread))),
-        LEGACY_STREAM => Some(Stream::default_of(call.context, None)),
-        PER_THREAD_STREAM => Some(Stream::default_of(call.context, Some(thread))),
-        _ => device.order.stream(call.object(Role::Use(Kind::Stream))?),
+    let handle = match call.field_index.streams.iter().find_map(|at| call.field(*at)).or(is_work.then_some(0))? {
+        0 if call.api.per_thread => PER_THREAD_STREAM,
+        handle => handle,
+    };
+    stream_with_handle(device, (handle, call.object(Role::Use(Kind::Stream))), call.context, thread)
+}
+
+/// `context` and `thread` own the default streams, and any other is an object.
+#[inline]
+pub(super) fn stream_with_handle(
+    device: &Device,
+    (handle, object): (u64, Option<ObjectId>),
+    context: u64,
+    thread: ThreadId,
+) -> Option<Stream> {
+    match handle {
+        0 | LEGACY_STREAM => Some(Stream::default_of(context, None)),
+        PER_THREAD_STREAM => Some(Stream::default_of(context, Some(thread))),
+        _ => device.order.stream(object?),
     }
 }
 

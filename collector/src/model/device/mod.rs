@@ -4,10 +4,12 @@ mod blocking;
 mod build_work;
 mod dispatch;
 mod graph_calls;
+mod nccl_calls;
 mod run_work;
 mod state;
 mod stream_calls;
 mod variables;
 
-pub use dispatch::{follow_call, follow_creation, is_captured};
+pub use dispatch::{add_object, follow_call, follow_creation, is_captured};
+pub use nccl_calls::{enter_nccl_call, exit_nccl_call};
 pub use state::Device;

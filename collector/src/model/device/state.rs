@@ -5,6 +5,7 @@ use super::variables::Variables;
 use crate::event::{Catalog, CoreDump};
 use crate::model::assertions::Assertions;
 use crate::model::checked_launches::CheckedLaunches;
+use crate::model::communicators::Communicators;
 use crate::model::contents::Contents;
 use crate::model::graphs::{Captures, Graphs, WatchedEscapes};
 use crate::model::in_flight::InFlight;
@@ -33,6 +34,7 @@ pub struct Device {
     pub history: AccessHistory,
     pub in_flight: InFlight,
     pub stalls: Stalls,
+    pub communicators: Communicators,
     pub checked_launches: CheckedLaunches,
     /// Only under `--verify`.
     pub verifier: Option<Verifier>,
@@ -73,8 +75,8 @@ impl Device {
 
     /// Every object that an owner may still look up, however long ago it died.
     pub fn objects_in_use(&self) -> impl Iterator<Item = ObjectId> {
-        let in_graphs = self.graphs.objects().chain(self.captures.objects());
-        in_graphs.chain(self.in_flight.objects()).chain(self.contents.pointers.objects())
+        let waiting = self.graphs.objects().chain(self.captures.objects()).chain(self.communicators.objects());
+        waiting.chain(self.in_flight.objects()).chain(self.contents.pointers.objects())
     }
 
     /// Under `--verify`, lets the verifier take a step, and keeps what it reports.

@@ -1,10 +1,12 @@
 //! What the model tells the rules, beyond calls and objects. It holds copies of objects, so it stays valid for ever.
 
+mod collective;
 mod observation;
 mod report;
 mod shortfall;
 mod stall;
 
+pub use collective::{CommunicatorChange, Departure, NcclCall};
 pub use observation::{Conflict, Fact, Link, Observation, Observations, Origin, Path, Reuse, StaleInput};
 pub use report::{BadRegion, Corruption, DeviceReport, Fault, KernelAccess, Suspect, Target};
 pub use shortfall::{Need, Shape, Shortfall};

@@ -57,6 +57,8 @@ pub enum DeviceReport {
     Stalled(Box<Stall>),
     /// The process's latest stall is over.
     Resumed,
+    /// The driver has dumped the kernels of the process's latest stall.
+    Dumped(Box<CoreDump>),
 }
 
 /// A bad access that `--kernels` saw.

@@ -1,4 +1,4 @@
-//! An operand of a cuBLAS or cuSPARSE operation that needs more bytes than its allocation has.
+//! An operand of a library's operation that needs more bytes than its allocation has.
 
 use crate::model::objects::Object;
 use crate::model::site::CallSite;

@@ -1,6 +1,7 @@
 //! A host that has waited too long for a device that makes no progress.
 
-use crate::event::{KernelId, Time};
+use super::collective::NcclCall;
+use crate::event::{KernelId, Meeting, Time};
 use crate::model::site::CallSite;
 
 pub struct Stall {
@@ -10,6 +11,8 @@ pub struct Stall {
     pub is_polling: bool,
     /// The call is one in which the driver may load a module.
     pub may_load_code: bool,
+    /// The call is one of NCCL's, and waits on the host for other ranks.
+    pub meeting: Option<Meeting>,
     /// That of the event that it waits for.
     pub record: Option<CallSite>,
     /// The calls that other threads have been in for at least half as long.
@@ -32,6 +35,7 @@ pub struct Blocker {
 pub enum Obstacle {
     Kernel(Option<KernelId>),
     Graph,
+    Nccl(NcclCall),
     HostFunction,
     /// A wait for a value in memory.
     Value {

@@ -154,6 +154,11 @@ impl StreamOrder {
         }
     }
 
+    /// Orders `position`, the latest work in its queue, after everything in `clock`.
+    pub fn wait_for_clock(&mut self, clock: &Clock, position: Position) {
+        self.queues[position.queue].clock.join(clock);
+    }
+
     /// The queue waits for something that the trace cannot see happen.
     pub fn wait_for_unseen(&mut self, position: Position) {
         self.queues[position.queue].clock.has_unseen_order = true;

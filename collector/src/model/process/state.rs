@@ -6,7 +6,7 @@ use super::pools::Pools;
 use crate::event::Variable;
 use crate::model::calls::{Call, CallEnv, Use, shape};
 use crate::model::change::Change;
-use crate::model::device::{Device, follow_call};
+use crate::model::device::{Device, enter_nccl_call, exit_nccl_call, follow_call};
 use crate::model::objects::Objects;
 use crate::model::operands::Libraries;
 use crate::model::order::Position;
@@ -25,8 +25,10 @@ pub struct Process {
     pub initialized: Option<CallSite>,
     /// It is a fork of a process that had initialized the driver.
     pub inherited_driver: bool,
+    /// See `Event::DumpRequested`.
+    pub is_being_dumped: bool,
     pub device: Device,
-    contexts: Contexts,
+    pub contexts: Contexts,
     pub libraries: Libraries,
 }
 
@@ -72,6 +74,7 @@ impl Process {
     pub fn lose_history(&mut self, changes: &mut Vec<Change>) {
         changes.extend(self.objects.live_blocks().chain(self.objects.held()).map(|object| Change::Gone(object.id)));
         self.objects.unlist_all();
+        self.device.communicators.lose_history(changes);
         (self.device, self.contexts, self.libraries) = Default::default();
         self.history_lost = true;
     }
@@ -82,7 +85,7 @@ impl Process {
         }
     }
 
-    pub fn enter(&mut self, call: &mut Call, env: &CallEnv<'_>) {
+    pub fn enter(&mut self, call: &mut Call, env: &CallEnv<'_>, changes: &mut Vec<Change>) {
         if self.history_lost {
             return;
         }
@@ -92,6 +95,8 @@ impl Process {
         }
         if call.api.layer == Layer::Driver && call.field_index.changes_objects {
             begin_release(call, &mut self.objects, env);
+        } else if call.api.layer == Layer::Nccl {
+            enter_nccl_call(&mut self.device, call, &self.objects, env, changes);
         } else if call.api.layer.is_library() {
             let Device { contents, observations, .. } = &mut self.device;
             self.libraries.enter(call, env, &self.objects, contents, observations);
@@ -118,6 +123,8 @@ impl Process {
                     || objects.handle(Kind::Context, context, 0).is_some()
             };
             call.streams = follow_call(device, call, objects, env, is_known);
+        } else if call.api.layer == Layer::Nccl {
+            exit_nccl_call(device, call, objects, env, changes);
         }
         if !call.succeeded() {
             // It may have been meant to write something.

@@ -95,13 +95,18 @@ impl Work {
             let (role, is_first) = (AccessRole::Transfer(operand.side, region), object.is_some_and(&is_fresh));
             Access { address, object, role, doubts: Doubts::NONE, is_host: false, is_first }
         });
+        Self { has_unknown_arguments: call.api.effect == Effect::Launch, ..Self::of_accesses(site, accesses.collect()) }
+    }
+
+    /// Work that is no kernel.
+    pub fn of_accesses(site: CallSite, accesses: Vec<Access>) -> Self {
         Self {
             site,
             kernel: None,
             shape: [[0; 3]; 2],
             parameters: Bytes::new(),
-            accesses: accesses.collect(),
-            has_unknown_arguments: call.api.effect == Effect::Launch,
+            accesses,
+            has_unknown_arguments: false,
         }
     }
 

@@ -4,6 +4,7 @@ mod descriptors;
 pub mod launch;
 pub mod library;
 pub mod listener;
+pub mod pipes;
 pub mod processes;
 pub mod signals;
 pub mod status_socket;
@@ -18,6 +19,9 @@ use std::path::{Path, PathBuf};
 
 /// The checks that this system cannot do.
 pub const UNSUPPORTED_CHECKS: [cutrace_wire::message::Check; 0] = [];
+
+/// Whether an open file can be replaced by a rename, as `--keep` does.
+pub const REPLACES_OPEN_FILES: bool = true;
 
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()

@@ -3,6 +3,7 @@
 pub mod launch;
 pub mod library;
 pub mod listener;
+pub mod pipes;
 pub mod processes;
 pub mod signals;
 pub mod status_socket;
@@ -16,7 +17,10 @@ use std::path::{Path, PathBuf};
 use windows_sys::Win32::System::Threading::QueryFullProcessImageNameW;
 
 /// The checks that this system cannot do.
-pub const UNSUPPORTED_CHECKS: [Check; 2] = [Check::Gpu, Check::Kernels];
+pub const UNSUPPORTED_CHECKS: [Check; 3] = [Check::Gpu, Check::Kernels, Check::HangDump];
+
+/// Whether an open file can be replaced by a rename, as `--keep` does.
+pub const REPLACES_OPEN_FILES: bool = false;
 
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()

@@ -7,6 +7,9 @@ pub struct Stats {
     pub(super) version: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) window: Option<Times>,
+    /// For each trace whose start `--keep` has dropped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) kept: Vec<Times>,
     pub(super) calls: Vec<Calls>,
     pub(super) kernels: Vec<Kernel>,
     pub(super) copies: Vec<Copies>,

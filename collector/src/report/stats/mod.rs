@@ -56,6 +56,11 @@ impl Stats {
             let offset = catalog.session.start_unix_ns - start;
             let own_time = |time: Time| if time == Time::MAX { time } else { time.saturating_sub(offset) };
             let window = Window::measure(path, run, own_time(times.start)..own_time(times.end))?;
+            let kept = |from: Time| Times {
+                from_ns: from.saturating_add(offset),
+                to_ns: Some(run.totals.duration.saturating_add(offset)),
+            };
+            stats.kept.extend(run.kept.as_ref().map(|part| kept(part.from)));
             let mut sums = Sums::new(run, &window);
             replay(path, Some("adding up"), &mut sums, |_| false)?;
             for (call, sum) in sums.calls {
@@ -91,6 +96,7 @@ impl Stats {
             version: 1,
             window: (times != WHOLE_RUN)
                 .then_some(Times { from_ns: times.start, to_ns: Some(times.end).filter(|end| *end != Time::MAX) }),
+            kept: stats.kept,
             calls: timed_calls(calls),
             kernels: largest_first(kernels, |kernel| kernel.gpu_ns.unwrap_or(kernel.host_ns)),
             copies: largest_first(copies, |copies| copies.bytes),

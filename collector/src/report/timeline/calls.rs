@@ -96,7 +96,7 @@ impl Calls {
             let category = match call.api.layer {
                 Layer::Driver => "driver",
                 Layer::Runtime => "runtime",
-                Layer::Blas | Layer::Sparse | Layer::Profiler => "library",
+                Layer::Blas | Layer::Sparse | Layer::Nccl | Layer::Profiler => "library",
             };
             timeline.file.add(
                 EntryKind::Slice(timeline.shifted(call.end)),

@@ -15,6 +15,7 @@ mod streams;
 
 pub use format::Format;
 
+use super::notices::kept_part;
 use super::policy::Policy;
 use crate::analysis::{Results, replay};
 use crate::event::Time;
@@ -62,6 +63,12 @@ pub fn write(traces: &[(&Path, &Results)], options: &Options<'_>, out: &mut dyn 
             memory: Default::default(),
             ranges: Default::default(),
         };
+        if let Some((kept, why)) = run.kept.as_ref().zip(kept_part(run)) {
+            let (start, file) =
+                ((Track::default(), converter.timeline.shifted(kept.from)), &mut converter.timeline.file);
+            file.add(EntryKind::GlobalInstant, "", "kept part begins", start, json!({ "why": why }));
+            file.commit(0);
+        }
         converter.calls.mark_findings(&mut converter.timeline, options.policy);
         replay(path, Some("writing the timeline"), &mut converter, |converter| {
             converter.timeline.file.is_full || converter.timeline.file.result.is_err()
@@ -134,7 +141,7 @@ impl Observer for Converter<'_, '_> {
                 self.memory.end_process(timeline, process, time);
                 self.pools.end_process(timeline, process);
             }
-            Change::Observed(..) | Change::Reported(_) => {}
+            Change::Observed(..) | Change::Reported(_) | Change::Communicator(_) => {}
         }
     }
 }

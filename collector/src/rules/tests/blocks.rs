@@ -69,10 +69,10 @@ impl Script {
     }
 
     /// The call that the only finding is at, and its help.
-    fn blamed(&self) -> (&'static str, &'static str) {
+    fn blamed(&self) -> (&'static str, String) {
         let results = self.analyze(Options::default());
         let [finding] = results.findings.in_order()[..] else { panic!("{:?}", self.findings()) };
-        (finding.site.api.name, finding.help)
+        (finding.site.api.name, finding.help.to_string())
     }
 }
 

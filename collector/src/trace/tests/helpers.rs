@@ -14,7 +14,8 @@ pub const SEGMENT_FOR_EACH_CHUNK: usize = 1;
 
 pub fn write(events: &[(Time, Event)], chunk_events: usize, segment_bytes: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let mut writer = Writer::with_segment_bytes(&mut bytes, segment_bytes).unwrap();
+    let mut writer =
+        Writer::with_limits(&mut bytes, crate::trace::Limits { segment_bytes, ..Default::default() }).unwrap();
     for chunk in events.chunks(chunk_events) {
         for (time, event) in chunk {
             writer.push(*time, event).unwrap();

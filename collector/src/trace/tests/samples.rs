@@ -1,8 +1,9 @@
 //! An event of every kind, with every variant and detail. Neighbouring fields differ, so that a swap shows.
 
 use super::helpers::Events;
+use crate::event::rundown::*;
 use crate::event::*;
-use cutrace_wire::api::{Api, Field};
+use cutrace_wire::api::{Api, Communication, Field, Kind, Memory};
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, Coverage, Problem, SourceLine};
 use cutrace_wire::message::*;
 use cutrace_wire::pool::*;
@@ -26,8 +27,19 @@ pub fn version_2() -> Events {
     let gaps = [Gap::OutOfResources, Gap::ChildNotTraced, Gap::SettingsUnknown, Gap::PythonUnsupported];
     let gaps = gaps.map(|gap| Event::Gap(PROCESS, gap)).into();
     timed(
-        [definitions(), calls(), messages(), newer, endings(), gaps, pools(), kernel_checks(), vec![Event::End]]
-            .concat(),
+        [
+            definitions(),
+            calls(),
+            messages(),
+            newer,
+            endings(),
+            gaps,
+            pools(),
+            kernel_checks(),
+            long_jobs(),
+            vec![Event::End],
+        ]
+        .concat(),
     )
 }
 
@@ -270,4 +282,90 @@ fn pools() -> Vec<Event> {
     let changes = changes.map(|change| Event::Pool(PoolEvent { thread: THREAD, stack: Some(StackId(0)), change }));
     let messages = messages.map(|message| Event::Message(THREAD, message));
     changes.into_iter().chain(messages).chain([Event::FailedAssertions(PROCESS, 32)]).collect()
+}
+
+fn long_jobs() -> Vec<Event> {
+    let site = || SavedSite {
+        symbol: "cuInit".into(),
+        stack: Some(StackId(0)),
+        thread: THREAD,
+        time: 3,
+        nvtx_range: Some("step".into()),
+    };
+    let object = || SavedObject {
+        address: 0x7f00,
+        size: 4,
+        context: 5,
+        dies_with_context: true,
+        device: Some(6),
+        flags: 7,
+        requested: false,
+        site: site(),
+    };
+    let member = Membership { communicator: 8, rank: 1, size: 2 };
+    let operation =
+        NcclOperation { kind: Communication::Reduce, count: 9, data_type: 7, reduction: Some(2), root: Some(1) };
+    let Event::Pool(PoolEvent { change: PoolChange::Allocated(block), .. }) = pools()[0] else { panic!() };
+    let states = [
+        State::Context { context: 5, device: 6, is_primary: true },
+        State::Handle { kind: Kind::ExternalSemaphore, object: object() },
+        State::Memory { memory: Memory::Alias, object: object() },
+        State::Block { block, site: site() },
+        State::Communicator {
+            handle: 3,
+            member,
+            collectives: 4,
+            splits: 5,
+            latest: Some(SavedCollective { operation, site: site() }),
+        },
+        State::Call { site: site(), depth: 1, context: 5, inputs: vec![Argument { name: "flags".into(), value: 2 }] },
+        State::Ended(Ending::Exited(1)),
+    ];
+    let finding = |rendezvous| SavedFinding {
+        id: 1,
+        cause: Some(0),
+        rule: "hang".into(),
+        severity: "error".into(),
+        message: "message".into(),
+        site: site(),
+        label: "label".into(),
+        related: vec![LabelledSite { label: "related".into(), site: site() }],
+        notes: vec!["note".into()],
+        help: "help".into(),
+        chains: vec![vec![SavedHop { before: "b".into(), site: Some(site()), after: "a".into() }]],
+        dump: Some(Box::default()),
+        assertion: None,
+        failed_threads: 2,
+        unlikely_related: 3..4,
+        unlikely_chains: 5..6,
+        kernel_access: None,
+        count: 7,
+        is_listed_last: true,
+        processes: vec![PROCESS],
+        ranks: vec![8],
+        meeting: Some(Meeting { member, rendezvous }),
+    };
+    let summary = SavedSummary {
+        calls: 1,
+        launches: 2,
+        dropped: 3,
+        findings: 4,
+        leftovers: [5, 6, 7],
+        guard: vec![GuardCount { obstacle: Some(Obstacle::Kind), allocations: 8, bytes: 9 }],
+        kernels: vec![KernelCount { coverage: Coverage::NotChosen, launches: 10 }],
+        interrupted: vec![InterruptedCall { site: site(), ending: Ending::Vanished }],
+        notices: vec![SavedNotice { text: "notice".into(), makes_incomplete: true }],
+        mismatched: vec![8],
+    };
+    let messages =
+        [Message::Call(CallInfo::Member { rank: 1, size: 2 }), Message::Unavailable(Check::HangDump, "f".into(), 1)];
+    let mut all =
+        vec![Event::DumpRequested(PROCESS), Event::RundownBegins, Event::RundownCut, Event::Summary(Box::new(summary))];
+    all.extend(messages.map(|message| Event::Message(THREAD, message)));
+    all.extend(states.map(|state| Event::State(PROCESS, Box::new(state))));
+    all.extend(
+        [Rendezvous::Creation, Rendezvous::Collective(3), Rendezvous::Peer(0)]
+            .map(|it| Event::Finding(Box::new(finding(it)))),
+    );
+    all
 }

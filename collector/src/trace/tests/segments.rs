@@ -67,7 +67,11 @@ fn a_repeat_in_a_later_segment_still_brings_its_definitions() {
     events.pop();
     let call = events.iter().find(|(_, event)| matches!(event, Event::Enter(_))).unwrap().clone();
     let (mut file, mut cache) = (Vec::new(), RecordCache::default());
-    let mut writer = Writer::with_segment_bytes(&mut file, SEGMENT_FOR_EACH_CHUNK).unwrap();
+    let mut writer = Writer::with_limits(
+        &mut file,
+        crate::trace::Limits { segment_bytes: SEGMENT_FOR_EACH_CHUNK, ..Default::default() },
+    )
+    .unwrap();
     for (time, event) in &events {
         writer.push(*time, event).unwrap();
     }

@@ -5,9 +5,8 @@ use crate::event::Time;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 
-/// A chunk is full when it reaches either of these.
+/// A chunk is full with this many, whatever its size.
 const FULL_EVENTS: usize = 1 << 18;
-const FULL_BYTES: usize = 4 << 20;
 
 /// In the order of events, this stands for the next record that has not been used yet.
 pub const NEXT_RECORD: u32 = 0;
@@ -68,8 +67,8 @@ impl ChunkBuilder {
     }
 
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.event_count >= FULL_EVENTS || self.records.len() >= FULL_BYTES
+    pub fn is_full(&self, full_bytes: usize) -> bool {
+        self.event_count >= FULL_EVENTS || self.records.len() + self.order.len() + self.delays.len() >= full_bytes
     }
 
     /// Returns the encoded records, order and delays, and starts an empty chunk.

@@ -106,7 +106,7 @@ stored_enums! {
         OutOfResources, ChildNotTraced, SettingsUnknown, PythonUnsupported,
     }
     enum Ending for event::Ending { Exited(code: u32), Killed(signal: Signal), Replaced, Vanished, Untraced }
-    enum Check for message::Check { Pinpoint, Core, Guard, Verify, Gpu, Kernels }
+    enum Check for message::Check { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump }
     enum Coverage for kernel_check::Coverage {
         Checked, CheckedWithoutBulkCopies, NotChosen, PastSample, Communication, DuringCapture, NotPatched, NoMemory,
     }
@@ -125,6 +125,7 @@ stored_enums! {
         RefusedByGuard,
         Awaits(copy: u64),
         Correlation(number: u32),
+        Member { rank: u32, size: u32 },
     }
     enum Action for message::Action {
         Mark,

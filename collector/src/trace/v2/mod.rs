@@ -1,6 +1,6 @@
 //! Version 2: records with a tag and a length, in segments that can be read alone.
 //!
-//! `records.rs` lists every kind of record, and `fields.rs` the stored types of their fields.
+//! `records.rs` lists every kind of record, and `fields.rs` and `rundown_fields.rs` the stored types of their fields.
 
 mod chunk_builder;
 mod decoder;
@@ -10,9 +10,10 @@ pub(super) mod framing;
 mod ids;
 mod macros;
 pub(super) mod records;
+mod rundown_fields;
 mod stored;
 mod writer;
 
 pub use decoder::Decoder;
 pub use framing::VERSION;
-pub use writer::{RecordCache, Writer};
+pub use writer::{Limits, RecordCache, Writer};

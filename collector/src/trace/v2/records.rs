@@ -10,6 +10,7 @@ use super::fields::{
 };
 use super::framing::{DecodeError, Tag, read_fields, skipped, take_record, write_record};
 use super::macros::record_table;
+use super::rundown_fields::{Finding, State, Summary};
 use super::stored::{Bytes, CallNumber, Id, LoadContext, Numbers, OptionalId, References, Stored};
 use crate::event::{Detail, Details, Enter, Event, Exit, PoolEvent};
 use cutrace_wire::message::Message;
@@ -135,6 +136,12 @@ record_table! {
     111 => [Event::Stalled { process, call_time, waited, unreached }] {
         process: Id, call_time: u64, waited: u64, unreached: Numbers<'a, u32>
     }
+    112 => [Event::DumpRequested(process)] { process: Id }
+    113 => [Event::RundownBegins] {}
+    114 => [Event::State(process, state)] { process: Id, state: Box<State> }
+    115 => [Event::RundownCut] {}
+    116 => [Event::Finding(finding)] { finding: Box<Finding<'a>> }
+    117 => [Event::Summary(summary)] { summary: Box<Summary> }
 }
 
 record_table! {

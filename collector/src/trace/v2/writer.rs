@@ -13,8 +13,20 @@ use cutrace_wire::api::{APIS, ApiId};
 use serde::Serialize;
 use std::io::{self, Write};
 
-/// A framework's definitions take about 100 KB, so their copies add under 1% to segments of this size.
-const SEGMENT_BYTES: usize = 16 << 20;
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// A segment ends with the chunk that brings it to this size in the file.
+    pub segment_bytes: usize,
+    /// A chunk ends with the event that brings it to this size, before it is compressed.
+    pub chunk_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        // A framework's definitions take about 100 KB, so their copies add under 1% to such a segment.
+        Self { segment_bytes: 16 << 20, chunk_bytes: 4 << 20 }
+    }
+}
 
 /// Remembers where an event's record is, so that a repeat of the event is not encoded again.
 #[derive(Clone, Copy, Default)]
@@ -36,7 +48,7 @@ pub struct Writer<W> {
     /// From 1, so that a default `RecordCache` is in none.
     chunk_number: u64,
     segment: Segment,
-    segment_bytes: usize,
+    limits: Limits,
     definitions: Definitions,
     /// Reused for each event that is encoded.
     record: Vec<u8>,
@@ -50,18 +62,18 @@ impl Segment {
 }
 
 impl<W: Write> Writer<W> {
+    #[cfg(test)]
     pub fn new(out: W) -> io::Result<Self> {
-        Self::with_segment_bytes(out, SEGMENT_BYTES)
+        Self::with_limits(out, Limits::default())
     }
 
-    /// A segment ends with the chunk that brings it to `segment_bytes`.
-    pub fn with_segment_bytes(out: W, segment_bytes: usize) -> io::Result<Self> {
+    pub fn with_limits(out: W, limits: Limits) -> io::Result<Self> {
         Ok(Self {
             out: ChunkWriter::new(out, VERSION)?,
             chunk: ChunkBuilder::default(),
             chunk_number: 1,
             segment: Segment::new(0),
-            segment_bytes,
+            limits,
             definitions: Definitions::default(),
             record: Vec::new(),
             references: References::new(),
@@ -80,7 +92,7 @@ impl<W: Write> Writer<W> {
         } else {
             *cache = RecordCache { chunk: self.chunk_number, number: self.encode(time, event) };
         }
-        if self.chunk.is_full() { self.flush() } else { Ok(()) }
+        if self.chunk.is_full(self.limits.chunk_bytes) { self.flush() } else { Ok(()) }
     }
 
     /// Ends the chunk, so that everything so far survives whatever happens to this process.
@@ -90,10 +102,27 @@ impl<W: Write> Writer<W> {
         }
         self.chunk_number += 1;
         self.segment.bytes_written += self.out.write_chunk(&self.chunk.take())?;
-        if self.segment.bytes_written >= self.segment_bytes {
+        if self.segment.bytes_written >= self.limits.segment_bytes {
             self.segment = Segment::new(self.segment.number + 1);
         }
         Ok(())
+    }
+
+    /// How much of the current segment is in the file.
+    #[inline]
+    pub fn segment_bytes(&self) -> usize {
+        self.segment.bytes_written
+    }
+
+    /// Returns the file, which then holds only whole segments.
+    pub fn end_segment(&mut self) -> io::Result<&mut W> {
+        self.flush()?;
+        self.segment = Segment::new(self.segment.number + u64::from(self.segment.bytes_written > 0));
+        Ok(&mut self.out.out)
+    }
+
+    pub fn into_inner(mut self) -> io::Result<W> {
+        self.flush().map(|()| self.out.out)
     }
 
     /// Adds `event` to the chunk, after whatever the segment needs for it.

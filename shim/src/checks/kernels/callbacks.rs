@@ -7,7 +7,6 @@ use super::sanitizer::{
     MODULE_UNLOADING, MemoryData, ModuleData, NODE_BEGINS, NodeData,
 };
 use super::shared_state::{CURRENT, CurrentCall, IS_OWN_WORK, SharedState};
-use crate::os::sync::lock;
 use crate::record::shield::shielded;
 use cutrace_wire::kernel_check::Coverage;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,9 +21,9 @@ pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: u
             MODULE_LOADED => {
                 let &ModuleData { module, size, cubin, .. } = &*(details as *const ModuleData);
                 let code = (!cubin.is_null()).then(|| Code::read(std::slice::from_raw_parts(cubin, size)));
-                lock(&state.selection).load_module(module, code.flatten());
+                state.selection().load_module(module, code.flatten());
             }
-            MODULE_UNLOADING => lock(&state.selection).unload_module((*(details as *const ModuleData)).module),
+            MODULE_UNLOADING => state.selection().unload_module((*(details as *const ModuleData)).module),
             DEVICE_MEMORY_ALLOCATED | HOST_MEMORY_ALLOCATED => {
                 // If it is an allocation to be checked, its call's hook says so next.
                 let &MemoryData { address, size } = &*(details as *const MemoryData);
@@ -40,7 +39,10 @@ pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: u
 }
 
 fn begin_launch(state: &SharedState, launch: &LaunchData) {
-    let CurrentCall { launch_data, module, outlook, .. } = CURRENT.get();
+    let CurrentCall { launch_data, module, is_unpatched, outlook, .. } = CURRENT.get();
+    if is_unpatched && module == Some(launch.module) {
+        return;
+    }
     let data = if module == Some(launch.module) { launch_data } else { 0 };
     if state.sanitizer.arm(launch, data).is_ok()
         && data != 0
@@ -52,7 +54,7 @@ fn begin_launch(state: &SharedState, launch: &LaunchData) {
 
 fn begin_node(state: &SharedState, launch: &LaunchData) {
     let CurrentCall { launch_data, outlook, .. } = CURRENT.get();
-    let mut selection = lock(&state.selection);
+    let mut selection = state.selection();
     // An upload of a graph has no outlook, and runs nothing.
     let kernel = selection.kernel(launch.context, launch.function).filter(|_| outlook.is_some()).cloned();
     let mut coverage = match kernel.map(|kernel| (selection.choose(&kernel, launch.shape), kernel)) {

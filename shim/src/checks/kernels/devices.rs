@@ -10,7 +10,6 @@ use crate::capture::thread_state::{ThreadState, send};
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::{CallError, CallResult};
 use crate::os;
-use crate::os::sync::lock;
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, Problem};
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
@@ -108,7 +107,7 @@ impl Devices {
             // SAFETY: the name ends with a 0.
             && unsafe { state.sanitizer.get_code(*handle, kernel.name.as_ptr(), &mut start, &mut size) }.is_ok()
         {
-            lock(&state.selection).locate(kernel, start..start.saturating_add(size));
+            state.selection().locate(kernel, start..start.saturating_add(size));
         }
         Ok(())
     }
@@ -167,7 +166,7 @@ impl Devices {
 
     fn send(&mut self, state: &SharedState, report: &Report, problem: Problem) {
         let &Report { launch, pc, address, block, thread, size, flags, .. } = report;
-        let (kernel, offset) = lock(&state.selection).kernel_at(pc).unzip();
+        let (kernel, offset) = state.selection().kernel_at(pc).unzip();
         let code = kernel.as_ref().and_then(|kernel| kernel.module.code.as_deref());
         let code = code.and_then(|code| Some((code.id, code.with_lines.as_ref()?)));
         if let Some((id, cubin)) = code.filter(|(id, _)| self.sent_code.insert((os::thread::id(), *id))) {

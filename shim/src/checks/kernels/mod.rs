@@ -146,7 +146,7 @@ impl Check for Kernels {
         let Some(state) = self.state() else { return };
         self.collect(None);
         self.held.forget(|(_, owner)| *owner == context);
-        lock(&state.selection).forget(|module| module.context == context);
+        state.selection().forget(|module| module.context == context);
         lock(&self.devices).end_context(state, context);
     }
 
@@ -245,14 +245,16 @@ impl Kernels {
     fn kernel_of(&self, state: &SharedState, call: &CheckedCall, handle: u64) -> Option<Arc<Kernel>> {
         let context = call.driver.current_context();
         CurrentCall::update(|current| (current.writes_unseen, current.context) = (true, context));
-        if self.first_context.compare_exchange(0, context, Relaxed, Relaxed).is_err_and(|first| first != context) {
+        if self.first_context.load(Relaxed) != context
+            && self.first_context.compare_exchange(0, context, Relaxed, Relaxed).is_err_and(|first| first != context)
+        {
             self.has_several_contexts.store(true, Relaxed);
         }
-        let known = lock(&state.selection).kernel(context, handle).cloned();
+        let known = state.selection().kernel(context, handle).cloned();
         known.or_else(|| {
             // SAFETY: the handle is from the call in progress.
             let description = (handle != 0).then(|| unsafe { Description::ask(call.driver, handle) })??;
-            Some(lock(&state.selection).add_kernel(context, handle, description))
+            Some(state.selection().add_kernel(context, handle, description))
         })
     }
 
@@ -265,7 +267,7 @@ impl Kernels {
             return CurrentCall::update(|current| current.outlook = Some(Coverage::NotPatched));
         };
         let roles = [Role::Grid(0), Role::Grid(1), Role::Grid(2), Role::Block(0), Role::Block(1), Role::Block(2)];
-        let mut selection = lock(&state.selection);
+        let mut selection = state.selection();
         let mut coverage = selection.choose(&kernel, roles.map(|role| values.value(role).unwrap_or(1) as u32));
         let is_warm = selection.is_warm();
         drop(selection);
@@ -287,6 +289,7 @@ impl Kernels {
         }
         CurrentCall::update(|current| {
             (current.module, current.outlook) = (Some(kernel.module.handle), Some(coverage));
+            current.is_unpatched = !kernel.module.is_patched.load(Relaxed);
             current.writes_unseen = coverage != Coverage::Checked && !is_warm;
         });
     }

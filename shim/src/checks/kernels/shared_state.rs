@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub struct SharedState {
     pub sanitizer: Sanitizer,
-    pub selection: Mutex<Selection>,
+    selection: Mutex<Selection>,
     news: Mutex<Vec<News>>,
 }
 
@@ -23,6 +23,8 @@ pub struct CurrentCall {
     /// Those of a kernel's launch.
     pub context: u64,
     pub module: Option<u64>,
+    /// That module has no patch to be given data.
+    pub is_unpatched: bool,
     /// How many kernels it has launched, by their `Coverage`.
     pub kernels: [u32; Coverage::ALL.len()],
     /// What becomes of those that are meant to be checked.
@@ -60,7 +62,12 @@ impl SharedState {
         Self { sanitizer, selection: Mutex::new(selection), news: Mutex::default() }
     }
 
-    /// Deferring signals would cost two system calls for each of a pool's blocks.
+    /// Deferring signals would cost two system calls for each launch.
+    pub fn selection(&self) -> MutexGuard<'_, Selection> {
+        self.selection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The same goes for each of a pool's blocks.
     fn news(&self) -> MutexGuard<'_, Vec<News>> {
         self.news.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,5 +1,5 @@
 //! Patches the functions of a runtime that was linked statically, which is what plain `nvcc` does, and those of a
-//! static cuBLAS or cuSPARSE.
+//! static cuBLAS, cuSPARSE or NCCL.
 //!
 //! This runs only in the library's constructor. `retour` maps memory with `MAP_FIXED` and rewrites code in place, so it
 //! is safe only while there is no other thread. A stripped or late-loaded runtime is traced at the driver layer.
@@ -41,7 +41,8 @@ fn patch(api: &'static Api, address: usize) -> bool {
     unsafe {
         let Ok(detour) = RawDetour::new(address as *const (), thunks::address(slot) as *const ()) else { return false };
         let detour = Box::leak(Box::new(detour));
-        slot.fill(Binding::new(api, std::ptr::from_ref(detour.trampoline()) as usize, || None));
+        let trampoline = std::ptr::from_ref(detour.trampoline()) as usize;
+        slot.fill(Binding { origin: address, ..Binding::new(api, trampoline, || None) });
         detour.enable().is_ok()
     }
 }

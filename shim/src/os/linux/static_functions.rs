@@ -1,4 +1,4 @@
-//! Finds the functions of a statically linked runtime, cuBLAS or cuSPARSE in a module's symbol table.
+//! Finds the functions of a statically linked runtime, cuBLAS, cuSPARSE or NCCL in a module's symbol table.
 
 use super::modules;
 use cutrace_wire::api::{Api, Layer};
@@ -25,7 +25,10 @@ pub fn runtime_functions(module: &modules::Module<'_>) -> Option<Vec<(&'static A
     });
     let functions = functions.filter_map(|symbol| {
         let name = symbol.name(NativeEndian, symbols.strings()).ok()?;
-        let api = [&b"cu"[..], b"__cuda"].iter().any(|prefix| name.starts_with(prefix)).then(|| Api::find(name))??;
+        let api = [&b"cu"[..], b"__cuda", b"nccl"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+            .then(|| Api::find(name))??;
         (api.layer != Layer::Driver).then(|| (api, module.bias.wrapping_add(symbol.st_value(NativeEndian) as usize)))
     });
     Some(functions.collect())

@@ -1,0 +1,69 @@
+use super::communicator::{Communicator, End, Member};
+use super::sequence::{Entry, RECENT};
+use crate::event::{NcclOperation, ProcessId, ThreadId};
+use crate::model::CallSite;
+use crate::rules::Absence;
+use cutrace_wire::api::{Api, Communication};
+use proptest::prelude::*;
+
+fn communicator(size: u32) -> Communicator {
+    let mut communicator = Communicator::new(size);
+    communicator.members.extend((0..size).map(|rank| (rank, Member::new(0, ProcessId(rank), None))));
+    communicator
+}
+
+fn entry(rank: u32, number: u64, count: u64) -> Entry {
+    let operation = NcclOperation { kind: Communication::AllGather, count, data_type: 7, reduction: None, root: None };
+    let api = Api::find(b"ncclAllGather").unwrap();
+    Entry { rank, operation, site: CallSite { api, stack: None, thread: ThreadId(rank), time: number, range: None } }
+}
+
+#[test]
+fn an_early_difference_is_found_after_the_sequence_has_gone_to_a_file() {
+    let (mut communicator, length) = (communicator(2), 5 * RECENT as u64);
+    for rank in 0..2 {
+        for number in 1..=length {
+            communicator.follow(number, entry(rank, number, number + u64::from(rank == 1 && number >= 5000)), true);
+        }
+    }
+    let mismatch = communicator.mismatch().unwrap();
+    let sides =
+        Vec::from_iter(mismatch.sides.iter().map(|side| (&side.ranks[..], side.operation.count, side.at.site.time)));
+    assert_eq!((mismatch.number, sides), (5000, vec![(&[0][..], 5000, 5000), (&[1], 5001, 5000)]));
+}
+
+#[test]
+fn a_live_rank_that_is_far_behind_is_still_compared() {
+    let (mut communicator, length) = (communicator(2), 5 * RECENT as u64);
+    (1..=length).for_each(|number| communicator.follow(number, entry(0, number, 1), false));
+    communicator.follow(1, entry(1, 1, 2), false);
+    assert_eq!((communicator.mismatch().unwrap().number, communicator.has_skipped), (1, false));
+}
+
+proptest! {
+    #[test]
+    fn the_order_in_which_ranks_arrive_changes_nothing(
+        ranks in prop::collection::vec(prop::collection::vec(prop_oneof![9 => Just(1), 1 => 1..4u64], 3..6), 2..5),
+        turns in prop::collection::vec(any::<prop::sample::Index>(), 0..30),
+    ) {
+        let mut communicator = communicator(ranks.len() as u32);
+        let rest = (0..ranks.len()).flat_map(|rank| [rank; 6]);
+        for rank in turns.iter().map(|turn| turn.index(ranks.len())).chain(rest) {
+            let called = communicator.members[&(rank as u32)].called;
+            match ranks[rank].get(called as usize) {
+                Some(count) => communicator.follow(called + 1, entry(rank as u32, 0, *count), false),
+                None => communicator.end(rank as u32, End::Known(Absence::Finalized, None)),
+            }
+        }
+        let first = (0..6).find(|at| ranks.iter().any(|calls| calls.get(*at) != ranks[0].get(*at)));
+        let mismatch = communicator.mismatch();
+        prop_assert_eq!(mismatch.as_ref().map(|mismatch| mismatch.number as usize - 1), first);
+        prop_assert_eq!(communicator.is_settled(), first.is_none());
+        if let Some((mismatch, at)) = mismatch.zip(first) {
+            let sides = mismatch.sides.iter().flat_map(|side| side.ranks.iter().map(|rank| (*rank, Some(side.operation.count))));
+            let mut said = Vec::from_iter(sides.chain(mismatch.absent.iter().map(|absent| (absent.rank, None))));
+            said.sort();
+            prop_assert_eq!(said, Vec::from_iter((0..).zip(ranks.iter().map(|calls| calls.get(at).copied()))));
+        }
+    }
+}

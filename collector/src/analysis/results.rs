@@ -1,0 +1,55 @@
+//! All that is known of one run in the end.
+
+use super::job::{Job, Uncompared, add_absent_ranks, add_mismatches};
+use super::totals::Totals;
+use crate::event::rundown::SavedNotice;
+use crate::event::{Catalog, ProcessId, Time};
+use crate::model::NvtxRanges;
+use crate::rules::{Findings, Severity, Whereabouts};
+use std::collections::BTreeSet;
+
+pub struct Results {
+    pub catalog: Catalog,
+    pub ranges: NvtxRanges,
+    pub findings: Findings,
+    pub totals: Totals,
+    /// Why the trace file does not hold the whole run.
+    pub incomplete: Option<String>,
+    pub kept: Option<KeptPart>,
+    /// The first run has this for the whole job.
+    pub uncompared: BTreeSet<Uncompared>,
+}
+
+/// What is left in a trace whose start `--keep` has dropped.
+pub struct KeptPart {
+    pub from: Time,
+    /// Those of the whole run.
+    pub notices: Vec<SavedNotice>,
+    /// Some of what was alive at `from` did not fit.
+    pub lacks_objects: bool,
+    /// So many errors and warnings did not fit.
+    pub missing_findings: u64,
+}
+
+/// Adds what only a comparison of the ranks shows. `job` must have followed all of `runs`.
+pub fn compare_ranks(job: &Job, runs: &mut [Results]) {
+    let (mut findings, ends): (Vec<_>, Vec<_>) =
+        runs.iter_mut().map(|run| (&mut run.findings, (&run.catalog, &run.totals))).unzip();
+    add_mismatches(job, &mut findings);
+    for (run, findings) in findings.into_iter().enumerate().filter(|_| job.has_several_runs) {
+        // The ranks in its own run were added when it began.
+        let locate = |other: usize, process| (other != run).then(|| last_whereabouts(process, ends[other]));
+        for hang in findings.all_mut().iter_mut().filter(|finding| finding.severity == Severity::Error) {
+            add_absent_ranks(job, (run, hang), locate);
+        }
+    }
+    if let Some(first) = runs.first_mut() {
+        first.uncompared = job.uncompared();
+    }
+}
+
+fn last_whereabouts(process: ProcessId, (catalog, totals): (&Catalog, &Totals)) -> Whereabouts {
+    let sites = totals.interrupted.iter().map(|(site, _)| *site);
+    totals
+        .whereabouts(process, sites.filter(|site| catalog.thread(site.thread).is_some_and(|it| it.process == process)))
+}

@@ -1,0 +1,156 @@
+//! Runs one run's events through the model and the rules.
+
+use super::job::{Job, add_absent_ranks, add_mismatches};
+use super::kept::SavedResults;
+use super::process_state::ProcessState;
+use super::results::{Results, compare_ranks};
+use super::totals::Totals;
+use crate::event::batch::Probe;
+use crate::event::rundown::State;
+use crate::event::{Catalog, Ending, Event, ProcessId, Time};
+use crate::model::{CallSite, Change, Model, Observer, Outcome, ProcessView};
+use crate::rules::{self, Checker, FindingId, Findings, Severity};
+use std::mem::take;
+
+struct Observers {
+    checker: Checker,
+    totals: Totals,
+    job: Job,
+}
+
+impl Observer for Observers {
+    fn observe(&mut self, time: Time, change: &Change, view: ProcessView<'_>) {
+        self.totals.follow_change(time, change, view);
+        self.job.follow(change, view, self.totals.was_interrupted);
+        self.checker.observe(time, change, view);
+    }
+
+    fn kept_sites(&self) -> Vec<CallSite> {
+        let findings = self.checker.findings.all().iter();
+        let sites = findings.flat_map(|finding| finding.related.iter().map(|(_, site)| *site).chain([finding.site]));
+        sites.chain(self.totals.interrupted.iter().map(|(site, _)| *site)).collect()
+    }
+}
+
+pub struct Analysis {
+    model: Model,
+    observers: Observers,
+    /// If the events begin with a rundown.
+    saved: Option<SavedResults>,
+}
+
+impl Analysis {
+    /// For a run that is a whole job.
+    pub fn new(options: rules::Options) -> Self {
+        Self::in_job(options, Job::default())
+    }
+
+    pub(super) fn in_job(options: rules::Options, job: Job) -> Self {
+        let observers = Observers { checker: rules::checker(options), totals: Totals::default(), job };
+        Self { model: Model::default(), observers, saved: None }
+    }
+
+    #[inline]
+    pub fn apply(&mut self, time: Time, event: &Event) {
+        self.observers.totals.follow_event(time, event);
+        self.model.apply(time, event, &mut self.observers);
+        match event {
+            Event::Stalled { process, .. } => self.add_absent_ranks(*process, time),
+            Event::RundownBegins if self.model.is_restoring() => self.saved = Some(SavedResults::new(time)),
+            _ if let Some(saved) = &mut self.saved => saved.follow(event, self.model.is_restoring()),
+            _ => {}
+        }
+    }
+
+    /// To the hang that `process` has just been found in.
+    fn add_absent_ranks(&mut self, process: ProcessId, now: Time) {
+        let Observers { checker, totals, job } = &mut self.observers;
+        let locate =
+            |run, other| (run == job.run).then(|| totals.whereabouts(other, self.model.calls_in_progress(other)));
+        for hang in
+            checker.findings.all_mut().iter_mut().filter(|it| it.latest == now && it.processes.contains(&process))
+        {
+            add_absent_ranks(job, (job.run, hang), locate);
+        }
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub fn states(&self, probes: &[Probe]) -> Vec<ProcessState> {
+        probes.iter().filter_map(|probe| ProcessState::of(probe, &self.model)).collect()
+    }
+
+    /// What is alive, and then how the other processes have ended.
+    pub fn rundown(&self) -> impl Iterator<Item = (ProcessId, State)> {
+        let endings =
+            self.observers.totals.endings.iter().rev().map(|&(process, ending)| (process, State::Ended(ending)));
+        self.model.rundown().chain(endings)
+    }
+
+    /// The errors that a comparison of the ranks has shown so far.
+    pub fn mismatches(&mut self) -> Vec<FindingId> {
+        let Observers { checker, job, .. } = &mut self.observers;
+        add_mismatches(job, &mut [&mut checker.findings]);
+        let findings = checker.findings.all().iter().filter(|finding| finding.severity == Severity::Error);
+        findings.filter(|finding| finding.rule.id == rules::COLLECTIVE_MISMATCH.id).map(|finding| finding.id).collect()
+    }
+
+    /// The communicators that have a mismatch.
+    pub fn mismatched(&self) -> Vec<u64> {
+        self.observers.job.mismatched().collect()
+    }
+
+    /// Lends `read` the results of a run that goes on. Only their findings are a copy.
+    pub fn results_so_far<T>(&mut self, read: impl FnOnce(&mut Results) -> T) -> T {
+        self.mismatches();
+        let findings = self.observers.checker.findings.clone();
+        let mut lent = self.take_results(findings);
+        let value = read(&mut lent);
+        (self.model.catalog, self.model.ranges, self.observers.totals) = (lent.catalog, lent.ranges, lent.totals);
+        value
+    }
+
+    fn take_results(&mut self, mut findings: Findings) -> Results {
+        let (catalog, ranges) = (take(&mut self.model.catalog), take(&mut self.model.ranges));
+        let mut totals = take(&mut self.observers.totals);
+        rules::lower_findings_inside_libraries(&mut findings, &catalog);
+        let was_interrupted = totals.was_interrupted;
+        totals.interrupted.retain(|&(site, outcome)| was_interrupted || was_cut_off(site, outcome, &catalog));
+        Results { catalog, ranges, findings, totals, incomplete: None, kept: None, uncompared: Default::default() }
+    }
+
+    /// Ends the processes that are still running.
+    pub fn end(&mut self) {
+        self.model.finish(self.observers.totals.duration, &mut self.observers);
+    }
+
+    pub fn finish(self) -> Results {
+        let (mut results, job) = self.finish_run();
+        compare_ranks(&job, std::slice::from_mut(&mut results));
+        results
+    }
+
+    /// Leaves the ranks to be compared when the job's other runs are known.
+    pub(super) fn finish_run(mut self) -> (Results, Job) {
+        self.end();
+        let findings = take(&mut self.observers.checker.findings);
+        let (mut results, mut job) = (self.take_results(findings), self.observers.job);
+        if let Some(saved) = self.saved {
+            job.reported.extend(saved.summary.iter().flat_map(|summary| &summary.mismatched));
+            saved.restore(&mut results);
+        }
+        (results, job)
+    }
+}
+
+/// A background thread that waits at a successful exit is idle. A main thread that does was given up on.
+fn was_cut_off(site: CallSite, outcome: Outcome, catalog: &Catalog) -> bool {
+    let (pid, tid) = catalog.pid_and_tid(site.thread);
+    match outcome {
+        Outcome::Interrupted(Ending::Killed(_) | Ending::Vanished) => true,
+        Outcome::Interrupted(Ending::Exited(code)) => code != 0 || tid == pid,
+        _ => false,
+    }
+}
