@@ -82,7 +82,42 @@ fn the_first_difference_is_found_live_in_the_saved_trace_and_across_traces() {
         }
         all += &format!("{way}\n{}", describe(&live));
     }
-    expect_test::expect![[r#""#]].assert_eq(&all);
+    expect_test::expect![[r#"
+        kind
+          error on [2]: the ranks disagree on the kind of collective 3 of a communicator of 4 ranks
+            kind: rank 2 calls all-reduce (sum) of 64 float32
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        count
+          error on [2]: the ranks disagree on the count of collective 3 of a communicator of 4 ranks
+            odd: rank 2 calls reduce (sum) of 63 float32 to root 0
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        type
+          error on [2]: the ranks disagree on the type of collective 3 of a communicator of 4 ranks
+            odd: rank 2 calls reduce (sum) of 64 int32 to root 0
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        reduction
+          error on [2]: the ranks disagree on the reduction of collective 3 of a communicator of 4 ranks
+            odd: rank 2 calls reduce (max) of 64 float32 to root 0
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        root
+          error on [2]: the ranks disagree on the root of collective 3 of a communicator of 4 ranks
+            odd: rank 2 calls reduce (sum) of 64 float32 to root 1
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        skips
+          error on [0,1,3]: rank 2 closed the communicator without calling collective 3 of a communicator of 4 ranks
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+            closes: rank 2 closed the communicator here
+        exits
+          error on [0,1,3]: rank 2 exited without calling collective 3 of a communicator of 4 ranks
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        is_killed
+          note on [0,1,3]: rank 2 got stopped without calling collective 3 of a communicator of 4 ranks
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        aborts
+          note on [0,1,3]: rank 2 aborted the communicator without calling collective 3 of a communicator of 4 ranks
+            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+            ncclCommAbort: rank 2 aborted the communicator here
+    "#]].assert_eq(&all);
 }
 
 #[test]
@@ -93,7 +128,11 @@ fn what_ranks_may_do_differently_draws_nothing_and_a_split_is_a_communicator_of_
     let dump = lab.dump().join("\n");
     assert!(dump.contains("count=64, type=float32, op=sum, root=0"), "{dump}");
     assert!(finish(&mut lab.cutrace(&["stats", "--top", "30", "out.cutrace"])).stdout.contains("ncclAllGather"));
-    expect_test::expect![[r#""#]].assert_eq(&describe(&lab.trace(&["sh", "-c", &ranks(5, "two half 2")]).report));
+    expect_test::expect![[r#"
+          error on [2]: the ranks disagree on the count of collective 2 of a communicator of 3 ranks
+            half: rank 2 calls all-gather of 63 float32
+            half: ranks 0, 4 call all-gather of 64 float32
+    "#]].assert_eq(&describe(&lab.trace(&["sh", "-c", &ranks(5, "two half 2")]).report));
 }
 
 #[test]
@@ -101,9 +140,9 @@ fn only_a_hash_of_the_unique_id_is_stored() {
     let lab = job();
     trace_alone(&lab, 3, "AAAAAAAAAAAAAAAA correct");
     let dump = lab.dump();
-    let ids = Vec::from_iter(dump.iter().filter_map(|call| call.split_once("id=")?.1.split(',').next()));
+    let ids = Vec::from_iter(dump.iter().filter_map(|call| call.split_once(" id=")?.1.split(',').next()));
     // SipHash-2-4 of the 128 bytes, with a key of 0.
-    assert_eq!(ids, ["0x0"; 3]);
+    assert_eq!(ids, ["0x6ba51076ba7a7ff8"; 3]);
 }
 
 #[test]
@@ -111,9 +150,9 @@ fn a_missing_a_cut_or_another_jobs_trace_is_no_mismatch() {
     let lab = job();
     trace_each(&lab, "one", 3, "./app one correct", &[]);
     trace_each(&lab, "two", 3, "./app two count 1", &[]);
-    trace_each(&lab, "long", 3, "./app long correct -1 100000", &[]);
+    trace_each(&lab, "long", 3, "./app long correct -1 80000", &[]);
     let whole = std::fs::read(lab.path("long1.cutrace")).unwrap();
-    std::fs::write(lab.path("long1.cutrace"), &whole[..whole.len() - 10]).unwrap();
+    std::fs::write(lab.path("long1.cutrace"), &whole[..whole.len() * 9 / 10]).unwrap();
     for (traces, expected, is_complete) in [
         (&["one0"][..], "no trace here has ranks 1-2 of a communicator of 3 ranks", true),
         (&["one0", "one2"], "no trace here has rank 1 of", false),
@@ -148,7 +187,11 @@ fn traces_that_have_lost_their_starts_are_still_compared() {
 fn one_rank_of_many_is_singled_out_under_open_mpi() {
     let lab = job();
     let report = lab.trace(&[&["--"], &mpirun("16")[..], &["./app", "one", "reduction", "11"]].concat()).report;
-    expect_test::expect![[r#""#]].assert_eq(&describe(&report));
+    expect_test::expect![[r#"
+          error on [11]: the ranks disagree on the reduction of collective 3 of a communicator of 16 ranks
+            odd: rank 11 calls reduce (max) of 64 float32 to root 0
+            usual: ranks 0-10, 12-15 call reduce (sum) of 64 float32 to root 0
+    "#]].assert_eq(&describe(&report));
 }
 
 #[test]
@@ -168,7 +211,19 @@ fn a_hang_names_the_ranks_that_have_not_joined_and_where_they_are() {
         assert_eq!(report(&lab, &["out"]), traced.report, "{way}");
         all += &format!("{way}\n{}", describe(&traced.report));
     }
-    expect_test::expect![[r#""#]].assert_eq(&all);
+    expect_test::expect![[r#"
+        late
+          warning on [0]: cudaStreamSynchronize has been blocked for T: collective 3 (ncclReduce) is still running; rank 1 has not joined it
+            waits: blocked here
+            usual: the reduce (sum) of 64 float32 to root 0 was queued here
+            usual: rank 1 is in no CUDA call, and last queued work here
+            the program went on later
+        never_joins
+          warning on [0]: ncclCommInitRank has been blocked for T: kernel `fill` is still running
+            made: blocked here
+            before: kernel `fill` was launched here
+            the program went on later
+    "#]].assert_eq(&all);
 }
 
 #[test]
@@ -180,7 +235,14 @@ fn the_traces_of_other_hosts_complete_a_hangs_chain() {
     assert!(stuck.stderr.contains("rank 1 of the communicator went unseen"), "{}", stuck.stderr);
     crate::launcher::signal(late.id(), "TERM");
     late.wait().unwrap();
-    expect_test::expect![[r#""#]].assert_eq(&describe(&report(&lab, &["rank0", "rank1"])));
+    expect_test::expect![[r#"
+          note on [0]: rank 1 got stopped without calling collective 3 of a communicator of 2 ranks
+            usual: rank 0 calls reduce (sum) of 64 float32 to root 0
+          error on [0]: cudaStreamSynchronize has been blocked for T: collective 3 (ncclReduce) is still running; rank 1 has not joined it
+            waits: blocked here
+            usual: the reduce (sum) of 64 float32 to root 0 was queued here
+            usual: rank 1 is in no CUDA call, and last queued work here
+    "#]].assert_eq(&describe(&report(&lab, &["rank0", "rank1"])));
 }
 
 #[test]

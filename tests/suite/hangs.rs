@@ -89,19 +89,28 @@ fn each_kind_of_hang_is_followed_to_its_end_and_is_a_warning_once_it_is_over() {
         value
           warning at 51: cudaDeviceSynchronize has been blocked for T: a wait for a value in memory or kernel `fill` has not finished
             49: a wait for a value in memory was queued here
-            96: that memory was allocated here
+            112: that memory was allocated here
             50: kernel `fill` was launched here
             no stream was told to write that value, so the host, a copy or a kernel must
             the program went on later
         value_written_behind_its_wait
           warning at 57: cudaStreamSynchronize has been blocked for T: a wait for a value in memory has not finished
             55: a wait for a value in memory was queued here
-            96: that memory was allocated here
+            112: that memory was allocated here
             56: the latest write of that value was queued here
             the program went on later
         polling
           warning at 62: cudaStreamQuery has said "not ready" for T: kernel `spin` is still running
             61: kernel `spin` was launched here
+            the program went on later
+        graph
+          warning at 72: cudaStreamSynchronize has been blocked for T: a graph is still running
+            71: a graph was launched here
+            the program went on later
+        first_launch
+          warning at 78: cuModuleGetFunction has been blocked for T: kernel `spin` is still running
+            76: kernel `spin` was launched here
+            the first use of a kernel loads its module, and loading waits for the device
             the program went on later
     "#]].assert_eq(&all);
 }

@@ -22,6 +22,9 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
+/// A pool's events are timed this coarsely, since the low bits of times are most of a trace.
+const POOL_TIME_STEP: Time = 256;
+
 /// The ring holds something that the shim cannot have written.
 pub struct InvalidRecord;
 
@@ -135,7 +138,7 @@ impl Decoder {
                 self.previous = time;
             }
             Tag::Pool => {
-                let time = time.max(self.previous);
+                let time = self.previous + time.saturating_sub(self.previous) / POOL_TIME_STEP * POOL_TIME_STEP + 1;
                 let raw = RawCall { thread: self.thread, definitions: self.definitions, header: packed, body };
                 if sender.repeat(time, raw).is_none() {
                     let (stack, change) = body.split_first().ok_or(InvalidRecord)?;

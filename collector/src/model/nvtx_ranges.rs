@@ -64,6 +64,10 @@ impl NvtxRanges {
         let Annotation { tid, action: action @ (Action::Push | Action::Pop), domain, text, .. } = annotation else {
             return;
         };
+        // NCCL's ranges only repeat the names of its calls, and some releases never pop that of a communicator's creation.
+        if domain == "NCCL" {
+            return;
+        }
         let mut open = self.threads.remove(&(process, *tid)).unwrap_or_default().open;
         if *action == Action::Push {
             if open.len() == MAX_OPEN {
@@ -152,7 +156,7 @@ mod tests {
     #[test]
     fn a_pop_closes_the_innermost_range_of_its_own_domain() {
         let mut ranges = NvtxRanges::default();
-        for (domain, text) in [("", "step"), ("", "forward"), ("NCCL", "reduce")] {
+        for (domain, text) in [("", "step"), ("", "forward"), ("solver", "reduce"), ("NCCL", "ncclCommInitRankConfig")] {
             ranges.follow(PROCESS, &call(Action::Push, domain, text), false);
         }
         ranges.follow(PROCESS, &call(Action::Pop, "", ""), false);

@@ -7,7 +7,7 @@ use super::objects::{ObjectId, Objects};
 use super::observations::{Blocker, NcclCall, Obstacle, Stall};
 use super::order::{Clock, Position, StreamOrder};
 use super::site::CallSite;
-use crate::event::{Catalog, Time};
+use crate::event::{Catalog, Rendezvous, Time};
 use cutrace_wire::api::{Effect, Kind, Role};
 use cutrace_wire::status::Status;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -209,12 +209,14 @@ impl Stalls {
         let is_earlier = |tree: &&&CallTree| {
             tree.site.thread != site.thread && tree.site.time <= site.time.saturating_add(waited / 2)
         };
+        let meeting = pending.first().and_then(|call| inputs.communicators.meeting_in(call, site.thread));
+        let is_joining = meeting.is_some_and(|meeting| meeting.rendezvous == Rendezvous::Creation);
         Some(Stall {
             site,
             waited,
             is_polling: blocked.is_none(),
             may_load_code: pending.iter().any(|call| may_load_code(call)),
-            meeting: pending.first().and_then(|call| inputs.communicators.meeting_in(call, site.thread)),
+            meeting,
             record: if let Awaited::Event(id) = awaited {
                 inputs.order.event(id).and_then(|it| it.last_record)
             } else {
@@ -222,7 +224,7 @@ impl Stalls {
             },
             also_blocked: in_progress.iter().filter(is_earlier).map(|tree| tree.site).collect(),
             queued_launches: launches.len() as u64,
-            blockers: self.blockers(&launches, &reached, awaited.clock(inputs.order), inputs),
+            blockers: if is_joining { Vec::new() } else { self.blockers(&launches, &reached, awaited.clock(inputs.order), inputs) },
         })
     }
 

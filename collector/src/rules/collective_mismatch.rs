@@ -81,7 +81,7 @@ impl Absence {
             Self::Ended(Ending::Exited(code @ 1..)) => format!("exited with code {code}"),
             Self::Ended(_) => "exited".into(),
             Self::Aborted => "aborted the communicator".into(),
-            Self::Stopped => "got stopped".into(),
+            Self::Stopped => "stopped on a signal".into(),
         }
     }
 }
@@ -111,13 +111,12 @@ fn describe(mismatch: &Mismatch, odd: &Side) -> Finding {
     let label = |side: &Side| format!("{} {}", ranks(&side.ranks, ["calls", "call"]), side.operation);
     let others: Vec<_> = mismatch.sides.iter().filter(|side| !std::ptr::eq(*side, odd)).collect();
     let absences = absences(&mismatch.absent);
-    let subject = format!(
-        "collective {} of a communicator of {}",
-        number(mismatch.number),
+    let collective = format!("collective {}", number(mismatch.number));
+    let subject = format!("{collective} of a communicator of {}",
         counted(mismatch.size.into(), "rank")
     );
     let message = match absences.first().filter(|_| others.is_empty()) {
-        Some((absence, _)) => format!("{absence} without calling {subject}"),
+        Some((absence, _)) => format!("{absence} without calling {collective}"),
         None => {
             let differences = others.iter().flat_map(|side| side.operation.differences(&odd.operation));
             let differences = Vec::from_iter(BTreeSet::from_iter(differences));

@@ -56,6 +56,8 @@ pub struct Plan {
     pub query: bool,
     /// A query that no check looks at, and whose answer is left alone.
     pub is_plain_query: bool,
+    /// A query of the driver whose answer is left alone unless there are checks. It encloses no call.
+    pub is_leaf_query: bool,
     /// The hook has more to do than to record it.
     pub is_special: bool,
     pub stack_words: u8,
@@ -135,6 +137,7 @@ impl Plan {
             layer: api.layer,
             query: api.query,
             is_plain_query: api.query && api.layer != Layer::Driver && !is_special,
+            is_leaf_query: api.query && api.layer == Layer::Driver && !is_special,
             is_special,
             stack_words: api.stack_words as u8,
             reads_at_exit,

@@ -20,6 +20,7 @@ pub struct ThreadState {
     busy_at: Cell<usize>,
     errno: Cell<*mut c_int>,
     has_checks: Cell<bool>,
+    ignores_answers: Cell<bool>,
     #[cfg_attr(windows, allow(dead_code))]
     pub block_request: Cell<BlockRequest>,
 }
@@ -87,6 +88,12 @@ impl ThreadState {
         self.has_checks.get() && !self.is_busy()
     }
 
+    /// Whether a query of the driver is known to be of no interest unless it fails.
+    #[inline(always)]
+    pub fn ignores_answers(&self) -> bool {
+        self.ignores_answers.get()
+    }
+
     /// Runs `work` on this thread's recorder, if that is ready. The work must neither panic nor call the system.
     #[inline(always)]
     pub fn with_warm_recorder<T>(&self, work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
@@ -116,7 +123,9 @@ impl ThreadState {
                 // One from before a fork is left as it is.
                 self.has_checks.set(false);
                 self.recorder.set(start()?);
-                self.has_checks.set(session::existing()?.settings.checks != 0);
+                let settings = session::existing()?.settings;
+                self.has_checks.set(settings.checks != 0);
+                self.ignores_answers.set(settings.checks == 0 && !settings.all_calls);
             }
             // SAFETY: as above.
             Some(work(unsafe { &mut *self.recorder.get() }))

@@ -35,6 +35,8 @@ struct CallState {
     checks: Option<&'static Checks>,
     /// From a check that has answered in place of the driver.
     answer: Option<Status>,
+    /// It is a query that is entered only if it fails.
+    is_watched: bool,
 }
 
 impl PendingCall {
@@ -53,7 +55,7 @@ impl PendingCall {
     #[inline(always)]
     fn begin(&mut self, call: Call) -> &mut CallState {
         self.stack_words.write(call.plan().stack_words.into());
-        self.call.write(CallState { call, entered: None, checks: None, answer: None })
+        self.call.write(CallState { call, entered: None, checks: None, answer: None, is_watched: false })
     }
 }
 
@@ -80,6 +82,10 @@ pub unsafe fn begin(binding: &'static Binding, frame: Frame, pending: &mut Pendi
         })
     };
     // A framework makes ten such queries for each launch.
+    if binding.plan.is_leaf_query && ThreadState::get().ignores_answers() {
+        pending.begin(call).is_watched = true;
+        return binding.target;
+    }
     if binding.plan.is_plain_query
         && let Some(Some(target)) = ThreadState::get().with_warm_recorder(defer_query)
     {
@@ -136,9 +142,15 @@ unsafe extern "C" fn begin_in_full(binding: &'static Binding, frame: Frame, pend
 pub unsafe fn try_end_query(pending: &PendingCall, result: u64) -> bool {
     // SAFETY: the caller's promise.
     let state = unsafe { pending.call.assume_init_ref() };
-    state.call.plan().is_plain_query
-        && Status(result as u32).is_ok()
-        && ThreadState::get().with_warm_recorder(Recorder::forget_deferred_query) == Some(true)
+    let forget = || ThreadState::get().with_warm_recorder(Recorder::forget_deferred_query) == Some(true);
+    Status(result as u32).is_ok() && (state.is_watched || state.call.plan().is_plain_query && forget())
+}
+
+#[cold]
+fn enter_failed_query(call: Call) -> Option<EnteredCall> {
+    let mut entered = None;
+    ThreadState::get().with_recorder(true, |recorder| recorder.enter(call, &mut entered));
+    entered
 }
 
 /// Returns the status to record.
@@ -161,8 +173,11 @@ unsafe fn end_nccl_call(call: Call, status: Status) -> Status {
 #[inline(always)]
 pub unsafe fn end(pending: &PendingCall, mut result: u64, after_lookup: impl FnOnce(Call)) -> u64 {
     // SAFETY: the caller's promise.
-    let &CallState { call, ref entered, checks, answer } = unsafe { pending.call.assume_init_ref() };
+    let &CallState { call, mut entered, checks, answer, is_watched } = unsafe { pending.call.assume_init_ref() };
     let plan = call.plan();
+    if is_watched {
+        entered = enter_failed_query(call);
+    }
     if let Some(checks) = checks {
         result = answer.map_or(result, |status| status.0.into());
         // SAFETY: this is the call's result.
@@ -173,7 +188,7 @@ pub unsafe fn end(pending: &PendingCall, mut result: u64, after_lookup: impl FnO
         // SAFETY: this is the call's result.
         status = unsafe { end_nccl_call(call, status) };
     }
-    if let Some(entered) = entered {
+    if let Some(entered) = &entered {
         ThreadState::get().with_recorder(plan.query, |recorder| {
             // SAFETY: this is the call's result.
             unsafe { recorder.exit(call, entered, status, checks) }

@@ -1,5 +1,6 @@
 //! Defines stacks for the collector, with Python's frames merged in.
 
+use super::merged::MergedStacks;
 use super::python::{Frame, Interpreter};
 use crate::os;
 use crate::record::backlog;
@@ -15,8 +16,7 @@ pub const THROUGH_PYTHON: u32 = 1 << 31;
 #[derive(Default)]
 pub struct Definitions {
     interpreter: Option<Interpreter>,
-    /// By a hash of the native stack's id and all Python frames.
-    merged: FxHashMap<u64, u32>,
+    merged: MergedStacks,
     /// The return addresses of the stacks that pass through the interpreter.
     natives: FxHashMap<u32, Vec<u64>>,
     python_frames: FxHashMap<Frame, u32>,
@@ -77,9 +77,10 @@ impl Definitions {
             python.frames().for_each(|(frame, _)| hasher.write_u64(frame.map_or(0, Frame::digest)));
         }
         let key = hasher.finish();
-        self.merged.get(&key).copied().unwrap_or_else(|| {
+        self.merged.get(key).unwrap_or_else(|| {
             let id = self.merge(native, channel).unwrap_or(native & !THROUGH_PYTHON);
-            *self.merged.entry(key).or_insert(id)
+            self.merged.insert(key, id);
+            id
         })
     }
 

@@ -6,6 +6,7 @@
 mod cache;
 mod definitions;
 mod enclosure;
+mod merged;
 mod python;
 mod unwinder;
 
