@@ -11,7 +11,8 @@ static const char TYPED_KERNELS[] =
     ".entry _Z3addPjPKj(.param .u64 sum, .param .u64 term)\n"
     ".entry _Z6gatherPjPKPKj(.param .u64 result, .param .u64 table)\n"
     ".entry _Z4spinPKj(.param .u64 flag)\n"
-    ".entry _Z6samplePjy(.param .u64 result, .param .u64 texture)\n";
+    ".entry _Z6samplePjy(.param .u64 result, .param .u64 texture)\n"
+    ".entry noise(.param .align 8 .b8 bytes[256])\n";
 
 // As with <<<>>>, the stream is not one of the stub's parameters.
 static _Thread_local Handle launch_stream;
@@ -49,6 +50,14 @@ static inline int STUB_spin(const unsigned *flag) { LAUNCH_AS("_Z4spinPKj", &fla
 // *result = the texture's first word
 #define STUB_sample __device_stub__Z6samplePjy
 static inline int STUB_sample(unsigned *result, CUtexObject texture) { LAUNCH_AS("_Z6samplePjy", &result, &texture); }
+
+// Does nothing, with an argument that takes 256 bytes of a trace however it is compressed.
+#define STUB_noise launch_noise
+static inline int launch_noise(void) {
+    unsigned char bytes[256];
+    for (size_t at = 0; at < sizeof bytes; at++) bytes[at] = rand();
+    LAUNCH_AS("noise", bytes);
+}
 
 // A word of device memory that holds `value`, with no work pending on it.
 static inline unsigned *device_word(unsigned value) {

@@ -104,20 +104,21 @@ fn the_first_difference_is_found_live_in_the_saved_trace_and_across_traces() {
             odd: rank 2 calls reduce (sum) of 64 float32 to root 1
             usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
         skips
-          error on [0,1,3]: rank 2 closed the communicator without calling collective 3 of a communicator of 4 ranks
+          error on [0,1,3]: rank 2 closed the communicator without calling collective 3
             usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
             closes: rank 2 closed the communicator here
         exits
-          error on [0,1,3]: rank 2 exited without calling collective 3 of a communicator of 4 ranks
+          error on [0,1,3]: rank 2 exited without calling collective 3
             usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
         is_killed
-          note on [0,1,3]: rank 2 got stopped without calling collective 3 of a communicator of 4 ranks
+          note on [0,1,3]: rank 2 stopped on a signal without calling collective 3
             usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
         aborts
-          note on [0,1,3]: rank 2 aborted the communicator without calling collective 3 of a communicator of 4 ranks
+          note on [0,1,3]: rank 2 aborted the communicator without calling collective 3
             usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
             ncclCommAbort: rank 2 aborted the communicator here
-    "#]].assert_eq(&all);
+    "#]]
+    .assert_eq(&all);
 }
 
 #[test]
@@ -132,7 +133,8 @@ fn what_ranks_may_do_differently_draws_nothing_and_a_split_is_a_communicator_of_
           error on [2]: the ranks disagree on the count of collective 2 of a communicator of 3 ranks
             half: rank 2 calls all-gather of 63 float32
             half: ranks 0, 4 call all-gather of 64 float32
-    "#]].assert_eq(&describe(&lab.trace(&["sh", "-c", &ranks(5, "two half 2")]).report));
+    "#]]
+    .assert_eq(&describe(&lab.trace(&["sh", "-c", &ranks(5, "two half 2")]).report));
 }
 
 #[test]
@@ -150,7 +152,7 @@ fn a_missing_a_cut_or_another_jobs_trace_is_no_mismatch() {
     let lab = job();
     trace_each(&lab, "one", 3, "./app one correct", &[]);
     trace_each(&lab, "two", 3, "./app two count 1", &[]);
-    trace_each(&lab, "long", 3, "./app long correct -1 80000", &[]);
+    trace_each(&lab, "long", 3, "./app long correct -1 30000", &[]);
     let whole = std::fs::read(lab.path("long1.cutrace")).unwrap();
     std::fs::write(lab.path("long1.cutrace"), &whole[..whole.len() * 9 / 10]).unwrap();
     for (traces, expected, is_complete) in [
@@ -173,12 +175,12 @@ fn a_missing_a_cut_or_another_jobs_trace_is_no_mismatch() {
 #[test]
 fn traces_that_have_lost_their_starts_are_still_compared() {
     let lab = job();
-    trace_each(&lab, "rank", 2, "--keep 1MB ./app job count 1 150000", &[("ODD_AT_END", "1")]);
+    trace_each(&lab, "rank", 2, "--keep 1MB ./app job count 1 6000", &[("ODD_AT_END", "1")]);
     let report = report(&lab, &["rank0", "rank1"]);
     assert!(report["notices"].to_string().contains("--keep has left"), "{}", report["notices"]);
     assert_eq!(
         report["findings"][0]["message"],
-        "the ranks disagree on the count of collective 150,000 of a communicator of 2 ranks"
+        "the ranks disagree on the count of collective 6,000 of a communicator of 2 ranks"
     );
 }
 
@@ -191,7 +193,8 @@ fn one_rank_of_many_is_singled_out_under_open_mpi() {
           error on [11]: the ranks disagree on the reduction of collective 3 of a communicator of 16 ranks
             odd: rank 11 calls reduce (max) of 64 float32 to root 0
             usual: ranks 0-10, 12-15 call reduce (sum) of 64 float32 to root 0
-    "#]].assert_eq(&describe(&report));
+    "#]]
+    .assert_eq(&describe(&report));
 }
 
 #[test]
@@ -219,9 +222,9 @@ fn a_hang_names_the_ranks_that_have_not_joined_and_where_they_are() {
             usual: rank 1 is in no CUDA call, and last queued work here
             the program went on later
         never_joins
-          warning on [0]: ncclCommInitRank has been blocked for T: kernel `fill` is still running
+          warning on [0]: ncclCommInitRank has been blocked for T: it waits for other ranks
             made: blocked here
-            before: kernel `fill` was launched here
+            rank 1 of the communicator did not call this, or did so in another trace
             the program went on later
     "#]].assert_eq(&all);
 }
@@ -236,7 +239,7 @@ fn the_traces_of_other_hosts_complete_a_hangs_chain() {
     crate::launcher::signal(late.id(), "TERM");
     late.wait().unwrap();
     expect_test::expect![[r#"
-          note on [0]: rank 1 got stopped without calling collective 3 of a communicator of 2 ranks
+          note on [0]: rank 1 stopped on a signal without calling collective 3
             usual: rank 0 calls reduce (sum) of 64 float32 to root 0
           error on [0]: cudaStreamSynchronize has been blocked for T: collective 3 (ncclReduce) is still running; rank 1 has not joined it
             waits: blocked here

@@ -137,7 +137,7 @@ fn a_job_that_is_killed_for_its_hang_fails_whoever_started_it() {
 fn a_dump_adds_the_line_in_the_kernel_and_is_no_fault() {
     let lab = stuck();
     let mut command = lab.run(&["--hang-timeout", "2", "--on-hang", "dump", "./app", "kernel"]);
-    command.env("SIM_CORE", tests_path("recorded/faults/spin.nvcudmp"));
+    command.env("SIM_CORE", tests_path("recorded/jobs/spin.nvcudmp"));
     let traced = trace(&lab, command, true);
     assert_eq!(
         (traced.run.code, rules_in(&traced.report)),

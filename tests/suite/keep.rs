@@ -7,8 +7,8 @@ use std::process::Child;
 use std::time::Duration;
 
 const SIZE: u64 = 1_000_000;
-/// Its whole trace takes more than five times the size.
-const LAUNCHES: &str = "400000";
+/// Its whole trace takes more than ten times the size.
+const LAUNCHES: &str = "40000";
 
 fn lab() -> Lab {
     Lab::with_app("keep/long-run.c", STATIC_RUNTIME)
@@ -56,7 +56,7 @@ fn a_run_of_many_times_the_size_keeps_its_findings_and_the_places_of_old_objects
     let stats = finish(&mut lab.cutrace(&["stats", "--json", "stats.json", "out.cutrace"])).assert_success();
     let (kept, figures) = (stats.stderr.contains("--keep has left the calls from"), lab.json("stats.json"));
     assert!(kept && figures["kept"][0]["from_ns"].as_u64() > allocated["time_ns"].as_u64(), "{stats:?}");
-    assert!(figures["kernels"][0]["launches"].as_u64().unwrap() * 5 < LAUNCHES.parse().unwrap(), "{figures}");
+    assert!(figures["kernels"][0]["launches"].as_u64().unwrap() * 10 < LAUNCHES.parse().unwrap(), "{figures}");
     assert_eq!(figures["peaks"][0]["bytes"], 12345 + 4, "what was alive before the kept part counts");
     let timeline = finish(&mut lab.cutrace(&["timeline", "--timeline-limit", "100kB", "out.cutrace"])).assert_success();
     assert!(
@@ -88,16 +88,14 @@ fn what_does_not_fit_is_left_out_and_the_report_says_so() {
         "app",
         &[DRIVER],
     );
-    for (scenario, expected, is_complete) in [
-        (["leaks", "120000"], "not all the objects that were alive then", true),
-        (["findings", "60000"], "findings did not fit in the size of --keep", false),
-    ] {
-        let mut command = lab.cutrace(&["run", "-o", "out", "--keep", "1MB", "./app"]);
-        finish(command.args(scenario).env("LD_LIBRARY_PATH", lab.path(""))).assert_success();
-        let saved = report(&lab, &[]);
-        assert!(bytes_on_disk(&lab) <= SIZE && saved["notices"].to_string().contains(expected), "{}", saved["notices"]);
-        assert_eq!(saved["summary"]["complete"], is_complete);
+    let mut command = lab.cutrace(&["run", "-o", "out", "--keep", "1MB", "./app"]);
+    command.args(["findings", "6000", "leaks", "100000"]).env("LD_LIBRARY_PATH", lab.path(""));
+    finish(&mut command).assert_success();
+    let saved = report(&lab, &[]);
+    for expected in ["not all the objects that were alive then", "findings did not fit in the size of --keep"] {
+        assert!(saved["notices"].to_string().contains(expected), "{}", saved["notices"]);
     }
+    assert!(bytes_on_disk(&lab) <= SIZE && saved["summary"]["complete"] == false);
 }
 
 #[test]

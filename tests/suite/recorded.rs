@@ -17,7 +17,7 @@ fn replay(lab: &Lab, trace: &Path) -> Value {
 /// A call, and the innermost line of `file` in its stack.
 fn place(entry: &Value, file: &str) -> String {
     let mut frames = entry["stack"].as_array().unwrap().iter();
-    let frame = frames.rfind(|frame| frame["file"].as_str().is_some_and(|path| path.ends_with(file)));
+    let frame = frames.find(|frame| frame["file"].as_str().is_some_and(|path| path.ends_with(file)));
     format!("{} at line {}", entry["call"].as_str().unwrap(), frame.map_or(&Value::Null, |frame| &frame["line"]))
 }
 
@@ -103,6 +103,19 @@ fn each_kind_of_fault_is_one_finding_that_says_as_much_as_its_flags_allow() {
         describe(&report, "faults.cu", &mut snapshot);
     }
     expect_test::expect_file![tests_path("recorded/faults.txt")].assert_eq(&snapshot);
+}
+
+#[test]
+fn healthy_jobs_draw_nothing_and_stuck_ones_are_explained() {
+    let (lab, mut snapshot) = (Lab::new(), String::new());
+    for trace in files_in("recorded/jobs", "cutrace") {
+        let mut report = replay(&lab, &trace);
+        assert!(report["summary"]["launches"].as_u64() > Some(0));
+        report["findings"].as_array_mut().unwrap().retain(|finding| finding["severity"] != "note");
+        writeln!(snapshot, "{}", trace.file_stem().unwrap().display()).unwrap();
+        describe(&report, if trace.ends_with("spin.cutrace") { "faults.cu" } else { "jobs.py" }, &mut snapshot);
+    }
+    expect_test::expect_file![tests_path("recorded/jobs.txt")].assert_eq(&snapshot);
 }
 
 /// Unlike the others, this file is never recorded again.

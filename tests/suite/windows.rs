@@ -247,6 +247,10 @@ fn what_cannot_be_traced_is_said() {
     assert!(traced.report["notices"][0].as_str().unwrap().contains("used CUDA while its DLLs were being loaded"));
     let replayed = finish(&mut wine.0.cutrace(&["report", "out.cutrace"])).assert_success().stdout;
     assert!(replayed.contains("--gpu did not run"), "{replayed}");
+    for (flags, name) in [("--keep 1MB", "--keep"), ("--hang-timeout 5 --on-hang dump", "--on-hang dump")] {
+        let run = finish(&mut wine.run(&Vec::from_iter(flags.split(' ').chain(["app.exe"]))));
+        assert!(run.code == 125 && run.stderr.contains(&format!("{name} needs Linux")), "{run:?}");
+    }
 }
 
 #[test]

@@ -8,13 +8,14 @@ fn tests_path(relative: &str) -> std::path::PathBuf {
 }
 
 fn dump(kind: &str) -> Vec<u8> {
-    std::fs::read(tests_path(&format!("recorded/faults/{kind}.nvcudmp"))).unwrap()
+    let folder = if kind == "spin" { "jobs" } else { "faults" };
+    std::fs::read(tests_path(&format!("recorded/{folder}/{kind}.nvcudmp"))).unwrap()
 }
 
 #[test]
 fn each_fault_is_found_in_its_kernel_on_its_marked_line() {
     let source = std::fs::read_to_string(tests_path("programs/faults.cu")).unwrap();
-    for kind in ["local", "inlined", "store", "assertion"] {
+    for kind in ["local", "inlined", "store", "assertion", "spin"] {
         let found = parse(&dump(kind)).unwrap();
         let marked = source.lines().position(|line| line.ends_with(&format!("// {kind}"))).unwrap() as u32 + 1;
         let own = found.source.iter().find(|symbol| symbol.file.as_ref().unwrap().ends_with("faults.cu"));

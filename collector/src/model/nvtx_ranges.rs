@@ -156,7 +156,8 @@ mod tests {
     #[test]
     fn a_pop_closes_the_innermost_range_of_its_own_domain() {
         let mut ranges = NvtxRanges::default();
-        for (domain, text) in [("", "step"), ("", "forward"), ("solver", "reduce"), ("NCCL", "ncclCommInitRankConfig")] {
+        for (domain, text) in [("", "step"), ("", "forward"), ("solver", "reduce"), ("NCCL", "ncclCommInitRankConfig")]
+        {
             ranges.follow(PROCESS, &call(Action::Push, domain, text), false);
         }
         ranges.follow(PROCESS, &call(Action::Pop, "", ""), false);

@@ -224,7 +224,11 @@ impl Stalls {
             },
             also_blocked: in_progress.iter().filter(is_earlier).map(|tree| tree.site).collect(),
             queued_launches: launches.len() as u64,
-            blockers: if is_joining { Vec::new() } else { self.blockers(&launches, &reached, awaited.clock(inputs.order), inputs) },
+            blockers: if is_joining {
+                Vec::new()
+            } else {
+                self.blockers(&launches, &reached, awaited.clock(inputs.order), inputs)
+            },
         })
     }
 

@@ -112,9 +112,7 @@ fn describe(mismatch: &Mismatch, odd: &Side) -> Finding {
     let others: Vec<_> = mismatch.sides.iter().filter(|side| !std::ptr::eq(*side, odd)).collect();
     let absences = absences(&mismatch.absent);
     let collective = format!("collective {}", number(mismatch.number));
-    let subject = format!("{collective} of a communicator of {}",
-        counted(mismatch.size.into(), "rank")
-    );
+    let subject = format!("{collective} of a communicator of {}", counted(mismatch.size.into(), "rank"));
     let message = match absences.first().filter(|_| others.is_empty()) {
         Some((absence, _)) => format!("{absence} without calling {collective}"),
         None => {

@@ -1,4 +1,4 @@
-// Programs that have very many of one thing, for instant-driver.c. Usage: growth SCENARIO COUNT
+// Programs that have very many of one thing, for instant-driver.c. Usage: growth SCENARIO COUNT [SCENARIO COUNT]...
 #include "../support.h"
 
 enum { DEVICE_WAITS = 300000, GRAPH_LAUNCHES = 10, STACK_BITS = 20 };
@@ -40,8 +40,10 @@ static void churn(long count) {
     }
 }
 
+// Their sizes vary, so that the trace does not compress to nothing.
 static void leaks(long count) {
-    for (long at = 0; at < count; at++) allocate();
+    Address pointer;
+    for (long at = 0; at < count; at++) OK(cuMemAlloc_v2(&pointer, 1 + rand() % (1 << 24)));
 }
 
 static void idle_streams(long count) {
@@ -106,13 +108,15 @@ int main(int count, char **arguments) {
         {"idle-streams", idle_streams}, {"updated-nodes", updated_nodes}, {"findings", findings}, {"allocations", allocations},
         {"long", repeated_launches}, {"nosync", distinct_launches}, {"churn", churn}, {"leaks", leaks}};
     Handle context, module;
-    CHECK(count == 3);
+    CHECK(count > 1 && count % 2);
     OK(cuInit(0));
     OK(cuDevicePrimaryCtxRetain(&context, 0));
     OK(cuCtxSetCurrent(context));
     OK(cuModuleLoadData(&module, ""));
     OK(cuModuleGetFunction(&kernel, module, "kernel"));
-    for (size_t at = 0; at < sizeof scenarios / sizeof *scenarios; at++)
-        if (!strcmp(arguments[1], scenarios[at].name)) return scenarios[at].run(atol(arguments[2])), 0;
-    CHECK(!"the scenario exists");
+    for (char **pair = arguments + 1; *pair; pair += 2) {
+        size_t at = 0;
+        while (strcmp(pair[0], scenarios[at].name)) CHECK(++at < sizeof scenarios / sizeof *scenarios);
+        scenarios[at].run(atol(pair[1]));
+    }
 }

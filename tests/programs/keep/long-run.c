@@ -4,11 +4,11 @@
 
 int main(int count, char **arguments) {
     long launches = atol(arguments[count - 1]);
-    unsigned *old, *word = device_word(0), random = 1;
+    unsigned *old, *word = device_word(0);
     Handle stream = new_stream(1);
     OK(cudaMalloc(&old, 12345)); // old
     cudaFree(word + 1); // early
-    for (long at = 0; at != launches || !launches; at++) OK(LAUNCH(fill, stream, word, random = random * 1664525 + 1013904223));
+    for (long at = 0; at != launches || !launches; at++) OK(LAUNCH(noise, stream));
     OK(cudaFree(old)); // freed
     cudaFree(old); // late
 }

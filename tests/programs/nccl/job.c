@@ -76,6 +76,7 @@ int main(int count, char **arguments) {
     if (is_way("near_misses") || is_way("half")) near_misses(comm);
     for (long step = 1; step <= steps; step++) {
         int is_third = step == (getenv("ODD_AT_END") ? steps : 3);
+        if (steps > 3) OK(LAUNCH(noise, stream));
         if (is_third) third_step(comm);
         else usual_step(comm);
     }
