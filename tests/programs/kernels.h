@@ -12,7 +12,7 @@ static const char TYPED_KERNELS[] =
     ".entry _Z6gatherPjPKPKj(.param .u64 result, .param .u64 table)\n"
     ".entry _Z4spinPKj(.param .u64 flag)\n"
     ".entry _Z6samplePjy(.param .u64 result, .param .u64 texture)\n"
-    ".entry noise(.param .align 8 .b8 bytes[256])\n";
+    ".entry noise(.param .u64 bytes[32])\n";
 
 // As with <<<>>>, the stream is not one of the stub's parameters.
 static _Thread_local Handle launch_stream;

@@ -113,7 +113,11 @@ impl Reader {
         }
         let intact = count <= ring.capacity();
         if intact {
-            out.extend((0..count as usize).map(|at| ring.word(self.read.wrapping_add(at as u64)).load(Relaxed)));
+            let (wrapped, first) = ring.words.split_at((self.read & (ring.capacity() - 1)) as usize);
+            let first = &first[..first.len().min(count as usize)];
+            for words in [first, &wrapped[..count as usize - first.len()]] {
+                out.extend(words.iter().map(|word| word.load(Relaxed)));
+            }
         }
         self.read = written;
         ring.positions.read.0.store(written, Release);

@@ -25,6 +25,13 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    /// Whether a query of the driver matters even if it succeeds. `--guard` corrects the answers about its memory.
+    pub fn needs_answers(self) -> bool {
+        self.all_calls || self.checks & Check::Guard.bit() != 0
+    }
+}
+
 /// The words of `CUTRACE_OPTIONS`. `None` if a quote is not closed.
 pub fn split_options(text: &str) -> Option<Vec<String>> {
     // It may have been read from a file that was saved on Windows.

@@ -8,14 +8,16 @@ use super::kinds::{Event, Time};
 /// How many events both ends keep in their caches.
 pub const CACHE_SLOTS: usize = 1 << 14;
 
+/// Each but a repeat stands for the batch's next event.
+#[derive(Clone, Copy)]
 pub enum Item {
-    Uncached(Box<Event>),
+    Uncached,
+    /// No recent event was equal to it, so nobody need look for one.
+    Novel,
     /// It replaces the event in this slot of the cache.
-    Cached(usize, Box<Event>),
+    Cached(u32),
     /// The event in this slot has happened again.
-    Repeat(usize),
-    /// No event, and not stored: every live process, as it is after all the events before this.
-    Probes(Box<[Probe]>),
+    Repeat(u32),
 }
 
 /// A reading of a process's progress marks.
@@ -26,4 +28,52 @@ pub struct Probe {
     pub unreached: Vec<u32>,
 }
 
-pub type Batch = Vec<(Time, Item)>;
+#[derive(Default)]
+pub struct Batch {
+    pub items: Vec<(Time, Item)>,
+    pub events: Vec<Event>,
+    /// No events, and not stored: every live process, as it is after the items.
+    pub probes: Option<(Time, Vec<Probe>)>,
+}
+
+impl FromIterator<Event> for Batch {
+    /// For events that have no time.
+    fn from_iter<I: IntoIterator<Item = Event>>(events: I) -> Self {
+        let events = Vec::from_iter(events);
+        Self { items: vec![(0, Item::Uncached); events.len()], events, probes: None }
+    }
+}
+
+/// The receiver's cache, which keeps a `T` beside each event.
+pub struct EventCache<T>(Vec<(Event, T)>);
+
+impl<T: Clone + Default> Default for EventCache<T> {
+    fn default() -> Self {
+        Self(vec![(Event::End, T::default()); CACHE_SLOTS])
+    }
+}
+
+impl<T: Default> EventCache<T> {
+    /// Gives `take` each event of the batch, with its `T` unless it is novel.
+    #[inline(always)]
+    pub fn unpack(&mut self, batch: &mut Batch, mut take: impl FnMut(Time, &Event, Option<&mut T>)) {
+        let mut events = batch.events.iter_mut();
+        let mut next = || events.next().expect("the sender adds an event with each such item");
+        for &(time, item) in &batch.items {
+            let mut unused = T::default();
+            let (event, kept) = match item {
+                Item::Uncached => (next(), Some(&mut unused)),
+                Item::Novel => (next(), None),
+                Item::Cached(at) | Item::Repeat(at) => {
+                    let (event, kept) = &mut self.0[at as usize];
+                    if let Item::Cached(_) = item {
+                        std::mem::swap(event, next());
+                        *kept = T::default();
+                    }
+                    (event, Some(kept))
+                }
+            };
+            take(time, event, kept);
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! The start and the end of a CUDA call.
 
 use super::ids::{KernelId, StackId, ThreadId};
-use bytes::Bytes;
+use super::parameters::ParameterBytes;
 use cutrace_wire::api::ApiId;
 use smallvec::SmallVec;
 
@@ -32,7 +32,7 @@ pub struct Exit {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Detail {
-    Parameters(KernelId, Bytes),
+    Parameters(KernelId, ParameterBytes),
     /// The index of a list argument, and the fields of all its elements.
     List(u8, Vec<u64>),
     /// The index of a string argument, and its text.

@@ -9,7 +9,6 @@ use crate::event::{
     StackId, Symbol, ThreadId, Time, Variable,
 };
 use crate::os::Shared;
-use bytes::Bytes;
 use cutrace_wire::api::Api;
 use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
@@ -118,13 +117,17 @@ impl Decoder {
             Tag::Enter | Tag::Exit => {
                 // Rounding must not make a thread's calls overlap.
                 let time = time.max(self.previous + 2);
-                let raw = RawCall { thread: self.thread, definitions: self.definitions, header: packed, body };
+                let raw = RawCall::new(self.thread, self.definitions, packed, body);
                 if let Some(repeated) = sender.repeat(time, raw) {
                     self.latest_stack = repeated.stack.or(self.latest_stack);
                 } else {
-                    let decode = if header.tag == Tag::Enter { Self::enter } else { Self::exit };
-                    let event = decode(self, header.api.get().ok_or(InvalidRecord)?, header.depth, body)
-                        .ok_or(InvalidRecord)?;
+                    let (api, depth) = (header.api.get().ok_or(InvalidRecord)?, header.depth);
+                    let event = if header.tag == Tag::Enter {
+                        self.enter(api, depth, body)
+                    } else {
+                        self.exit(api, depth, body)
+                    };
+                    let event = event.ok_or(InvalidRecord)?;
                     if let Event::Enter(Enter { stack: Some(stack), .. }) = event {
                         self.latest_stack = Some(stack);
                     }
@@ -139,7 +142,7 @@ impl Decoder {
             }
             Tag::Pool => {
                 let time = self.previous + time.saturating_sub(self.previous) / POOL_TIME_STEP * POOL_TIME_STEP + 1;
-                let raw = RawCall { thread: self.thread, definitions: self.definitions, header: packed, body };
+                let raw = RawCall::new(self.thread, self.definitions, packed, body);
                 if sender.repeat(time, raw).is_none() {
                     let (stack, change) = body.split_first().ok_or(InvalidRecord)?;
                     let (stack, change) = (self.stacks.get(stack).copied(), PoolChange::decode(change));
@@ -248,10 +251,9 @@ impl Decoder {
             details.extend(match part.part {
                 Part::Text => Some(Detail::Text(part.index.try_into().ok()?, text(&part))),
                 Part::List => Some(Detail::List(part.index.try_into().ok()?, part.words.into())),
-                Part::Parameters => self
-                    .kernels
-                    .get(&part.index.into())
-                    .map(|id| Detail::Parameters(*id, Bytes::copy_from_slice(part.bytes))),
+                Part::Parameters => {
+                    self.kernels.get(&part.index.into()).map(|id| Detail::Parameters(*id, part.bytes.into()))
+                }
                 Part::Log => lines_about(&text(&part), api).map(Detail::Log),
                 Part::Context => Some(Detail::Context(*part.words.first()?)),
                 Part::HostWords => Some(Detail::HostWords(*part.words.first()?)),

@@ -2,7 +2,7 @@
 
 use super::Ingest;
 use crate::analysis::Analysis;
-use crate::event::batch::Item;
+use crate::event::batch::EventCache;
 use crate::event::{Ending, Gap};
 use crate::os::Shared;
 use crate::report::{Policy, Report};
@@ -13,7 +13,6 @@ use cutrace_wire::record::{Header, Tag};
 use cutrace_wire::ring::Writer;
 use cutrace_wire::shared::{Control, ThreadRing};
 use proptest::prelude::*;
-use rustc_hash::FxHashMap;
 
 /// Small numbers are ids and statuses, and the third kind starts a part.
 fn word() -> impl Strategy<Value = u64> {
@@ -57,14 +56,9 @@ proptest! {
         }
         ingest.finish_round(&[(process, Ending::Exited(0))]);
 
-        let (mut analysis, mut kept) = (Analysis::new(Default::default()), FxHashMap::default());
-        for (time, item) in batches.try_iter().flatten() {
-            match item {
-                Item::Uncached(event) => analysis.apply(time, &event),
-                Item::Cached(at, event) => analysis.apply(time, kept.entry(at).insert_entry(event).get()),
-                Item::Probes(_) => {}
-                Item::Repeat(at) => analysis.apply(time, &kept[&at]),
-            }
+        let (mut analysis, mut cache) = (Analysis::new(Default::default()), EventCache::<()>::default());
+        for mut batch in batches.try_iter() {
+            cache.unpack(&mut batch, |time, event, _| analysis.apply(time, event));
         }
         let results = analysis.finish();
         let is_lost = results.totals.gaps.contains(&(process, Gap::Overwritten));

@@ -176,8 +176,7 @@ impl Ingest {
             let unreached = control.marks.unreached();
             Probe { process: *id, reached: control.marks.latest().wrapping_sub(unreached.len() as u32), unreached }
         });
-        self.sender.push_probes(self.timebase.latest(), probes.collect());
-        self.sender.flush();
+        self.sender.send_probes(self.timebase.latest(), probes.collect());
     }
 
     fn report_losses(&mut self) {

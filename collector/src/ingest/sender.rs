@@ -6,19 +6,24 @@ use crossbeam_channel::Sender;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
-const BATCH_EVENTS: usize = 4096;
+const BATCH_ITEMS: usize = 4096;
+/// So few that the receiver finds them in the processor's cache.
+const BATCH_EVENTS: usize = 384;
 /// Longer records are not cached, which bounds the cache's memory.
 const MAX_CACHED_WORDS: usize = 128;
 
 /// All that a call's or a pool's event is decoded from.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy)]
 pub struct RawCall<'a> {
-    pub thread: ThreadId,
+    thread: ThreadId,
     /// How many stacks and kernels the thread has defined. A definition can change what a record means.
-    pub definitions: u64,
+    definitions: u64,
     /// It includes the length of `body`.
-    pub header: u64,
-    pub body: &'a [u64],
+    header: u64,
+    body: &'a [u64],
+    slot: usize,
+    /// Other bits of the hash that `slot` is from.
+    tag: u16,
 }
 
 /// What the decoder needs to know of a call that it did not have to decode.
@@ -34,67 +39,99 @@ struct Slot {
     body: Box<[u64]>,
 }
 
+/// What can be told of a slot without fetching it.
+#[derive(Clone, Copy, Default)]
+struct Tags {
+    cached: u16,
+    /// The latest others. A call is cached only when it comes a second time, since many never do.
+    seen: [u16; 3],
+}
+
 pub struct EventSender {
     batch: Batch,
     sink: Sender<Batch>,
     slots: Vec<Option<Slot>>,
+    tags: Vec<Tags>,
 }
 
-impl RawCall<'_> {
-    fn slot(&self) -> usize {
-        FxBuildHasher.hash_one(self) as usize % CACHE_SLOTS
+impl<'a> RawCall<'a> {
+    #[inline(always)]
+    pub fn new(thread: ThreadId, definitions: u64, header: u64, body: &'a [u64]) -> Self {
+        let hash = FxBuildHasher.hash_one((thread, header, body)) as usize;
+        Self { thread, definitions, header, body, slot: hash % CACHE_SLOTS, tag: (hash / CACHE_SLOTS) as u16 }
     }
 }
 
 impl EventSender {
     pub fn new(sink: Sender<Batch>) -> Self {
-        Self { batch: Vec::new(), sink, slots: std::iter::repeat_with(|| None).take(CACHE_SLOTS).collect() }
+        let slots = std::iter::repeat_with(|| None).take(CACHE_SLOTS).collect();
+        Self { batch: Batch::default(), sink, slots, tags: vec![Tags::default(); CACHE_SLOTS] }
     }
 
     pub fn push(&mut self, time: Time, event: Event) {
-        self.add(time, || Item::Uncached(Box::new(event)));
+        self.add_event(time, Item::Uncached, event);
     }
 
-    pub fn push_probes(&mut self, time: Time, probes: Box<[Probe]>) {
-        self.add(time, || Item::Probes(probes));
+    pub fn send_probes(&mut self, time: Time, probes: Vec<Probe>) {
+        self.batch.probes = Some((time, probes));
+        self.flush();
     }
 
     /// Repeats the event that was last decoded from `raw`, if that is still cached.
+    #[inline(always)]
     pub fn repeat(&mut self, time: Time, raw: RawCall<'_>) -> Option<Repeated> {
-        let at = raw.slot();
-        let &Slot { thread, stack, definitions, header, ref body } = self.slots[at].as_ref()?;
+        if self.tags[raw.slot].cached != raw.tag {
+            return None;
+        }
+        let &Slot { thread, stack, definitions, header, ref body } = self.slots[raw.slot].as_ref()?;
         let is_same = (thread, definitions, header) == (raw.thread, raw.definitions, raw.header)
             && body.iter().zip(raw.body).fold(0, |all, (kept, word)| all | kept ^ word) == 0;
         if !is_same {
             return None;
         }
-        self.add(time, || Item::Repeat(at));
+        self.add(time, Item::Repeat(raw.slot as u32));
         Some(Repeated { stack })
     }
 
+    #[inline(always)]
     pub fn push_and_cache(&mut self, time: Time, event: Event, raw: RawCall<'_>) {
-        let RawCall { thread, definitions, header, body } = raw;
-        if body.len() > MAX_CACHED_WORDS {
-            return self.push(time, event);
-        }
-        let (at, stack) = (raw.slot(), if let Event::Enter(enter) = &event { enter.stack } else { None });
-        self.slots[at] = Some(Slot { thread, stack, definitions, header, body: body.into() });
-        self.add(time, || Item::Cached(at, Box::new(event)));
+        let RawCall { thread, definitions, header, body, slot, tag } = raw;
+        let tags = &mut self.tags[slot];
+        let item = if tags.cached != tag && !tags.seen.contains(&tag) {
+            tags.seen = [tag, tags.seen[0], tags.seen[1]];
+            Item::Novel
+        } else if body.len() > MAX_CACHED_WORDS {
+            Item::Uncached
+        } else {
+            let displaced = std::mem::replace(&mut tags.cached, tag);
+            tags.seen = tags.seen.map(|seen| if seen == tag { displaced } else { seen });
+            let stack = if let Event::Enter(enter) = &event { enter.stack } else { None };
+            self.slots[slot] = Some(Slot { thread, stack, definitions, header, body: body.into() });
+            Item::Cached(slot as u32)
+        };
+        self.add_event(time, item, event);
     }
 
-    /// Making the item after there is room for it saves a copy, and that copy's stall.
     #[inline(always)]
-    fn add(&mut self, time: Time, item: impl FnOnce() -> Item) {
-        self.batch.extend(std::iter::once_with(|| (time, item())));
-        if self.batch.len() == BATCH_EVENTS {
+    fn add_event(&mut self, time: Time, item: Item, event: Event) {
+        self.batch.events.push(event);
+        self.add(time, item);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, time: Time, item: Item) {
+        self.batch.items.push((time, item));
+        if self.batch.items.len() == BATCH_ITEMS || self.batch.events.len() == BATCH_EVENTS {
             self.flush();
         }
     }
 
     pub fn flush(&mut self) {
-        if !self.batch.is_empty() {
+        let Batch { items, events, probes } = &self.batch;
+        if !items.is_empty() || probes.is_some() {
+            let (items, events) = (Vec::with_capacity(items.len()), Vec::with_capacity(events.len()));
             // If the next stage has died, joining it reports why.
-            let _ = self.sink.send(std::mem::replace(&mut self.batch, Vec::with_capacity(BATCH_EVENTS)));
+            let _ = self.sink.send(std::mem::replace(&mut self.batch, Batch { items, events, probes: None }));
         }
     }
 }

@@ -6,6 +6,7 @@ use cutrace_wire::os::monotonic_ns;
 
 /// Reading both clocks takes tens of nanoseconds. A pair that took longer was interrupted.
 const SLOW_READING_NS: u64 = 1_000;
+const FRACTION_BITS: u32 = 32;
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -19,12 +20,18 @@ pub struct Timebase {
     /// On the monotonic clock.
     pub start: u64,
     latest: Reading,
-    ns_per_stamp: f64,
+    /// With `FRACTION_BITS`, since converting to and from a float costs more than the rest of a repeated record.
+    ns_per_stamp: u64,
 }
 
 impl Timebase {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, start: monotonic_ns(), latest: Reading { stamp: clock.now(), time: 0 }, ns_per_stamp: 1.0 }
+        Self {
+            clock,
+            start: monotonic_ns(),
+            latest: Reading { stamp: clock.now(), time: 0 },
+            ns_per_stamp: 1 << FRACTION_BITS,
+        }
     }
 
     fn read(&self) -> (u64, Reading) {
@@ -37,7 +44,8 @@ impl Timebase {
         let quick = (0..3).map(|_| self.read()).find(|(took, _)| *took < SLOW_READING_NS);
         let (_, next) = quick.unwrap_or_else(|| self.read());
         if next.stamp > self.latest.stamp {
-            self.ns_per_stamp = (next.time - self.latest.time) as f64 / (next.stamp - self.latest.stamp) as f64;
+            let elapsed = u128::from(next.time - self.latest.time) << FRACTION_BITS;
+            self.ns_per_stamp = (elapsed / u128::from(next.stamp - self.latest.stamp)) as u64;
         }
         self.latest = next;
     }
@@ -57,6 +65,7 @@ impl Timebase {
     }
 
     pub fn time(&self, stamp: u64) -> Time {
-        self.latest.time.saturating_sub((self.latest.stamp.saturating_sub(stamp) as f64 * self.ns_per_stamp) as u64)
+        let age = u128::from(self.latest.stamp.saturating_sub(stamp)) * u128::from(self.ns_per_stamp);
+        self.latest.time.saturating_sub((age >> FRACTION_BITS) as u64)
     }
 }

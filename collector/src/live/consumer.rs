@@ -4,8 +4,7 @@ use super::catch_up::Progress;
 use super::store::Store;
 use super::supervisor::{Mismatches, Supervisor};
 use crate::analysis::{Analysis, Results};
-use crate::event::Event;
-use crate::event::batch::{Batch, CACHE_SLOTS, Item};
+use crate::event::batch::{Batch, EventCache};
 use crate::rules;
 use crate::trace::{RecordCache, TraceFile};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
@@ -27,42 +26,29 @@ pub fn check_and_store(
 ) -> (Results, io::Result<File>) {
     let (mut analysis, mut store) = (Analysis::new(options), Store::new(file));
     let (mut watchdog, mut mismatches) = (supervisor.watchdog(), Mismatches::default());
-    let mut slots = vec![(Box::new(Event::End), RecordCache::default()); CACHE_SLOTS];
+    let mut cache = EventCache::<RecordCache>::default();
     let mut flush_at = Instant::now() + FLUSH_EVERY;
     loop {
-        let batch = match batches.recv_deadline(flush_at) {
+        let mut batch = match batches.recv_deadline(flush_at) {
             Err(RecvTimeoutError::Disconnected) => break,
             received => received.unwrap_or_default(),
         };
-        progress.records_checked.fetch_add(batch.len() as u64, Relaxed);
-        for (time, item) in batch {
-            let mut once;
-            let (event, cache) = match item {
-                Item::Repeat(at) => &mut slots[at],
-                Item::Cached(at, event) => {
-                    slots[at] = (event, RecordCache::default());
-                    &mut slots[at]
-                }
-                Item::Probes(probes) => {
-                    let stalls = watchdog.as_mut().map_or(Vec::new(), |it| it.check(time, &probes, analysis.model()));
-                    for stall in &stalls {
-                        analysis.apply(time, stall);
-                        store.push(time, stall, &mut RecordCache::default(), &mut analysis);
-                    }
-                    if !stalls.is_empty() {
-                        store.flush(&mut analysis);
-                        supervisor.announce_hangs(time, &mut analysis);
-                    }
-                    supervisor.answer(time, &probes, &mut analysis);
-                    continue;
-                }
-                Item::Uncached(event) => {
-                    once = (event, RecordCache::default());
-                    &mut once
-                }
-            };
+        progress.records_checked.fetch_add(batch.items.len() as u64, Relaxed);
+        cache.unpack(&mut batch, |time, event, record| {
             analysis.apply(time, event);
-            store.push(time, event, cache, &mut analysis);
+            store.push(time, event, record, &mut analysis);
+        });
+        if let Some((time, probes)) = batch.probes {
+            let stalls = watchdog.as_mut().map_or(Vec::new(), |it| it.check(time, &probes, analysis.model()));
+            for stall in &stalls {
+                analysis.apply(time, stall);
+                store.push(time, stall, None, &mut analysis);
+            }
+            if !stalls.is_empty() {
+                store.flush(&mut analysis);
+                supervisor.announce_hangs(time, &mut analysis);
+            }
+            supervisor.answer(time, &probes, &mut analysis);
         }
         if Instant::now() >= flush_at {
             store.flush(&mut analysis);

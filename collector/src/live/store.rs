@@ -29,7 +29,7 @@ impl Store {
 
     /// `analysis` must have had this event, and no later one.
     #[inline]
-    pub fn push(&mut self, time: Time, event: &Event, cache: &mut RecordCache, analysis: &mut Analysis) {
+    pub fn push(&mut self, time: Time, event: &Event, cache: Option<&mut RecordCache>, analysis: &mut Analysis) {
         self.now = self.now.max(time);
         let now = self.now;
         self.write(|writer, recorder| {

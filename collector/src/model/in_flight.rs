@@ -29,7 +29,7 @@ struct Launch {
     position: Position,
     launched: Launched,
     /// Its progress mark from `--pinpoint`, and all that is ordered before it.
-    mark: Option<(u32, Clock)>,
+    mark: Option<Box<(u32, Clock)>>,
 }
 
 pub struct UnfinishedLaunch<'a> {
@@ -110,7 +110,7 @@ impl InFlight {
         if let Launched::Graph(Some(graph)) = launched {
             self.graphs.entry(graph).or_default().launches += 1;
         }
-        let mark = mark.map(|mark| (mark, order.clock(position).clone()));
+        let mark = mark.map(|mark| Box::new((mark, order.clock(position).clone())));
         self.launches.push_back(Launch { site, position, launched, mark });
         self.latest.advance(position);
         self.total += 1;
@@ -126,7 +126,7 @@ impl InFlight {
     /// The device has stopped, and all progress marks but these were reached.
     pub fn finish_marks_other_than(&mut self, unreached: &[u32], order: &mut StreamOrder) {
         let unreached: FxHashSet<_> = unreached.iter().collect();
-        let marks = self.launches.iter().filter_map(|launch| launch.mark.as_ref());
+        let marks = self.launches.iter().filter_map(|launch| launch.mark.as_deref());
         for (_, clock) in marks.filter(|(mark, _)| !unreached.contains(mark)) {
             order.finish(clock);
         }
@@ -136,12 +136,12 @@ impl InFlight {
     /// While the device runs on: the launches that have not finished, oldest first, and the work that marks show to have.
     pub fn unfinished(&self, unreached: &[u32], order: &StreamOrder) -> (Vec<UnfinishedLaunch<'_>>, Clock) {
         let (unreached, mut reached) = (FxHashSet::from_iter(unreached), Clock::default());
-        let marks = self.launches.iter().filter_map(|launch| launch.mark.as_ref());
+        let marks = self.launches.iter().filter_map(|launch| launch.mark.as_deref());
         marks.filter(|(mark, _)| !unreached.contains(mark)).for_each(|(_, clock)| reached.join(clock));
         let is_finished = |position| order.is_finished(position) || reached.includes(position);
         let launches = self.launches.iter().filter(|launch| !is_finished(launch.position)).map(|launch| {
             let work = if let Launched::Kernel(work) = &launch.launched { Some(work) } else { None };
-            let (kernel, clock) = (work.and_then(|work| work.kernel), launch.mark.as_ref().map(|(_, clock)| clock));
+            let (kernel, clock) = (work.and_then(|work| work.kernel), launch.mark.as_deref().map(|(_, clock)| clock));
             UnfinishedLaunch { site: launch.site, position: launch.position, kernel, is_graph: work.is_none(), clock }
         });
         (launches.collect(), reached)
@@ -218,7 +218,7 @@ impl InFlight {
         for launch in self.launches.iter().filter(|launch| !order.is_finished(launch.position)) {
             let waits_for = |other: &Position| {
                 other.queue == launch.position.queue
-                    || launch.mark.as_ref().is_some_and(|(_, clock)| clock.includes(*other))
+                    || launch.mark.as_deref().is_some_and(|(_, clock)| clock.includes(*other))
             };
             if !blocking.iter().any(waits_for) {
                 running.push(launch);

@@ -138,7 +138,7 @@ impl Script {
         }
         let id = self.events.iter().filter(|event| matches!(event, Event::Kernel(_))).position(|it| *it == kernel);
         let bytes: Vec<_> = arguments.iter().flat_map(|word| word.to_le_bytes()).collect();
-        Detail::Parameters(KernelId(id.unwrap() as u32), bytes.into())
+        Detail::Parameters(KernelId(id.unwrap() as u32), bytes[..].into())
     }
 
     pub fn launch(&mut self, name: &str, stream: u64, arguments: &[u64]) -> &mut Self {

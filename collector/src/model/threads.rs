@@ -110,6 +110,7 @@ impl OpenTree {
     }
 
     /// Gives up on the exits of the calls at `depth` and deeper.
+    #[inline(always)]
     fn abandon_from(&mut self, depth: u8, time: Time, outcome: Outcome) {
         let calls = &mut self.tree.calls;
         while let Some(&at) = self.pending.last().filter(|at| calls[**at].depth >= depth) {

@@ -95,6 +95,10 @@ impl Attempt {
 }
 
 impl Check for ApiError {
+    fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
+        !self.unretried.is_empty()
+    }
+
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         let tree = finished.tree;
         let api = tree.site.api;

@@ -15,9 +15,15 @@ pub struct FinishedCall<'a> {
 
 /// One rule's state for one process.
 pub trait Check {
-    /// Whether it has to see the calls that `CallTree::is_routine` describes, and that have no observations.
-    fn needs_routine_calls(&self) -> bool {
-        true
+    /// Whether it has to see the calls that `CallTree::is_routine` describes, and that have no observations. It is asked
+    /// again after each other call, and after each report from the device.
+    fn needs_routine_calls(&self, _view: ProcessView<'_>) -> bool {
+        false
+    }
+
+    /// Whether it has [`Self::object_created`] or [`Self::object_gone`].
+    fn follows_objects(&self) -> bool {
+        false
     }
 
     /// Sees every finished call, before any rule judges it.
@@ -41,10 +47,6 @@ pub trait Check {
 pub struct Stateless(pub fn(FinishedCall<'_>, &mut Findings) -> bool);
 
 impl Check for Stateless {
-    fn needs_routine_calls(&self) -> bool {
-        false
-    }
-
     fn judge(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         self.0(finished, findings)
     }

@@ -3,7 +3,7 @@
 use super::certainty::{Graded, Grader};
 use super::check::{Check, FinishedCall, Options};
 use super::finding::Findings;
-use crate::event::{ProcessId, ThreadId, Time};
+use crate::event::{ThreadId, Time};
 use crate::model::{CallTree, Change, DeviceReport, Observer, ProcessView};
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,8 @@ pub type NewCheck = fn(Options) -> Box<dyn Check>;
 pub struct Checker {
     rules: &'static [NewCheck],
     options: Options,
-    processes: FxHashMap<ProcessId, ProcessChecks>,
+    /// By id, while they run.
+    processes: Vec<Option<Box<ProcessChecks>>>,
     pub findings: Findings,
 }
 
@@ -21,6 +22,8 @@ struct ProcessChecks {
     all: Vec<Box<dyn Check>>,
     /// The indices of those that need routine calls.
     for_routine: Vec<usize>,
+    /// Likewise, those that follow objects.
+    for_objects: Vec<usize>,
     grader: Grader,
     /// What has been observed in the call that each thread is in.
     pending: FxHashMap<ThreadId, Vec<Graded>>,
@@ -28,16 +31,18 @@ struct ProcessChecks {
 
 impl Checker {
     pub(super) fn new(rules: &'static [NewCheck], options: Options) -> Self {
-        Self { rules, options, processes: FxHashMap::default(), findings: Findings::default() }
+        Self { rules, options, processes: Vec::new(), findings: Findings::default() }
     }
 }
 
 impl Observer for Checker {
     fn observe(&mut self, time: Time, change: &Change, view: ProcessView<'_>) {
-        let checks = self
-            .processes
-            .entry(view.id)
-            .or_insert_with(|| ProcessChecks::new(self.rules, self.options.with(&view.catalog.session.options)));
+        let at = view.id.0 as usize;
+        if self.processes.len() <= at {
+            self.processes.resize_with(at + 1, || None);
+        }
+        let checks =
+            self.processes[at].get_or_insert_with(|| ProcessChecks::new(self.rules, self.options, view).into());
         let findings = &mut self.findings;
         findings.process = Some(view.id);
         findings.now = time;
@@ -52,15 +57,15 @@ impl Observer for Checker {
             Change::Reported(report) => checks.take_report(report, view, findings),
             Change::Created(id) => {
                 let object = view.object(*id);
-                checks.all.iter_mut().for_each(|check| check.object_created(object, findings));
+                checks.for_objects.iter().for_each(|at| checks.all[*at].object_created(object, findings));
             }
             Change::Gone(id) => {
                 let object = view.object(*id);
-                checks.all.iter_mut().for_each(|check| check.object_gone(object, findings));
+                checks.for_objects.iter().for_each(|at| checks.all[*at].object_gone(object, findings));
             }
             Change::Ended(ending) => {
                 checks.all.iter_mut().for_each(|check| check.process_ended(*ending, view, findings));
-                self.processes.remove(&view.id);
+                self.processes[at] = None;
             }
             Change::Timed(_) | Change::Annotated(..) | Change::Communicator(_) => {}
         }
@@ -68,20 +73,33 @@ impl Observer for Checker {
 }
 
 impl ProcessChecks {
-    fn new(rules: &[NewCheck], options: Options) -> Self {
+    fn new(rules: &[NewCheck], options: Options, view: ProcessView<'_>) -> Self {
+        let options = options.with(&view.catalog.session.options);
         let all: Vec<_> = rules.iter().map(|new| new(options)).collect();
-        let for_routine = (0..all.len()).filter(|at| all[*at].needs_routine_calls()).collect();
-        Self { all, for_routine, grader: Grader::default(), pending: FxHashMap::default() }
+        let for_objects = (0..all.len()).filter(|at| all[*at].follows_objects()).collect();
+        let (grader, pending) = Default::default();
+        let mut checks = Self { all, for_routine: Vec::new(), for_objects, grader, pending };
+        checks.choose_for_routine(view);
+        checks
+    }
+
+    fn choose_for_routine(&mut self, view: ProcessView<'_>) {
+        self.for_routine.clear();
+        self.for_routine.extend((0..self.all.len()).filter(|at| self.all[*at].needs_routine_calls(view)));
     }
 
     fn finish_call(&mut self, tree: &CallTree, view: ProcessView<'_>, findings: &mut Findings) {
-        let observations = self.pending.remove(&tree.site.thread).unwrap_or_default();
+        let observations = if self.pending.is_empty() { None } else { self.pending.remove(&tree.site.thread) };
+        let observations = observations.unwrap_or_default();
         let finished = FinishedCall { tree, observations: &observations, view };
         if !observations.is_empty() || !tree.is_routine() {
             self.all.iter_mut().for_each(|check| check.follow(finished, findings));
-            return self.judge(finished, findings);
+            self.judge(finished, findings);
+            return self.choose_for_routine(view);
         }
-        debug_assert!(self.all.iter_mut().all(|check| check.needs_routine_calls() || !check.judge(finished, findings)));
+        debug_assert!(
+            self.all.iter_mut().all(|check| check.needs_routine_calls(view) || !check.judge(finished, findings))
+        );
         self.for_routine.iter().for_each(|at| self.all[*at].follow(finished, findings));
         for at in &self.for_routine {
             if self.all[*at].judge(finished, findings) {
@@ -107,5 +125,6 @@ impl ProcessChecks {
             }
         }
         self.all.iter_mut().for_each(|check| check.device_report(report, view, findings));
+        self.choose_for_routine(view);
     }
 }

@@ -32,6 +32,10 @@ struct EventTiming {
 }
 
 impl Check for EventTiming {
+    fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
+        !self.waiting.is_empty()
+    }
+
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         let tree = finished.tree;
         let severity = match tree.site.api.effect {

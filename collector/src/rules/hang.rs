@@ -39,10 +39,6 @@ struct Hang {
 }
 
 impl Check for Hang {
-    fn needs_routine_calls(&self) -> bool {
-        false
-    }
-
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         match report {
             DeviceReport::Stalled(stall) => {

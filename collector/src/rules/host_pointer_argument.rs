@@ -125,6 +125,10 @@ impl HostPointerArgument {
 }
 
 impl Check for HostPointerArgument {
+    fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
+        !self.pending.is_empty()
+    }
+
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         if self.pending.is_empty() {
             return;

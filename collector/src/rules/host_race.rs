@@ -25,10 +25,6 @@ pub fn check(_: Options) -> Box<dyn Check> {
 struct HostRace;
 
 impl Check for HostRace {
-    fn needs_routine_calls(&self) -> bool {
-        false
-    }
-
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         let &DeviceReport::EarlyAccess { site, copy } = report else { return };
         let catalog = view.catalog;

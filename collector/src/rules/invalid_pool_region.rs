@@ -26,10 +26,6 @@ pub fn check(_: Options) -> Box<dyn Check> {
 struct InvalidPoolRegion;
 
 impl Check for InvalidPoolRegion {
-    fn needs_routine_calls(&self) -> bool {
-        false
-    }
-
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         let (tree, objects) = (finished.tree, &finished.view.process.objects);
         let in_heap = |call: &&Call| call.uses.iter().any(|it| objects.heaps.around(it.value).next().is_some());

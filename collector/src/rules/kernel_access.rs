@@ -14,10 +14,6 @@ pub struct WithKernels(
 );
 
 impl Check for WithKernels {
-    fn needs_routine_calls(&self) -> bool {
-        false
-    }
-
     fn judge(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         self.0(finished, findings)
     }

@@ -72,6 +72,10 @@ impl KernelFault {
 }
 
 impl Check for KernelFault {
+    fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
+        self.current.is_some()
+    }
+
     fn follow(&mut self, finished: FinishedCall<'_>, _: &mut Findings) {
         let tree = finished.tree;
         if tree.went_wrong() && tree.site.api.has(Role::ResultSlot) && !finished.view.process.has_faulted() {

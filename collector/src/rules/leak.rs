@@ -70,6 +70,10 @@ impl Leak {
 }
 
 impl Check for Leak {
+    fn follows_objects(&self) -> bool {
+        true
+    }
+
     fn follow(&mut self, finished: FinishedCall<'_>, _: &mut Findings) {
         let FinishedCall { tree, view, observations } = finished;
         let arguments = tree.uses().filter(|(_, argument)| argument.release.is_some() || argument.releases());

@@ -38,6 +38,10 @@ struct MemoryCorrupted {
 }
 
 impl Check for MemoryCorrupted {
+    fn needs_routine_calls(&self, view: ProcessView<'_>) -> bool {
+        view.process.device.verifier.is_some()
+    }
+
     fn follow(&mut self, finished: FinishedCall<'_>, _: &mut Findings) {
         let tree = finished.tree;
         let is_work = |effect| matches!(effect, Effect::Launch | Effect::LaunchGraph | Effect::Copy | Effect::Memset);

@@ -44,8 +44,8 @@ impl OutOfMemory {
 }
 
 impl Check for OutOfMemory {
-    fn needs_routine_calls(&self) -> bool {
-        false
+    fn follows_objects(&self) -> bool {
+        true
     }
 
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {

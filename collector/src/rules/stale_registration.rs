@@ -31,6 +31,10 @@ struct StaleRegistration {
 }
 
 impl Check for StaleRegistration {
+    fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
+        !self.waiting.is_empty()
+    }
+
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         let tree = finished.tree;
         let api = tree.site.api;

@@ -2,6 +2,7 @@ use super::check::{Check, FinishedCall, Options};
 use super::evidence::is_teardown;
 use super::finding::{Finding, Findings, Key};
 use super::rule::{Rule, Severity};
+use crate::model::ProcessView;
 use cutrace_wire::api::Effect;
 
 pub static RULE: Rule = Rule {
@@ -28,6 +29,10 @@ struct UseAfterFork {
 }
 
 impl Check for UseAfterFork {
+    fn needs_routine_calls(&self, view: ProcessView<'_>) -> bool {
+        view.process.inherited_driver
+    }
+
     fn judge(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         let FinishedCall { tree, view, .. } = finished;
         let api = tree.site.api;

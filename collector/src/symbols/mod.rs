@@ -9,7 +9,7 @@ mod types;
 pub use image::map;
 pub use types::KernelTypes;
 
-use crate::event::batch::{Batch, Item};
+use crate::event::batch::Batch;
 use crate::event::{Address, Event};
 use crossbeam_channel::{Receiver, Sender};
 use image::Symbolizer;
@@ -56,8 +56,7 @@ impl Worker {
                             let module = modules.get(address.module?.0 as usize)?.as_ref()?;
                             // The call is the instruction before its return address.
                             let symbols = module.resolve(address.offset.saturating_sub(1));
-                            (!symbols.is_empty())
-                                .then(|| (0, Item::Uncached(Box::new(Event::Symbols(address, symbols)))))
+                            (!symbols.is_empty()).then_some(Event::Symbols(address, symbols))
                         });
                     let _ = sink.send(resolved.collect());
                 }

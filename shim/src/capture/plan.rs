@@ -56,7 +56,7 @@ pub struct Plan {
     pub query: bool,
     /// A query that no check looks at, and whose answer is left alone.
     pub is_plain_query: bool,
-    /// A query of the driver whose answer is left alone unless there are checks. It encloses no call.
+    /// A query of the driver whose answer is left alone without `--guard`. It encloses no call.
     pub is_leaf_query: bool,
     /// The hook has more to do than to record it.
     pub is_special: bool,

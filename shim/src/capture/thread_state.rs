@@ -125,7 +125,7 @@ impl ThreadState {
                 self.recorder.set(start()?);
                 let settings = session::existing()?.settings;
                 self.has_checks.set(settings.checks != 0);
-                self.ignores_answers.set(settings.checks == 0 && !settings.all_calls);
+                self.ignores_answers.set(!settings.needs_answers());
             }
             // SAFETY: as above.
             Some(work(unsafe { &mut *self.recorder.get() }))

@@ -12,6 +12,8 @@ use cutrace_wire::status::Status;
 /// It lives until the process ends. A forked child gets a new one.
 pub trait Check: Sync {
     /// Whether it has to see `query`. The hooks leave other driver queries alone.
+    ///
+    /// `Settings::needs_answers` must name each check that has this.
     fn amends(&self, _query: &Api) -> bool {
         false
     }

@@ -1,11 +1,10 @@
 //! One call, with the objects that its arguments named.
 
 use super::field_index::FieldIndex;
-use crate::event::{Detail, Ending, KernelId, Limits, Time, status_name};
+use crate::event::{Detail, Ending, KernelId, Limits, ParameterBytes, Time, status_name};
 use crate::model::objects::{ObjectId, Release};
 use crate::model::order::StreamId;
 use crate::model::site::{CallSite, Seq};
-use bytes::Bytes;
 use cutrace_wire::api::{Api, Effect, Field, Layer, Role};
 use cutrace_wire::message::CallInfo;
 use cutrace_wire::status::Status;
@@ -160,11 +159,6 @@ impl Call {
 
     /// The value of the field that the table of calls gives this name.
     pub fn named(&self, name: &str) -> Option<u64> {
-        self.field(self.api.fields.iter().position(|field| field.name == name)?)
-    }
-
-    /// The value of the field with this name in the table.
-    pub fn value_named(&self, name: &str) -> Option<u64> {
         self.fields().find(|(field, _)| field.name == name).map(|(_, value)| value)
     }
 
@@ -179,7 +173,7 @@ impl Call {
         self.outcome == Outcome::Returned(Status::SUCCESS)
     }
 
-    pub fn parameters(&self) -> Option<(KernelId, &Bytes)> {
+    pub fn parameters(&self) -> Option<(KernelId, &ParameterBytes)> {
         self.details.iter().find_map(|detail| match detail {
             Detail::Parameters(kernel, bytes) => Some((*kernel, bytes)),
             _ => None,

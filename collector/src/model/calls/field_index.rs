@@ -7,16 +7,10 @@ pub struct FieldIndex {
     /// The fields that may name an object.
     pub referring: Vec<usize>,
     pub streams: Vec<usize>,
-    pub shape: Vec<ShapeField>,
+    /// The axes of a launch's grid, and those of its block.
+    pub shape: [[Option<usize>; 3]; 2],
     /// Its success can create, release or reveal an object.
     pub changes_objects: bool,
-}
-
-/// One of the six numbers of a launch's shape.
-pub struct ShapeField {
-    pub field: usize,
-    pub is_block: bool,
-    pub axis: usize,
 }
 
 impl FieldIndex {
@@ -29,12 +23,7 @@ impl FieldIndex {
         use Role::*;
         let roles = || api.fields.iter().map(|field| field.role).enumerate();
         let with = |wanted: fn(Role) -> bool| roles().filter(|(_, role)| wanted(*role)).map(|(at, _)| at).collect();
-        let shape = roles().filter_map(|(at, role)| match role {
-            Grid(axis) | Block(axis) => {
-                Some(ShapeField { field: at, is_block: matches!(role, Block(_)), axis: axis.into() })
-            }
-            _ => None,
-        });
+        let find = |wanted| roles().position(|(_, role)| role == wanted);
         let mut all = api.fields.iter().chain(api.lists.iter().flat_map(|list| list.element));
         Self {
             referring: with(|role| {
@@ -44,7 +33,7 @@ impl FieldIndex {
                 )
             }),
             streams: with(|role| role == Use(Kind::Stream)),
-            shape: shape.collect(),
+            shape: [Grid, Block].map(|role| [0, 1, 2].map(|axis| find(role(axis)))),
             changes_objects: all.any(|field| matches!(field.role, New(_) | Alloc(_) | Get(_) | Destroy(_) | Free(_))),
         }
     }

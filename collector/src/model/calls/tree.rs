@@ -3,7 +3,7 @@
 use super::call::{Call, Outcome, Use};
 use crate::event::{Detail, Ending, ProcessId, Time};
 use crate::model::site::{CallSite, Seq};
-use cutrace_wire::api::{Api, Effect, Layer};
+use cutrace_wire::api::{Api, Effect, Layer, Memory, Role};
 use cutrace_wire::status::Status;
 use std::ops::{Deref, DerefMut};
 
@@ -74,15 +74,21 @@ impl CallTree {
         self.root().status()
     }
 
-    /// Whether it only queued kernels or waited, on live objects and with success. Most calls do.
+    /// Whether it only queued kernels, waited, or allocated or freed device memory, on live objects and with success. Most
+    /// calls do.
     pub fn is_routine(&self) -> bool {
         use Effect::*;
         self.calls.iter().all(|call| {
-            matches!(
-                call.api.effect,
-                Launch | LaunchGraph | RecordEvent | WaitEvent | SyncEvent | SyncStream | Operation(_)
-            ) && call.succeeded()
-                && call.uses.iter().all(|found| found.release.is_none())
+            let is_usual = match call.api.effect {
+                Launch | LaunchGraph | RecordEvent | WaitEvent | SyncEvent | SyncStream | SyncContext
+                | Operation(_) => true,
+                None if call.api.has(Role::Free(Memory::Device)) => {
+                    self.calls.iter().any(|it| !it.releasing.is_empty())
+                }
+                None => call.api.has(Role::Alloc(Memory::Device)),
+                _ => false,
+            };
+            is_usual && call.succeeded() && call.uses.iter().all(|found| found.release.is_none())
         })
     }
 

@@ -43,8 +43,8 @@ impl SyncMemops {
     pub fn follow(&mut self, call: &Call) -> Option<ObjectId> {
         let has_flag = || call.value(Role::Flags).is_some_and(|flags| flags & CONTEXT_SYNC_MEMOPS != 0);
         match call.api.name {
-            "cuPointerSetAttribute" if call.value_named("attribute") == Some(POINTER_SYNC_MEMOPS) => {
-                let is_cleared = call.value_named("hasValue") == Some(1) && call.value(Role::Flags) == Some(0);
+            "cuPointerSetAttribute" if call.named("attribute") == Some(POINTER_SYNC_MEMOPS) => {
+                let is_cleared = call.named("hasValue") == Some(1) && call.value(Role::Flags) == Some(0);
                 let allocation = call.object(Role::Pointer)?;
                 set(&mut self.allocations, allocation, !is_cleared);
                 return (!is_cleared).then_some(allocation);

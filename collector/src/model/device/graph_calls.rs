@@ -149,8 +149,7 @@ pub fn edit_graph(device: &mut Device, call: &Call, objects: &Objects, env: &Cal
         Effect::AddNode => {
             let (items, is_complete) = node_items(device, call, objects, env);
             let Some(handle) = call.value(Role::Node) else { return };
-            if let Some(child) = call.value_named("child").filter(|_| call.value(Role::Moved).is_some_and(|it| it != 0))
-            {
+            if let Some(child) = call.named("child").filter(|_| call.value(Role::Moved).is_some_and(|it| it != 0)) {
                 device.graphs.add_child(child, handle);
             }
             let Some(graph) = find_graph(device, call) else { return };

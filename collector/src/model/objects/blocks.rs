@@ -2,10 +2,10 @@
 //!
 //! A dropped block keeps its addresses until the pool hands them out again, so that a stale pointer leads to it.
 
+use super::address_map::AddressMap;
 use super::arena::Arena;
 use super::object::{Object, ObjectId};
 use crate::model::site::Seq;
-use rangemap::RangeMap;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ pub const MAX_DROPPED: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct Blocks {
-    addresses: RangeMap<u64, ObjectId>,
+    addresses: AddressMap,
     /// By address and then by age. Two share an address only if one pool lies in a block of another.
     live: BTreeMap<(u64, Seq), ObjectId>,
     dropped: VecDeque<ObjectId>,
@@ -23,12 +23,12 @@ pub struct Blocks {
 impl Blocks {
     #[inline(always)]
     pub fn at(&self, address: u64) -> Option<ObjectId> {
-        if self.addresses.is_empty() { None } else { self.addresses.get(&address).copied() }
+        self.addresses.get(address)
     }
 
     /// Those that an address in `range` leads to, alive or not.
     pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = ObjectId> {
-        (!range.is_empty()).then(|| self.addresses.overlapping(range)).into_iter().flatten().map(|(_, id)| *id)
+        self.addresses.overlapping(range)
     }
 
     /// The live ones that start in `range`.
@@ -53,26 +53,15 @@ impl Blocks {
 
     /// Makes the block's addresses lead to it.
     pub fn list(&mut self, block: &Object) {
-        if !block.pool_range().is_empty() {
-            self.addresses.insert(block.pool_range(), block.id);
-        }
+        self.addresses.insert(block.pool_range(), block.id);
     }
 
     /// Makes the addresses that still lead to the block lead to its segment.
     pub fn unlist(&mut self, block: &Object) {
-        let range = block.pool_range();
-        if range.is_empty() {
-            return;
-        }
-        let pieces = self.addresses.overlapping(range).filter(|(_, id)| **id == block.id);
-        for piece in pieces.map(|(piece, _)| piece.clone()).collect::<Vec<_>>() {
-            self.addresses.remove(piece);
-        }
+        self.addresses.remove_object(block.pool_range(), block.id);
     }
 
     pub fn unlist_range(&mut self, range: Range<u64>) {
-        if !range.is_empty() {
-            self.addresses.remove(range);
-        }
+        self.addresses.remove(range);
     }
 }

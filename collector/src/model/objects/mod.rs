@@ -1,5 +1,6 @@
 //! What CUDA has created in one process: each allocation, each handle and each block of a pool, alive or recently dead.
 
+mod address_map;
 mod arena;
 mod blocks;
 mod class;

@@ -1,5 +1,6 @@
 //! Which object each handle and address of a process means, and what ends with what.
 
+use super::address_map::AddressMap;
 use super::arena::Arena;
 use super::blocks::Blocks;
 use super::class::Class;
@@ -7,7 +8,6 @@ use super::heaps::Heaps;
 use super::object::{Cause, Object, ObjectId, Release};
 use crate::model::site::{CallSite, Seq};
 use cutrace_wire::api::{Kind, Memory};
-use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::{Index, Range};
@@ -35,8 +35,9 @@ fn address_map(memory: Memory) -> usize {
 pub struct Objects {
     pub(super) arena: Arena,
     handles: FxHashMap<HandleKey, ObjectId>,
+    has_had_textures: bool,
     /// CUDA's own memory, registered host memory, and reservations, which mappings lie inside.
-    addresses: [RangeMap<u64, ObjectId>; 3],
+    addresses: [AddressMap; 3],
     pub blocks: Blocks,
     pub heaps: Heaps,
     /// Those that still hold their resources, other than blocks. That includes one whose release has begun and not returned.
@@ -63,14 +64,21 @@ impl Objects {
         self.handles.get(&handle_key(kind, handle, context)).map(|id| &self[*id])
     }
 
+    /// The texture or the surface that a number stands for, and a live one if there is a choice.
+    #[inline]
+    pub fn texture_or_surface(&self, handle: u64, context: u64) -> Option<&Object> {
+        let kinds = if self.has_had_textures { &[Kind::Texture, Kind::Surface][..] } else { &[] };
+        kinds.iter().filter_map(|kind| self.handle(*kind, handle, context)).min_by_key(|object| !object.is_alive())
+    }
+
     /// The object at `address` among those that cannot overlap `memory`.
+    #[inline]
     pub fn at(&self, memory: Memory, address: u64) -> Option<&Object> {
-        self.addresses[address_map(memory)].get(&address).map(|id| &self[*id])
+        self.addresses[address_map(memory)].get(address).map(|id| &self[id])
     }
 
     pub fn overlapping(&self, memory: Memory, range: Range<u64>) -> impl Iterator<Item = &Object> {
-        let found = (!range.is_empty()).then(|| self.addresses[address_map(memory)].overlapping(range));
-        found.into_iter().flatten().map(|(_, id)| &self[*id])
+        self.addresses[address_map(memory)].overlapping(range).map(|id| &self[id])
     }
 
     /// The block or else the allocation that a pointer refers to, alive or not.
@@ -80,6 +88,7 @@ impl Objects {
     }
 
     /// What CUDA has allocated at an address, alive or not. Unregistered host memory is ordinary memory again.
+    #[inline]
     pub fn allocation(&self, address: u64) -> Option<&Object> {
         let registered = || self.at(Memory::Registered, address).filter(|object| object.is_alive());
         self.at(Memory::Device, address).or_else(registered)
@@ -129,6 +138,7 @@ impl Objects {
         let mut displaced = Vec::new();
         match object.class {
             Class::Handle(kind) => {
+                self.has_had_textures |= matches!(kind, Kind::Texture | Kind::Surface);
                 let old = self.handles.insert(handle_key(kind, object.address, object.context), id);
                 displaced.extend(old.filter(|old| self[*old].is_alive()));
             }
@@ -231,11 +241,7 @@ impl Objects {
                 }
             }
             Class::Memory(memory) => {
-                let map = &mut self.addresses[address_map(memory)];
-                let pieces = map.overlapping(object.address..object.end()).filter(|(_, found)| **found == id);
-                for range in pieces.map(|(range, _)| range.clone()).collect::<Vec<_>>() {
-                    map.remove(range);
-                }
+                self.addresses[address_map(memory)].remove_object(object.address..object.end(), id)
             }
         }
     }

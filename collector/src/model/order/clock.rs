@@ -31,6 +31,7 @@ impl Clock {
         self.latest.iter().enumerate().map(|(queue, &seq)| Position { queue, seq })
     }
 
+    #[inline]
     pub fn advance(&mut self, position: Position) {
         self.grow_to(position.queue + 1);
         self.latest[position.queue] = self.latest[position.queue].max(position.seq);
@@ -44,6 +45,7 @@ impl Clock {
         self.has_unseen_order |= other.has_unseen_order;
     }
 
+    #[inline(always)]
     fn grow_to(&mut self, queues: usize) {
         if self.latest.len() < queues {
             self.latest.resize(queues, Seq::default());

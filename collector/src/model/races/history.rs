@@ -34,7 +34,8 @@ impl AccessHistory {
     pub fn remove(&mut self, id: ObjectId) {
         self.allocated.remove(&id);
         if let Some(accesses) = self.accesses.get_mut(id.slot()) {
-            *accesses = Vec::new();
+            accesses.clear();
+            accesses.shrink_to(1);
         }
     }
 
@@ -57,9 +58,15 @@ impl AccessHistory {
         }
         // A later access of the same shape on the same stream stands for the earlier one too.
         let is_repeated = |earlier: &QueuedAccess| {
-            let shape = |it: &QueuedAccess| (it.position.queue, it.address, it.region(), it.writes, it.touches_address);
-            shape(earlier) == shape(&later) && !earlier.fills_block
+            let shape = |it: &QueuedAccess| (it.position.queue, it.address, it.writes, it.touches_address);
+            shape(earlier) == shape(&later) && !earlier.fills_block && earlier.region() == later.region()
         };
+        if let [only] = &mut accesses[..]
+            && (is_repeated(only) || order.is_finished(only.position))
+        {
+            *only = later;
+            return;
+        }
         accesses.retain(|earlier| !order.is_finished(earlier.position) && !is_repeated(earlier));
         for earlier in accesses.iter().filter(|earlier| earlier.position.queue != later.position.queue) {
             let Some(order_doubts) = unordered(order.between(earlier.position, Some(later.position))) else { continue };

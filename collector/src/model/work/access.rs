@@ -2,12 +2,11 @@
 
 use super::doubt::{Doubt, Doubts};
 use super::signature::{Meaning, Word};
-use crate::event::{Content, KernelId, Pointee};
+use crate::event::{Content, KernelId, ParameterBytes, Pointee};
 use crate::model::calls::{Call, shape};
 use crate::model::objects::{Object, ObjectId, Objects};
 use crate::model::order::Position;
 use crate::model::site::CallSite;
-use bytes::Bytes;
 use cutrace_wire::api::{Effect, Side};
 use cutrace_wire::region::Region;
 use std::rc::Rc;
@@ -19,7 +18,7 @@ pub struct Work {
     pub kernel: Option<KernelId>,
     /// The grid, and the block.
     pub shape: [[u32; 3]; 2],
-    pub parameters: Bytes,
+    pub parameters: ParameterBytes,
     pub accesses: Vec<Access>,
     /// It is a launch whose arguments the trace does not have, as on a driver before CUDA 12.4.
     pub has_unknown_arguments: bool,
@@ -104,7 +103,7 @@ impl Work {
             site,
             kernel: None,
             shape: [[0; 3]; 2],
-            parameters: Bytes::new(),
+            parameters: ParameterBytes::default(),
             accesses,
             has_unknown_arguments: false,
         }
@@ -157,6 +156,7 @@ impl Access {
     }
 
     /// This access of `work`, as the call at `site` queues it.
+    #[inline(always)]
     pub fn queued(&self, work: &Rc<Work>, site: CallSite, position: Position) -> QueuedAccess {
         QueuedAccess {
             position,

@@ -6,7 +6,7 @@ use super::signature::{self, Meaning, Word};
 use crate::event::{Content, KernelId};
 use crate::model::calls::{Call, CallEnv};
 use crate::model::objects::{Class, Object, ObjectId, Objects};
-use cutrace_wire::api::{Kind, Memory, Role};
+use cutrace_wire::api::{Memory, Role};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -119,23 +119,18 @@ impl Candidate {
 
 #[inline(always)]
 fn find(word: Word, value: u64, context: u64, objects: &Objects) -> Option<&Object> {
+    let memory = || if DEVICE_ADDRESSES.contains(&value) { objects.memory(value) } else { None };
     match word.meaning {
         Meaning::Integer | Meaning::Known(Content::Texture) => {
-            let both = [Kind::Texture, Kind::Surface].map(|kind| objects.handle(kind, value, context));
             // A program may also keep a pointer in an integer.
-            both.into_iter().flatten().min_by_key(|object| !object.is_alive()).or_else(|| objects.memory(value))
+            objects.texture_or_surface(value, context).or_else(memory)
         }
-        _ if DEVICE_ADDRESSES.contains(&value) => objects.memory(value),
-        _ => None,
+        _ => memory(),
     }
 }
 
 fn shape(call: &Call) -> [[u32; 3]; 2] {
-    let mut shape = [[1; 3]; 2];
-    for part in &call.field_index.shape {
-        if let Some(size) = call.field(part.field) {
-            shape[usize::from(part.is_block)][part.axis] = size as u32;
-        }
-    }
-    shape
+    call.field_index
+        .shape
+        .map(|axes| axes.map(|at| at.and_then(|at| call.values.get(at)).map_or(1, |size| *size as u32)))
 }

@@ -38,7 +38,7 @@ impl Script {
         }
         let id = KernelId(self.events.iter().filter(|event| matches!(event, Event::Kernel(_))).count() as u32);
         self.events.push(Event::Kernel(Kernel { name: name.into(), parameters: layout }));
-        self.enter("cuLaunchKernel", &[("stream", stream)]).exit(0, &[], vec![Detail::Parameters(id, bytes.into())])
+        self.enter("cuLaunchKernel", &[("stream", stream)]).exit(0, &[], vec![Detail::Parameters(id, bytes[..].into())])
     }
 
     fn elementwise(&mut self, stream: u64, output: u64, input: u64) -> &mut Self {

@@ -124,7 +124,7 @@ fn calls() -> Vec<Event> {
     let elements = [0x1000, 0x2000].map(|address| values(batch.lists[list].element, &[("srcs", address)]));
     let launch_details = vec![
         // Too long for a length of one byte.
-        Detail::Parameters(KernelId(0), (0..=130).collect()),
+        Detail::Parameters(KernelId(0), Vec::from_iter(0..=130)[..].into()),
         Detail::Log("why".into()),
         Detail::Context(5),
         Detail::HostWords(6),

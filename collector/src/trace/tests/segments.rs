@@ -76,8 +76,8 @@ fn a_repeat_in_a_later_segment_still_brings_its_definitions() {
         writer.push(*time, event).unwrap();
     }
     for _ in 0..2 {
-        writer.push_cached(call.0, &call.1, &mut cache).unwrap();
-        writer.push_cached(call.0, &call.1, &mut cache).unwrap();
+        writer.push_cached(call.0, &call.1, Some(&mut cache)).unwrap();
+        writer.push_cached(call.0, &call.1, Some(&mut cache)).unwrap();
         writer.flush().unwrap();
     }
     let first_call = &describe(&events)[0];

@@ -87,7 +87,7 @@ impl From<stored::Parameter> for Parameter {
 impl From<stored::Detail> for Detail {
     fn from(stored: stored::Detail) -> Self {
         match stored {
-            stored::Detail::Parameters(kernel, bytes) => Self::Parameters(KernelId(kernel), bytes.into_vec().into()),
+            stored::Detail::Parameters(kernel, bytes) => Self::Parameters(KernelId(kernel), bytes[..].into()),
             stored::Detail::List(index, words) => Self::List(index, words),
             stored::Detail::Text(index, text) => Self::Text(index, text),
             stored::Detail::Log(text) => Self::Log(text),

@@ -2,7 +2,7 @@
 
 use super::framing::DecodeError;
 use super::ids::{IdKind, Reference, Renumbering};
-use crate::event::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
+use crate::event::{KernelId, ModuleId, ParameterBytes, ProcessId, StackId, ThreadId};
 use crate::trace::chunk::Skipped;
 use cutrace_wire::api::ApiId;
 use serde::{Deserialize, Serialize};
@@ -53,13 +53,13 @@ impl<'a> Stored<'a, String> for &'a str {
 
 pub type Bytes<'a> = &'a serde_bytes::Bytes;
 
-impl<'a> Stored<'a, bytes::Bytes> for Bytes<'a> {
-    fn store(value: &'a bytes::Bytes, _: &mut References) -> Self {
+impl<'a> Stored<'a, ParameterBytes> for Bytes<'a> {
+    fn store(value: &'a ParameterBytes, _: &mut References) -> Self {
         serde_bytes::Bytes::new(value)
     }
 
-    fn load(self, _: &mut LoadContext) -> Result<bytes::Bytes, DecodeError> {
-        Ok(bytes::Bytes::copy_from_slice(self))
+    fn load(self, _: &mut LoadContext) -> Result<ParameterBytes, DecodeError> {
+        Ok(self[..].into())
     }
 }
 

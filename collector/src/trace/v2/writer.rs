@@ -81,16 +81,17 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn push(&mut self, time: Time, event: &Event) -> io::Result<()> {
-        self.push_cached(time, event, &mut RecordCache::default())
+        self.push_cached(time, event, Some(&mut RecordCache::default()))
     }
 
-    /// `cache` must be the default, or as this function left it for the same event.
+    /// `cache` must be the default, or as this function left it for the same event. Without one, the chunk is not
+    /// searched for an equal record.
     #[inline]
-    pub fn push_cached(&mut self, time: Time, event: &Event, cache: &mut RecordCache) -> io::Result<()> {
-        if cache.chunk == self.chunk_number {
-            self.chunk.repeat(time, cache.number);
-        } else {
-            *cache = RecordCache { chunk: self.chunk_number, number: self.encode(time, event) };
+    pub fn push_cached(&mut self, time: Time, event: &Event, cache: Option<&mut RecordCache>) -> io::Result<()> {
+        match cache {
+            Some(cache) if cache.chunk == self.chunk_number => self.chunk.repeat(time, cache.number),
+            Some(cache) => *cache = RecordCache { chunk: self.chunk_number, number: self.encode(time, event, true) },
+            None => _ = self.encode(time, event, false),
         }
         if self.chunk.is_full(self.limits.chunk_bytes) { self.flush() } else { Ok(()) }
     }
@@ -126,7 +127,7 @@ impl<W: Write> Writer<W> {
     }
 
     /// Adds `event` to the chunk, after whatever the segment needs for it.
-    fn encode(&mut self, time: Time, event: &Event) -> RecordNumber {
+    fn encode(&mut self, time: Time, event: &Event, may_repeat: bool) -> RecordNumber {
         if self.segment.bytes_written == 0 && self.chunk.is_empty() {
             self.start_segment(time);
         }
@@ -142,10 +143,11 @@ impl<W: Write> Writer<W> {
             }
         }
         self.definitions.remember(event, &self.record, self.segment.number);
-        match IdKind::defined_by(event) {
-            // Two threads can look alike, and each still needs a record to get its id from.
-            Some(_) => self.chunk.add_new(time, &self.record),
-            None => self.chunk.add(time, &self.record),
+        // Two threads can look alike, and each still needs a record to get its id from.
+        if may_repeat && IdKind::defined_by(event).is_none() {
+            self.chunk.add(time, &self.record)
+        } else {
+            self.chunk.add_new(time, &self.record)
         }
     }
 

@@ -53,7 +53,7 @@ pub struct Devices {
 
 impl Devices {
     pub fn catch_up(&mut self, state: &SharedState) {
-        state.take_news().into_iter().for_each(|news| self.map.follow(news));
+        self.map.follow_all(state.take_news());
     }
 
     pub fn has_shadow(&self, context: u64) -> bool {
