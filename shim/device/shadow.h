@@ -15,14 +15,14 @@
 #define ATOMIC_MAX(place, value) atomicMax(place, value)
 #define ATOMIC_NEXT(place) atomicAdd(place, 1)
 #define PUBLISH() __threadfence_system()
-#define POSITION(of) {of##Idx.x, of##Idx.y, of##Idx.z}
+#define STORE_POSITION(to, of) (to->of[0] = of##Idx.x, to->of[1] = of##Idx.y, to->of[2] = of##Idx.z)
 #else
 #define INLINE static inline
 #define ATOMIC_OR(place, bits) __sync_fetch_and_or(place, bits)
 #define ATOMIC_MAX(place, value) (*(place) = *(place) > (value) ? *(place) : (value))
 #define ATOMIC_NEXT(place) __sync_fetch_and_add(place, 1)
 #define PUBLISH() __sync_synchronize()
-#define POSITION(of) {0, 0, 0}
+#define STORE_POSITION(to, of) (to->of[0] = 0, to->of[1] = 0, to->of[2] = 0)
 #endif
 
 typedef unsigned long long Word;
@@ -83,11 +83,13 @@ INLINE void report(Launch *launch, enum Problem problem, Word pc, Word address, 
     uint32_t place = (uint32_t)(pc / 16) % PLACES, bit = 1u << place % 32, *seen = &launch->seen[problem][place / 32];
     if ((*(volatile uint32_t *)seen & bit) || (ATOMIC_OR(seen, bit) & bit)) return;
     uint32_t number = ATOMIC_NEXT(launch->header.reported);
-    Report *slot = &launch->header.reports[number % REPORTS];
-    Report made = {launch->header.number, pc, address, POSITION(block), POSITION(thread), size, flags, (uint32_t)problem, 0};
-    *slot = made;
+    // Each register that is needed here is saved at every access, so the fields are written one by one.
+    volatile Report *slot = &launch->header.reports[number % REPORTS];
+    slot->stamp = 0, slot->pc = pc, slot->address = address, slot->size = size, slot->flags = flags, slot->problem = problem;
+    slot->launch = launch->header.number;
+    STORE_POSITION(slot, block), STORE_POSITION(slot, thread);
     PUBLISH();
-    *(volatile uint32_t *)&slot->stamp = number + 1;
+    slot->stamp = number + 1;
     // The access itself may fault.
     PUBLISH();
 }
@@ -106,16 +108,17 @@ INLINE void check_global(Launch *launch, Word pc, Word address, uint32_t size, u
     // Atomics on one or two bytes are made of atomics on the whole word around them.
     bool is_widened = (flags & READS) && (flags & WRITES) && size == PART && start < length;
     if (version > launch->header.version) return;
+    enum Problem problem = UNWRITTEN_READ;
     if (!(word & TRACKED)) {
-        report(launch, UNTRACKED_ACCESS, pc, address, size, flags);
+        problem = UNTRACKED_ACCESS;
     } else if (end > length && !is_widened) {
-        report(launch, flags & WRITES ? STRAY_WRITE : STRAY_READ, pc, address, size, flags);
+        problem = flags & WRITES ? STRAY_WRITE : STRAY_READ;
     } else {
-        // A load that has some written bytes may be a struct with its padding.
-        if ((flags & READS) && !(word & touched) && version > launch->header.written_until)
-            report(launch, UNWRITTEN_READ, pc, address, size, flags);
         if (flags & WRITES) ATOMIC_OR(place, (Word)touched);
+        // A load that has some written bytes may be a struct with its padding.
+        if (!(flags & READS) || (word & touched) || version <= launch->header.written_until) return;
     }
+    report(launch, problem, pc, address, size, flags);
 }
 
 // `room` is an upper bound on the block's shared memory.

@@ -2,6 +2,7 @@
 
 use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
 use crate::pools::{PYTORCH, pytorch};
+use crate::rules::LIBRARIES;
 use serde_json::json;
 
 fn accesses() -> Lab {
@@ -91,6 +92,15 @@ fn a_kernel_that_is_not_chosen_counts_as_writing_what_it_is_given() {
     let expected = json!({ "checked": 1, "with_unchecked_copies": 0, "unchecked": { "did not match the pattern": 1 } });
     assert_eq!(traced.report["summary"]["kernels"], expected);
     assert!(traced.run.stderr.contains("--kernels checked 1 of 2 launches; 1 did not match the pattern\n"));
+}
+
+#[test]
+fn the_asynchronous_copies_of_cublas_are_checked_only_on_request_and_the_summary_says_so() {
+    let lab = Lab::with_app("simulated/axpy-steps-past-the-end.c", &[&["-DFIXED"], LIBRARIES, STATIC_RUNTIME].concat());
+    for (flag, without_copies) in [("--kernels", 1), ("--kernels=.", 0)] {
+        let traced = lab.traced(finish(lab.run(&[flag, "./app"]).env("SIM_CUBIN", tests_path("recorded/lines.cubin"))));
+        assert_eq!(traced.assert_clean().report["summary"]["kernels"]["with_unchecked_copies"], without_copies);
+    }
 }
 
 #[test]

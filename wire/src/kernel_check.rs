@@ -12,7 +12,8 @@ pub const PADDING: u64 = 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Coverage {
     Checked,
-    /// Its bulk and tensor-map copies cannot be checked. Its other accesses were.
+    /// Its bulk and tensor-map copies cannot be checked, or it is cuBLAS's and its asynchronous ones were left out. Its
+    /// other accesses were checked.
     CheckedWithoutBulkCopies,
     /// Its name does not match the pattern.
     NotChosen,

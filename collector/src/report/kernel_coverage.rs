@@ -40,8 +40,10 @@ impl KernelCoverage {
         let all = self.checked + self.unchecked.values().sum::<u64>();
         let mut parts = vec![format!("--kernels checked {} of {}", number(self.checked), counted(all, "launch"))];
         if self.with_unchecked_copies > 0 {
-            parts[0] +=
-                &format!(", in {} of them without the bulk and tensor-map copies", number(self.with_unchecked_copies));
+            parts[0] += &format!(
+                ", in {} of them without bulk, tensor-map or cuBLAS's asynchronous copies",
+                number(self.with_unchecked_copies)
+            );
         }
         parts.extend(self.unchecked.iter().map(|(reason, launches)| format!("{} {reason}", number(*launches))));
         parts.join("; ")

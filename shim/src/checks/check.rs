@@ -30,7 +30,7 @@ pub trait Check: Sync {
 
     fn after_failure(&self, _call: &CheckedCall, _status: Status) {}
 
-    /// A pool has done this. Its lock may be held, so this must not call CUDA.
+    /// A pool has done this. Its lock may be held, so this must not call CUDA, or reach a cancellation point.
     fn pool_changed(&self, _change: &PoolChange) {}
 
     /// `call` is about to destroy or reset `context`, or to release it for what may be the last time.

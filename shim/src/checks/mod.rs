@@ -22,10 +22,10 @@ pub use kernels::spacing;
 
 use crate::capture::call::Call;
 use crate::capture::observer::Observer;
-use crate::os::sync::lock;
+use crate::os::{self, sync::lock};
 use crate::record::per_session::PerSession;
 use crate::record::session::{self, Session};
-use crate::record::shield::shielded;
+use crate::record::shield::{shielded, shielded_at};
 use check::Check;
 use checked_call::{CheckedCall, SucceededCall};
 use cutrace_wire::api::{Api, Effect, Kind, Role};
@@ -82,7 +82,9 @@ pub fn before_exit() {
 
 #[inline(never)]
 pub fn pool_changed(change: &PoolChange) {
-    shielded(|| active().into_iter().flat_map(Checks::each).for_each(|check| check.pool_changed(change)));
+    let tell = || active().into_iter().flat_map(Checks::each).for_each(|check| check.pool_changed(change));
+    // SAFETY: the location is this thread's.
+    unsafe { shielded_at(os::errno_location(), tell) };
 }
 
 impl Checks {

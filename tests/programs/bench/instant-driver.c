@@ -2,7 +2,7 @@
 #include "../../sim/cuda_api.h"
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-static Address next_address = 0x600000000000, next_handle = 0x500000000000, freed;
+static Address next_address = 0x600000000000, next_handle = 0x500000000000;
 static Handle current;
 
 static int create(Handle *handle) { return *handle = (Handle)(next_handle += 64), 0; }
@@ -13,15 +13,14 @@ int cuCtxSetCurrent(Handle context) { return current = context, 0; }
 int cuCtxGetCurrent(Handle *context) { return *context = current, 0; }
 int cuCtxSynchronize(void) { return 0; }
 
-// As in the real driver, the address that was just freed is the next to be used.
+// No address is used twice, so that no record repeats.
 int cuMemAlloc_v2(Address *pointer, size_t size) {
-    if (freed) return *pointer = freed, freed = 0, 0;
     *pointer = next_address;
     next_address += (size + 511) & -512;
     return 0;
 }
 
-int cuMemFree_v2(Address pointer) { return pointer % 512 ? INVALID_VALUE : (freed = pointer, 0); }
+int cuMemFree_v2(Address pointer) { return pointer % 512 ? INVALID_VALUE : 0; }
 int cuStreamCreate(Handle *stream, unsigned flags) { return create(stream); }
 int cuStreamSynchronize(Handle stream) { return 0; }
 int cuModuleLoadData(Handle *module, const void *image) { return create(module); }

@@ -1,6 +1,6 @@
 //! What the driver's calls do to memory, as far as `--kernels` needs to know. It also spaces `cuMemAlloc`'s allocations.
 
-use super::memory_map::{Contents, News, Owner};
+use super::news::{Contents, News, Owner};
 use super::shared_state::SharedState;
 use super::spacing::{self, MAX_RETRIES, PADDING, Quarantine};
 use crate::capture::thread_state::ThreadState;

@@ -1,7 +1,7 @@
 //! What the Sanitizer API calls, from inside the driver.
 
 use super::code::Code;
-use super::memory_map::News;
+use super::news::News;
 use super::sanitizer::{
     DEVICE_MEMORY_ALLOCATED, HOST_MEMORY_ALLOCATED, KERNEL_NODE, LAUNCH_BEGINS, LaunchData, MODULE_LOADED,
     MODULE_UNLOADING, MemoryData, ModuleData, NODE_BEGINS, NodeData,
@@ -14,6 +14,12 @@ use std::sync::atomic::Ordering::Relaxed;
 /// # Safety
 /// `state` must be a `SharedState` that lasts, and `details` what the Sanitizer API gives for this callback.
 pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: usize) {
+    let CurrentCall { module, is_unpatched, .. } = CURRENT.get();
+    // SAFETY: the caller's promise.
+    let launched_module = || unsafe { (*(details as *const LaunchData)).module };
+    if (domain, id) == LAUNCH_BEGINS && is_unpatched && module == Some(launched_module()) {
+        return;
+    }
     // SAFETY: the caller's promise.
     shielded(|| unsafe {
         let state = &*(state as *const SharedState);
@@ -39,10 +45,7 @@ pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: u
 }
 
 fn begin_launch(state: &SharedState, launch: &LaunchData) {
-    let CurrentCall { launch_data, module, is_unpatched, outlook, .. } = CURRENT.get();
-    if is_unpatched && module == Some(launch.module) {
-        return;
-    }
+    let CurrentCall { launch_data, module, outlook, .. } = CURRENT.get();
     let data = if module == Some(launch.module) { launch_data } else { 0 };
     if state.sanitizer.arm(launch, data).is_ok()
         && data != 0

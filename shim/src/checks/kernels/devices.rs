@@ -2,7 +2,8 @@
 
 use super::device_shadow::{DeviceShadow, NO_HOST_MEMORY};
 use super::layout::{READS, Report, STRAY_SHARED_ACCESS, UNTRACKED_ACCESS, UNWRITTEN_READ, WRITES};
-use super::memory_map::{MemoryMap, News};
+use super::memory_map::MemoryMap;
+use super::news::News;
 use super::reports::{Overrun, ReportRing};
 use super::selection::{Kernel, Module};
 use super::shared_state::SharedState;
@@ -53,7 +54,8 @@ pub struct Devices {
 
 impl Devices {
     pub fn catch_up(&mut self, state: &SharedState) {
-        self.map.follow_all(state.take_news());
+        let all = state.backlog().take();
+        all.into_iter().for_each(|news| self.map.follow(news));
     }
 
     pub fn has_shadow(&self, context: u64) -> bool {
@@ -95,11 +97,7 @@ impl Devices {
             return Err(CallError { function: "sanitizerPatchModule", status: Status::NOT_SUPPORTED });
         }
         if !is_patched.load(Relaxed) {
-            // Libraries keep their tiles in shared memory, and checking those would take most of the time.
-            state
-                .sanitizer
-                .patch(*handle, !kernel.is_from_library)
-                .inspect_err(|_| was_refused.store(true, Relaxed))?;
+            state.sanitizer.patch(*handle, kernel.accesses).inspect_err(|_| was_refused.store(true, Relaxed))?;
             is_patched.store(true, Relaxed);
         }
         let (mut start, mut size) = (0, 0);

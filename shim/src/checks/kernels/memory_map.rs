@@ -1,6 +1,7 @@
 //! The host's picture of which device memory is in bounds, and the log of changes that each stream has to apply.
 
 use super::layout::{Action, Change, GRANULE};
+use super::news::{Contents, News, Owner};
 use cutrace_wire::pool::{Block, HeapId, Pool, PoolChange};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
@@ -13,50 +14,6 @@ const LOG_LENGTH: usize = 8192;
 const UNMAPPED_WHEN_FREED: u64 = 2 << 20;
 /// Allocations start at multiples of this.
 const ALIGNMENT: u64 = 512;
-
-/// What has happened to memory, in the order of the host.
-pub enum News {
-    Allocated {
-        range: Range<u64>,
-        padding: u64,
-        owner: Owner,
-        contents: Contents,
-    },
-    Freed {
-        address: u64,
-        size: Option<u64>,
-        stays_mapped: bool,
-    },
-    /// An allocation that only delays the reuse of freed addresses.
-    Held(Range<u64>, Owner),
-    /// Memory that is not checked, such as pinned memory or a module's variables.
-    Foreign(Range<u64>),
-    Pool {
-        change: PoolChange,
-        is_capturing: bool,
-    },
-    Written(Range<u64>),
-    /// Something may write all of the allocation or block there, unless that belongs to the context `checked_in`.
-    Given {
-        address: u64,
-        checked_in: Option<u64>,
-    },
-    AllWritten,
-    ContextEnded(u64),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Owner {
-    pub context: u64,
-    /// The host writes it directly.
-    pub is_managed: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Contents {
-    Unwritten,
-    Written,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Level {
@@ -84,8 +41,6 @@ pub struct MemoryMap {
     log: VecDeque<(u64, Change)>,
     /// The changes up to this version have left the log, and the device may lack some.
     lost_until: u64,
-    /// No block has come since the latest allocation.
-    is_segment_new: bool,
     pub version: u64,
     pub written_until: u64,
 }
@@ -115,38 +70,8 @@ impl State {
     }
 }
 
-/// The blocks that come and go within `all` leave free space as it was. But the first in a segment shows what that is.
-fn remove_passing_blocks(all: Vec<News>, is_segment_new: &mut bool) -> impl Iterator<Item = News> {
-    let (mut kept, mut live) = (Vec::with_capacity(all.len()), FxHashMap::default());
-    for news in all {
-        match news {
-            News::Pool { change: PoolChange::Allocated(block), is_capturing } => {
-                let is_special = block.pool == Pool::Nvtx || block.may_be_private || is_capturing;
-                if !std::mem::take(is_segment_new) && !is_special {
-                    live.insert(block.address, kept.len());
-                }
-            }
-            News::Pool { change: PoolChange::Freed { address, .. }, .. } if let Some(at) = live.remove(&address) => {
-                kept[at] = None;
-                continue;
-            }
-            News::Allocated { .. } => *is_segment_new = true,
-            _ => {}
-        }
-        kept.push(Some(news));
-    }
-    kept.into_iter().flatten()
-}
-
 impl MemoryMap {
-    /// No checked launch may have come between them.
-    pub fn follow_all(&mut self, all: Vec<News>) {
-        let mut is_segment_new = self.is_segment_new;
-        remove_passing_blocks(all, &mut is_segment_new).for_each(|news| self.follow(news));
-        self.is_segment_new = is_segment_new;
-    }
-
-    fn follow(&mut self, news: News) {
+    pub fn follow(&mut self, news: News) {
         match news {
             News::Allocated { range, padding, owner, contents } => {
                 self.add_allocation(range.start..range.end + padding);
@@ -387,18 +312,6 @@ mod tests {
                 (Action::Forbid, 0..100)
             ]
         );
-    }
-
-    #[test]
-    fn blocks_that_no_checked_launch_has_seen_cost_no_change_unless_they_are_first_or_stay() {
-        let (mut map, at) = (MemoryMap::default(), |offset| PoolChange::Allocated(block(Pool::PyTorch, offset, 100)));
-        let range = SEGMENT..SEGMENT + 8192;
-        map.follow_all(vec![News::Allocated { range, padding: 0, owner: OWNER, contents: Contents::Unwritten }]);
-        let (before, steps) = (map.version, [at(0), freed(0), at(512), freed(512), at(512), at(1024), freed(1024)]);
-        map.follow_all(steps.map(|change| News::Pool { change, is_capturing: false }).into());
-        let changes = Vec::from_iter(map.changes(1, before).iter().map(|it| (it.action, it.start - SEGMENT)));
-        use Action::{AllowUnwritten, Forbid};
-        assert_eq!(changes, [(Forbid, 0), (AllowUnwritten, 0), (Forbid, 0), (AllowUnwritten, 512)]);
     }
 
     #[test]

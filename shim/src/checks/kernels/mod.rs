@@ -11,6 +11,7 @@ mod device_shadow;
 mod devices;
 mod layout;
 mod memory_map;
+mod news;
 mod reports;
 mod sanitizer;
 mod selection;
@@ -35,10 +36,10 @@ use cutrace_wire::message::{self, Message};
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use devices::{Devices, Rings};
-use memory_map::News;
+use news::News;
 use regex_lite::Regex;
 use sanitizer::Sanitizer;
-use selection::{Description, Kernel, Selection};
+use selection::{Description, Kernel, Selection, Shape};
 use shared_state::{CURRENT, CurrentCall, IS_OWN_WORK, SharedState, as_own_work};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -206,8 +207,11 @@ impl Kernels {
         }
     }
 
-    fn limit_news(&self, state: &SharedState) {
-        if state.waiting_news() > MAX_WAITING_NEWS {
+    fn tell_within_limit(&self, state: &SharedState, news: Option<News>) {
+        let mut backlog = state.backlog();
+        news.into_iter().for_each(|news| backlog.add(news));
+        if backlog.len() > MAX_WAITING_NEWS {
+            drop(backlog);
             lock(&self.devices).catch_up(state);
         }
     }
@@ -219,8 +223,7 @@ impl Kernels {
         if let News::Freed { address, size: None, stays_mapped: false } = news {
             self.held.note_free(address);
         }
-        state.tell(news);
-        self.limit_news(state);
+        self.tell_within_limit(state, Some(news));
     }
 
     /// The status of an allocation or a free that the driver must not see.
@@ -266,9 +269,8 @@ impl Kernels {
         let Some(kernel) = self.kernel_of(state, call, kernel_handle(&values).unwrap_or(0)) else {
             return CurrentCall::update(|current| current.outlook = Some(Coverage::NotPatched));
         };
-        let roles = [Role::Grid(0), Role::Grid(1), Role::Grid(2), Role::Block(0), Role::Block(1), Role::Block(2)];
         let mut selection = state.selection();
-        let mut coverage = selection.choose(&kernel, roles.map(|role| values.value(role).unwrap_or(1) as u32));
+        let mut coverage = selection.choose(&kernel, shape_of(&values));
         let is_warm = selection.is_warm();
         drop(selection);
         spacing::set_delaying(!is_warm);
@@ -281,11 +283,8 @@ impl Kernels {
             let shared_end = if fixed == 0 || dynamic == 0 { RESERVED_SHARED_BYTES + fixed + dynamic } else { 0 };
             coverage = self.arm(state, call, stream, Some(&kernel), shared_end).unwrap_or(coverage);
         } else {
-            self.limit_news(state);
-        }
-        if is_warm {
-            // That is cheaper than looking at each argument.
-            state.tell(News::AllWritten);
+            // In a warm program, that is cheaper than looking at each argument.
+            self.tell_within_limit(state, is_warm.then_some(News::AllWritten));
         }
         CurrentCall::update(|current| {
             (current.module, current.outlook) = (Some(kernel.module.handle), Some(coverage));
@@ -389,6 +388,18 @@ impl Kernels {
             }
         });
     }
+}
+
+fn shape_of(values: &CallValues) -> Shape {
+    let mut shape = [1; 6];
+    for (role, size) in values.all() {
+        match role {
+            Role::Grid(axis) => shape[usize::from(axis)] = size as u32,
+            Role::Block(axis) => shape[3 + usize::from(axis)] = size as u32,
+            _ => {}
+        }
+    }
+    shape
 }
 
 /// A graph's node has a field for each kind of handle.

@@ -14,9 +14,17 @@ pub const HOST_MEMORY_ALLOCATED: (u32, u32) = (3, 13);
 pub const LAUNCH_BEGINS: (u32, u32) = (5, 1);
 pub const NODE_BEGINS: (u32, u32) = (10, 4);
 
-/// Kinds of instruction, each with its function in `device/patch.cu`.
-const GLOBAL_PATCHES: [(u32, &CStr); 2] = [(3, c"cutrace_global"), (14, c"cutrace_async_copy")];
+// Kinds of instruction, each with its function in `device/patch.cu`.
+const GLOBAL_PATCH: (u32, &CStr) = (3, c"cutrace_global");
+const ASYNC_COPY_PATCH: (u32, &CStr) = (14, c"cutrace_async_copy");
 const SHARED_PATCH: (u32, &CStr) = (4, c"cutrace_shared");
+
+/// Those to patch, beside plain global accesses.
+#[derive(Clone, Copy)]
+pub struct Accesses {
+    pub async_copies: bool,
+    pub shared: bool,
+}
 
 pub type Callback = unsafe extern "C" fn(data: usize, domain: u32, id: u32, details: usize);
 
@@ -96,8 +104,9 @@ impl Sanitizer {
             .try_for_each(|(domain, id)| self.enable_callback(1, subscriber, domain, id))
     }
 
-    pub fn patch(&self, module: u64, with_shared: bool) -> CallResult {
-        for (kind, function) in GLOBAL_PATCHES.into_iter().chain(with_shared.then_some(SHARED_PATCH)) {
+    pub fn patch(&self, module: u64, Accesses { async_copies, shared }: Accesses) -> CallResult {
+        let patches = [Some(GLOBAL_PATCH), async_copies.then_some(ASYNC_COPY_PATCH), shared.then_some(SHARED_PATCH)];
+        for (kind, function) in patches.into_iter().flatten() {
             // SAFETY: the name ends with a 0.
             unsafe { self.choose_patch(kind, module, function.as_ptr()) }?;
         }

@@ -1,6 +1,7 @@
 //! The kernels and modules that have been launched, and which launches are to be checked.
 
 use super::code::Code;
+use super::sanitizer::Accesses;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::result_of;
 use crate::os;
@@ -62,6 +63,7 @@ pub struct Kernel {
     function: u64,
     pub module: Arc<Module>,
     pub is_from_library: bool,
+    pub accesses: Accesses,
     /// What its launches get, unless the sample or an obstacle says otherwise.
     pub coverage: Coverage,
     pub static_shared_bytes: u64,
@@ -175,18 +177,30 @@ impl Selection {
         let (module, bytes) = (module.clone(), name.to_bytes());
         let is_from = |libraries: &[&str]| libraries.iter().any(|part| launcher.contains(part));
         let is_from_library = is_from(&KERNEL_LIBRARIES) || bytes.starts_with(b"cupy_");
+        // Moving tiles is nearly all that a library's matrix product does. The collector checks the extents of cuBLAS's
+        // operands anyway, and its reads draw only notes.
+        let async_copies = self.pattern.is_some() || !is_from(&["/libcublas"]);
+        let accesses = Accesses { async_copies, shared: !is_from_library };
         let coverage = if !self.matches(bytes) {
             Coverage::NotChosen
         } else if is_from(&COMMUNICATION_LIBRARIES) {
             Coverage::Communication
-        } else if module.code.as_ref().map_or(is_from_library, |code| code.has_bulk_copies(bytes)) {
+        } else if !async_copies || module.code.as_ref().map_or(is_from_library, |code| code.has_bulk_copies(bytes)) {
             Coverage::CheckedWithoutBulkCopies
         } else {
             Coverage::Checked
         };
         let is_located = false.into();
-        let kernel =
-            Arc::new(Kernel { name, function, module, is_from_library, coverage, static_shared_bytes, is_located });
+        let kernel = Arc::new(Kernel {
+            name,
+            function,
+            module,
+            is_from_library,
+            accesses,
+            coverage,
+            static_shared_bytes,
+            is_located,
+        });
         self.kernels.extend([handle, function].map(|key| ((context, key), kernel.clone())));
         kernel
     }

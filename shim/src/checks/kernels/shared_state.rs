@@ -2,7 +2,7 @@
 //!
 //! A callback runs under the driver's locks. So none of these locks is ever held across a call to the driver.
 
-use super::memory_map::News;
+use super::news::{Backlog, News};
 use super::sanitizer::Sanitizer;
 use super::selection::Selection;
 use cutrace_wire::kernel_check::Coverage;
@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub struct SharedState {
     pub sanitizer: Sanitizer,
     selection: Mutex<Selection>,
-    news: Mutex<Vec<News>>,
+    backlog: Mutex<Backlog>,
 }
 
 /// What a thread's hook and the callbacks inside its call tell each other.
@@ -59,7 +59,7 @@ pub fn as_own_work<T>(work: impl FnOnce() -> T) -> T {
 
 impl SharedState {
     pub fn new(sanitizer: Sanitizer, selection: Selection) -> Self {
-        Self { sanitizer, selection: Mutex::new(selection), news: Mutex::default() }
+        Self { sanitizer, selection: Mutex::new(selection), backlog: Mutex::default() }
     }
 
     /// Deferring signals would cost two system calls for each launch.
@@ -68,19 +68,11 @@ impl SharedState {
     }
 
     /// The same goes for each of a pool's blocks.
-    fn news(&self) -> MutexGuard<'_, Vec<News>> {
-        self.news.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn backlog(&self) -> MutexGuard<'_, Backlog> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn tell(&self, news: News) {
-        self.news().push(news);
-    }
-
-    pub fn waiting_news(&self) -> usize {
-        self.news().len()
-    }
-
-    pub fn take_news(&self) -> Vec<News> {
-        std::mem::take(&mut self.news())
+        self.backlog().add(news);
     }
 }
