@@ -15,14 +15,17 @@
 #define ATOMIC_MAX(place, value) atomicMax(place, value)
 #define ATOMIC_NEXT(place) atomicAdd(place, 1)
 #define PUBLISH() __threadfence_system()
-#define STORE_POSITION(to, of) (to->of[0] = of##Idx.x, to->of[1] = of##Idx.y, to->of[2] = of##Idx.z)
+#define STORE_POSITION(to, of) do { to->of[0] = of##Idx.x; to->of[1] = of##Idx.y; to->of[2] = of##Idx.z; } while (0)
+// Stops the compiler from keeping what the value was made of instead.
+#define KEEP(value) asm volatile("" : "+r"(value))
 #else
 #define INLINE static inline
 #define ATOMIC_OR(place, bits) __sync_fetch_and_or(place, bits)
 #define ATOMIC_MAX(place, value) (*(place) = *(place) > (value) ? *(place) : (value))
 #define ATOMIC_NEXT(place) __sync_fetch_and_add(place, 1)
 #define PUBLISH() __sync_synchronize()
-#define STORE_POSITION(to, of) (to->of[0] = 0, to->of[1] = 0, to->of[2] = 0)
+#define STORE_POSITION(to, of) for (int axis = 0; axis < 3; axis++) to->of[axis] = 0
+#define KEEP(value)
 #endif
 
 typedef unsigned long long Word;
@@ -31,7 +34,7 @@ enum { GRANULE = 64, PART = 4, PAGE_BITS = 21, TABLE_BITS = 13, ADDRESS_BITS = P
 enum { ALL_WRITTEN = 0xffff, LENGTH_SHIFT = 16, LENGTH_MASK = 0x7f, TRACKED = 1 << 23, VERSION_SHIFT = 24 };
 enum { REPORTS = 1 << 15, PLACES = 1024, CHANGES = 32 };
 // The Sanitizer API's flags. An atomic access has the first two.
-enum { READS = 1, WRITES = 2, PREFETCHES = 8 };
+enum { READS = 1, WRITES = 2, PREFETCHES = 8, SIZE_SHIFT = 8 };
 
 enum Problem { STRAY_READ, STRAY_WRITE, UNWRITTEN_READ, UNTRACKED_ACCESS, STRAY_SHARED_ACCESS, PROBLEMS };
 enum Action { UNTRACK, FORBID, ALLOW_UNWRITTEN, ALLOW_WRITTEN, MARK_WRITTEN };
@@ -70,7 +73,8 @@ typedef struct { Launch *launch; Header header; Word count; Change changes[CHANG
 INLINE Word *find_word(Word ***pages, Word address) {
     if (address >> ADDRESS_BITS) return 0;
     Word **table = pages[address >> (PAGE_BITS + TABLE_BITS)];
-    Word *page = table ? table[(address >> PAGE_BITS) % (1 << TABLE_BITS)] : 0;
+    if (!table) return 0;
+    Word *page = table[(address >> PAGE_BITS) % (1 << TABLE_BITS)];
     return page ? page + address % (1 << PAGE_BITS) / GRANULE : 0;
 }
 
@@ -79,15 +83,23 @@ INLINE uint32_t parts(uint32_t start, uint32_t end) {
     return (1u << (end + PART - 1) / PART) - (1u << start / PART);
 }
 
-INLINE void report(Launch *launch, enum Problem problem, Word pc, Word address, uint32_t size, uint32_t flags) {
+// Registers beyond the first dozen are saved and restored at every access. So an access's size and flags share one.
+INLINE uint32_t pack(uint32_t size, uint32_t flags) { return size << SIZE_SHIFT | (flags & (READS | WRITES)); }
+
+INLINE void report(Launch *launch, enum Problem problem, Word pc, Word address, uint32_t access) {
     uint32_t place = (uint32_t)(pc / 16) % PLACES, bit = 1u << place % 32, *seen = &launch->seen[problem][place / 32];
     if ((*(volatile uint32_t *)seen & bit) || (ATOMIC_OR(seen, bit) & bit)) return;
     uint32_t number = ATOMIC_NEXT(launch->header.reported);
-    // Each register that is needed here is saved at every access, so the fields are written one by one.
     volatile Report *slot = &launch->header.reports[number % REPORTS];
-    slot->stamp = 0, slot->pc = pc, slot->address = address, slot->size = size, slot->flags = flags, slot->problem = problem;
+    slot->stamp = 0;
+    slot->pc = pc;
+    slot->address = address;
+    slot->size = access >> SIZE_SHIFT;
+    slot->flags = access & (READS | WRITES);
+    slot->problem = problem;
     slot->launch = launch->header.number;
-    STORE_POSITION(slot, block), STORE_POSITION(slot, thread);
+    STORE_POSITION(slot, block);
+    STORE_POSITION(slot, thread);
     PUBLISH();
     slot->stamp = number + 1;
     // The access itself may fault.
@@ -97,28 +109,29 @@ INLINE void report(Launch *launch, enum Problem problem, Word pc, Word address, 
 // An access is aligned to its size, so it lies in one granule.
 INLINE void check_global(Launch *launch, Word pc, Word address, uint32_t size, uint32_t flags) {
     if (!launch || (flags & PREFETCHES)) return;
-    Word *place = find_word(launch->header.pages, address), word = place ? *place : 0;
-    uint32_t start = address % GRANULE, end = start + size < GRANULE ? start + size : GRANULE, touched = parts(start, end);
-    if (end <= (word >> LENGTH_SHIFT & LENGTH_MASK) && (word & touched) == touched) return;
-
-    // The cache may have an older word than another block of this kernel has left.
-    if (place) word = *(volatile Word *)place;
-    Word version = word >> VERSION_SHIFT;
-    uint32_t length = word >> LENGTH_SHIFT & LENGTH_MASK;
-    // Atomics on one or two bytes are made of atomics on the whole word around them.
-    bool is_widened = (flags & READS) && (flags & WRITES) && size == PART && start < length;
-    if (version > launch->header.version) return;
-    enum Problem problem = UNWRITTEN_READ;
-    if (!(word & TRACKED)) {
-        problem = UNTRACKED_ACCESS;
-    } else if (end > length && !is_widened) {
-        problem = flags & WRITES ? STRAY_WRITE : STRAY_READ;
-    } else {
-        if (flags & WRITES) ATOMIC_OR(place, (Word)touched);
-        // A load that has some written bytes may be a struct with its padding.
-        if (!(flags & READS) || (word & touched) || version <= launch->header.written_until) return;
+    uint32_t access = pack(size, flags);
+    KEEP(access);
+    Word *place = find_word(launch->header.pages, address);
+    enum Problem problem = UNTRACKED_ACCESS;
+    if (place) {
+        uint32_t *bits = (uint32_t *)place, low = (uint32_t)*place, length = low >> LENGTH_SHIFT & LENGTH_MASK, start = address % GRANULE;
+        uint32_t whole = start + (access >> SIZE_SHIFT), end = whole < GRANULE ? whole : GRANULE, touched = parts(start, end);
+        if (end <= length && (low & touched) == touched) return;
+        // Atomics on one or two bytes are made of atomics on the whole word around them.
+        if (end <= length || (access == pack(PART, READS | WRITES) && start < length)) {
+            // The cache may have an older word than another block of this kernel has left. A load that has some written
+            // bytes may be a struct with its padding.
+            bool is_fine = !(access & READS) || (*(volatile uint32_t *)bits & touched);
+            if (access & WRITES) ATOMIC_OR(bits, touched);
+            if (is_fine) return;
+            problem = UNWRITTEN_READ;
+        } else if (low & TRACKED) {
+            problem = access & WRITES ? STRAY_WRITE : STRAY_READ;
+        }
+        Word version = *(volatile Word *)place >> VERSION_SHIFT;
+        if (version > launch->header.version || (problem == UNWRITTEN_READ && version <= launch->header.written_until)) return;
     }
-    report(launch, problem, pc, address, size, flags);
+    report(launch, problem, pc, address, access);
 }
 
 // `room` is an upper bound on the block's shared memory.
@@ -126,7 +139,7 @@ INLINE void check_shared(Launch *launch, Word pc, uint32_t offset, uint32_t size
     // In a cluster, the bits above these name a block.
     offset %= 1 << 24;
     if (launch && offset + size > (launch->header.shared_end ? launch->header.shared_end : room))
-        report(launch, STRAY_SHARED_ACCESS, pc, offset, size, flags);
+        report(launch, STRAY_SHARED_ACCESS, pc, offset, pack(size, flags));
 }
 
 INLINE void apply(const Change *change, Word *place, Word address) {

@@ -193,7 +193,7 @@ impl Recorder {
             }
             Some(_) => {
                 status.is_ok()
-                    && !observer.is_some_and(Observer::follows_pointers)
+                    && !observer.is_some_and(Observer::needs_parameters)
                     && self.try_send_launch(call, [header, stamp])
             }
         };

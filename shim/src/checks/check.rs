@@ -39,7 +39,12 @@ pub trait Check: Sync {
     /// Everything in `context` is gone.
     fn after_context_ended(&self, _driver: &Driver, _context: u64) {}
 
-    /// Whether it needs [`Self::kernel_parameters`], and every upload searched to its end for pointers.
+    /// Whether it needs [`Self::kernel_parameters`] for the launch that has just returned on this thread.
+    fn needs_parameters(&self) -> bool {
+        self.follows_pointers()
+    }
+
+    /// Whether it needs [`Self::kernel_parameters`] at all, and every upload searched to its end for pointers.
     fn follows_pointers(&self) -> bool {
         false
     }

@@ -195,6 +195,11 @@ impl Observer for Checks {
         self.follows_pointers
     }
 
+    #[inline]
+    fn needs_parameters(&self) -> bool {
+        self.follows_pointers && self.each().any(Check::needs_parameters)
+    }
+
     fn kernel_parameters(&self, words: &[u64]) {
         self.each().for_each(|check| check.kernel_parameters(words));
     }

@@ -98,4 +98,4 @@ else:
     job = dict(os.environ, MASTER_ADDR="127.0.0.1", MASTER_PORT=port, WORLD_SIZE="2", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
     # NCCL lets two ranks share a GPU only if they claim different hosts.
     ranks = [subprocess.Popen([sys.executable, *sys.argv], env=dict(job, RANK=rank, NCCL_HOSTID=f"host{rank}")) for rank in "01"]
-    sys.exit(any([rank.wait() for rank in ranks]))
+    sys.exit(max(abs(rank.wait()) for rank in ranks))

@@ -162,9 +162,13 @@ impl Check for Kernels {
     }
 
     /// Work that is not checked counts as writing all that it is given. So does a kernel that is given another context's.
+    fn needs_parameters(&self) -> bool {
+        CURRENT.get().writes_unseen || self.has_several_contexts.load(Relaxed)
+    }
+
     fn kernel_parameters(&self, words: &[u64]) {
         let CurrentCall { writes_unseen, context, .. } = CURRENT.get();
-        if let Some(state) = self.state().filter(|_| writes_unseen || self.has_several_contexts.load(Relaxed)) {
+        if let Some(state) = self.state().filter(|_| self.needs_parameters()) {
             let checked_in = (!writes_unseen).then_some(context);
             let addresses = words.iter().filter(|word| is_among_allocations(**word));
             addresses.for_each(|&address| state.tell(News::Given { address, checked_in }));
