@@ -52,11 +52,11 @@ fn describe(report: &Value) -> String {
         let own = frames.filter(|frame| frame["file"].as_str().is_some_and(|file| file.ends_with("job.c")));
         let mut lines = own.map(|frame| source.lines().nth(frame["line"].as_u64().unwrap() as usize - 1).unwrap());
         let comment = lines.find_map(|line| line.split_once("// ")).map_or(text(&place["call"]), |(_, it)| it.into());
-        format!("    {comment}: {}\n", text(&place["label"]))
+        format!("  {comment}: {}\n", text(&place["label"]))
     };
     let mut out = String::new();
     for finding in report["findings"].as_array().unwrap() {
-        out += &format!("  {} on {}: {}\n", text(&finding["severity"]), finding["ranks"], text(&finding["message"]));
+        out += &format!("{} on {}: {}\n", text(&finding["severity"]), finding["ranks"], text(&finding["message"]));
         let related = finding["related"].as_array().unwrap().iter();
         out.extend(
             [finding]
@@ -64,7 +64,7 @@ fn describe(report: &Value) -> String {
                 .chain(related.filter(|it| it["label"] != "the communicator was made here"))
                 .map(place),
         );
-        out.extend(finding["notes"].as_array().unwrap().iter().map(|note| format!("    {}\n", text(note))));
+        out.extend(finding["notes"].as_array().unwrap().iter().map(|note| format!("  {}\n", text(note))));
     }
     regex_lite::Regex::new(r"\d+\.\d s").unwrap().replace_all(&out, "T").into()
 }
@@ -80,43 +80,43 @@ fn the_first_difference_is_found_live_in_the_saved_trace_and_across_traces() {
             let across = report(&lab, &order);
             assert_eq!((describe(&across), &across["notices"]), (describe(&live), &json!([])), "{way}");
         }
-        all += &format!("{way}\n{}", describe(&live));
+        all += &format!("# {way}\n{}", describe(&live));
     }
     expect_test::expect![[r#"
-        kind
-          error on [2]: the ranks disagree on the kind of collective 3 of a communicator of 4 ranks
-            kind: rank 2 calls all-reduce (sum) of 64 float32
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-        count
-          error on [2]: the ranks disagree on the count of collective 3 of a communicator of 4 ranks
-            odd: rank 2 calls reduce (sum) of 63 float32 to root 0
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-        type
-          error on [2]: the ranks disagree on the type of collective 3 of a communicator of 4 ranks
-            odd: rank 2 calls reduce (sum) of 64 int32 to root 0
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-        reduction
-          error on [2]: the ranks disagree on the reduction of collective 3 of a communicator of 4 ranks
-            odd: rank 2 calls reduce (max) of 64 float32 to root 0
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-        root
-          error on [2]: the ranks disagree on the root of collective 3 of a communicator of 4 ranks
-            odd: rank 2 calls reduce (sum) of 64 float32 to root 1
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-        skips
-          error on [0,1,3]: rank 2 closed the communicator without calling collective 3
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-            closes: rank 2 closed the communicator here
-        exits
-          error on [0,1,3]: rank 2 exited without calling collective 3
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-        is_killed
-          note on [0,1,3]: rank 2 stopped on a signal without calling collective 3
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-        aborts
-          note on [0,1,3]: rank 2 aborted the communicator without calling collective 3
-            usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
-            ncclCommAbort: rank 2 aborted the communicator here
+        # kind
+        error on [2]: the ranks disagree on the kind of collective 3 of a communicator of 4 ranks
+          kind: rank 2 calls all-reduce (sum) of 64 float32
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        # count
+        error on [2]: the ranks disagree on the count of collective 3 of a communicator of 4 ranks
+          odd: rank 2 calls reduce (sum) of 63 float32 to root 0
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        # type
+        error on [2]: the ranks disagree on the type of collective 3 of a communicator of 4 ranks
+          odd: rank 2 calls reduce (sum) of 64 int32 to root 0
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        # reduction
+        error on [2]: the ranks disagree on the reduction of collective 3 of a communicator of 4 ranks
+          odd: rank 2 calls reduce (max) of 64 float32 to root 0
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        # root
+        error on [2]: the ranks disagree on the root of collective 3 of a communicator of 4 ranks
+          odd: rank 2 calls reduce (sum) of 64 float32 to root 1
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        # skips
+        error on [0,1,3]: rank 2 closed the communicator without calling collective 3
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+          closes: rank 2 closed the communicator here
+        # exits
+        error on [0,1,3]: rank 2 exited without calling collective 3
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        # is_killed
+        note on [0,1,3]: rank 2 stopped on a signal without calling collective 3
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+        # aborts
+        note on [0,1,3]: rank 2 aborted the communicator without calling collective 3
+          usual: ranks 0-1, 3 call reduce (sum) of 64 float32 to root 0
+          ncclCommAbort: rank 2 aborted the communicator here
     "#]]
     .assert_eq(&all);
 }
@@ -212,20 +212,20 @@ fn a_hang_names_the_ranks_that_have_not_joined_and_where_they_are() {
         let command = lab.run(&["--hang-timeout", "3", "sh", "-c", &ranks(2, &format!("{way} {way} 1"))]);
         let traced = trace_until(&lab, command, "error[hang]", false);
         assert_eq!(report(&lab, &["out"]), traced.report, "{way}");
-        all += &format!("{way}\n{}", describe(&traced.report));
+        all += &format!("# {way}\n{}", describe(&traced.report));
     }
     expect_test::expect![[r#"
-        late
-          warning on [0]: cudaStreamSynchronize has been blocked for T: collective 3 (ncclReduce) is still running; rank 1 has not joined it
-            waits: blocked here
-            usual: the reduce (sum) of 64 float32 to root 0 was queued here
-            usual: rank 1 is in no CUDA call, and last queued work here
-            the program went on later
-        never_joins
-          warning on [0]: ncclCommInitRank has been blocked for T: it waits for other ranks
-            made: blocked here
-            rank 1 of the communicator did not call this, or did so in another trace
-            the program went on later
+        # late
+        warning on [0]: cudaStreamSynchronize has been blocked for T: collective 3 (ncclReduce) is still running; rank 1 has not joined it
+          waits: blocked here
+          usual: the reduce (sum) of 64 float32 to root 0 was queued here
+          usual: rank 1 is in no CUDA call, and last queued work here
+          the program went on later
+        # never_joins
+        warning on [0]: ncclCommInitRank has been blocked for T: it waits for other ranks
+          made: blocked here
+          rank 1 of the communicator did not call this, or did so in another trace
+          the program went on later
     "#]].assert_eq(&all);
 }
 
