@@ -7,7 +7,8 @@
 //
 // Variables break it on request. SIM_BAD_COPY=N makes the Nth copy on the device scribble on a third buffer. SIM_OLD makes it an
 // older driver that refuses what the opt-in checks need. SIM_CORE names the file that it passes off as its core dump. With
-// SIM_LAZY_LOADING, a function is loaded when it is looked up, which waits for the device.
+// SIM_LAZY_LOADING, a function is loaded when it is looked up, which waits for the device. SIM_ONE_DEVICE makes it
+// count one device instead of two. With SIM_SHOW_QUERIES, it and the runtime each print their name when asked for the current device.
 #pragma once
 #include "cuda_api.h"
 #include "system.h"

@@ -196,7 +196,7 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, Address 
 
 int cuDeviceGetCount(int *count) {
     CALL(false);
-    *count = DEVICES;
+    *count = getenv("SIM_ONE_DEVICE") ? 1 : DEVICES;
     return 0;
 }
 
@@ -272,7 +272,9 @@ int cuCtxGetCurrent(Handle *context) {
 }
 
 int cuCtxGetDevice(int *device) {
+    if (getenv("SIM_SHOW_QUERIES")) printf("driver ");
     CALL(true);
+    REQUIRE(device, INVALID_VALUE);
     *device = current->device;
     return 0;
 }

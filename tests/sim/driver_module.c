@@ -17,6 +17,7 @@ int cuModuleUnload(Handle module) {
     CALL(false);
     REQUIRE(is_live(module, MODULE), INVALID_HANDLE);
     wait_for_context(((Object *)module)->context);
+    if (sim_tool) sim_tool->on_unload(module);
     free_memory_of(module);
     return destroy(module, MODULE);
 }

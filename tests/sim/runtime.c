@@ -3,6 +3,7 @@
 #include "system.h"
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #ifndef VERSION
@@ -88,8 +89,12 @@ int cudaDeviceReset(void) {
     return remember(status);
 }
 
+int cudaGetDevice(int *ordinal) {
+    if (getenv("SIM_SHOW_QUERIES")) printf("runtime ");
+    return FORWARD(cuCtxGetDevice(ordinal));
+}
+
 int cudaGetDeviceCount(int *count) { return remember(start() ?: driver.cuDeviceGetCount(count)); }
-int cudaGetDevice(int *ordinal) { return FORWARD(cuCtxGetDevice(ordinal)); }
 int cudaDeviceSynchronize(void) { return FORWARD(cuCtxSynchronize()); }
 int cudaMalloc(void *pointer, size_t size) { return FORWARD(cuMemAlloc(pointer, size)); }
 int cudaMallocManaged(void *pointer, size_t size, unsigned flags) { return FORWARD(cuMemAllocManaged(pointer, size, flags)); }

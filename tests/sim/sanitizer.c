@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RESOURCE = 3, LAUNCH = 5, GRAPHS = 10, MODULE_LOADED = 9, MEMORY_ALLOCATED = 11, LAUNCH_BEGIN = 1, NODE_BEGIN = 4 };
+enum { RESOURCE = 3, LAUNCH = 5, GRAPHS = 10, MODULE_LOADED = 9, MODULE_UNLOADING = 10, MEMORY_ALLOCATED = 11, LAUNCH_BEGIN = 1, NODE_BEGIN = 4 };
 enum { GLOBAL_ACCESS = 3, SHARED_ACCESS = 4, NOT_SUPPORTED = 14, MODULES = 64 };
 // A kernel's code starts at a hash of its name, and all its accesses are made by the instruction at this offset.
 enum { CODE_BYTES = 4096, ACCESS_OFFSET = 0x90, SHARED_ROOM = 4096 };
@@ -46,6 +46,8 @@ static void on_module(void *module) {
     callback(callback_data, RESOURCE, MODULE_LOADED, (Word[]){0, (Word)module, size, (Word)cubin});
 }
 
+static void on_unload(void *module) { callback(callback_data, RESOURCE, MODULE_UNLOADING, (Word[]){0, (Word)module}); }
+
 static void on_variable(Word address, size_t size) { callback(callback_data, RESOURCE, MEMORY_ALLOCATED, (Word[]){address, size}); }
 
 static void on_launch(Instrumented *kernel, bool is_node) {
@@ -71,7 +73,7 @@ static bool run_update(const void *parameters, int device) {
 }
 
 int sanitizerSubscribe(void **subscriber, void *function, void *data) {
-    static const Tool TOOL = {on_module, on_variable, on_launch, on_access, "cutrace_update", sizeof(Update), run_update};
+    static const Tool TOOL = {on_module, on_unload, on_variable, on_launch, on_access, "cutrace_update", sizeof(Update), run_update};
     *subscriber = &callback, callback = function, callback_data = data, sim_tool = &TOOL;
     return 0;
 }

@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
     void (*on_module)(void *module);
+    void (*on_unload)(void *module);
     void (*on_variable)(unsigned long long address, size_t size);
     void (*on_launch)(Instrumented *kernel, bool is_node);
     // `flags` has 1 for a read and 2 for a write.

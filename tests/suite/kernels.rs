@@ -114,6 +114,71 @@ fn after_the_sample_the_module_is_unpatched() {
 }
 
 #[test]
+fn a_warm_program_is_checked_again_when_it_does_something_new() {
+    let (lab, mut all) = (Lab::with_app("kernels/warm.c", STATIC_RUNTIME), String::new());
+    for way in ["new_shape", "reloaded", "reads_written", "reads_unwritten", "captured"] {
+        let traced = lab.trace(&["--kernels", "--kernels-sample", "3", "./app", way]);
+        assert_eq!(traced.run.code, 0, "{}", traced.run.stderr);
+        let kernels = &traced.report["summary"]["kernels"];
+        all += &format!("{way}: {} checked, {}\n", kernels["checked"], kernels["unchecked"]);
+        all.extend(findings(&traced).iter().map(|finding| format!("  {finding}\n")));
+    }
+    expect_test::expect![[r#"
+        new_shape: 4 checked, {"came after the sample":998}
+          out-of-bounds x1: kernel `poke` writes 1 byte at offset 1,000 of 1,000 bytes of device memory, past its end
+        reloaded: 4 checked, {"came after the sample":997}
+          out-of-bounds x1: kernel `poke` writes 1 byte at offset 1,000 of 1,000 bytes of device memory, past its end
+        reads_written: 4 checked, {"came after the sample":998}
+        reads_unwritten: 4 checked, {"came after the sample":997}
+          uninitialized-read x1: kernel `add` reads 4 bytes at offset 0 of 4 bytes of device memory, where nothing has written
+        captured: 3 checked, {"came after the sample":999}
+    "#]].assert_eq(&all);
+}
+
+#[test]
+fn the_current_device_is_told_without_the_runtime_only_while_that_gives_the_same_answer() {
+    let (lab, mut all) = (Lab::with_app("kernels/device-query.c", SHARED_RUNTIME), String::new());
+    lab.build("kernels/device-wrapper.c", "wrapper.so", &[&["-shared"]]);
+    let wrapper = lab.path("wrapper.so");
+    for setting in [("SIM_NOTHING", "1".as_ref()), ("SIM_ONE_DEVICE", "1".as_ref()), ("LD_PRELOAD", wrapper.as_path())]
+    {
+        let traced = || lab.run(&["--kernels", "./app"]);
+        let untraced = finish(lab.command("./app").envs([setting]));
+        assert_eq!((untraced.code, finish(traced().envs([setting])).stdout), (0, untraced.stdout));
+        all += &format!("{}\n{}", setting.0, finish(traced().envs([setting]).env("SIM_SHOW_QUERIES", "1")).stdout);
+    }
+    expect_test::expect![[r#"
+        SIM_NOTHING
+        at first: runtime driver 0
+        after a launch: driver 0
+        on the second device: driver 1
+        without a pointer: driver runtime driver fails
+        in a child: driver runtime fails
+        after a fault: runtime driver runtime driver fails
+        after a reset and a launch: driver 0
+        at exit: runtime runtime fails
+        SIM_ONE_DEVICE
+        at first: runtime driver 0
+        after a launch: 0
+        without a pointer: runtime driver fails
+        in a child: runtime fails
+        after a fault: runtime driver runtime driver fails
+        after a reset and a launch: 0
+        at exit: runtime runtime fails
+        LD_PRELOAD
+        at first: runtime driver 10
+        after a launch: runtime driver 10
+        on the second device: runtime driver 11
+        without a pointer: runtime driver runtime driver fails
+        in a child: runtime runtime fails
+        after a fault: runtime driver runtime driver fails
+        after a reset and a launch: runtime driver 10
+        at exit: runtime runtime fails
+    "#]]
+    .assert_eq(&all);
+}
+
+#[test]
 fn a_pattern_without_a_match_and_a_module_that_refuses_make_the_run_incomplete() {
     let lab = accesses();
     for (flag, variable, notice) in [

@@ -18,7 +18,7 @@ mod verify;
 
 pub use gpu_timing::hand_over_cupti;
 #[cfg(target_os = "linux")]
-pub use kernels::spacing;
+pub use kernels::{device_query, spacing};
 
 use crate::capture::call::Call;
 use crate::capture::observer::Observer;

@@ -31,6 +31,7 @@ impl Access {
 
 functions! {
     DeviceApi:
+    count_devices = cuDeviceGetCount(count: &mut u32);
     get_device = cuCtxGetDevice(device: &mut u32);
     push_context = cuCtxPushCurrent_v2(context: u64);
     pop_context = cuCtxPopCurrent_v2(context: &mut u64);

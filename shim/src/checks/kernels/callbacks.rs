@@ -14,10 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// # Safety
 /// `state` must be a `SharedState` that lasts, and `details` what the Sanitizer API gives for this callback.
 pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: usize) {
-    let CurrentCall { module, is_unpatched, .. } = CURRENT.get();
-    // SAFETY: the caller's promise.
-    let launched_module = || unsafe { (*(details as *const LaunchData)).module };
-    if (domain, id) == LAUNCH_BEGINS && is_unpatched && module == Some(launched_module()) {
+    if (domain, id) == LAUNCH_BEGINS && CURRENT.get().is_unpatched {
         return;
     }
     // SAFETY: the caller's promise.
@@ -29,7 +26,10 @@ pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: u
                 let code = (!cubin.is_null()).then(|| Code::read(std::slice::from_raw_parts(cubin, size)));
                 state.selection().load_module(module, code.flatten());
             }
-            MODULE_UNLOADING => state.selection().unload_module((*(details as *const ModuleData)).module),
+            MODULE_UNLOADING => {
+                state.selection().unload_module((*(details as *const ModuleData)).module);
+                state.past_sample.clear();
+            }
             DEVICE_MEMORY_ALLOCATED | HOST_MEMORY_ALLOCATED => {
                 // If it is an allocation to be checked, its call's hook says so next.
                 let &MemoryData { address, size } = &*(details as *const MemoryData);
@@ -67,6 +67,9 @@ fn begin_node(state: &SharedState, launch: &LaunchData) {
         }
         _ => Coverage::NotPatched,
     };
+    if !selection.is_warm() {
+        state.past_sample.clear();
+    }
     drop(selection);
     let data = if coverage.is_checked() { launch_data } else { 0 };
     if state.sanitizer.arm(launch, data).is_err() && coverage.is_checked() {

@@ -99,6 +99,7 @@ impl Devices {
         if !is_patched.load(Relaxed) {
             state.sanitizer.patch(*handle, kernel.accesses).inspect_err(|_| was_refused.store(true, Relaxed))?;
             is_patched.store(true, Relaxed);
+            state.past_sample.clear();
         }
         let (mut start, mut size) = (0, 0);
         if !kernel.is_located.swap(true, Relaxed)

@@ -7,11 +7,14 @@
 mod allocations;
 mod callbacks;
 mod code;
+pub mod device_query;
 mod device_shadow;
 mod devices;
+mod launch;
 mod layout;
 mod memory_map;
 mod news;
+mod past_sample;
 mod reports;
 mod sanitizer;
 mod selection;
@@ -19,7 +22,7 @@ mod shared_state;
 pub mod spacing;
 
 use super::check::Check;
-use super::checked_call::{CallValues, CheckedCall, SucceededCall};
+use super::checked_call::{CheckedCall, SucceededCall};
 use super::messages::send;
 use crate::capture::addresses::is_among_allocations;
 use crate::cuda::driver::Driver;
@@ -36,18 +39,18 @@ use cutrace_wire::message::{self, Message};
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use devices::{Devices, Rings};
+use launch::Launch;
 use news::News;
+use past_sample::LaunchKey;
 use regex_lite::Regex;
 use sanitizer::Sanitizer;
-use selection::{Description, Kernel, Selection, Shape};
+use selection::{Description, Kernel, Selection};
 use shared_state::{CURRENT, CurrentCall, IS_OWN_WORK, SharedState, as_own_work};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// A launch that is not checked takes in this much news, so that it does not pile up.
-const MAX_WAITING_NEWS: usize = 1024;
 /// The system may put this much before a block's own shared memory.
 const RESERVED_SHARED_BYTES: u64 = 1024;
 const ILLEGAL_ADDRESS: Status = Status(700);
@@ -74,7 +77,8 @@ thread_local! {
 /// For the exit handler.
 static RUNNING: PerSession<&Kernels> = PerSession::new();
 
-extern "C" fn collect_at_exit() {
+extern "C" fn finish() {
+    device_query::close_shortcut();
     if let Some(kernels) = RUNNING.get() {
         shielded(|| kernels.collect(None));
     }
@@ -95,7 +99,7 @@ impl Check for Kernels {
             as_own_work(|| work(self, state, call));
         };
         match call.api.effect {
-            Effect::Launch => begin(Self::before_launch),
+            Effect::Launch => self.before_launch(state, call),
             Effect::AddNode | Effect::SetNode if call.api.has(Role::Kernel) => begin(Self::add_to_graph),
             Effect::CopyGraph => begin(Self::patch_graphs),
             Effect::LaunchGraph => begin(Self::before_graph_launch),
@@ -114,7 +118,10 @@ impl Check for Kernels {
         let Some(state) = self.state().filter(|_| !IS_OWN_WORK.get()) else { return Ok(()) };
         self.collect(Some(call.driver));
         match call.api.effect {
-            Effect::Launch | Effect::LaunchGraph => self.after_launch(state, call.api.effect),
+            Effect::Launch | Effect::LaunchGraph => {
+                device_query::open_shortcut(call.driver);
+                self.after_launch(state, call.api.effect);
+            }
             Effect::EndCapture => self.is_capturing.store(call.captures.is_any(), Relaxed),
             Effect::SyncContext => {
                 let (context, mut devices) = (call.driver.current_context(), lock(&self.devices));
@@ -137,10 +144,16 @@ impl Check for Kernels {
     }
 
     fn after_failure(&self, _: &CheckedCall, status: Status) {
+        CurrentCall::update(|current| current.is_unpatched = false);
         if let Some(state) = self.state().filter(|_| !IS_OWN_WORK.get() && status.is_sticky()) {
+            device_query::close_shortcut();
             self.collect(None);
             lock(&self.devices).conclude(state, status == ILLEGAL_ADDRESS);
         }
+    }
+
+    fn before_context_ends(&self, _: &CheckedCall, _: u64) {
+        device_query::close_shortcut();
     }
 
     fn after_context_ended(&self, _: &Driver, context: u64) {
@@ -148,6 +161,7 @@ impl Check for Kernels {
         self.collect(None);
         self.held.forget(|(_, owner)| *owner == context);
         state.selection().forget(|module| module.context == context);
+        state.past_sample.clear();
         lock(&self.devices).end_context(state, context);
     }
 
@@ -196,7 +210,7 @@ impl Kernels {
         let state = Box::leak(Box::new(SharedState::new(Sanitizer::open()?, Selection::new(pattern, options.sample))));
         state.sanitizer.listen(callbacks::on_event, std::ptr::from_ref(state).addr())?;
         RUNNING.get_or_init(|_| self);
-        os::at_exit(collect_at_exit);
+        os::at_exit(finish);
         spacing::start();
         Ok(state)
     }
@@ -214,7 +228,7 @@ impl Kernels {
     fn tell_within_limit(&self, state: &SharedState, news: Option<News>) {
         let mut backlog = state.backlog();
         news.into_iter().for_each(|news| backlog.add(news));
-        if backlog.len() > MAX_WAITING_NEWS {
+        if backlog.is_full() {
             drop(backlog);
             lock(&self.devices).catch_up(state);
         }
@@ -266,15 +280,29 @@ impl Kernels {
     }
 
     fn before_launch(&'static self, state: &SharedState, call: &CheckedCall) {
-        let Some(values) = call.inputs() else { return };
-        let Some(stream) = call.stream_unless_captured(values.value(Role::Use(Kind::Stream)).unwrap_or(0)) else {
+        let context = call.driver.current_context();
+        let Some(values) = call.inputs() else { return CURRENT.set(CurrentCall::default()) };
+        let launch = Launch::of(&values);
+        let key = state.past_sample.key((context, launch.kernel, launch.shape));
+        if state.past_sample.contains(key) && !call.captures.is_any() {
+            state.tell_all_written();
+            let outlook = Some(Coverage::PastSample);
+            return CURRENT.set(CurrentCall { context, outlook, is_unpatched: true, ..CurrentCall::default() });
+        }
+        CURRENT.take();
+        as_own_work(|| self.decide_on_launch(state, call, &launch, key));
+    }
+
+    #[inline(never)]
+    fn decide_on_launch(&'static self, state: &SharedState, call: &CheckedCall, launch: &Launch, key: LaunchKey) {
+        let Some(stream) = call.stream_unless_captured(launch.stream) else {
             return self.add_to_graph(state, call);
         };
-        let Some(kernel) = self.kernel_of(state, call, kernel_handle(&values).unwrap_or(0)) else {
+        let Some(kernel) = self.kernel_of(state, call, launch.kernel) else {
             return CurrentCall::update(|current| current.outlook = Some(Coverage::NotPatched));
         };
         let mut selection = state.selection();
-        let mut coverage = selection.choose(&kernel, shape_of(&values));
+        let mut coverage = selection.choose(&kernel, launch.shape);
         let is_warm = selection.is_warm();
         drop(selection);
         spacing::set_delaying(!is_warm);
@@ -283,16 +311,22 @@ impl Kernels {
         }
         if coverage.is_checked() {
             // With both kinds, only the device knows how the second is aligned.
-            let (fixed, dynamic) = (kernel.static_shared_bytes, values.value(Role::SharedBytes).unwrap_or(0));
+            let (fixed, dynamic) = (kernel.static_shared_bytes, launch.shared_bytes);
             let shared_end = if fixed == 0 || dynamic == 0 { RESERVED_SHARED_BYTES + fixed + dynamic } else { 0 };
             coverage = self.arm(state, call, stream, Some(&kernel), shared_end).unwrap_or(coverage);
         } else {
             // In a warm program, that is cheaper than looking at each argument.
             self.tell_within_limit(state, is_warm.then_some(News::AllWritten));
         }
+        let is_unpatched = !kernel.module.is_patched.load(Relaxed);
+        if !is_warm {
+            state.past_sample.clear();
+        } else if coverage == Coverage::PastSample && is_unpatched {
+            state.past_sample.insert(key);
+        }
         CurrentCall::update(|current| {
             (current.module, current.outlook) = (Some(kernel.module.handle), Some(coverage));
-            current.is_unpatched = !kernel.module.is_patched.load(Relaxed);
+            current.is_unpatched = is_unpatched;
             current.writes_unseen = coverage != Coverage::Checked && !is_warm;
         });
     }
@@ -341,7 +375,9 @@ impl Kernels {
 
     fn after_launch(&self, state: &SharedState, effect: Effect) {
         let CurrentCall { mut kernels, outlook: Some(outlook), .. } = CURRENT.get() else { return };
-        CurrentCall::update(|current| (current.outlook, current.launch_data) = (None, 0));
+        CurrentCall::update(|current| {
+            (current.outlook, current.launch_data, current.is_unpatched) = (None, 0, false);
+        });
         if effect == Effect::Launch && kernels.iter().all(|count| *count == 0) {
             kernels[if outlook.is_checked() { Coverage::NotPatched } else { outlook } as usize] = 1;
         }
@@ -356,7 +392,7 @@ impl Kernels {
 
     /// A graph keeps the code that it has when it is instantiated, so it is patched before that.
     fn add_to_graph(&'static self, state: &SharedState, call: &CheckedCall) {
-        let handle = call.inputs().and_then(|values| kernel_handle(&values));
+        let handle = call.inputs().map(|values| Launch::of(&values).kernel).filter(|handle| *handle != 0);
         let Some(kernel) = handle.and_then(|handle| self.kernel_of(state, call, handle)) else { return };
         if kernel.coverage.is_checked() {
             kernel.module.is_in_graph.store(true, Relaxed);
@@ -392,23 +428,6 @@ impl Kernels {
             }
         });
     }
-}
-
-fn shape_of(values: &CallValues) -> Shape {
-    let mut shape = [1; 6];
-    for (role, size) in values.all() {
-        match role {
-            Role::Grid(axis) => shape[usize::from(axis)] = size as u32,
-            Role::Block(axis) => shape[3 + usize::from(axis)] = size as u32,
-            _ => {}
-        }
-    }
-    shape
-}
-
-/// A graph's node has a field for each kind of handle.
-fn kernel_handle(values: &CallValues) -> Option<u64> {
-    values.all().find(|(role, handle)| *role == Role::Kernel && *handle != 0).map(|(_, handle)| handle)
 }
 
 /// Without a live context, it is the program's launch that is at fault.

@@ -4,6 +4,8 @@ use cutrace_wire::pool::{Block, Pool, PoolChange};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+const MAX_WAITING_NEWS: usize = 1024;
+
 /// What has happened to memory, in the order of the host.
 pub enum News {
     Allocated {
@@ -82,9 +84,9 @@ impl Backlog {
         }
     }
 
-    /// How much of it grows without a bound.
-    pub fn len(&self) -> usize {
-        self.ordered.len() + self.writes.len()
+    /// Whether the next launch should take it in, even if that is not checked. Otherwise it would grow without a bound.
+    pub fn is_full(&self) -> bool {
+        self.ordered.len() + self.writes.len() > MAX_WAITING_NEWS
     }
 
     pub fn take(&mut self) -> Vec<News> {

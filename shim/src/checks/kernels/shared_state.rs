@@ -3,16 +3,23 @@
 //! A callback runs under the driver's locks. So none of these locks is ever held across a call to the driver.
 
 use super::news::{Backlog, News};
+use super::past_sample::PastSample;
 use super::sanitizer::Sanitizer;
 use super::selection::Selection;
 use cutrace_wire::kernel_check::Coverage;
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub struct SharedState {
     pub sanitizer: Sanitizer,
+    /// To be cleared when the program is no longer warm, and when a module is patched or unloaded.
+    pub past_sample: PastSample,
     selection: Mutex<Selection>,
     backlog: Mutex<Backlog>,
+    /// The backlog has yet to be told of an `AllWritten`.
+    is_all_written: AtomicBool,
 }
 
 /// What a thread's hook and the callbacks inside its call tell each other.
@@ -23,7 +30,7 @@ pub struct CurrentCall {
     /// Those of a kernel's launch.
     pub context: u64,
     pub module: Option<u64>,
-    /// That module has no patch to be given data.
+    /// The kernel that is being launched has no patch to be given data.
     pub is_unpatched: bool,
     /// How many kernels it has launched, by their `Coverage`.
     pub kernels: [u32; Coverage::ALL.len()],
@@ -59,7 +66,13 @@ pub fn as_own_work<T>(work: impl FnOnce() -> T) -> T {
 
 impl SharedState {
     pub fn new(sanitizer: Sanitizer, selection: Selection) -> Self {
-        Self { sanitizer, selection: Mutex::new(selection), backlog: Mutex::default() }
+        Self {
+            sanitizer,
+            past_sample: PastSample::new(),
+            selection: Mutex::new(selection),
+            backlog: Mutex::default(),
+            is_all_written: false.into(),
+        }
     }
 
     /// Deferring signals would cost two system calls for each launch.
@@ -69,10 +82,25 @@ impl SharedState {
 
     /// The same goes for each of a pool's blocks.
     pub fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut backlog = self.backlog.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.is_all_written.load(Relaxed) {
+            self.is_all_written.store(false, Relaxed);
+            backlog.add(News::AllWritten);
+        }
+        backlog
     }
 
     pub fn tell(&self, news: News) {
-        self.backlog().add(news);
+        let mut backlog = self.backlog();
+        backlog.add(news);
+        if backlog.is_full() {
+            // Those launches never look at it.
+            self.past_sample.clear();
+        }
+    }
+
+    /// Tells [`News::AllWritten`] without the lock.
+    pub fn tell_all_written(&self) {
+        self.is_all_written.store(true, Relaxed);
     }
 }

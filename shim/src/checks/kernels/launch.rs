@@ -1,0 +1,31 @@
+//! The arguments of a kernel's launch, or of its node in a graph, that `--kernels` goes by.
+
+use super::selection::Shape;
+use crate::checks::checked_call::CallValues;
+use cutrace_wire::api::{Kind, Role};
+
+pub struct Launch {
+    /// Its handle, or 0.
+    pub kernel: u64,
+    pub shape: Shape,
+    pub stream: u64,
+    pub shared_bytes: u64,
+}
+
+impl Launch {
+    pub fn of(values: &CallValues) -> Self {
+        let mut launch = Self { kernel: 0, shape: [1; 6], stream: 0, shared_bytes: 0 };
+        for (role, value) in values.all() {
+            match role {
+                // A graph's node has a field for each kind of handle.
+                Role::Kernel if launch.kernel == 0 => launch.kernel = value,
+                Role::Grid(axis) => launch.shape[usize::from(axis)] = value as u32,
+                Role::Block(axis) => launch.shape[3 + usize::from(axis)] = value as u32,
+                Role::Use(Kind::Stream) => launch.stream = value,
+                Role::SharedBytes => launch.shared_bytes = value,
+                _ => {}
+            }
+        }
+        launch
+    }
+}
