@@ -1,4 +1,4 @@
-"""Prints what cutrace costs a training step on a real GPU. Usage: bench_training.py CUTRACE [FLAG...]
+"""Prints what cutrace costs a training step on a real GPU. Usage: bench_training.py CUTRACE [FLAGS | TOOL]...
 
 Step times drift by several percent, and differ between processes. So several processes of each kind stay alive and take
 turns, and each turn is compared with the untraced ones of its own round.
@@ -14,16 +14,25 @@ from pathlib import Path
 
 WORKLOAD = Path(__file__).resolve().parent.parent / "programs/bench/training.py"
 UNTRACED = "untraced"
+STEP_TIME = "step_ms="
 COPIES = 5
 ROUNDS = 12
 STEPS = 5
 
 
+def is_cutrace(kind: str) -> bool:
+    """Any other kind is the untraced program, or the command of another tool."""
+    return not kind or kind.startswith("-")
+
+
 class Worker:
     def __init__(self, kind: str, cutrace: str, prefix: Path) -> None:
         self.kind, self.prefix = kind, prefix
-        tracer = [cutrace, "run", *kind.split(), "-o", str(prefix), "--json", f"{prefix}.json", "--"]
-        command = [*(tracer if kind != UNTRACED else []), sys.executable, str(WORKLOAD)]
+        if is_cutrace(kind):
+            tracer = [cutrace, "run", *kind.split(), "-o", str(prefix), "--json", f"{prefix}.json", "--"]
+        else:
+            tracer = [] if kind == UNTRACED else kind.split()
+        command = [*tracer, sys.executable, str(WORKLOAD)]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
@@ -33,7 +42,11 @@ class Worker:
 
     def milliseconds(self) -> float:
         assert self.process.stdout
-        return float(self.process.stdout.readline())
+        # Another tool may print lines of its own.
+        for line in self.process.stdout:
+            if line.startswith(STEP_TIME):
+                return float(line.removeprefix(STEP_TIME))
+        sys.exit(f"the training step failed under `{self.kind or 'cutrace run'}`")
 
     def take_turn(self) -> float:
         self.begin(STEPS)
@@ -51,24 +64,29 @@ class Worker:
 
 def main(cutrace: str, flags: list[str], folder: Path) -> None:
     kinds = [UNTRACED, "", *flags]
-    workers = [Worker(kind, cutrace, folder / str(at)) for at, kind in enumerate(kinds * COPIES)]
+    # One process of another tool is enough, where it is many times slower.
+    copies = kinds + [kind for kind in kinds if kind == UNTRACED or is_cutrace(kind)] * (COPIES - 1)
+    workers = [Worker(kind, cutrace, folder / str(at)) for at, kind in enumerate(copies)]
     for worker in workers:
         worker.begin(40)
     for worker in workers:
         worker.milliseconds()
 
     ratios: dict[str, list[float]] = {kind: [] for kind in kinds}
+    milliseconds: dict[str, list[float]] = {kind: [] for kind in kinds}
     for _ in range(ROUNDS):
         times = [(worker.kind, worker.take_turn()) for worker in workers]
         untraced = statistics.median(taken for kind, taken in times if kind == UNTRACED)
         for kind, taken in times:
             ratios[kind].append(taken / untraced)
+            milliseconds[kind].append(taken)
 
     for worker in workers[: len(kinds)]:
         ending = worker.seconds_to_end()
         low, middle, high = statistics.quantiles(ratios[worker.kind])
-        size = f" bytes_a_call={worker.bytes_a_call():.1f}" if worker.kind != UNTRACED else f" step_ms={untraced:.1f}"
-        print(f"{worker.kind or 'default':11}step={middle:.3f} ({low:.3f} to {high:.3f}) exit_seconds={ending:.2f}{size}")
+        size = f" bytes_a_call={worker.bytes_a_call():.1f}" if is_cutrace(worker.kind) else ""
+        ratio = f"step={middle:.3f} ({low:.3f} to {high:.3f}) step_ms={statistics.median(milliseconds[worker.kind]):.1f}"
+        print(f"{worker.kind or 'default':30}{ratio} exit_seconds={ending:.2f}{size}")
     for worker in workers:
         worker.process.terminate()
     for worker in workers:

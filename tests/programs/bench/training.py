@@ -27,6 +27,6 @@ def step() -> float:
 # Waking autograd's thread on another core costs more than tracing does, and varies with what else is running.
 torch.autograd.set_multithreading_enabled(False)
 for line in sys.stdin:
-    print(statistics.median(step() for _ in range(int(line))), flush=True)
+    print(f"step_ms={statistics.median(step() for _ in range(int(line)))}", flush=True)
     # The first turn warms up, and all processes take it at once. After it they share one core.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
