@@ -67,19 +67,8 @@ fn each_mistake_with_tensors_and_arrays_is_located_and_each_near_miss_is_silent(
 }
 
 #[test]
-fn each_bad_access_in_a_kernel_is_located_and_every_kind_of_memory_is_accepted() {
-    let (lab, mut snapshot) = (Lab::new(), String::new());
-    for source in files_in("programs/accesses", "cu") {
-        let (name, case) = (source.file_stem().unwrap().display(), Case::read(&source));
-        let variant = if case.is_some() { "" } else { ".fixed" };
-        let report = replay(&lab, &tests_path(&format!("recorded/accesses/{name}{variant}.cutrace")));
-        match case {
-            Some(case) => case.assert_located(&report),
-            None => assert_eq!(rules_in(&report), [""; 0], "{name}"),
-        }
-        writeln!(snapshot, "{name}{variant}").unwrap();
-        describe(&report, &format!("{name}.cu"), &mut snapshot);
-    }
+fn each_bad_access_in_a_kernel_is_located_and_each_near_miss_is_silent() {
+    let snapshot = check_programs("accesses", &["cu", "py"]);
     expect_test::expect_file![tests_path("recorded/accesses.txt")].assert_eq(&snapshot);
 }
 
