@@ -89,6 +89,7 @@ bool poll_point(Point point);
 void wait_for(Point point);
 void wait_for_context(Object *context);
 void run_what_can_run(void);
+Point unfinished_in(Object *context);
 void disown_queue(Handle stream);
 
 // driver_stream.c

@@ -39,6 +39,16 @@ int cuEventRecord(Handle event, Handle stream) {
     return 0;
 }
 
+// An event holds one point, so this runs all that it can at once, and leaves the event a queue that is stuck.
+int cuCtxRecordEvent(Handle context, Handle event) {
+    CALL(false);
+    REQUIRE(is_live(event, EVENT), INVALID_HANDLE);
+    TRY(refuse_in_capture(true));
+    run_what_can_run();
+    ((Object *)event)->event.point = unfinished_in(context);
+    return 0;
+}
+
 // It waits for the record that the event holds now, and so for nothing if there is none.
 int cuStreamWaitEvent(Handle stream, Handle event, unsigned flags) {
     CALL(true);

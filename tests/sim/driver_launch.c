@@ -49,7 +49,7 @@ int make_launch(Work **work, const KernelNode *launch) {
     *work = make_work(run_launch, 0, sizeof(Launch) + room);
     Launch *made = (Launch *)(*work)->data;
     dim3 grid = launch->grid, block = launch->block;
-    Instrumented instrumented = {current, kernel->parent, kernel, kernel->function.name, {grid.x, grid.y, grid.z, block.x, block.y, block.z}, 0, 0};
+    Instrumented instrumented = {current, kernel->parent, kernel, kernel->function.name, {grid.x, grid.y, grid.z, block.x, block.y, block.z}, 0, 0, 0};
     *made = (Launch){kernel->function.body, current->device, instrumented};
     memset(made->parameters, 0, room);
     for (int at = 0; at < count; at++) {

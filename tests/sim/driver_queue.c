@@ -96,6 +96,13 @@ void run_what_can_run(void) {
     while (step_any()) continue;
 }
 
+// The end of one of the context's queues that has work, if there is one.
+Point unfinished_in(Object *context) {
+    for (Queue *queue = queues; queue < never_used; queue++)
+        if (queue->first && queue->context == context) return end_of_queue(queue);
+    return end_of_queue(0);
+}
+
 // A call that overfills its stream waits, which bounds the memory.
 void wait_for_room(Point newest) {
     if (newest.count > QUEUE_DEPTH) wait_for((Point){newest.queue, newest.count - QUEUE_DEPTH});

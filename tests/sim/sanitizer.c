@@ -1,12 +1,15 @@
 // A simulated Sanitizer API. Its patch is cutrace's own, compiled for the host, and so is the kernel that updates the shadow.
 //
 // SIM_CUBIN names the file that it passes off as each module's code. SIM_UNPATCHABLE makes it refuse to patch. It prints a line
-// on stdout for each patch and unpatch under SIM_SHOW_PATCHES.
+// on stdout for each patch and unpatch under SIM_SHOW_PATCHES. Under SIM_SLOW_PATCHES, each takes a while.
+//
+// It aborts where a real device might fault: at a launch during a patch, and in patched code that has been freed.
 #include "../../shim/device/shadow.h"
 #include "tool.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { RESOURCE = 3, LAUNCH = 5, GRAPHS = 10, MODULE_LOADED = 9, MODULE_UNLOADING = 10, MEMORY_ALLOCATED = 11, LAUNCH_BEGIN = 1, NODE_BEGIN = 4 };
 enum { GLOBAL_ACCESS = 3, SHARED_ACCESS = 4, NOT_SUPPORTED = 14, MODULES = 64 };
@@ -20,7 +23,7 @@ typedef struct {
     Word grid_id, *launch;
 } LaunchData;
 
-static struct { void *handle; Word chosen, patched; } modules[MODULES];
+static struct { void *handle; Word chosen, patched, unpatches; _Atomic bool is_changing; } modules[MODULES];
 static void (*callback)(void *, unsigned, unsigned, const void *);
 static void *callback_data;
 
@@ -56,11 +59,14 @@ static void on_launch(Instrumented *kernel, bool is_node) {
     memcpy(node.launch.shape, kernel->shape, sizeof kernel->shape);
     if (is_node) callback(callback_data, GRAPHS, NODE_BEGIN, &node);
     else callback(callback_data, LAUNCH, LAUNCH_BEGIN, &node.launch);
-    kernel->patched = modules[module_at(kernel->module)].patched;
+    int at = module_at(kernel->module);
+    if (modules[at].is_changing) abort();
+    kernel->patched = modules[at].patched, kernel->unpatches = modules[at].unpatches;
 }
 
 static void on_access(const Instrumented *kernel, Word address, unsigned size, unsigned flags, bool is_shared) {
     Word pc = code_of(kernel->name) + ACCESS_OFFSET;
+    if (kernel->patched && kernel->unpatches != modules[module_at(kernel->module)].unpatches) abort();
     if (is_shared && kernel->patched >> SHARED_ACCESS & 1) check_shared((Launch *)kernel->data, pc, address, size, flags, SHARED_ROOM);
     if (!is_shared && kernel->patched >> GLOBAL_ACCESS & 1) check_global((Launch *)kernel->data, pc, address, size, flags);
 }
@@ -88,7 +94,10 @@ int sanitizerPatchInstructions(unsigned kind, void *module, const char *function
 }
 
 static int set_patches(void *module, Word kinds, const char *what) {
-    modules[module_at(module)].patched = kinds;
+    int at = module_at(module);
+    modules[at].is_changing = true;
+    if (getenv("SIM_SLOW_PATCHES")) usleep(2000);
+    modules[at].patched = kinds, modules[at].unpatches += !kinds, modules[at].is_changing = false;
     if (getenv("SIM_SHOW_PATCHES")) puts(what);
     return 0;
 }

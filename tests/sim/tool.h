@@ -3,12 +3,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-// One launch of a kernel. The tool fills in the last two.
+// One launch of a kernel. The tool fills in the last three.
 typedef struct {
     void *context, *module, *function;
     const char *name;
     unsigned shape[6];
-    unsigned long long data, patched;
+    unsigned long long data, patched, unpatches;
 } Instrumented;
 
 typedef struct {

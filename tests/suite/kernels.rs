@@ -19,8 +19,16 @@ fn findings(traced: &Traced) -> Vec<String> {
 #[test]
 fn each_kind_of_bad_access_is_one_finding() {
     let (lab, mut all) = (accesses(), String::new());
-    for way in ["before_start", "many_strays", "stale_after_reuse", "replayed", "past_shared", "after_reset", "correct"]
-    {
+    for way in [
+        "before_start",
+        "many_strays",
+        "stale_after_reuse",
+        "replayed",
+        "past_shared",
+        "after_reset",
+        "past_stream_ordered",
+        "correct",
+    ] {
         let traced = lab.trace(&["--kernels", "./app", way]);
         assert_eq!(
             (traced.run.code, &traced.report["summary"]["complete"]),
@@ -46,6 +54,8 @@ fn each_kind_of_bad_access_is_one_finding() {
         after_reset
           out-of-bounds x1: kernel `poke` writes 1 byte at offset 1,000 of 1,000 bytes of device memory, past its end
           out-of-bounds x1: kernel `poke` writes 1 byte at offset 2,000 of 2,000 bytes of device memory, past its end
+        past_stream_ordered
+          out-of-bounds x1: kernel `poke` writes 1 byte at offset 512 of 512 bytes of stream-ordered memory, past its end
         correct
     "#]]
     .assert_eq(&all);
@@ -133,6 +143,27 @@ fn a_warm_program_is_checked_again_when_it_does_something_new() {
           uninitialized-read x1: kernel `add` reads 4 bytes at offset 0 of 4 bytes of device memory, where nothing has written
         captured: 3 checked, {"came after the sample":999}
     "#]].assert_eq(&all);
+}
+
+#[test]
+fn patches_come_and_go_without_disturbing_other_threads_graphs_or_a_kernel_that_waits_for_the_host() {
+    let lab = Lab::with_app("kernels/concurrent.c", STATIC_RUNTIME);
+    let patches = |flags: &[&str], way| {
+        let mut run = lab.run(&[flags, &["./app", way]].concat());
+        let traced = lab.traced(finish(run.envs([("SIM_SHOW_PATCHES", "1"), ("SIM_SLOW_PATCHES", "1")])));
+        assert_eq!(traced.run.code, 0, "{way}: {}", traced.run.stderr);
+        traced.assert_clean().run.stdout.clone()
+    };
+    let sampled = ["--kernels", "--kernels-sample", "1"];
+    assert!(patches(&sampled, "threads").starts_with("patch\nunpatch\npatch\n"));
+    assert_eq!(patches(&sampled, "beside_waiting_kernel"), "patch\npatch\n");
+    assert_eq!(patches(&["--kernels=^fill$"], "unchosen_in_graph"), "patch\n");
+}
+
+#[test]
+fn threads_that_share_a_stream_each_have_their_own_launch_checked() {
+    let traced = Lab::with_app("kernels/concurrent.c", STATIC_RUNTIME).trace(&["--kernels", "./app", "shared_sizes"]);
+    assert_eq!(traced.assert_clean().run.code, 0);
 }
 
 #[test]

@@ -65,8 +65,12 @@ pub fn file_name(path: &str) -> &str {
 }
 
 /// Makes a name readable that template arguments have made too long, by leaving out the most deeply nested ones.
+/// ABI tags go first: numba puts a long one on each kernel.
 pub fn shorten(name: &str) -> String {
     const LONGEST: usize = 100;
+    let mut pieces = name.splitn(if name.len() > LONGEST { usize::MAX } else { 1 }, "[abi:");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    let name = pieces.fold(first, |name, piece| name + piece.split_once(']').map_or(piece, |(_, rest)| rest));
     let cut_to = |deepest: i32| {
         let (mut depth, mut short) = (0, String::new());
         for c in name.chars() {
@@ -123,6 +127,12 @@ mod tests {
             assert_eq!(demangle(name), "solver::step<float>");
         }
         assert_eq!(demangle("?"), "?");
+    }
+
+    #[test]
+    fn abi_tags_are_left_out_only_of_a_name_that_is_too_long() {
+        assert_eq!(shorten(&format!("main::step[abi:v1][abi:{}]<float>", "x".repeat(100))), "main::step<float>");
+        assert_eq!(shorten("name[abi:cxx11]"), "name[abi:cxx11]");
     }
 
     #[test]

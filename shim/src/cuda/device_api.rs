@@ -38,6 +38,10 @@ functions! {
     wait_for_device = cuCtxSynchronize();
     create_stream = cuStreamCreate(stream: &mut u64, flags: u32);
     wait_for_stream = cuStreamSynchronize(stream: u64);
+    create_event = cuEventCreate(event: &mut u64, flags: u32);
+    record_context = cuCtxRecordEvent(context: u64, event: u64);
+    query_event = cuEventQuery(event: u64);
+    destroy_event = cuEventDestroy_v2(event: u64);
     get_capture_status = cuStreamIsCapturing(stream: u64, status: &mut u32);
     exchange_capture_mode = cuThreadExchangeStreamCaptureMode(mode: &mut u32);
     register = [unsafe] cuMemHostRegister_v2(host: usize, size: usize, flags: u32);

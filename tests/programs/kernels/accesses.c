@@ -99,6 +99,15 @@ static void correct(void) {
     OK(cudaDeviceSynchronize());
 }
 
+static void past_stream_ordered(void) {
+    char *first, *second;
+    OK(cudaMallocAsync(&first, 512, 0));
+    OK(cudaMallocAsync(&second, 512, 0));
+    OK(poke(first, 511, 0));
+    OK(poke(first, 512, 0));
+    OK(cudaFreeAsync(first, 0));
+}
+
 static void after_reset(void) {
     OK(poke(buffer, 1000, 0));
     OK(cudaDeviceSynchronize());
@@ -114,6 +123,7 @@ int main(int count, char **arguments) {
     static const struct { const char *name; void (*run)(void); } WAYS[] = {
         WAY(before_start), WAY(many_strays), WAY(stale_after_reuse), WAY(freed_twice), WAY(wild),
         WAY(replayed), WAY(past_shared), WAY(fill_then_add), WAY(correct), WAY(after_reset),
+        WAY(past_stream_ordered),
     };
     char *first;
     CHECK(count == 2);

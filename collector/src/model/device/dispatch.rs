@@ -131,13 +131,15 @@ pub(super) fn stream_with_handle(
 
 /// The call has been given addresses for a purpose other than a transfer, such as a texture or an IPC handle.
 fn expose_pointers(device: &mut Device, call: &Call, objects: &Objects) {
+    // A pool makes the first of these for each segment that it maps, and a tensor may lie at its segment's start.
+    let stays_in_process = call.api.name == "cuMemSetAccess" || call.api.name.starts_with("cuTensorMap");
     for argument in call.uses.iter().filter(|argument| argument.role == Role::Pointer) {
         let Some(allocation) = argument.object else { continue };
         device.contents.expose(allocation);
         if let Some(block) = objects.blocks.at(argument.value) {
             device.contents.expose(block);
         }
-        if objects[allocation].address == argument.value {
+        if objects[allocation].address == argument.value && !stays_in_process {
             device.contents.share(allocation);
         }
     }

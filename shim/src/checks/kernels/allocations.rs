@@ -1,4 +1,4 @@
-//! What the driver's calls do to memory, as far as `--kernels` needs to know. It also spaces `cuMemAlloc`'s allocations.
+//! What the driver's calls do to memory, as far as `--kernels` needs to know. It also spaces their allocations.
 
 use super::news::{Contents, News, Owner};
 use super::shared_state::SharedState;
@@ -6,8 +6,10 @@ use super::spacing::{self, MAX_RETRIES, PADDING, Quarantine};
 use crate::capture::thread_state::ThreadState;
 use crate::checks::checked_call::{CallValues, CheckedCall};
 use crate::cuda::functions::result_of;
-use cutrace_wire::api::{Effect, Memory, Role, Side};
+use cutrace_wire::api::{Effect, Kind, Memory, Role, Side};
 use cutrace_wire::region::Region;
+use cutrace_wire::status::Status;
+use std::mem::transmute;
 
 /// An allocation, and its context.
 pub type Held = Quarantine<(u64, u64)>;
@@ -30,6 +32,18 @@ pub fn allocate_spaced(call: &CheckedCall, size: u64, held: &Held, state: &Share
         held.hold((address, context), size + PADDING, release);
     }
     None
+}
+
+/// Makes a call of `cuMemAllocAsync` or `cuMemAllocFromPoolAsync` with padding. `None` leaves the request to the driver.
+pub fn allocate_padded_on_stream(call: &CheckedCall) -> Option<()> {
+    type Allocate = unsafe extern "C" fn(u64, u64, u64, u64) -> u32;
+    // A graph's memory is not checked.
+    call.stream_unless_captured(call.inputs()?.value(Role::Use(Kind::Stream))?)?;
+    let [result, size, third, fourth] = std::array::from_fn(|at| call.argument(at));
+    // SAFETY: but for the size, this is the program's own call. Neither function has more arguments.
+    let status =
+        unsafe { transmute::<usize, Allocate>(call.call.binding().target)(result, size + PADDING, third, fourth) };
+    Status(status).is_ok().then_some(())
 }
 
 /// A pool's segment is not, since its blocks are.

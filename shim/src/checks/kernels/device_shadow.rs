@@ -12,6 +12,7 @@ use crate::cuda::functions::{CallError, CallResult, result_of};
 use crate::os;
 use cutrace_wire::status::Status;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
 use std::ops::Range;
 
 const NON_BLOCKING: u32 = 1;
@@ -20,6 +21,8 @@ const PORTABLE_AND_MAPPED: u32 = 3;
 const TABLE_ENTRIES: usize = 1 << TABLE_BITS;
 /// Pages are allocated at least this many at a time.
 const PAGES_AT_ONCE: u64 = 16;
+/// So many threads may be launching on one stream at once.
+const THREADS_ON_STREAM: usize = 256;
 const BLOCK_THREADS: u32 = 256;
 const MAX_BLOCKS: u64 = 1024;
 
@@ -30,9 +33,11 @@ struct Table {
 }
 
 /// What one stream has.
+#[derive(Default)]
 struct Queue {
-    /// Its `Launch`. One is enough, since a stream runs one kernel at a time.
-    launch: u64,
+    /// A `Launch` for each of the latest threads, since another's update may come between a thread's own and its kernel.
+    /// One each is enough, since a stream runs one kernel at a time.
+    launches: VecDeque<(u32, u64)>,
     applied: u64,
 }
 
@@ -116,11 +121,13 @@ impl DeviceShadow {
         map: &mut MemoryMap,
         (number, shared_end): (u64, u64),
     ) -> CallResult<u64> {
-        let key = (stream, if stream == PER_THREAD_STREAM { os::thread::id() } else { 0 });
-        let Queue { launch, applied } = match self.queues.get(&key) {
-            Some(queue) => Queue { ..*queue },
-            None => Queue { launch: self.take_launch(cuda)?, applied: 0 },
-        };
+        let thread = os::thread::id();
+        let key = (stream, if stream == PER_THREAD_STREAM { thread } else { 0 });
+        let Queue { launches, applied } = self.queues.entry(key).or_default();
+        let (own, applied) = (launches.iter().position(|(owner, _)| *owner == thread), *applied);
+        let reused = own.or((launches.len() == THREADS_ON_STREAM).then_some(0)).and_then(|at| launches.remove(at));
+        let launch = reused.map_or_else(|| self.take_launch(cuda), |(_, launch)| Ok(launch))?;
+        self.queues.entry(key).or_default().launches.push_back((thread, launch));
         let mut changes = map.changes(self.context, applied.max(self.settled));
         changes.retain(|change| change.action != Action::Untrack || pages_of(change).any(|page| self.has_page(page)));
         self.add_pages(cuda, &changes)?;
@@ -136,7 +143,7 @@ impl DeviceShadow {
             // SAFETY: the kernel has this one parameter, which the driver copies.
             unsafe { cuda.launch(kernel, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, parameters.as_ptr(), 0) }?;
         }
-        self.queues.insert(key, Queue { launch, applied: map.version });
+        self.queues.entry(key).or_default().applied = map.version;
         Ok(launch)
     }
 

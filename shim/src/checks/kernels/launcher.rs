@@ -1,0 +1,275 @@
+//! Decides whether each launch is checked, and patches, arms and unpatches its kernel to match.
+
+use super::devices::{Devices, Rings};
+use super::gate::Gates;
+use super::launch::Launch;
+use super::news::News;
+use super::past_sample::LaunchKey;
+use super::selection::{Description, Kernel, Module};
+use super::shared_state::{CURRENT, CurrentCall, SharedState, as_own_work};
+use super::spacing;
+use crate::checks::checked_call::CheckedCall;
+use crate::checks::messages::send;
+use crate::cuda::driver::Driver;
+use crate::cuda::functions::{CallError, CallResult, result_of};
+use crate::os::sync::{Locked, lock};
+use cutrace_wire::api::Effect;
+use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::message::{self, Message};
+use cutrace_wire::status::Status;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+/// The system may put this much before a block's own shared memory.
+const RESERVED_SHARED_BYTES: u64 = 1024;
+const DISABLE_TIMING: u32 = 2;
+
+pub struct Launcher {
+    devices: Mutex<Devices>,
+    rings: Rings,
+    /// A thread takes its turn there before it locks `devices`.
+    gates: Gates,
+    /// The context of the first launch, and whether there has been another.
+    first_context: AtomicU64,
+    has_several_contexts: AtomicBool,
+}
+
+impl Launcher {
+    pub fn new() -> Self {
+        Self {
+            devices: Mutex::default(),
+            rings: Rings::new(),
+            gates: Gates::new(),
+            first_context: 0.into(),
+            has_several_contexts: false.into(),
+        }
+    }
+
+    pub fn devices(&self) -> Locked<'_, Devices> {
+        lock(&self.devices)
+    }
+
+    pub fn has_several_contexts(&self) -> bool {
+        self.has_several_contexts.load(Relaxed)
+    }
+
+    pub fn collect(&self, state: &SharedState, driver: Option<&Driver>) {
+        if self.rings.have_news() {
+            as_own_work(|| self.devices().collect(state, &self.rings, driver));
+        }
+    }
+
+    pub fn tell_within_limit(&self, state: &SharedState, news: Option<News>) {
+        let mut backlog = state.backlog();
+        news.into_iter().for_each(|news| backlog.add(news));
+        if backlog.is_full() {
+            drop(backlog);
+            self.devices().catch_up(state);
+        }
+    }
+
+    fn kernel_of(&self, state: &SharedState, call: &CheckedCall, handle: u64) -> Option<Arc<Kernel>> {
+        let context = call.driver.current_context();
+        CurrentCall::update(|current| (current.writes_unseen, current.context) = (true, context));
+        if self.first_context.load(Relaxed) != context
+            && self.first_context.compare_exchange(0, context, Relaxed, Relaxed).is_err_and(|first| first != context)
+        {
+            self.has_several_contexts.store(true, Relaxed);
+        }
+        let known = state.selection().kernel(context, handle).cloned();
+        known.or_else(|| {
+            // SAFETY: the handle is from the call in progress.
+            let description = (handle != 0).then(|| unsafe { Description::ask(call.driver, handle) })??;
+            Some(state.selection().add_kernel(context, handle, description))
+        })
+    }
+
+    pub fn before_launch(&'static self, state: &SharedState, call: &CheckedCall) {
+        let context = call.driver.current_context();
+        let Some(values) = call.inputs() else { return CURRENT.set(CurrentCall::default()) };
+        let launch = Launch::of(&values);
+        self.gates.of(context).enter();
+        let key = state.past_sample.key((context, launch.kernel, launch.shape));
+        if state.past_sample.contains(key) && !call.captures.is_any() {
+            state.tell_all_written();
+            let outlook = Some(Coverage::PastSample);
+            return CURRENT.set(CurrentCall { context, outlook, is_unpatched: true, ..CurrentCall::default() });
+        }
+        CURRENT.take();
+        as_own_work(|| self.decide_on_launch(state, call, &launch, key));
+    }
+
+    #[inline(never)]
+    fn decide_on_launch(&'static self, state: &SharedState, call: &CheckedCall, launch: &Launch, key: LaunchKey) {
+        let Some(stream) = call.stream_unless_captured(launch.stream) else {
+            return self.add_to_graph(state, call);
+        };
+        let Some(kernel) = self.kernel_of(state, call, launch.kernel) else {
+            return CurrentCall::update(|current| current.outlook = Some(Coverage::NotPatched));
+        };
+        let mut selection = state.selection();
+        let mut coverage = selection.choose(&kernel, launch.shape);
+        let is_warm = selection.is_warm();
+        drop(selection);
+        spacing::set_delaying(!is_warm);
+        if kernel.module.is_idle_after(coverage.is_checked()) {
+            self.unpatch(state, call, &kernel.module);
+        }
+        if coverage.is_checked() {
+            // With both kinds, only the device knows how the second is aligned.
+            let (fixed, dynamic) = (kernel.static_shared_bytes, launch.shared_bytes);
+            let shared_end = if fixed == 0 || dynamic == 0 { RESERVED_SHARED_BYTES + fixed + dynamic } else { 0 };
+            coverage = self.arm(state, call, stream, Some(&kernel), shared_end).unwrap_or(coverage);
+        } else {
+            // In a warm program, that is cheaper than looking at each argument.
+            self.tell_within_limit(state, is_warm.then_some(News::AllWritten));
+        }
+        let is_unpatched = !kernel.module.is_patched.load(Relaxed);
+        if !is_warm {
+            state.past_sample.clear();
+        } else if coverage == Coverage::PastSample && is_unpatched {
+            state.past_sample.insert(key);
+        }
+        CurrentCall::update(|current| {
+            (current.module, current.outlook) = (Some(kernel.module.handle), Some(coverage));
+            current.is_unpatched = is_unpatched;
+            current.writes_unseen = coverage != Coverage::Checked && !is_warm;
+        });
+    }
+
+    pub fn before_graph_launch(&'static self, state: &SharedState, call: &CheckedCall) {
+        if let Some(stream) = call.stream_unless_captured(call.argument(1)) {
+            self.gates.of(call.driver.current_context()).enter();
+            let outlook = self.arm(state, call, stream, None, 0).unwrap_or(Coverage::Checked);
+            CurrentCall::update(|current| current.outlook = Some(outlook));
+        }
+    }
+
+    /// Makes the next launch on `stream` a checked one. Returns the obstacle, if there is one.
+    fn arm(
+        &'static self,
+        state: &SharedState,
+        call: &CheckedCall,
+        stream: u64,
+        kernel: Option<&Arc<Kernel>>,
+        shared_end: u64,
+    ) -> Option<Coverage> {
+        let (driver, context) = (call.driver, call.driver.current_context());
+        let is_patched = kernel.is_none_or(|it| it.module.is_patched.load(Relaxed));
+        if call.captures.is_any() && !(is_patched && self.devices().has_shadow(context)) {
+            return Some(Coverage::DuringCapture);
+        }
+        let prepare = || {
+            self.make_ready(state, call, context, kernel, |devices| {
+                devices.prepare(state, driver, (context, stream), shared_end)
+            })
+        };
+        let cuda = &driver.device_api;
+        match if call.captures.is_any() { cuda.in_relaxed_capture_mode(prepare) } else { prepare() } {
+            Ok((number, launch_data)) => {
+                send(Message::Checking(number));
+                CurrentCall::update(|current| current.launch_data = launch_data);
+                None
+            }
+            Err(error) if error.status == Status::OUT_OF_MEMORY && error.function.starts_with("cu") => {
+                Some(Coverage::NoMemory)
+            }
+            Err(_) => Some(Coverage::NotPatched),
+        }
+    }
+
+    /// A graph keeps the code that it has when it is instantiated, so it is patched before that.
+    pub fn add_to_graph(&'static self, state: &SharedState, call: &CheckedCall) {
+        let handle = call.inputs().map(|values| Launch::of(&values).kernel).filter(|handle| *handle != 0);
+        let Some(kernel) = handle.and_then(|handle| self.kernel_of(state, call, handle)) else { return };
+        // Another kernel of its module may have had it patched.
+        kernel.module.is_in_graph.store(true, Relaxed);
+        if kernel.coverage.is_checked() {
+            self.devices().unpatched.push(kernel);
+            self.patch_graphs(state, call);
+        }
+    }
+
+    pub fn patch_graphs(&'static self, state: &SharedState, call: &CheckedCall) {
+        call.captures.without_any(|| {
+            let kernels = std::mem::take(&mut self.devices().unpatched);
+            for kernel in kernels {
+                let context = kernel.module.context;
+                // A kernel that stays unpatched is counted at each replay.
+                let patch = || self.make_ready(state, call, context, Some(&kernel), |_| Ok(()));
+                let _ = call.driver.device_api.in_context(context, patch);
+            }
+        });
+    }
+
+    /// Gives `context`, which must be the current one, its shadow, and patches `kernel`. Then runs `work`.
+    fn make_ready<T>(
+        &'static self,
+        state: &SharedState,
+        call: &CheckedCall,
+        context: u64,
+        kernel: Option<&Arc<Kernel>>,
+        work: impl FnOnce(&mut Devices) -> CallResult<T>,
+    ) -> CallResult<T> {
+        let run = || {
+            let mut devices = self.devices();
+            devices
+                .set_up(state, call.driver, &self.rings, context)
+                .inspect_err(|error| report_failure(call, *error))?;
+            kernel.map_or(Ok(()), |kernel| devices.patch(state, kernel))?;
+            work(&mut devices)
+        };
+        let is_settled = |module: &Module| module.is_patched.load(Relaxed) || module.was_refused.load(Relaxed);
+        if kernel.is_none_or(|kernel| is_settled(&kernel.module)) { run() } else { self.gates.of(context).alone(run) }
+    }
+
+    /// A patch that checks nothing costs as much as one that does.
+    fn unpatch(&'static self, state: &SharedState, call: &CheckedCall, module: &Module) {
+        let (cuda, gate) = (&call.driver.device_api, self.gates.of(module.context));
+        let is_wanted = || !gate.is_broken() && module.is_patched.load(Relaxed) && !module.is_in_graph.load(Relaxed);
+        // Its kernels must not be running. A plain wait would hang if some kernel runs until the host goes on.
+        let wait_for_device = || {
+            let event = result_of(|event| cuda.create_event(event, DISABLE_TIMING))?;
+            let outcome = cuda.record_context(module.context, event).and_then(|()| {
+                gate.wait_until(|| !cuda.query_event(event).is_err_and(|error| error.status == Status::NOT_READY));
+                cuda.query_event(event)
+            });
+            cuda.destroy_event(event).and(outcome)
+        };
+        let unpatch = || {
+            if is_wanted() && wait_for_device().is_ok() && is_wanted() {
+                let _serialized = self.devices();
+                if state.sanitizer.unpatch_module(module.handle).is_ok() {
+                    module.note_unpatched();
+                }
+            }
+        };
+        if is_wanted() && !call.captures.is_any() {
+            gate.alone(|| call.captures.without_any(unpatch));
+        }
+    }
+}
+
+/// Tells the collector what has become of the kernels of a launch that has succeeded.
+pub fn count_kernels(state: &SharedState, effect: Effect) {
+    let CurrentCall { mut kernels, outlook: Some(outlook), .. } = CURRENT.get() else { return };
+    CurrentCall::update(|current| current.outlook = None);
+    if effect == Effect::Launch && kernels.iter().all(|count| *count == 0) {
+        kernels[if outlook.is_checked() { Coverage::NotPatched } else { outlook } as usize] = 1;
+    }
+    for (coverage, count) in Coverage::ALL.into_iter().zip(kernels).filter(|(_, count)| *count > 0) {
+        send(Message::KernelsLaunched(coverage, count));
+        // What a graph's kernels are given is no longer known, and a launch was expected to be checked.
+        if coverage != Coverage::Checked && (effect == Effect::LaunchGraph || coverage != outlook) {
+            state.tell(News::AllWritten);
+        }
+    }
+}
+
+/// Without a live context, it is the program's launch that is at fault.
+fn report_failure(call: &CheckedCall, error: CallError) {
+    if call.driver.current_context() != 0 {
+        call.failures.report(message::Check::Kernels, error);
+    }
+}
