@@ -1,5 +1,6 @@
 // Kernels that reach memory rightly or not. The argument names one way.
 #include "../kernels.h"
+#include "ways.h"
 
 static char *buffer;
 
@@ -119,17 +120,14 @@ static void after_reset(void) {
 }
 
 int main(int count, char **arguments) {
-#define WAY(name) {#name, name}
-    static const struct { const char *name; void (*run)(void); } WAYS[] = {
+    static const Way WAYS[] = {
         WAY(before_start), WAY(many_strays), WAY(stale_after_reuse), WAY(freed_twice), WAY(wild),
         WAY(replayed), WAY(past_shared), WAY(fill_then_add), WAY(correct), WAY(after_reset),
-        WAY(past_stream_ordered),
+        WAY(past_stream_ordered), {0},
     };
     char *first;
-    CHECK(count == 2);
     OK(cudaMalloc(&first, 512));
     OK(cudaMalloc(&buffer, 1000));
-    for (size_t at = 0; at < sizeof WAYS / sizeof *WAYS; at++)
-        if (!strcmp(WAYS[at].name, arguments[1])) WAYS[at].run();
+    run_way(WAYS, count, arguments);
     return cudaDeviceSynchronize();
 }

@@ -1,5 +1,6 @@
 // Correct programs in which something else goes on beside a launch. The argument names one.
 #include "../kernels.h"
+#include "ways.h"
 #include <pthread.h>
 #include <stdint.h>
 
@@ -64,14 +65,11 @@ static void unchosen_in_graph(void) {
 }
 
 int main(int count, char **arguments) {
-#define WAY(name) {#name, name}
-    static const struct { const char *name; void (*run)(void); } WAYS[] = {
-        WAY(threads), WAY(shared_sizes), WAY(beside_waiting_kernel), WAY(unchosen_in_graph),
+    static const Way WAYS[] = {
+        WAY(threads), WAY(shared_sizes), WAY(beside_waiting_kernel), WAY(unchosen_in_graph), {0},
     };
-    CHECK(count == 2);
     OK(cudaMalloc(&buffer, 1000));
     OK(cuCtxGetCurrent(&context));
-    for (size_t at = 0; at < sizeof WAYS / sizeof *WAYS; at++)
-        if (!strcmp(WAYS[at].name, arguments[1])) WAYS[at].run();
+    run_way(WAYS, count, arguments);
     return cudaDeviceSynchronize();
 }

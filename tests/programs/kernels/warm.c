@@ -1,5 +1,6 @@
 // Does something new after it has long repeated one launch. The argument names what.
 #include "../kernels.h"
+#include "ways.h"
 #include <stdbool.h>
 
 enum { REPEATS = 1000 };
@@ -44,17 +45,14 @@ static void captured(void) {
 }
 
 int main(int count, char **arguments) {
-#define WAY(name) {#name, name}
-    static const struct { const char *name; void (*run)(void); } WAYS[] = {
-        WAY(new_shape), WAY(reloaded), WAY(reads_written), WAY(reads_unwritten), WAY(captured),
+    static const Way WAYS[] = {
+        WAY(new_shape), WAY(reloaded), WAY(reads_written), WAY(reads_unwritten), WAY(captured), {0},
     };
     char *first;
-    CHECK(count == 2);
     OK(cudaMalloc(&first, 512));
     OK(cudaMalloc(&buffer, 1000));
     kernel = load_kernel(&module, "poke");
     for (int launch = 0; launch < REPEATS; launch++) poke_with(1, buffer, launch, 0);
-    for (size_t at = 0; at < sizeof WAYS / sizeof *WAYS; at++)
-        if (!strcmp(WAYS[at].name, arguments[1])) WAYS[at].run();
+    run_way(WAYS, count, arguments);
     return cudaDeviceSynchronize();
 }
