@@ -94,7 +94,7 @@ impl SharedState {
         let mut backlog = self.backlog();
         backlog.add(news);
         if backlog.is_full() {
-            // Those launches never look at it.
+            // Only a launch that is not in that set empties the backlog.
             self.past_sample.clear();
         }
     }
