@@ -21,11 +21,11 @@ fn a_struct_that_was_readable_in_one_call_and_is_unmapped_in_the_next_is_not_rea
 }
 
 #[test]
-fn the_environment_that_an_early_thread_is_reading_stays_intact() {
-    let lab = Lab::new();
-    lab.build("hazards/early-environment-reader.c", "libreader.so", &[&["-shared", "-DLIBRARY"]]);
-    lab.build("hazards/early-environment-reader.c", "app", &[&["./libreader.so"], DRIVER]);
+fn the_environment_stays_as_the_system_laid_it_out() {
+    let lab = Lab::with_app("hazards/environment-layout.c", DRIVER);
     lab.trace(&["./app"]).assert_clean();
+    let script = lab.trace(&["bash", "-c", "export A=1; unset B; ./app; echo $?"]).assert_clean();
+    assert_eq!(script.run.stdout, "0\n");
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! The start and the end of the process.
 
-use super::{signal_actions, static_runtime};
+use super::{getenv, signal_actions, static_runtime};
 use crate::checks;
-use crate::os::{connection, environment, loader, loader_lock, thread};
+use crate::os::{connection, loader, loader_lock, thread};
 use crate::record::session::{self, Session};
 use crate::record::settings;
 use crate::record::shield::shielded;
@@ -33,11 +33,10 @@ extern "C" fn start() {
         loader_lock::install_fork_handlers();
         loader::hidden_function(&NEXT_EXIT, c"_exit");
         signal_actions::prepare();
+        getenv::prepare();
         // SAFETY: the library is never unloaded. This is registered before the handler that runs all destructors, so
         // it runs after them, and after the calls that they make.
         unsafe { on_exit(finish, std::ptr::null_mut()) };
-        // A bare name finds the library only where it is loaded already, so a child without it is left alone.
-        environment::set_default(c"NVTX_INJECTION64_PATH=libcutrace.so");
         static_runtime::patch_all();
     });
 }

@@ -4,6 +4,7 @@
 mod current_device;
 mod dlsym;
 mod exports;
+mod getenv;
 mod lifecycle;
 mod pytorch_reports;
 mod resolve;

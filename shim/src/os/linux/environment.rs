@@ -1,33 +1,38 @@
-//! Adds to the environment while other threads may be reading it.
+//! Reads an environment's array. Nothing here allocates or takes a lock, so it works inside `malloc` and after `vfork`.
 
 use libc::c_char;
 use std::ffi::CStr;
-use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::marker::PhantomData;
 
 unsafe extern "C" {
-    static environ: AtomicPtr<*const c_char>;
+    static environ: *const *const c_char;
 }
 
-/// Adds `entry`, of the form `NAME=value`, unless the variable is set.
-///
-/// Another library's constructor may have started threads. `setenv` can free the array that their `getenv` is reading, so
-/// this publishes a longer copy and leaves the old array as it is.
-pub fn set_default(entry: &'static CStr) {
-    let name = entry.to_bytes().split_inclusive(|byte| *byte == b'=').next().unwrap_or_default();
-    // SAFETY: `environ` is null, or an array of C strings that ends in null. The new one is never freed.
-    unsafe {
-        let _ = environ.fetch_update(AcqRel, Acquire, |old| {
-            let mut entries = Vec::new();
-            while !old.is_null() && !(*old.add(entries.len())).is_null() {
-                entries.push(*old.add(entries.len()));
-            }
-            if entries.iter().any(|known| CStr::from_ptr(*known).to_bytes().starts_with(name)) {
-                return None;
-            }
-            entries.extend([entry.as_ptr(), ptr::null()]);
-            Some(entries.leak().as_mut_ptr())
-        });
+#[derive(Clone, Copy)]
+pub struct Environment<'a>(*const *const c_char, PhantomData<&'a CStr>);
+
+impl<'a> Environment<'a> {
+    /// # Safety
+    /// As for `getenv`: the program must not change its environment meanwhile.
+    pub unsafe fn current() -> Self {
+        // SAFETY: `environ` is null, or an array of C strings that ends in null.
+        Self(unsafe { environ }, PhantomData)
     }
+
+    /// Each is of the form `NAME=value`.
+    pub fn entries(self) -> impl Iterator<Item = &'a CStr> {
+        // SAFETY: the array is read only up to the null that ends it.
+        (0..).map_while(move |index| unsafe {
+            Some(CStr::from_ptr(self.0.as_ref().and_then(|_| (*self.0.add(index)).as_ref())?))
+        })
+    }
+
+    pub fn get(self, name: &[u8]) -> Option<&'a CStr> {
+        self.entries().find_map(|entry| value_in(entry, name))
+    }
+}
+
+/// The value in `entry`, if that sets the variable `name`.
+pub fn value_in<'a>(entry: &'a CStr, name: &[u8]) -> Option<&'a CStr> {
+    entry.to_bytes().strip_prefix(name)?.starts_with(b"=").then(|| &entry[name.len() + 1..])
 }
