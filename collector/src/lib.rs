@@ -3,12 +3,12 @@
 //! Dependencies run `cli → live → report → analysis → rules → model → event`, and `ingest`, `symbols`, `core_dump`
 //! and `trace` each turn something outside into events. `docs/architecture.md` has the map.
 //!
-//! The `cutrace` command is the supported interface, and [`cli::main`] is all that this library exports.
+//! The `cutrace` command is the supported interface, and [`main`] is all that this library exports.
 
 #![deny(unsafe_code)]
 
 mod analysis;
-pub mod cli;
+mod cli;
 mod core_dump;
 mod event;
 mod ingest;
@@ -21,3 +21,8 @@ mod rules;
 mod symbols;
 mod text;
 mod trace;
+
+pub fn main() -> ! {
+    os::serve_if_helper();
+    os::launch::exit(cli::main())
+}

@@ -5,5 +5,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
-    std::process::exit(cutrace_collector::cli::main().cast_signed())
+    cutrace_collector::main()
 }

@@ -38,7 +38,7 @@ pub fn collect(owner: u32) -> Result<u32> {
         FileNames::new(&options, &os::executable_of(owner), &NamedProcess { pid: owner, is_cut_off_from_run });
     files.check(&options.checks.suppressions)?;
     let opened = files.open(owner)?;
-    trace(&mut server, &mut PreloadedProgram::new(owner)?, &options, &policy, &files, opened).map(|_| 0)
+    trace(&mut server, &mut PreloadedProgram::new(owner), &options, &policy, &files, opened).map(|_| 0)
 }
 
 fn options_of_run(command: &str) -> Result<Tracing> {

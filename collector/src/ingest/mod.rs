@@ -115,6 +115,12 @@ impl Ingest {
         self.emit(Event::ProcessEnd(id, Ending::Untraced));
     }
 
+    /// Notes a process of the job that has not called CUDA, and whose end matters to the report.
+    pub fn add_untraced_process(&mut self, pid: u32, executable: String, ending: Ending) {
+        let id = self.define_process(event::Process { pid, executable, forked_from: None, inherited_driver: false });
+        self.emit(Event::ProcessEnd(id, ending));
+    }
+
     pub fn add_thread(&mut self, process: ProcessId, thread_ring: Shared<ThreadRing>) {
         let Some(control) = self.processes.iter().find(|known| known.id == process).map(|known| known.control.clone())
         else {

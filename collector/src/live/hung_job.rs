@@ -4,6 +4,7 @@ use super::server::Server;
 use super::settings::OnHang;
 use crate::event::{Event, ProcessId};
 use crate::ingest::Ingest;
+use crate::os::job::Job;
 use crate::report::say;
 use std::time::{Duration, Instant};
 
@@ -32,13 +33,14 @@ impl HungJob {
         Some(Self { dumping: hung, deadline: Instant::now() + LONGEST_DUMP })
     }
 
-    /// Comes in each round, since a job may go on starting processes.
-    pub fn end(&self, server: &mut Server) {
+    /// Comes in each round, since a process that the job does not know may yet call CUDA.
+    pub fn end(&self, server: &mut Server, job: &mut Job) {
         if Instant::now() < self.deadline && self.dumping.iter().any(|process| server.is_running(*process)) {
             return;
         }
         if !server.has_killed {
             say("killing the job, as --on-hang asks");
+            job.kill();
         }
         server.kill_all();
     }

@@ -1,15 +1,28 @@
 //! The program whose end decides when a session is over.
 
 use super::server::Server;
+use crate::event::Ending;
+use crate::os::job::Job;
 
 pub enum ProgramState {
     Running,
-    /// The session ends once every traced process has.
+    /// The program and its descendants have ended, or are not worth waiting for.
     Ended,
     /// The session ends now, even if some processes still run.
     StopTracing,
 }
 
+pub struct UntracedProcess {
+    pub pid: u32,
+    pub executable: String,
+    pub ending: Ending,
+}
+
 pub trait MainProgram {
     fn poll(&mut self, server: &mut Server) -> ProgramState;
+
+    fn job(&mut self) -> &mut Job;
+
+    /// The processes that the report must mention although they were not traced, when the session is over.
+    fn untraced(&mut self, server: &Server) -> Vec<UntracedProcess>;
 }

@@ -42,6 +42,9 @@ pub struct Server {
     pub was_interrupted: bool,
     /// Because of a hang.
     pub has_killed: bool,
+    /// How the program itself has ended is told to us, through [`Self::note_ending`].
+    pub program_pid: Option<u32>,
+    has_traced_program_to_its_end: bool,
     processes: Vec<AttachedProcess>,
     last_exit_poll: Instant,
     /// The processes that may still be waiting for us.
@@ -50,9 +53,26 @@ pub struct Server {
 
 impl Server {
     pub fn new(listener: Listener, settings: Settings) -> Self {
-        let controls = Controls::default();
-        let beating = Arc::downgrade(&controls);
-        // A thread of its own keeps beating while the rest of the collector is busy.
+        if settings.on_hang != OnHang::Report {
+            crate::os::job::adopt_orphans();
+        }
+        Self {
+            clock: listener.clock,
+            listener,
+            settings,
+            was_interrupted: false,
+            has_killed: false,
+            program_pid: None,
+            has_traced_program_to_its_end: false,
+            processes: Vec::new(),
+            last_exit_poll: Instant::now(),
+            controls: Controls::default(),
+        }
+    }
+
+    /// A thread of its own keeps beating while the rest of the collector is busy.
+    pub fn start_heartbeat(&self) {
+        let beating = Arc::downgrade(&self.controls);
         std::thread::spawn(move || {
             while let Some(controls) = beating.upgrade() {
                 for control in controls.lock().unwrap_or_else(PoisonError::into_inner).iter() {
@@ -61,16 +81,6 @@ impl Server {
                 std::thread::sleep(HEARTBEAT_INTERVAL);
             }
         });
-        Self {
-            clock: listener.clock,
-            listener,
-            settings,
-            was_interrupted: false,
-            has_killed: false,
-            processes: Vec::new(),
-            last_exit_poll: Instant::now(),
-            controls,
-        }
     }
 
     pub fn accept_handshakes(&mut self, ingest: &mut Ingest) {
@@ -123,9 +133,15 @@ impl Server {
     }
 
     pub fn note_ending(&mut self, pid: u32, ending: Ending) {
-        for process in self.processes.iter_mut().filter(|process| process.pid == pid) {
-            process.ending.get_or_insert(ending);
+        for process in self.processes.iter_mut().filter(|process| process.pid == pid && process.ending.is_none()) {
+            process.ending = Some(ending);
+            self.has_traced_program_to_its_end |= self.program_pid == Some(pid) && ending != Ending::Replaced;
         }
+    }
+
+    /// `ending`, if a signal has killed the program while it was not traced.
+    pub fn untraced_death(&self, ending: Option<Ending>) -> Option<Ending> {
+        ending.filter(|ending| matches!(ending, Ending::Killed(_)) && !self.has_traced_program_to_its_end)
     }
 
     /// The exit code of a process that has run its last exit handler.
@@ -140,14 +156,12 @@ impl Server {
         if self.last_exit_poll.elapsed() >= EXIT_POLL_INTERVAL {
             self.last_exit_poll = Instant::now();
             for process in self.processes.iter_mut().filter(|process| process.ending.is_none()) {
-                process.ending = match process.watch.ending() {
+                process.ending = match process.watch.ending().filter(|_| self.program_pid != Some(process.pid)) {
                     Some(Ending::Vanished) => Some(process.exit_code().map_or(Ending::Vanished, Ending::Exited)),
+                    // The new program may never call CUDA, and the old one's calls are over.
+                    None => process.watch.is_replaced().then_some(Ending::Replaced),
                     other => other,
                 };
-                if process.ending.is_some() {
-                    let mut controls = self.controls.lock().unwrap_or_else(PoisonError::into_inner);
-                    controls.retain(|control| !Arc::ptr_eq(control, &process.control));
-                }
             }
         }
         self.processes.iter().filter_map(|process| Some((process.id, process.true_ending()?))).collect()
@@ -155,6 +169,10 @@ impl Server {
 
     pub fn remove_ended(&mut self, ended: &[(ProcessId, Ending)]) {
         for process in self.processes.extract_if(.., |process| ended.iter().any(|(id, _)| *id == process.id)) {
+            let mut controls = self.controls.lock().unwrap_or_else(PoisonError::into_inner);
+            // A process that is no longer followed must still be told when the report is out.
+            controls.retain(|control| !Arc::ptr_eq(control, &process.control) || !process.is_gone());
+            drop(controls);
             // The driver removes its pipe only at an ordinary exit.
             for pipe in process.core_pipes().filter(|_| self.settings.on_hang == OnHang::Dump) {
                 crate::os::pipes::remove(&pipe);
@@ -199,6 +217,10 @@ impl Server {
 }
 
 impl AttachedProcess {
+    fn is_gone(&self) -> bool {
+        self.ending == Some(Ending::Replaced) || self.watch.ending().is_some()
+    }
+
     /// The abort after a dump is the collector's doing, and no crash.
     fn true_ending(&self) -> Option<Ending> {
         self.ending.map(|ending| if self.is_being_dumped { Ending::Killed(Signal::KILL) } else { ending })

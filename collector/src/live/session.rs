@@ -3,7 +3,7 @@
 use super::catch_up::{Progress, Stage};
 use super::consumer::check_and_store;
 use super::hung_job::HungJob;
-use super::program::{MainProgram, ProgramState};
+use super::program::{MainProgram, ProgramState, UntracedProcess};
 use super::server::Server;
 use super::supervisor::{Question, Supervisor};
 use crate::analysis::Results;
@@ -29,6 +29,8 @@ pub fn run(
     trace: TraceFile,
     progress: &Progress,
 ) -> (Results, io::Result<File>) {
+    server.program_pid = Some(program_pid);
+    server.start_heartbeat();
     let (sink, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
     let (requests, symbolizer) = symbols::queue();
     let mut ingest = Ingest::new(server.clock, sink.clone(), requests);
@@ -98,11 +100,16 @@ fn collect(
         }
         hung_job = hung_job.or_else(|| HungJob::new(hangs.try_recv().ok()?, server, &mut ingest));
         if let Some(job) = &hung_job {
-            job.end(server);
+            job.end(server, program.job());
         }
         match state {
             ProgramState::Ended | ProgramState::StopTracing if server.running().is_empty() => {
-                return server.listener.close();
+                server.listener.close();
+                for UntracedProcess { pid, executable, ending } in program.untraced(server) {
+                    ingest.add_untraced_process(pid, executable, ending);
+                }
+                ingest.finish_round(&[]);
+                return;
             }
             _ => sleep = if active { BUSY_SLEEP } else { IDLE_SLEEP.min(sleep + BUSY_SLEEP / 8) },
         }

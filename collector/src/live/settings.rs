@@ -24,7 +24,7 @@ pub struct Settings {
 pub enum OnHang {
     /// Let the job run on
     Report,
-    /// End the program and every traced process
+    /// End the program and all its descendants
     Kill,
     /// First get a core dump from the driver, for the line in the kernel, and then kill
     Dump,

@@ -4,28 +4,61 @@ use crate::event::batch::Probe;
 use crate::event::{Event, ProcessId, Time};
 use crate::model::Model;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// Probes come more often than this. What a gap has beyond it is time in which the collector was stopped or frozen, and
+/// probably the job with it.
+const LONGEST_GAP: Time = 250_000_000;
 
 pub struct Watchdog {
     timeout: Time,
-    /// How many progress marks each process had reached, and since when.
-    progress: FxHashMap<ProcessId, (u32, Time)>,
+    last_check: Time,
+    progress: FxHashMap<ProcessId, Progress>,
+}
+
+struct Progress {
+    /// How many progress marks the process has reached, and since when.
+    reached: u32,
+    since: Time,
+    /// The times in which the process may not have been able to run, oldest first.
+    pauses: Vec<Range<Time>>,
+}
+
+impl Progress {
+    fn add_pause(&mut self, pause: Range<Time>) {
+        match self.pauses.last_mut() {
+            _ if pause.is_empty() => {}
+            Some(last) if last.end >= pause.start => last.end = pause.end,
+            _ => self.pauses.push(pause),
+        }
+    }
+
+    /// How much of `wait` the process has spent running and without progress.
+    fn counted(&self, wait: &Range<Time>) -> Time {
+        let start = wait.start.max(self.since);
+        let paused = self.pauses.iter().map(|pause| pause.end.min(wait.end).saturating_sub(pause.start.max(start)));
+        wait.end.saturating_sub(start).saturating_sub(paused.sum())
+    }
 }
 
 impl Watchdog {
     pub fn new(timeout: Time) -> Self {
-        Self { timeout, progress: FxHashMap::default() }
+        Self { timeout, last_check: 0, progress: FxHashMap::default() }
     }
 
     /// The stalls that have begun. `model` must have had every event up to `now`.
     pub fn check(&mut self, now: Time, probes: &[Probe], model: &Model) -> Vec<Event> {
-        let before = std::mem::take(&mut self.progress);
+        let (mut before, last_check) =
+            (std::mem::take(&mut self.progress), std::mem::replace(&mut self.last_check, now));
         let stalls = probes.iter().filter_map(|probe| {
-            let unchanged = before.get(&probe.process).filter(|(reached, _)| *reached == probe.reached);
-            let last_progress = unchanged.map_or(now, |(_, since)| *since);
-            self.progress.insert(probe.process, (probe.reached, last_progress));
-            let waits = model.waits(probe.process, now).into_iter();
-            let waits =
-                waits.map(|(site, time)| (site, time.end.saturating_sub(time.start.max(last_progress)), time.start));
+            let unchanged = before.remove(&probe.process).filter(|progress| progress.reached == probe.reached);
+            let progress = unchanged.unwrap_or(Progress { reached: probe.reached, since: now, pauses: Vec::new() });
+            let progress = self.progress.entry(probe.process).or_insert(progress);
+            let waits = model.waits(probe.process, now);
+            let is_stopped = crate::os::processes::is_stopped(model.catalog.process(probe.process)?.pid);
+            progress.add_pause(if is_stopped { last_check..now } else { last_check + LONGEST_GAP..now });
+            progress.pauses.retain(|pause| waits.iter().any(|(_, wait)| wait.start < pause.end));
+            let waits = waits.iter().map(|(site, wait)| (site, progress.counted(wait), wait.start));
             let (site, waited, _) =
                 waits.filter(|(_, waited, _)| *waited >= self.timeout).min_by_key(|(.., start)| *start)?;
             Some(Event::Stalled {

@@ -7,7 +7,7 @@ use super::notices::{Notice, about_collectives, notices};
 use super::policy::Policy;
 use super::suppressions::Entry;
 use crate::analysis::Results;
-use crate::event::{Ending, Platform};
+use crate::event::{Ending, Platform, ProcessId};
 use crate::rules::{self, Severity};
 use cutrace_wire::message::{Check, Obstacle};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -82,6 +82,8 @@ pub(super) struct Interrupted {
     /// A finding is about this call.
     #[serde(skip)]
     pub explained: bool,
+    #[serde(skip)]
+    pub rank: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -92,6 +94,39 @@ pub(super) struct Process {
     pub executable: String,
     pub exit_code: Option<u32>,
     pub signal: Option<String>,
+    /// It made no call, and is listed only because a signal killed it or it outlived the run.
+    #[serde(skip)]
+    pub is_bystander: bool,
+}
+
+impl Process {
+    pub fn new(run: &Results, id: ProcessId, ending: Ending) -> Option<Self> {
+        let process = run.catalog.process(id)?;
+        let (exit_code, signal) = match ending {
+            Ending::Exited(code) => (Some(code), None),
+            Ending::Killed(signal) => (None, Some(signal.to_string())),
+            _ => (None, None),
+        };
+        // A trace that lacks its start does not say which processes made calls there.
+        let has_no_calls = run.kept.is_none() && run.totals.activity.get(&id).is_none_or(|it| it.calls == 0);
+        Some(Self {
+            pid: process.pid,
+            host: run.catalog.host.clone(),
+            rank: run.catalog.rank(id),
+            executable: process.executable.clone(),
+            exit_code,
+            signal,
+            is_bystander: has_no_calls && matches!(ending, Ending::Killed(_) | Ending::Untraced),
+        })
+    }
+
+    /// Such as `rank 1 (process 7, ./app)`, or `process 7 (./app)`.
+    pub fn title(&self) -> String {
+        match self.rank {
+            Some(rank) => format!("rank {rank} (process {}, {})", self.pid, self.executable),
+            None => format!("process {} ({})", self.pid, self.executable),
+        }
+    }
 }
 
 impl Report {
@@ -155,23 +190,9 @@ impl Report {
         self.interrupted.extend(totals.interrupted.iter().map(|&(site, outcome)| Interrupted {
             at: Related { label: outcome.describe(site.api.layer), place: Place::new(run, site) },
             explained: explained.contains(&(site.thread, site.time)),
+            rank: catalog.thread(site.thread).and_then(|thread| catalog.rank(thread.process)),
         }));
-        self.processes.extend(totals.endings.iter().filter_map(|&(id, ending)| {
-            let process = catalog.process(id)?;
-            let (exit_code, signal) = match ending {
-                Ending::Exited(code) => (Some(code), None),
-                Ending::Killed(signal) => (None, Some(signal.to_string())),
-                _ => (None, None),
-            };
-            Some(Process {
-                pid: process.pid,
-                host: catalog.host.clone(),
-                rank: catalog.rank(id),
-                executable: process.executable.clone(),
-                exit_code,
-                signal,
-            })
-        }));
+        self.processes.extend(totals.endings.iter().filter_map(|&(id, ending)| Process::new(run, id, ending)));
         self.notices.extend(notices(run));
     }
 

@@ -1,16 +1,18 @@
 //! `cutrace status`: what one live run is doing.
 
-use super::document::Report;
+use super::document::{Process, Report};
 use super::finding::{Finding, Place};
 use super::policy::Policy;
 use crate::analysis::{BusyStream, ProcessState, Results};
-use crate::event::{Membership, Rendezvous, Time};
+use crate::event::{Ending, Membership, Rendezvous, Time};
 use crate::model::{NcclCall, StreamId};
 use crate::text::{self, counted, printable, seconds};
 use serde::Serialize;
 
 /// For each device.
 const HOLDERS_SHOWN: usize = 3;
+/// The first to end are the likeliest causes of a hang.
+const ENDED_SHOWN: usize = 8;
 const ID_DIGITS_SHOWN: usize = 6;
 
 /// The collector sends this to `cutrace status`, which prints `text` and writes the rest as JSON.
@@ -21,6 +23,7 @@ pub struct RunStatus {
     time_ns: Time,
     calls: u64,
     processes: Vec<ProcessStatus>,
+    ended: Vec<Process>,
     findings: Vec<Finding>,
     text: String,
 }
@@ -210,12 +213,36 @@ fn render(processes: &[ProcessStatus]) -> Vec<String> {
     groups.iter().flat_map(|(_, alike)| [title(alike)].into_iter().chain(indented(alike))).collect()
 }
 
+/// The ranks that have ended, and the other processes that have failed, each with a line that says how.
+fn ended(run: &Results) -> (Vec<Process>, Vec<String>) {
+    let mut ended = Vec::from_iter(run.totals.endings.iter().filter_map(|&(id, ending)| {
+        let process = Process::new(run, id, ending)?;
+        let how = match ending {
+            Ending::Killed(signal) => format!("died of {signal}"),
+            Ending::Vanished => "died without exiting".into(),
+            Ending::Exited(code) if code != 0 || process.rank.is_some() => format!("exited with code {code}"),
+            _ => return None,
+        };
+        let line = format!("{} {how}", process.title());
+        Some((process, line))
+    }));
+    // A rank's workers have its rank too, and many of them may have come and gone.
+    ended.sort_by_key(|(process, _)| process.exit_code == Some(0));
+    let (processes, mut lines): (Vec<_>, Vec<_>) = ended.into_iter().unzip();
+    if lines.len() > ENDED_SHOWN {
+        lines.truncate(ENDED_SHOWN);
+        lines.push(format!("and {} ended", counted((processes.len() - ENDED_SHOWN) as u64, "more process")));
+    }
+    (processes, lines)
+}
+
 impl RunStatus {
     pub fn new(program_pid: u32, now: Time, states: &[ProcessState], run: &Results, policy: &Policy) -> Self {
         let processes: Vec<_> = states.iter().filter_map(|state| ProcessStatus::new(state, now, run)).collect();
         let (report, collector_pid) = (Report::new(std::slice::from_ref(run), policy), std::process::id());
         let heading = format!("cutrace {collector_pid}, after {}: {}", seconds(now), report.counts());
-        let lines = [heading].into_iter().chain(render(&processes));
+        let (ended, endings) = ended(run);
+        let lines = [heading].into_iter().chain(endings).chain(render(&processes));
         let text =
             lines.map(|line| format!("{}\n", printable(&line))).collect::<String>() + "\n" + &report.render_findings();
         Self {
@@ -224,6 +251,7 @@ impl RunStatus {
             time_ns: now,
             calls: report.summary.calls,
             processes,
+            ended,
             findings: report.findings,
             text,
         }

@@ -11,13 +11,19 @@ const GUARD_AND_POOLS: &str = "; it guards a memory pool's segments and not the 
 
 const NEXT_STEP: &str = "if the numbers are wrong, add --kernels --verify to check inside kernels and copies";
 
+fn who(rank: Option<u32>, pid: u32) -> String {
+    rank.map_or_else(|| format!("process {pid}"), |rank| format!("rank {rank} (process {pid})"))
+}
+
 impl Report {
     /// The notices, and what became of the processes and their memory.
     pub(super) fn closing_lines(&self) -> Vec<String> {
         let mut lines: Vec<_> = self.notices.iter().map(|notice| notice.text.clone()).collect();
-        lines.extend(self.processes.iter().filter_map(|process| {
-            Some(format!("process {} ({}) died of {}", process.pid, process.executable, process.signal.as_ref()?))
-        }));
+        lines.extend(
+            self.processes
+                .iter()
+                .filter_map(|process| Some(format!("{} died of {}", process.title(), process.signal.as_ref()?))),
+        );
         let (summary, left) = (&self.summary, self.summary.alive_at_exit);
         let memory = format!("{} ({})", counted(left.allocations, "allocation"), text::bytes(left.bytes));
         let held = [(left.allocations, memory), (left.handles, counted(left.handles, "handle"))];
@@ -48,16 +54,21 @@ impl Report {
 
     /// The line that comes last. Whoever reads only this must not take a run for clean that was cut off or unchecked.
     pub fn last_line(&self) -> String {
+        let mut parts = Vec::from_iter((self.summary.calls > 0).then(|| self.counts()));
+        let cut_off = self.interrupted.first();
+        // The process that died first may be why another was stuck in its call.
+        let earlier = self.processes.iter().take_while(|it| cut_off.is_none_or(|call| call.at.place.pid != it.pid));
+        let mut deaths =
+            earlier.filter_map(|it| Some(format!("{} died of {}", who(it.rank, it.pid), it.signal.as_ref()?)));
+        parts.extend(deaths.next());
+        parts.extend(
+            cut_off.map(|call| {
+                format!("{} ended while it was in {}", who(call.rank, call.at.place.pid), call.at.place.call)
+            }),
+        );
         if self.summary.calls == 0 {
-            return "the check is incomplete: no call was checked".into();
-        }
-        let mut parts = vec![self.counts()];
-        if let Some(call) = self.interrupted.first() {
-            parts.push(format!("process {} ended while it was in {}", call.at.place.pid, call.at.place.call));
-        } else if let Some((pid, signal)) = self.processes.iter().find_map(|it| Some((it.pid, it.signal.as_ref()?))) {
-            parts.push(format!("process {pid} died of {signal}"));
-        }
-        if !self.summary.complete {
+            parts.push("the check is incomplete: no call was checked".into());
+        } else if !self.summary.complete {
             parts.push("the check is incomplete (see above)".into());
         }
         parts.join("; ")
@@ -78,7 +89,7 @@ impl Report {
         if summary.suppressed > 0 {
             counts.push(format!("{} suppressed", text::number(summary.suppressed)));
         }
-        let processes = match self.processes.len() {
+        let processes = match self.processes.iter().filter(|process| !process.is_bystander).count() {
             0 | 1 => String::new(),
             count => format!(" from {}", counted(count as u64, "process")),
         };

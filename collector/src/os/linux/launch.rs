@@ -1,26 +1,28 @@
-//! Starts the program with the library in it, and passes signals on to it.
+//! Starts the program with the library in it, and ends as the program did.
 
-use super::descriptors;
+use super::job::{Job, Marks};
 use super::listener::Listener;
-use super::signals::is_ignored;
-use super::watch::ending;
-use crate::event::Ending;
-use libc::{SI_KERNEL, SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
-use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+use super::relay::{self, News};
+use super::{descriptors, inherited, signals, witness};
+use crate::event::{Ending, Signal};
+use crossbeam_channel::Receiver;
+use cutrace_wire::SESSION_VARIABLE;
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, io};
 
-const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+const SIGINT: Signal = Signal(libc::SIGINT as u32);
+
+static HAS_DIED_OF_SIGINT: AtomicBool = AtomicBool::new(false);
 
 pub struct Program {
-    child: Child,
-    signals: SignalsInfo<WithRawSiginfo>,
-}
-
-fn catch(signals: &[c_int]) -> io::Result<SignalsInfo<WithRawSiginfo>> {
-    SignalsInfo::new(signals.iter().filter(|signal| !is_ignored(**signal)))
+    pub job: Job,
+    pub executable: String,
+    pid: u32,
+    news: Receiver<News>,
+    ending: Option<Ending>,
 }
 
 /// `value`, and then whatever list the variable holds already.
@@ -31,50 +33,56 @@ fn prepended(variable: &str, value: impl Into<OsString>) -> OsString {
 }
 
 impl Program {
+    /// It must come before any thread is started, since it takes over the signals.
     pub fn start(command: &[OsString], library: &Path, variables: &[(&str, &str)], _: &Listener) -> io::Result<Self> {
-        let signals = catch(&FORWARDED)?;
-        let child = Command::new(&command[0])
+        let mut program = Command::new(&command[0]);
+        program
             .args(&command[1..])
             .env("LD_PRELOAD", prepended("LD_PRELOAD", library))
             // AddressSanitizer refuses to start when any library comes before its own.
             .env("ASAN_OPTIONS", prepended("ASAN_OPTIONS", "verify_asan_link_order=0"))
-            .envs(variables.iter().copied())
-            .spawn()?;
+            .envs(variables.iter().copied());
+        let (_, session) = variables.iter().find(|(name, _)| *name == SESSION_VARIABLE).expect("`run` sets it");
+        let (pid, news) = relay::start(inherited::pass_to(&mut program), command)?;
         // Only now, so that the program keeps its own limit.
         descriptors::raise_limit();
-        Ok(Self { child, signals })
+        let job =
+            Job::launched(pid, Marks { variable: format!("{SESSION_VARIABLE}={session}"), library: library.into() });
+        Ok(Self { job, executable: command[0].to_string_lossy().into(), pid, news, ending: None })
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.pid
     }
 
-    /// Returns whether a signal has come. It is passed on while the program `is_running`.
-    pub fn take_signals(&mut self, is_running: bool) -> bool {
-        let signals: Vec<_> = self.signals.pending().collect();
-        // The terminal has sent its own signals to the program too, but a hang-up may go to us alone.
-        for signal in
-            signals.iter().filter(|signal| is_running && (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP))
-        {
-            // SAFETY: the child has not been waited for, so the pid is still its own.
-            unsafe { libc::kill(self.pid() as i32, signal.si_signo) };
+    /// Returns whether a signal has come that ends a process by default. One call gives either signals from before the
+    /// program's end or signals from after it.
+    pub fn take_interrupt(&mut self) -> bool {
+        let mut was_interrupted = false;
+        for news in self.news.try_iter() {
+            match news {
+                News::Interrupt => was_interrupted = true,
+                News::Ended(ending) => {
+                    HAS_DIED_OF_SIGINT.store(ending == Ending::Killed(SIGINT), Relaxed);
+                    self.ending = Some(ending);
+                    break;
+                }
+            }
         }
-        !signals.is_empty()
+        was_interrupted
     }
 
-    /// `None` while it runs.
-    pub fn ending(&mut self) -> Option<Ending> {
-        self.child.try_wait().map_or(Some(Ending::Vanished), |status| status.map(ending))
+    /// `None` while it runs, as of the last [`Self::take_interrupt`].
+    pub fn ending(&self) -> Option<Ending> {
+        self.ending
     }
 }
 
-/// While this lives, the signals that would end the collector do nothing.
-pub struct IgnoredSignals {
-    _caught: SignalsInfo<WithRawSiginfo>,
-}
-
-impl IgnoredSignals {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self { _caught: catch(&FORWARDED)? })
+/// A shell goes on with its loop after Ctrl-C unless its child has died of SIGINT, so that code is given by dying.
+pub fn exit(code: u32) -> ! {
+    witness::dismiss();
+    if code == SIGINT.exit_code() && HAS_DIED_OF_SIGINT.load(Relaxed) {
+        signals::take_default_action(libc::SIGINT);
     }
+    std::process::exit(code.cast_signed())
 }

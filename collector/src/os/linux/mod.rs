@@ -1,14 +1,19 @@
 //! Everything in the collector that is particular to Linux.
 
 mod descriptors;
+mod inherited;
+pub mod job;
 pub mod launch;
 pub mod library;
 pub mod listener;
 pub mod pipes;
 pub mod processes;
+mod relay;
 pub mod signals;
+mod stat;
 pub mod status_socket;
 pub mod watch;
+mod witness;
 
 pub use cutrace_wire::os::Shared;
 use std::ffi::OsStr;
@@ -16,6 +21,7 @@ use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+pub use witness::serve_if_asked as serve_if_helper;
 
 /// The checks that this system cannot do.
 pub const UNSUPPORTED_CHECKS: [cutrace_wire::message::Check; 0] = [];

@@ -1,5 +1,6 @@
 //! The system's other processes.
 
+use super::stat::Stat;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -9,12 +10,20 @@ pub fn is_own(pid: u32) -> Option<bool> {
     std::fs::metadata(format!("/proc/{pid}")).ok().map(|folder| folder.uid() == geteuid().as_raw())
 }
 
+pub(super) fn all() -> io::Result<impl Iterator<Item = u32>> {
+    Ok(std::fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+}
+
 /// Those of this user, lowest first.
 pub fn own() -> io::Result<Vec<u32>> {
-    let pids = std::fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let mut pids: Vec<u32> = pids.filter(|pid| is_own(*pid) == Some(true)).collect();
+    let mut pids: Vec<u32> = all()?.filter(|pid| is_own(*pid) == Some(true)).collect();
     pids.sort_unstable();
     Ok(pids)
+}
+
+/// Whether a signal or a debugger has stopped the process.
+pub fn is_stopped(pid: u32) -> bool {
+    Stat::of(pid).is_some_and(|stat| stat.is_stopped())
 }
 
 pub fn kill(pid: u32) {

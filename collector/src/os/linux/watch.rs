@@ -1,6 +1,7 @@
 //! Finds out when and how a process ends that need not be our child.
 
 use super::descriptors;
+use super::stat::Stat;
 use crate::event::{Ending, Signal};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
@@ -12,6 +13,7 @@ pub struct ProcessWatch {
     pid: Option<Pid>,
     /// From Linux 6.15 on, this keeps the status after the parent has collected it. All else works without it.
     handle: Option<OwnedFd>,
+    layout: Option<[u64; 4]>,
 }
 
 pub fn ending(status: ExitStatus) -> Ending {
@@ -21,8 +23,9 @@ pub fn ending(status: ExitStatus) -> Ending {
 
 impl ProcessWatch {
     pub fn new(pid: u32) -> Self {
-        let pid = Pid::from_raw(pid as i32);
+        let (pid, layout) = (Pid::from_raw(pid as i32), Stat::of(pid).and_then(|stat| stat.layout()));
         Self {
+            layout,
             pid,
             handle: pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()).filter(descriptors::can_spare),
         }
@@ -31,10 +34,16 @@ impl ProcessWatch {
     /// `None` while it runs.
     pub fn ending(&self) -> Option<Ending> {
         let status = match self.pid.filter(|pid| test_kill_process(*pid) != Err(Errno::SRCH)) {
-            Some(pid) => Some(zombie_status(pid)?),
+            Some(pid) => Some(Stat::of(pid.as_raw_pid() as u32)?.zombie_status()?),
             None => self.collected_status(),
         };
         Some(status.map_or(Ending::Vanished, |status| ending(ExitStatus::from_raw(status))))
+    }
+
+    /// Whether the process has called `exec` since the watch began.
+    pub fn is_replaced(&self) -> bool {
+        let now = self.pid.and_then(|pid| Stat::of(pid.as_raw_pid() as u32)?.layout());
+        self.layout.zip(now).is_some_and(|(before, now)| before != now)
     }
 
     fn collected_status(&self) -> Option<i32> {
@@ -47,14 +56,4 @@ impl ProcessWatch {
         };
         (result == 0 && info.mask & wanted != 0).then_some(info.exit_code)
     }
-}
-
-fn zombie_status(pid: Pid) -> Option<i32> {
-    let stat = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    // The name is the second field and may hold anything, so fields are counted from the third, as in proc(5).
-    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let field = |number: usize| fields.get(number - 3).copied();
-    // A main thread that has exited is a zombie while the other threads run on.
-    (field(3)? == "Z" && field(20)? == "1").then(|| field(52)?.parse().ok())?
 }

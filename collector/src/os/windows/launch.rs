@@ -1,5 +1,6 @@
 //! Starts the program with the library in it.
 
+use super::job::Job;
 use super::listener::Listener;
 use super::watch;
 use crate::event::{Ending, Signal};
@@ -25,6 +26,8 @@ const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub struct Program {
+    pub job: Job,
+    pub executable: String,
     process: OwnedHandle,
     pid: u32,
 }
@@ -86,7 +89,8 @@ impl Program {
             .map_err(name_format)?;
             (own(made.hProcess)?, own(made.hThread)?)
         };
-        let program = Self { process, pid: made.dwProcessId };
+        let (pid, executable) = (made.dwProcessId, command[0].to_string_lossy().replace('\\', "/"));
+        let program = Self { job: Job::of(pid), executable, process, pid };
         let injected = program.inject(library, listener);
         // SAFETY: both handles are open.
         unsafe {
@@ -129,14 +133,18 @@ impl Program {
     }
 
     /// Returns whether Ctrl-C has been pressed.
-    pub fn take_signals(&mut self, _is_running: bool) -> bool {
+    pub fn take_interrupt(&mut self) -> bool {
         INTERRUPTED.swap(false, Relaxed)
     }
 
     /// `None` while it runs.
-    pub fn ending(&mut self) -> Option<Ending> {
+    pub fn ending(&self) -> Option<Ending> {
         watch::ending(&self.process)
     }
+}
+
+pub fn exit(code: u32) -> ! {
+    std::process::exit(code.cast_signed())
 }
 
 /// The system's own words for these have a `%1` in them, and do not say what we need.

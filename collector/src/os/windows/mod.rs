@@ -1,5 +1,6 @@
 //! Everything in the collector that is particular to Windows.
 
+pub mod job;
 pub mod launch;
 pub mod library;
 pub mod listener;
@@ -21,6 +22,9 @@ pub const UNSUPPORTED_CHECKS: [Check; 3] = [Check::Gpu, Check::Kernels, Check::H
 
 /// Whether an open file can be replaced by a rename, as `--keep` does.
 pub const REPLACES_OPEN_FILES: bool = false;
+
+/// Windows needs no helper process.
+pub fn serve_if_helper() {}
 
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()

@@ -7,6 +7,11 @@ use windows_sys::Win32::System::Threading::{OpenProcess, PROCESS_TERMINATE, Term
 /// What a shell gives for SIGKILL on Linux.
 const KILLED: u32 = 137;
 
+/// Windows has no job control.
+pub fn is_stopped(_pid: u32) -> bool {
+    false
+}
+
 pub fn kill(pid: u32) {
     // SAFETY: the handle is new, and open for the second call.
     unsafe {

@@ -44,6 +44,11 @@ impl ProcessWatch {
         Self(open(pid).ok())
     }
 
+    /// Windows has no `exec`.
+    pub fn is_replaced(&self) -> bool {
+        false
+    }
+
     /// `None` while it runs.
     pub fn ending(&self) -> Option<Ending> {
         self.0.as_ref().map_or(Some(Ending::Vanished), ending)
