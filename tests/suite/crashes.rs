@@ -55,3 +55,21 @@ fn scribbling_over_the_shared_memory_is_reported() {
     let traced = Lab::with_app("process/scribble.c", DRIVER).trace(&["./app"]);
     assert!(traced.run.assert_success().stderr.contains("overwrote the memory that it shares with cutrace"));
 }
+
+#[test]
+fn the_signal_that_killed_a_program_is_named_although_it_never_called_cuda() {
+    let lab = Lab::with_app("harmless/worker.c", DRIVER);
+    lab.build("process/exec.c", "launcher", &[DRIVER]);
+    let dies = ["/bin/sh", "-c", "kill -SEGV $$"];
+    for command in [&dies[..], &["sh", "-c", "./app exit 0; kill -SEGV $$"], &[&["./launcher"], &dies[..]].concat()] {
+        let traced = lab.trace(command);
+        let processes = traced.report["processes"].as_array().unwrap();
+        assert_eq!(processes.iter().filter(|process| process["signal"] == "SIGSEGV").count(), 1, "{command:?}");
+        let saved = finish(&mut lab.cutrace(&["report", "--json", "again.json", "out.cutrace"])).assert_success();
+        assert_eq!(lab.json("again.json"), traced.report);
+        for line in [traced.run.last_line(), saved.stdout.lines().last().unwrap()] {
+            assert!(line.contains("died of SIGSEGV") && !line.contains("2 processes"), "{line}");
+        }
+    }
+    assert_eq!(lab.trace(&["sh", "-c", "exit 139"]).report["processes"], serde_json::json!([]));
+}

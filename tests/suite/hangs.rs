@@ -1,7 +1,10 @@
 //! `--hang-timeout`. A stuck program stays so until the test lets it go, so no result depends on the machine's speed.
 
-use crate::lab::{Finished, Lab, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
+use crate::lab::{DRIVER, Finished, Lab, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
+use crate::launcher;
+use crate::signals::state;
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 pub fn stuck() -> Lab {
@@ -181,5 +184,78 @@ fn a_bad_timeout_is_refused_before_the_program_starts() {
     ] {
         let run = finish(&mut lab.run(&[&flags[..], &["--", "echo", "started"]].concat()));
         assert!(run.code == 125 && run.stdout.is_empty() && run.stderr.contains(expected), "{flags:?}: {}", run.stderr);
+    }
+}
+
+/// `healthy.c` in a process group of its own, with its pid.
+fn start_healthy(lab: &Lab, way: &str) -> (Child, u32) {
+    let mut command = lab.run(&["--hang-timeout", "1", "--on-hang", "kill", "./app", way]);
+    let (child, line) = launcher::start(command.process_group(0));
+    (child, line.trim().parse().unwrap())
+}
+
+/// A run that has the same timeout, and that starts after the others, is killed. They have waited longer by then.
+fn let_the_timeout_pass(way: &str) {
+    let lab = Lab::with_app("hangs/healthy.c", DRIVER);
+    let (mut child, _) = start_healthy(&lab, way);
+    let _input = child.stdin.take();
+    assert_eq!(child.wait().unwrap().code(), Some(128 + libc::SIGKILL));
+}
+
+#[test]
+fn time_spent_stopped_does_not_count() {
+    let [whole, alone] = [(); 2].map(|()| Lab::with_app("hangs/healthy.c", DRIVER));
+    let signal = |name, target: i64| finish(whole.command("sh").args(["-c", &format!("kill -{name} {target}")]));
+    let jobs = [(&whole, true), (&alone, false)].map(|(lab, is_whole)| {
+        let (child, program) = start_healthy(lab, "waits");
+        let target = if is_whole { -i64::from(child.id()) } else { program.into() };
+        // The watchdog has seen the call once `status` has.
+        finish(&mut lab.cutrace(&["status", &child.id().to_string()])).assert_success();
+        signal("STOP", target).assert_success();
+        (lab, child, target)
+    });
+    let_the_timeout_pass("waits");
+    for (lab, child, target) in jobs {
+        signal("CONT", target).assert_success();
+        finish(&mut lab.cutrace(&["status", &child.id().to_string()])).assert_success();
+        lab.traced(child.wait_with_output().unwrap().into()).assert_clean();
+    }
+}
+
+#[test]
+fn a_call_that_an_exec_has_ended_is_no_hang() {
+    let lab = Lab::with_app("hangs/healthy.c", DRIVER);
+    let (child, _) = start_healthy(&lab, "exec");
+    let_the_timeout_pass("waits");
+    lab.traced(child.wait_with_output().unwrap().into()).assert_clean();
+}
+
+#[test]
+fn the_whole_job_is_killed_and_nothing_else() {
+    let lab = stuck();
+    let flags = "-o out --json report.json --hang-timeout 1 --on-hang kill";
+    // Each prints its pid: a child, an orphan in a session of its own, and an orphan with no environment.
+    let child = "sleep 600 & echo $!";
+    let orphans = "(setsid sleep 600 & echo $!); (env -i sleep 600 & echo $!)";
+    let marked_orphan = orphans.split_once(';').unwrap().0;
+    for (script, members) in [
+        (format!("echo; exec bin/cutrace run {flags} sh -c '{child}; {orphans}; ./app kernel; echo went on'"), 3),
+        // cutrace inherits this shell's child.
+        (
+            format!("sleep 600 >&- 2>&- & echo $!; exec bin/cutrace run {flags} sh -c '{marked_orphan}; ./app kernel'"),
+            1,
+        ),
+        (format!("echo; {child}; CUTRACE_OPTIONS='{flags}' LD_PRELOAD={} exec ./app kernel", lab.library()), 1),
+    ] {
+        let mut command = lab.command("sh");
+        command.args(["-c", &script]);
+        // This returns only when no process holds the job's pipes.
+        let run = trace(&lab, command, true).run;
+        let (outsider, pids) = run.stdout.split_once('\n').unwrap();
+        assert_eq!((run.code, pids.lines().count()), (128 + libc::SIGKILL, members), "{run:?}");
+        if let Ok(outsider) = outsider.parse() {
+            assert!(state(outsider).is_some(), "{script}");
+            launcher::signal(outsider, "KILL");
+        }
     }
 }

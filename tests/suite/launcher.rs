@@ -147,3 +147,26 @@ fn every_command_has_help_and_a_program_keeps_its_own() {
     assert_eq!(lab.trace(&["printf", "%s %s", "--help", "-h"]).run.stdout, "--help -h");
     assert!(lab.trace(&["ls", "--help"]).run.stdout.starts_with("Usage: ls"));
 }
+
+#[test]
+fn a_descendant_whose_first_call_comes_just_after_the_programs_end_is_checked() {
+    let lab = Lab::with_app("rules/freed-twice.c", STATIC_RUNTIME);
+    let report = lab.trace(&["sh", "-c", "(while kill -0 $$; do sleep 0.05; done; exec ./app) 2>&- &"]).report;
+    assert_eq!((rules_in(&report), &report["summary"]["complete"]), (vec!["double-free"], &true.into()));
+}
+
+#[test]
+fn descendants_that_could_still_call_cuda_make_the_run_incomplete_and_live_on() {
+    let lab = Lab::with_app("harmless/worker.c", DRIVER);
+    let retitled = r#"perl -e '$0 = "x" x 1e6; sleep 600'"#;
+    let script = format!("./app exit 0; setsid sleep 600 >&- 2>&- & echo $!; {retitled} >&- 2>&- & echo $!");
+    let traced = lab.trace(&["--require-complete", "sh", "-c", &script]);
+    let pids: Vec<u32> = traced.run.stdout.lines().map(|line| line.parse().unwrap()).collect();
+    // This fails for a process that has ended.
+    pids.iter().for_each(|pid| signal(*pid, "KILL"));
+    assert_eq!((traced.run.code, pids.len(), traced.report["notices"].as_array().unwrap().len()), (1, 2, 2));
+    for pid in pids {
+        let is_about_it = |line: &str| line.contains(&format!("process {pid} ")) && line.contains("was still running");
+        assert!(traced.run.stderr.lines().any(is_about_it), "{}", traced.run.stderr);
+    }
+}

@@ -3,6 +3,8 @@
 use crate::collectives;
 use crate::hangs::{start, stuck};
 use crate::lab::{Lab, finish};
+use crate::launcher::signal;
+use crate::signals::wait_until;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -84,4 +86,33 @@ fn a_pid_that_is_not_traced_or_has_ended_is_refused() {
         let run = finish(&mut lab.cutrace(&["status", &pid.to_string()]));
         assert!(run.code == 125 && run.stderr.contains(&format!("{expected} {pid}")), "{}", run.stderr);
     }
+}
+
+#[test]
+fn a_rank_that_has_died_is_shown_with_its_signal_and_named_in_the_last_line() {
+    let lab = collectives::job();
+    let child = start(&mut lab.run(&["sh", "-c", &collectives::ranks(2, "job late 1")]));
+    let (_, run) = status_once_blocked(&lab, child.id(), 1);
+    let pid_of = |rank: u32| {
+        let process = run["processes"].as_array().unwrap().iter().find(|process| process["rank"] == rank);
+        process.unwrap()["pid"].as_u64().unwrap() as u32
+    };
+    // A stopped shell collects no child, so every kernel still has the rank's status.
+    let shell = run["program_pid"].as_u64().unwrap() as u32;
+    signal(shell, "STOP");
+    let mut text = String::new();
+    signal(pid_of(1), "KILL");
+    wait_until("status showed the dead rank", || {
+        let (asked, run) = status_once_blocked(&lab, child.id(), 1);
+        text = asked;
+        run["ended"][0]["rank"] == 1 && run["ended"][0]["signal"] == "SIGKILL"
+    });
+    let is_about_it = |line: &str| line.starts_with("rank 1 (process ") && line.ends_with(") died of SIGKILL");
+    assert!(text.lines().any(is_about_it), "{text}");
+    signal(pid_of(0), "TERM");
+    signal(shell, "CONT");
+    let run = lab.traced(child.wait_with_output().unwrap().into()).run;
+    let (dead, stuck) = (pid_of(1), pid_of(0));
+    let expected = format!("rank 1 (process {dead}) died of SIGKILL; rank 0 (process {stuck}) ended while it was in");
+    assert!(run.last_line().contains(&expected), "{}", run.stderr);
 }

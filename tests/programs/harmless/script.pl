@@ -1,0 +1,15 @@
+use strict;
+$| = 1;
+$0 = 'a title that is longer than the command was ' x 4;
+$ENV{GREETING} = 'hello';
+print `./app echo \$GREETING`;
+system('./app', 'raise', 15);
+print "status $?\n";
+my $child = fork || exec './app', 'exit', 3;
+waitpid $child, 0;
+print "status $?\n";
+$SIG{ALRM} = sub { die "alarm\n" };
+eval { kill 'ALRM', $$; sleep 60 };
+print $@;
+print "no other child\n" if wait == -1;
+exec './app', 'raise', 10;
