@@ -50,7 +50,7 @@ fn each_mistake_gets_one_line_and_nothing_is_written() {
         run --json bin touch ran
           125 cutrace: cannot write bin: Is a directory (os error 21)
         run -o out --json out.cutrace touch ran
-          125 cutrace: cannot write out.cutrace: it is a trace file, or is in use for something else
+          125 cutrace: cannot write out.cutrace: it is also another output
         report missing
           125 cutrace: cannot read missing: No such file or directory (os error 2)
         report notes.txt
@@ -62,7 +62,7 @@ fn each_mistake_gets_one_line_and_nothing_is_written() {
         timeline future
           125 cutrace: cannot read future: it has trace format version 99, and this cutrace reads versions 1 to 2
         timeline notes.txt -o notes.txt
-          125 cutrace: cannot write notes.txt: it is a trace file, or is in use for something else
+          125 cutrace: cannot write notes.txt: it is also a trace to read
         explain use-after-lunch
           125 cutrace: there is no rule called `use-after-lunch`; `cutrace explain` lists them
         reprot
@@ -72,11 +72,116 @@ fn each_mistake_gets_one_line_and_nothing_is_written() {
 }
 
 #[test]
-fn a_missing_program_leaves_earlier_outputs_alone() {
+fn an_output_that_would_destroy_something_is_refused_before_anything_is_written() {
     let lab = Lab::new();
-    fs::write(lab.path("out.cutrace"), "precious").unwrap();
-    assert_eq!(finish(&mut lab.run(&["./missing"])).code, 127);
-    assert_eq!(fs::read(lab.path("out.cutrace")).unwrap(), b"precious");
+    let trace = fs::read(tests_path("recorded/rules/freed-twice.cutrace")).unwrap();
+    let files: [(_, &[u8]); _] = [
+        ("rank0.cutrace", &trace),
+        ("rank1.cutrace", &trace),
+        ("app", b"\x7fELF"),
+        ("bin/plain", b"touch ran"),
+        ("job.sh", b"touch ran"),
+        ("s.toml", b"version = 1"),
+        ("old.json", b"{}"),
+    ];
+    files.iter().for_each(|(name, bytes)| fs::write(lab.path(name), bytes).unwrap());
+    let links =
+        "ln rank0.cutrace hard; ln -s rank0.cutrace soft; ln s.toml s2; ln -s new dangling; ln job.sh j.cutrace";
+    finish(lab.command("sh").args(["-c", links])).assert_success();
+    let answers = [
+        "report --json rank0.cutrace rank1.cutrace",
+        "report --json old.json --sarif soft rank1.cutrace",
+        "report --gen-suppressions hard rank1.cutrace",
+        "report --json hard rank0.cutrace",
+        "report --suppressions s.toml --json s2 rank0.cutrace",
+        "report --gen-suppressions s.toml --json s.toml rank0.cutrace",
+        "report --json new --sarif bin/../dangling rank0.cutrace",
+        "report --json - --sarif /dev/stdout rank0.cutrace",
+        "stats --json rank0.cutrace rank1.cutrace",
+        "status --json rank0.cutrace",
+        "timeline -o rank0.cutrace rank1.cutrace",
+        "timeline --suppressions s.toml -o s2 rank1.cutrace",
+        "run --json rank0.cutrace touch ran",
+        "run --json app ./app",
+        "run --json ./app its-argument",
+        "run --sarif bin/plain plain",
+        "run --json old.json --sarif job.sh sh ./job.sh",
+        "run -o j sh job.sh",
+        "run --json old.json true --config=old.json",
+        "run --gen-suppressions job.sh touch ran",
+        "run --keep 1MB -o t --json t.cutrace.next touch ran",
+        "run -o - touch ran",
+    ]
+    .map(|command| {
+        let path = format!("{}:{}", lab.path("bin").display(), std::env::var("PATH").unwrap());
+        let run = finish(lab.cutrace(&command.split(' ').collect::<Vec<_>>()).env("PATH", path));
+        assert_eq!((run.code, run.stdout.as_str()), (125, ""), "{command}");
+        format!("{command}\n  {}", run.stderr.replace(lab.path("").to_str().unwrap(), ""))
+    });
+    expect_test::expect![[r#"
+        report --json rank0.cutrace rank1.cutrace
+          cutrace: cannot write rank0.cutrace: it is a trace file; did you leave out the output's name?
+        report --json old.json --sarif soft rank1.cutrace
+          cutrace: cannot write soft: it is a trace file; did you leave out the output's name?
+        report --gen-suppressions hard rank1.cutrace
+          cutrace: cannot write hard: it is a trace file; did you leave out the output's name?
+        report --json hard rank0.cutrace
+          cutrace: cannot write hard: it is also a trace to read
+        report --suppressions s.toml --json s2 rank0.cutrace
+          cutrace: cannot write s2: it is also a suppression file
+        report --gen-suppressions s.toml --json s.toml rank0.cutrace
+          cutrace: cannot write s.toml: it is also another output
+        report --json new --sarif bin/../dangling rank0.cutrace
+          cutrace: cannot write bin/../dangling: it is also another output
+        report --json - --sarif /dev/stdout rank0.cutrace
+          cutrace: cannot write /dev/stdout: another output goes to stdout
+        stats --json rank0.cutrace rank1.cutrace
+          cutrace: cannot write rank0.cutrace: it is a trace file; did you leave out the output's name?
+        status --json rank0.cutrace
+          cutrace: cannot write rank0.cutrace: it is a trace file; did you leave out the output's name?
+        timeline -o rank0.cutrace rank1.cutrace
+          cutrace: cannot write rank0.cutrace: it is a trace file; did you leave out the output's name?
+        timeline --suppressions s.toml -o s2 rank1.cutrace
+          cutrace: cannot write s2: it is also a suppression file
+        run --json rank0.cutrace touch ran
+          cutrace: cannot write rank0.cutrace: it is a trace file; did you leave out the output's name?
+        run --json app ./app
+          cutrace: cannot write app: it is also the program to trace
+        run --json ./app its-argument
+          cutrace: cannot write ./app: it is a program; did you leave out the output's name?
+        run --sarif bin/plain plain
+          cutrace: cannot write bin/plain: it is also the program to trace
+        run --json old.json --sarif job.sh sh ./job.sh
+          cutrace: cannot write job.sh: it is also an argument of the program
+        run -o j sh job.sh
+          cutrace: cannot write j.cutrace: it is also an argument of the program
+        run --json old.json true --config=old.json
+          cutrace: cannot write old.json: it is also an argument of the program
+        run --gen-suppressions job.sh touch ran
+          cutrace: job.sh:1: key with no value, expected `=`
+        run --keep 1MB -o t --json t.cutrace.next touch ran
+          cutrace: cannot write t.cutrace.next: it is also another output
+        run -o - touch ran
+          cutrace: -o takes the prefix of several files, so it cannot be stdout
+    "#]]
+    .assert_eq(&answers.concat());
+    for (name, bytes) in files {
+        assert_eq!(fs::read(lab.path(name)).unwrap(), bytes, "{name}");
+    }
+    assert!(!lab.path("ran").exists() && !lab.path("new").exists());
+}
+
+#[test]
+fn a_preloaded_program_keeps_its_own_files_and_its_stdout() {
+    let lab = Lab::with_app("process/busy.c", DRIVER);
+    fs::write(lab.path("1"), "input").unwrap();
+    for (output, why) in [("app", "the program to trace"), ("1", "an argument"), ("-", "keeps stdout to itself")] {
+        let mut command = lab.command("./app");
+        command.arg("1").env("LD_PRELOAD", lab.library()).env("CUTRACE_OPTIONS", format!("--json {output}"));
+        let stderr = finish(&mut command).assert_success().stderr;
+        assert!(stderr.contains(why), "{stderr}");
+    }
+    assert_eq!(fs::read(lab.path("1")).unwrap(), b"input");
 }
 
 #[test]
@@ -101,7 +206,8 @@ fn a_reader_that_leaves_early_is_no_error() {
 }
 
 #[test]
-fn a_cut_or_damaged_trace_gets_the_same_answer_in_both_versions() {
+fn a_cut_damaged_or_joined_trace_gets_the_same_answer_in_both_versions() {
+    const JOINED: &str = "it goes on after the end of its run, as when two traces are joined";
     let lab = Lab::with_app("process/busy.c", DRIVER);
     lab.trace(&["--no-timeline", "./app", "10"]);
     for (version, path) in [(1, tests_path("recorded/version-1.cutrace")), (2, lab.path("out.cutrace"))] {
@@ -109,12 +215,20 @@ fn a_cut_or_damaged_trace_gets_the_same_answer_in_both_versions() {
         assert_eq!(whole[8..12], [version, 0, 0, 0]);
         let mut damaged = whole.clone();
         *damaged.last_mut().unwrap() ^= 1;
-        for (bytes, why) in [(&whole[..whole.len() - 1], "it ends before the run did"), (&damaged, "it is damaged")] {
+        for (bytes, why) in [
+            (&whole[..whole.len() - 1], "it ends before the run did"),
+            (&damaged, "it is damaged"),
+            (&whole.repeat(2), JOINED),
+            (&[&whole[..], b"\n"].concat(), JOINED),
+        ] {
             fs::write(lab.path("bad"), bytes).unwrap();
-            let report = finish(&mut lab.cutrace(&["report", "bad"])).assert_success().stdout;
-            assert!(report.contains(&format!("bad: {why}; this covers only what could be read")), "{report}");
-            let dump = finish(&mut lab.cutrace(&["dump", "bad"])).assert_success();
-            assert_eq!(dump.stderr, format!("cutrace: bad: {why}\n"));
+            let report = finish(&mut lab.cutrace(&["report", "--require-complete", "bad"]));
+            let notice = format!("bad: {why}; this covers only what could be read");
+            assert!(report.code == 1 && report.stdout.contains(&notice), "{report:?}");
+            for command in [&["dump"][..], &["stats"], &["timeline"], &["diff", "bad"]] {
+                let stderr = finish(lab.cutrace(command).arg("bad")).assert_success().stderr;
+                assert!(stderr.starts_with(&format!("cutrace: bad: {why}\n")), "{command:?}: {stderr}");
+            }
         }
     }
 }

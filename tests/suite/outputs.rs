@@ -2,8 +2,10 @@
 
 use crate::lab::{DRIVER, Finished, Lab, STATIC_RUNTIME, finish, tests_path};
 use crate::launcher::{signal, start};
+use serde_json::Value;
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 
 #[test]
 fn only_files_that_exist_are_said_to_be_written() {
@@ -90,4 +92,86 @@ fn after_a_signal_a_collector_that_is_not_done_says_what_it_is_doing() {
     assert!(lines.any(|line| line.unwrap() == "cutrace: the program has ended; still writing the report"));
     assert!(fs::read_to_string(lab.path("pipe")).unwrap().contains("cuLaunchHostFunc"));
     assert_eq!(child.wait().unwrap().code(), Some(128 + libc::SIGTERM));
+}
+
+/// Runs `script` with `$TRACE`, which has a double free.
+fn shell(lab: &Lab, script: &str) -> Finished {
+    finish(lab.command("sh").args(["-c", script]).env("TRACE", tests_path("recorded/rules/freed-twice.cutrace")))
+}
+
+const WRITERS: [&str; 4] = ["report --json", "report --sarif", "stats --json", "timeline -o"];
+
+#[test]
+fn a_run_that_does_not_finish_leaves_no_older_result() {
+    const NAMES: [&str; 4] = ["report.json", "a.sarif", "out.cutrace", "out.trace.json"];
+    let lab = Lab::with_app("keep/two-halves.c", STATIC_RUNTIME);
+    let left_by = |action: &dyn Fn()| {
+        NAMES.iter().for_each(|name| fs::write(lab.path(name), "all clear").unwrap());
+        action();
+        Vec::from_iter(NAMES.into_iter().filter(|name| fs::read(lab.path(name)).unwrap().starts_with(b"all clear")))
+    };
+    let fails = |mut command: std::process::Command, code| assert_eq!(finish(&mut command).code, code);
+    assert_eq!(left_by(&|| fails(lab.run(&["--sarif", "a.sarif", "./missing"]), 127)), [""; 0]);
+    assert_eq!(left_by(&|| fails(lab.run(&["--sarif", "a.sarif", "--suppressions", "none", "true"]), 125)), [""; 0]);
+    assert_eq!(left_by(&|| fails(lab.run(&["--sarif", "a.sarif", "sh", "-c", "kill -KILL $PPID"]), 137)), [""; 0]);
+    let report = ["report", "--json", "report.json", "--sarif", "a.sarif", "missing.cutrace"];
+    assert_eq!(left_by(&|| fails(lab.cutrace(&report), 125)), NAMES[2..]);
+
+    let mut preloaded = lab.command("./app");
+    preloaded.env("LD_PRELOAD", lab.library()).env("CUTRACE_OPTIONS", "-o out --json report.json --sarif a.sarif");
+    assert_eq!(left_by(&|| {}), NAMES);
+    let (child, _) = start(&mut preloaded);
+    let during_the_run = NAMES.map(|name| fs::read(lab.path(name)).unwrap().starts_with(b"all clear"));
+    child.wait_with_output().unwrap();
+    assert_eq!(during_the_run, [false; 4]);
+}
+
+#[test]
+fn an_output_keeps_its_mode_and_its_links() {
+    let lab = Lab::new();
+    for writer in WRITERS {
+        let script = format!(
+            "rm -f a b c d e f; echo old | tee a > c; chmod 640 a; ln -s a b; ln c d; ln -s e f; umask 022
+             for name in b d f; do bin/cutrace {writer} $name $TRACE || exit; done"
+        );
+        shell(&lab, &script).assert_success();
+        assert!(["a", "c", "e"].iter().all(|name| lab.json(name).is_object()), "{writer}");
+        assert!(lab.path("b").is_symlink() && lab.path("f").is_symlink());
+        assert_eq!(["a", "e"].map(|name| lab.path(name).metadata().unwrap().mode() & 0o777), [0o640, 0o644]);
+    }
+}
+
+#[test]
+fn an_output_that_fails_halfway_is_not_left_in_part() {
+    let lab = Lab::new();
+    for writer in WRITERS {
+        let limited = |name: &str| shell(&lab, &format!("ulimit -f 1; bin/cutrace {writer} d/{name} $TRACE")).code;
+        shell(&lab, "mkdir -p d; printf old > d/old").assert_success();
+        assert_eq!([limited("old"), limited("new")], [125; 2], "{writer}");
+        assert_eq!(shell(&lab, "ls -A d").stdout, "old\n", "{writer}");
+        let expected = if writer.starts_with("report") { "" } else { "old" };
+        assert_eq!(fs::read_to_string(lab.path("d/old")).unwrap(), expected, "{writer}");
+    }
+}
+
+#[test]
+fn an_output_can_have_stdout_to_itself_and_is_added_to_a_stream() {
+    let lab = Lab::new();
+    let is_json = |text: &str| serde_json::from_str::<Value>(text).is_ok_and(|value| value.is_object());
+    for writer in WRITERS {
+        for name in ["-", "/dev/stdout"] {
+            assert!(is_json(&shell(&lab, &format!("bin/cutrace {writer} {name} $TRACE")).stdout), "{writer} {name}");
+        }
+        for output in ["/dev/stdout >> log", "/dev/fd/3 3>> log", "log >> log"] {
+            shell(&lab, &format!("echo before > log; bin/cutrace {writer} {output} $TRACE")).assert_success();
+            let log = fs::read_to_string(lab.path("log")).unwrap();
+            assert!(log.strip_prefix("before\n").is_some_and(is_json), "{writer} {output}: {log}");
+        }
+    }
+    let report = shell(&lab, "bin/cutrace report --error-exitcode 9 --gen-suppressions - $TRACE");
+    assert!(report.code == 9 && report.stderr.starts_with("error[double-free]"), "{report:?}");
+    assert!(report.stdout.starts_with("\n[[suppress]]\nrule = \"double-free\""), "{report:?}");
+    let run = shell(&lab, "bin/cutrace run -o out --json - echo printed > log; cat log").stdout;
+    assert!(run.strip_prefix("printed\n").is_some_and(is_json), "{run}");
+    assert!(!lab.path("-").exists());
 }

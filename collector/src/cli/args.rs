@@ -39,7 +39,7 @@ pub enum Command {
         /// A traced process or its cutrace [default: all runs of this user]
         #[arg(value_name = "PID")]
         pids: Vec<u32>,
-        /// Also write it as JSON
+        /// Also write it as JSON; - is stdout
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,
     },
@@ -56,7 +56,7 @@ pub enum Command {
     },
     /// Turn saved traces into a timeline for Perfetto or chrome://tracing
     Timeline {
-        /// The file to write: Perfetto's protobuf for a .pftrace name, and otherwise JSON [default: TRACE.trace.json]
+        /// The file to write, or - for stdout: Perfetto's protobuf for a .pftrace name, and otherwise JSON [default: TRACE.trace.json]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
         #[command(flatten)]
@@ -81,7 +81,7 @@ pub enum Command {
         /// The most rows in each table
         #[arg(long, value_name = "N", default_value = "10")]
         top: NonZeroUsize,
-        /// Also write every row as JSON
+        /// Also write every row as JSON; - is stdout
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,
         #[command(flatten)]
@@ -174,13 +174,13 @@ pub struct Checks {
 
 #[derive(Args, Clone)]
 pub struct Reports {
-    /// Also write the report as JSON
+    /// Also write the report as JSON; - is stdout
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
-    /// Also write the report as SARIF 2.1.0
+    /// Also write the report as SARIF 2.1.0; - is stdout
     #[arg(long, value_name = "FILE")]
     pub sarif: Option<PathBuf>,
-    /// Add an entry for each finding to this suppression file
+    /// Add an entry for each finding to this suppression file; - is stdout
     #[arg(long, value_name = "FILE")]
     pub gen_suppressions: Option<PathBuf>,
 }

@@ -1,22 +1,27 @@
 //! The names of the files that a live run writes. No two collectors of a job get the same.
 
 use super::args::{Reports, Tracing};
-use super::outputs::{TRACE_SUFFIX, cannot_write, with_suffix};
-use super::report_file::with_pid;
+use super::destination::{Destination, STDOUT_NAME, cannot_write};
+use super::output_check::OutputCheck;
+use super::outputs::{TRACE_SUFFIX, with_suffix};
+use super::report_file::{clear_old, is_taken, with_pid};
 use super::reports::ReportFiles;
 use crate::os;
 use crate::report::say;
 use crate::trace::TraceFile;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cutrace_wire::shared::MAX_CORE_PATH_BYTES;
 use std::ffi::OsString;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 pub struct FileNames {
     pub trace: PathBuf,
     pub timeline: Option<PathBuf>,
     pub reports: Reports,
+    program: PathBuf,
+    #[cfg_attr(windows, expect(dead_code))]
+    process: NamedProcess,
     has_core: bool,
     keep: Option<u64>,
 }
@@ -30,6 +35,7 @@ pub struct OpenFiles {
 }
 
 /// The process that the files are named after.
+#[derive(Clone, Copy)]
 pub struct NamedProcess {
     pub pid: u32,
     /// It has inherited the options of a `cutrace run` that it could not reach, on another host or after that one's end.
@@ -61,7 +67,7 @@ impl NamedProcess {
     /// What is added goes before the extension. A device such as `/dev/stdout` is for all to share.
     fn file(&self, pattern: &Path) -> PathBuf {
         let (path, added) = self.expand(pattern);
-        if added.is_empty() || path.starts_with("/dev") || path.exists() && !path.is_file() {
+        if added.is_empty() || !Destination::of(&path).is_file() {
             return path;
         }
         with_suffix(&path.with_extension(""), &added).with_added_extension(path.extension().unwrap_or_default())
@@ -91,6 +97,8 @@ impl FileNames {
                 // It is only ever added to.
                 gen_suppressions: gen_suppressions.as_deref().map(|pattern| process.expand(pattern).0),
             },
+            program: program.into(),
+            process: *process,
             has_core: options.device.core || options.dumps_on_hang(),
             keep: options.keep.map(|size| size.as_u64()),
         }
@@ -113,19 +121,56 @@ impl FileNames {
         Ok(Some(prefix))
     }
 
+    /// Checks the files of a program that is about to start, and empties those that an earlier run has left. A name
+    /// with the pid in it is not known yet, and is left to `open`.
+    pub fn prepare(options: &Tracing, command: &[OsString]) -> Result<()> {
+        let (program, pid) = (Path::new(&command[0]), std::process::id());
+        let [names, other] =
+            [pid, 0].map(|pid| Self::new(options, program, &NamedProcess { pid, is_cut_off_from_run: false }));
+        names.check_outputs(&command[1..], &options.checks.suppressions)?;
+        if names.trace == other.trace && clear_old(&names.trace)? {
+            names.timeline.as_deref().map(clear_old).transpose()?;
+        }
+        let reports = names.reports.replaced().zip(other.reports.replaced());
+        reports.filter(|(name, other)| name == other).try_for_each(|(name, _)| clear_old(name).map(drop))
+    }
+
+    /// Checks the files of a program that has started its own collector.
+    #[cfg(target_os = "linux")]
     pub fn check(&self, suppressions: &[PathBuf]) -> Result<()> {
-        self.core_prefix()?;
-        let is_device = self.trace.exists() && !self.trace.is_file();
+        let uses_stdout = self.check_outputs(&os::arguments_of(self.process.pid), suppressions)?;
+        // A process that has only inherited its options is still worth its report on stderr.
         ensure!(
-            self.keep.is_none() || !is_device,
-            "--keep needs an ordinary file, and {} is none",
-            self.trace.display()
+            !uses_stdout || self.process.is_cut_off_from_run,
+            "a preloaded program keeps stdout to itself; name a file or /dev/stderr"
         );
-        self.reports.check([&self.trace].into_iter().chain(&self.timeline), &[], suppressions)
+        Ok(())
+    }
+
+    /// Returns whether an output goes to stdout.
+    fn check_outputs(&self, arguments: &[OsString], suppressions: &[PathBuf]) -> Result<bool> {
+        self.core_prefix()?;
+        ensure!(
+            self.trace != with_suffix(STDOUT_NAME.as_ref(), TRACE_SUFFIX),
+            "-o takes the prefix of several files, so it cannot be stdout"
+        );
+        let mut check = OutputCheck::running(&self.program, arguments);
+        check.add_reports(&self.reports, suppressions)?;
+        check.add_trace(&self.trace)?;
+        self.timeline.iter().try_for_each(|path| check.add(path))?;
+        if self.keep.is_some() {
+            let Destination::File(trace) = Destination::of(&self.trace) else {
+                bail!("--keep needs an ordinary file, and {} is none", self.trace.display())
+            };
+            check.add_trace(&TraceFile::successor_of(&trace))?;
+        }
+        Ok(check.uses_stdout())
     }
 
     pub fn open(&mut self, pid: u32) -> Result<OpenFiles> {
         let file = self.open_trace(pid)?;
+        // The program may be running already, so a failure is left until the timeline is written.
+        let _ = self.timeline.as_deref().map(clear_old);
         let trace = match self.keep {
             Some(limit) => TraceFile::with_limit(file, &self.trace, limit).with_context(cannot_write(&self.trace))?,
             None => TraceFile::new(file),
@@ -136,9 +181,11 @@ impl FileNames {
     /// Opens the trace file. If another collector is writing it, as happens when the processes of one job share their
     /// options, all the files get `pid` in their names.
     fn open_trace(&mut self, pid: u32) -> Result<File> {
-        let open = |path: &Path| File::options().append(true).create(true).open(path).with_context(cannot_write(path));
+        let open = |path: &Path| {
+            File::options().write(true).create(true).truncate(false).open(path).with_context(cannot_write(path))
+        };
         let mut file = open(&self.trace)?;
-        if file.metadata()?.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+        if file.metadata()?.is_file() && is_taken(&file) {
             let taken = self.trace.display();
             say(&format!("another cutrace is using {taken}, so the names of this one's files start with {pid}-"));
             let paths = [&mut self.trace]
@@ -146,7 +193,7 @@ impl FileNames {
                 .chain(&mut self.timeline)
                 .chain(&mut self.reports.json)
                 .chain(&mut self.reports.sarif);
-            for path in paths.filter(|path| !path.exists() || path.is_file()) {
+            for path in paths.filter(|path| Destination::of(path).is_file()) {
                 *path = with_pid(path, pid);
             }
             file = open(&self.trace)?;

@@ -1,10 +1,12 @@
 //! The `cutrace` command.
 
 mod args;
+mod destination;
 mod exit_code;
 mod failure;
 mod file_names;
 mod options;
+mod output_check;
 mod outputs;
 #[cfg(target_os = "linux")]
 mod preloaded;
@@ -42,13 +44,12 @@ pub fn main() -> u32 {
         }
         Err(error) => Err(anyhow::anyhow!("{} (see --help)", one_line(&error))),
     };
-    result.unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {
-        // Whoever reads our output, `head` perhaps, has seen enough.
-        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => 0,
-        _ => {
-            failure::say_failure(&error);
-            OWN_FAILURE
+    result.unwrap_or_else(|error| {
+        if outputs::has_reader_left(&error) {
+            return 0;
         }
+        failure::say_failure(&error);
+        OWN_FAILURE
     })
 }
 

@@ -1,12 +1,13 @@
 //! The file of `--json` or `--sarif`, which two runs must not share.
 
-use super::outputs::cannot_write;
+use super::destination::{Destination, cannot_write};
+use super::outputs::json_line;
 use crate::os;
 use crate::report::say;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
-use std::fs::{File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// `PID-NAME`, in the same folder.
@@ -16,18 +17,35 @@ pub fn with_pid(path: &Path, pid: u32) -> PathBuf {
     path.with_file_name(name)
 }
 
+/// Whether another cutrace has reserved `file`. If not, this one has now. Not every file system has locks.
+pub fn is_taken(file: &File) -> bool {
+    matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+}
+
+/// Empties what an earlier run has left under `name`, so that it cannot pass for the result of this one.
+/// Returns false if the file is that of a run which goes on.
+pub fn clear_old(name: &Path) -> Result<bool> {
+    if !name.exists() || !Destination::of(name).is_file() {
+        return Ok(true);
+    }
+    let file = File::options().write(true).open(name).with_context(cannot_write(name))?;
+    Ok(!is_taken(&file) && file.set_len(0).map(|()| true).with_context(cannot_write(name))?)
+}
+
 pub struct ReportFile {
     pub path: PathBuf,
     pid: u32,
-    /// Open and locked. A pipe or a device is for all to share, and is opened only to be written.
+    /// Open, locked and empty. A pipe or a device is for all to share, and is opened only to be written.
     held: Option<File>,
+    /// The file was made only to hold the lock.
+    is_new: bool,
 }
 
 impl ReportFile {
-    /// Reserves `path`, or a name with `pid` in it if another cutrace has reserved that one. What the file holds stays
-    /// until it is written, and a failure to open it is left until then too.
+    /// Reserves and empties `path`, or a name with `pid` in it if another cutrace has reserved that one. A failure to
+    /// open it is left until it is written.
     pub fn reserve(path: &Path, pid: u32) -> Self {
-        let mut own = Self { path: path.into(), pid, held: None };
+        let mut own = Self { path: path.into(), pid, held: None, is_new: false };
         own.lock();
         own
     }
@@ -35,14 +53,13 @@ impl ReportFile {
     fn lock(&mut self) {
         let wanted = self.path.clone();
         self.held = None;
-        // /dev/stdout may lead to a file, but no other name is any good for it.
-        while !self.path.starts_with("/dev/fd")
-            && self.path.parent() != Some(Path::new("/dev"))
-            && (self.path.is_file() || !self.path.exists())
+        while Destination::of(&self.path).is_file()
+            && let is_new = self.path.symlink_metadata().is_err()
             && let Ok(file) = File::options().write(true).create(true).truncate(false).open(&self.path)
         {
-            if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-                self.held = Some(file);
+            if !is_taken(&file) {
+                let _ = file.set_len(0);
+                (self.held, self.is_new) = (Some(file), is_new);
                 break;
             }
             self.path = with_pid(&self.path, self.pid);
@@ -52,20 +69,19 @@ impl ReportFile {
         }
     }
 
-    pub fn write(&mut self, content: impl FnOnce(&mut BufWriter<&File>) -> serde_json::Result<()>) -> Result<()> {
+    pub fn write(&mut self, content: impl FnOnce(&mut dyn Write) -> serde_json::Result<()>) -> Result<()> {
         // The program may have removed or renamed it.
         if self.held.as_ref().is_none_or(|file| !os::is_same_file(file, &self.path)) {
             self.lock();
         }
-        let write = || -> io::Result<()> {
-            let file = match &self.held {
-                Some(file) => file.set_len(0).and_then(|()| file.try_clone())?,
-                None => File::create(&self.path)?,
-            };
-            let mut out = BufWriter::new(&file);
-            content(&mut out)?;
-            out.write_all(b"\n").and_then(|()| out.flush())
-        };
-        write().with_context(cannot_write(&self.path))
+        let written = Destination::of(&self.path).write(|out| {
+            json_line(out, content)?;
+            self.held.take_if(|_| !os::REPLACES_OPEN_FILES);
+            Ok(())
+        });
+        if written.is_err() && self.is_new {
+            let _ = fs::remove_file(&self.path);
+        }
+        written.with_context(cannot_write(&self.path))
     }
 }

@@ -1,7 +1,7 @@
 //! Writes the report into the files that were asked for.
 
 use super::args::Reports;
-use super::outputs::cannot_write;
+use super::destination::{Destination, cannot_write};
 use super::report_file::ReportFile;
 use crate::report::{Report, suppressions};
 use anyhow::{Context, Result};
@@ -32,8 +32,15 @@ impl ReportFiles {
             results.push((file.path.as_path(), result));
         }
         if let Some(path) = &self.suppressions {
-            results.push((path, suppressions::add(path, report.suppressions()).with_context(cannot_write(path))));
+            results.push((path, add_suppressions(report, path).with_context(cannot_write(path))));
         }
         results
+    }
+}
+
+fn add_suppressions(report: &Report, path: &Path) -> Result<()> {
+    match Destination::of(path) {
+        Destination::File(_) => suppressions::add(path, report.suppressions()),
+        stream => stream.write(|out| suppressions::write(out, report.suppressions())),
     }
 }

@@ -1,10 +1,11 @@
 //! `cutrace run`, and what every live session writes.
 
 use super::args::{ErrorExit, Tracing};
+use super::destination::cannot_write;
 use super::exit_code::{CANNOT_RUN, KILLED, NOT_FOUND, OWN_FAILURE};
 use super::failure::{say_failure, warn_if_file_size_limit_stops_tracing};
 use super::file_names::{FileNames, NamedProcess, OpenFiles};
-use super::outputs::{self, cannot_write};
+use super::outputs;
 use crate::analysis::Results;
 use crate::event::{Ending, Time};
 use crate::live::catch_up::{CatchUp, Stage};
@@ -85,9 +86,7 @@ fn write_timeline(path: &Path, trace: (&Path, &Results), options: &Tracing, poli
 
 pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u32> {
     let program = Path::new(&command[0]);
-    // The program's pid is not known yet, but the folder is.
-    let files = |pid| FileNames::new(options, program, &NamedProcess { pid, is_cut_off_from_run: false });
-    files(std::process::id()).check(&options.checks.suppressions)?;
+    FileNames::prepare(options, command)?;
     let policy = options.checks.policy()?;
     options.check_system()?;
     let sanitizer_library = options.sanitizer_library()?;
@@ -104,7 +103,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
             return Ok(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN });
         }
     };
-    let mut files = files(pid);
+    let mut files = FileNames::new(options, program, &NamedProcess { pid, is_cut_off_from_run: false });
     let opened = files.open(pid)?;
     let report = trace(&mut server, &mut launched, options, &policy, &files, opened)?;
     Ok(exit.code_for(&report).unwrap_or(match launched.ending {

@@ -1,9 +1,12 @@
 //! The commands that read trace files.
 
 use super::args::{Checks, ErrorExit, Reports, TimeWindow, TimelineArgs};
+use super::destination::write_buffered;
 use super::exit_code::OWN_FAILURE;
 use super::failure::say_failure;
+use super::output_check::OutputCheck;
 use super::outputs;
+use super::report_file::clear_old;
 use super::reports::ReportFiles;
 use super::viewer::Viewer;
 use crate::analysis::{Results, analyze_file, analyze_job};
@@ -12,7 +15,7 @@ use crate::report::stats::Stats;
 use crate::report::timeline::{self, Format};
 use crate::report::{self, Report, say};
 use crate::rules;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -36,14 +39,16 @@ fn second_pass<T>(
 }
 
 pub fn report(traces: &[PathBuf], checks: &Checks, reports: &Reports, exit: &ErrorExit) -> Result<u32> {
+    OutputCheck::reading(traces).add_reports(reports, &checks.suppressions)?;
+    reports.replaced().try_for_each(|path| clear_old(path).map(drop))?;
     let policy = checks.policy()?;
-    reports.check([], traces, &checks.suppressions)?;
     let report = Report::new(&analyze_job(traces, checks.rules())?, &policy);
     let mut files = ReportFiles::reserve(reports, std::process::id());
-    let failures: Vec<_> = files.write(&report).into_iter().filter_map(|(_, result)| result.err()).collect();
+    let failures = files.write(&report).into_iter().filter_map(|(_, result)| result.err());
     // The exit code matters even if the reader has left.
+    let failures: Vec<_> = failures.filter(|error| !outputs::has_reader_left(error)).collect();
     let text = format!("{}cutrace: {}\n", report.render(), report.last_line());
-    let shown = anstream::stdout().write_all(text.as_bytes());
+    let shown = outputs::print_beside(&text, reports.replaced().chain(reports.gen_suppressions.as_deref()));
     if !failures.is_empty() {
         failures.iter().for_each(say_failure);
         return Ok(OWN_FAILURE);
@@ -70,41 +75,51 @@ fn check_within_run(window: &Range<Time>, traces: &[(&Path, &Results)]) -> Resul
     Ok(())
 }
 
-fn write_timeline(args: &TimelineArgs, format: Format, output: &Path) -> Result<()> {
+fn make_timeline(
+    args: &TimelineArgs,
+    format: Format,
+    write: impl FnOnce(&[(&Path, &Results)], &timeline::Options<'_>) -> Result<()>,
+) -> Result<()> {
     let window = nanoseconds(&args.window)?;
     let options =
         timeline::Options { format, limit: args.limit.timeline_limit, window, policy: &args.checks.policy()? };
     second_pass(&args.traces, args.checks.rules(), |traces| {
         check_within_run(&options.window, traces)?;
-        outputs::write_timeline(traces, &options, output)
+        write(traces, &options)
     })
 }
 
 pub fn timeline(args: &TimelineArgs, output: Option<PathBuf>) -> Result<u32> {
     let output =
         output.unwrap_or_else(|| outputs::with_suffix(&args.traces[0].with_extension(""), Format::Json.suffix()));
-    outputs::check_all([&output], &[&args.traces[..], &args.checks.suppressions].concat())?;
-    write_timeline(args, Format::of(&output), &output)?;
+    let mut check = OutputCheck::reading(&args.traces);
+    check.protect_suppressions(&args.checks.suppressions);
+    check.add(&output)?;
+    make_timeline(args, Format::of(&output), |traces, options| outputs::write_timeline(traces, options, &output))?;
     outputs::say_written(&[&output]);
     Ok(0)
 }
 
 pub fn view(args: &TimelineArgs, ui: &str, port: u16, opens_browser: bool) -> Result<u32> {
-    let (viewer, file) = (Viewer::listen(ui, port)?, tempfile::NamedTempFile::new()?);
-    write_timeline(args, Format::Perfetto, file.path())?;
-    // Without its name, nothing is left behind at Ctrl-C.
-    viewer.serve(file.into_file(), opens_browser)
+    // The file has no name, so nothing is left behind at Ctrl-C.
+    let (viewer, file) = (Viewer::listen(ui, port)?, tempfile::tempfile()?);
+    make_timeline(args, Format::Perfetto, |traces, options| {
+        let notice = write_buffered(&file, |out| timeline::write(traces, options, out));
+        notice.context("cannot write the timeline")?.iter().for_each(|notice| say(notice));
+        Ok(())
+    })?;
+    viewer.serve(file, opens_browser)
 }
 
 pub fn stats(traces: &[PathBuf], window: &TimeWindow, top: usize, json: Option<&Path>) -> Result<u32> {
     let window = nanoseconds(window)?;
-    outputs::check_all(&json.map(Path::to_owned), traces)?;
+    json.map(|path| OutputCheck::reading(traces).add(path)).transpose()?;
     let stats = second_pass(traces, rules::Options::default(), |traces| {
         check_within_run(&window, traces)?;
         Stats::gather(traces, window)
     })?;
     json.map(|path| outputs::write_json(&stats, path)).transpose()?;
-    Ok(std::io::stdout().write_all(stats.render(top).as_bytes()).map(|()| 0)?)
+    Ok(outputs::print_beside(&stats.render(top), json).map(|()| 0)?)
 }
 
 pub fn dump(trace: &Path, with_stacks: bool) -> Result<u32> {

@@ -3,7 +3,7 @@
 use crate::analysis::{Analysis, save_summary};
 use crate::event::rundown::{SavedFinding, SavedSummary};
 use crate::event::{Event, Time};
-use crate::report::saved_notices;
+use crate::report::{saved_notices, say};
 use crate::trace::{Limits, TraceFile, Writer};
 use rustc_hash::FxHashMap;
 use std::io;
@@ -16,6 +16,7 @@ pub struct FlightRecorder {
     segment_bytes: usize,
     /// What the trace has been told in the current segment. `None` in the first, which needs nothing.
     saved: Option<(SavedSummary, FxHashMap<u64, SavedFinding>)>,
+    has_told_of_failure: bool,
 }
 
 impl FlightRecorder {
@@ -23,7 +24,8 @@ impl FlightRecorder {
     pub fn new(size: u64) -> (Self, Limits) {
         let share = usize::try_from(size).unwrap_or(usize::MAX) / SEGMENTS_ON_DISK;
         let chunk_bytes = Limits::default().chunk_bytes.min(share / 8);
-        (Self { segment_bytes: share - chunk_bytes, saved: None }, Limits { segment_bytes: usize::MAX, chunk_bytes })
+        let recorder = Self { segment_bytes: share - chunk_bytes, saved: None, has_told_of_failure: false };
+        (recorder, Limits { segment_bytes: usize::MAX, chunk_bytes })
     }
 
     /// `analysis` must have had just the events that `writer` has had.
@@ -39,7 +41,12 @@ impl FlightRecorder {
 
     #[cold]
     fn rotate(&mut self, now: Time, writer: &mut Writer<TraceFile>, analysis: &mut Analysis) -> io::Result<()> {
-        writer.end_segment()?.rotate()?;
+        if let Some(error) = writer.end_segment()?.failure()
+            && !std::mem::replace(&mut self.has_told_of_failure, true)
+        {
+            say(&format!("cannot write the trace: {error}; --keep starts it again as soon as it can"));
+        }
+        writer.file().rotate();
         writer.push(now, &Event::RundownBegins)?;
         self.saved = Some(Default::default());
         // The objects may take what the findings leave of half a segment. The rest is for calls.
@@ -51,10 +58,12 @@ impl FlightRecorder {
             }
             writer.push(now, &Event::State(process, Box::new(state)))?;
         }
-        writer.flush()
+        writer.flush()?;
+        writer.file().resume();
+        Ok(())
     }
 
-    /// Brings the trace's findings and totals up to date.
+    /// Brings the trace's findings and totals up to date. After a failed write, that takes a new segment.
     pub fn save_results(
         &mut self,
         now: Time,
@@ -62,7 +71,12 @@ impl FlightRecorder {
         analysis: &mut Analysis,
     ) -> io::Result<()> {
         self.write_results(now, writer, analysis, self.segment_bytes)?;
-        self.rotate_if_due(now, writer, analysis)
+        writer.flush()?;
+        if writer.file().failure().is_some() {
+            self.rotate(now, writer, analysis)
+        } else {
+            self.rotate_if_due(now, writer, analysis)
+        }
     }
 
     /// Writes what has changed, until the segment has `most_bytes`. Errors come first.

@@ -1,4 +1,4 @@
-//! A live run's trace file. The first failure ends the writing, and nothing else.
+//! A live run's trace file. Without `--keep`, the first failure ends the writing, and nothing else.
 
 use super::flight_recorder::FlightRecorder;
 use crate::analysis::Analysis;
@@ -52,6 +52,6 @@ impl Store {
         self.flush(analysis);
         let mut writer = self.writer?;
         writer.push(self.now, &Event::End)?;
-        writer.into_inner().map(TraceFile::into_file)
+        writer.into_inner().and_then(TraceFile::into_file)
     }
 }

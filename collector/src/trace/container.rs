@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::io::{self, ErrorKind, Read, Write};
 use zstd::bulk::Compressor;
 
-const MAGIC: &[u8; 8] = b"CUTRACE\0";
+pub const MAGIC: &[u8; 8] = b"CUTRACE\0";
 pub const HEADER_BYTES: usize = 12;
 /// No chunk that a writer makes comes near this, compressed or not.
 pub const MAX_CHUNK_BYTES: usize = 16 << 20;
@@ -44,6 +44,10 @@ impl<R: Read> ChunkReader<R> {
         let mut compressed = vec![0; length];
         self.fill(&mut compressed)?;
         zstd::bulk::decompress(&compressed, MAX_CHUNK_BYTES).context(DAMAGED)
+    }
+
+    pub fn has_more(&mut self) -> io::Result<bool> {
+        Ok(self.input.by_ref().take(1).read_to_end(&mut Vec::new())? > 0)
     }
 
     fn fill(&mut self, buffer: &mut [u8]) -> Result<()> {

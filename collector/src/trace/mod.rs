@@ -12,6 +12,7 @@ mod trace_file;
 mod v1;
 mod v2;
 
+pub use container::MAGIC;
 pub use reader::Reader;
 pub use trace_file::TraceFile;
 pub use v2::{Limits, RecordCache, Writer};

@@ -10,6 +10,8 @@ use anyhow::{Result, bail, ensure};
 use std::io::Read;
 use std::ops::ControlFlow;
 
+const PAST_THE_END: &str = "it goes on after the end of its run, as when two traces are joined";
+
 enum Decoder {
     V1(v1::Decoder),
     V2(Box<v2::Decoder>),
@@ -61,7 +63,8 @@ impl<R: Read> Reader<R> {
             let chunk = self.next_chunk()?;
             let allowance = catalog_allowance(self.chunks.bytes_read);
             let mut time: Time = 0;
-            for (delay, entry) in chunk.in_order() {
+            let mut entries = chunk.in_order();
+            while let Some((delay, entry)) = entries.next() {
                 time = time.wrapping_add_signed(delay);
                 self.skipped.add(entry.skipped);
                 while processes_with_loss < processes && (self.skipped.affects_objects || self.lacks_start()) {
@@ -75,7 +78,11 @@ impl<R: Read> Reader<R> {
                 ensure!(kept_bytes <= allowance, DAMAGED);
                 self.has_rundown |= processes == 0 && matches!(event, Event::RundownBegins);
                 processes += u32::from(matches!(event, Event::Process(_)));
-                if visit(time, event).is_break() || matches!(event, Event::End) {
+                if visit(time, event).is_break() {
+                    return Ok(());
+                }
+                if matches!(event, Event::End) {
+                    ensure!(entries.next().is_none() && !self.chunks.has_more()?, PAST_THE_END);
                     return Ok(());
                 }
             }

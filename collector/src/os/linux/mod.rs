@@ -1,6 +1,7 @@
 //! Everything in the collector that is particular to Linux.
 
 mod descriptors;
+pub mod files;
 mod inherited;
 pub mod job;
 pub mod launch;
@@ -16,7 +17,7 @@ pub mod watch;
 mod witness;
 
 pub use cutrace_wire::os::Shared;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -36,6 +37,12 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 /// The program that a process is running.
 pub fn executable_of(pid: u32) -> PathBuf {
     std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_else(|_| "unknown".into())
+}
+
+/// The words after the program's name.
+pub fn arguments_of(pid: u32) -> Vec<OsString> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    line.split(|byte| *byte == 0).skip(1).map(|word| OsStr::from_bytes(word).into()).collect()
 }
 
 /// In bytes: what `ulimit -f` sets.

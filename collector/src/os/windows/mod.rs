@@ -1,5 +1,6 @@
 //! Everything in the collector that is particular to Windows.
 
+pub mod files;
 pub mod job;
 pub mod launch;
 pub mod library;

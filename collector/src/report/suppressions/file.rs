@@ -36,24 +36,31 @@ struct StoredEntry {
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    // Another rank may be adding to it.
+    let _ = file.lock_shared();
     parse_file(&contents(&file, path)?, path)
+}
+
+fn text(entry: &Entry) -> Result<String> {
+    Ok(format!("\n[[suppress]]\n{}", toml::to_string(entry)?))
+}
+
+/// Writes each entry once, to a pipe or a device.
+pub fn write(out: &mut dyn Write, entries: impl Iterator<Item = Entry>) -> Result<()> {
+    let mut known = FxHashSet::default();
+    entries.filter(|entry| known.insert(entry.clone())).try_for_each(|entry| Ok(write!(out, "{}", text(&entry)?)?))
 }
 
 /// Adds the entries that the file lacks, as far as it has room, and keeps what someone wrote in it.
 pub fn add(path: &Path, entries: impl Iterator<Item = Entry>) -> Result<()> {
-    // A pipe or a device has nothing to read.
-    let is_device = path.exists() && !path.is_file();
-    let mut file = File::options().read(!is_device).write(true).create(true).truncate(false).open(path)?;
-    let mut old = Vec::new();
-    if !is_device {
-        // The ranks of a job share the file. Where the file system has no locks, they do without.
-        let _ = file.lock();
-        old = contents(&file, path)?;
-    }
+    let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    // The ranks of a job share the file. Where the file system has no locks, they do without.
+    let _ = file.lock();
+    let old = contents(&file, path)?;
     let mut known: FxHashSet<_> = parse_file(&old, path)?.into_iter().collect();
     let (mut all, mut left_out) = (old.clone(), 0);
     for entry in entries.filter(|entry| known.insert(entry.clone())) {
-        let text = format!("\n[[suppress]]\n{}", toml::to_string(&entry)?);
+        let text = text(&entry)?;
         if (all.len() + text.len()) as u64 <= MAX_FILE_BYTES {
             all.extend(text.bytes());
         } else {

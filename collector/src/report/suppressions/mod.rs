@@ -5,5 +5,5 @@ mod file;
 mod matching;
 
 pub use entry::Entry;
-pub use file::{add, read};
+pub use file::{add, read, write};
 pub use matching::Suppressions;

@@ -122,6 +122,10 @@ impl<W: Write> Writer<W> {
         Ok(&mut self.out.out)
     }
 
+    pub fn file(&mut self) -> &mut W {
+        &mut self.out.out
+    }
+
     pub fn into_inner(mut self) -> io::Result<W> {
         self.flush().map(|()| self.out.out)
     }
