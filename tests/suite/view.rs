@@ -1,8 +1,10 @@
 //! `cutrace view`.
 
-use crate::lab::{Lab, STATIC_RUNTIME, finish};
+use crate::lab::{Lab, STATIC_RUNTIME, finish, tests_path};
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Stdio;
 
 fn get(address: &str, path: &str) -> (String, Vec<u8>) {
@@ -28,7 +30,29 @@ fn the_timeline_alone_is_served_on_loopback_to_the_ui_alone() {
     assert!(
         address.starts_with("127.0.0.1:") && head.contains("Access-Control-Allow-Origin: https://ui.perfetto.dev\r\n")
     );
-    assert_eq!(body, std::fs::read(lab.path("out.pftrace")).unwrap());
+    assert_eq!(body, fs::read(lab.path("out.pftrace")).unwrap());
     assert!(other.0.contains(" 404 ") && other.1.is_empty());
     assert!(taken.code == 125 && taken.stderr.starts_with("cutrace: cannot listen on 127.0.0.1:"));
+}
+
+#[test]
+fn the_browser_gets_the_secret_through_a_private_file() {
+    let lab = Lab::new();
+    finish(lab.command("mkfifo").arg("arguments")).assert_success();
+    fs::write(lab.path("bin/xdg-open"), "#!/bin/sh\nprintf %s \"$*\" > arguments").unwrap();
+    fs::set_permissions(lab.path("bin/xdg-open"), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = lab.cutrace(&["view", "--port", "0", "--ui", "http://localhost/a&b"]);
+    command.arg(tests_path("recorded/rules/freed-twice.cutrace")).env("PATH", lab.path("bin"));
+    let mut viewer = command.env("TMPDIR", lab.path("")).stderr(Stdio::piped()).spawn().unwrap();
+    let line = BufReader::new(viewer.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let link = line.split_once("; open ").unwrap().1;
+    let page = fs::read_to_string(lab.path("arguments")).unwrap();
+    let (text, mode) = (fs::read_to_string(&page), fs::metadata(&page).map(|file| file.mode() & 0o777));
+    let (address, path) = link.split_once("?url=http://").unwrap().1.split_once('/').unwrap();
+    let (head, _) = get(address, &format!("/{path}"));
+    viewer.kill().and_then(|()| viewer.wait()).unwrap();
+
+    assert!(text.unwrap().contains(&format!(r#"content="0; url={}""#, link.replace('&', "&amp;"))));
+    assert_eq!(mode.unwrap(), 0o600);
+    assert!(head.contains(" 200 ") && !fs::exists(&page).unwrap());
 }

@@ -3,8 +3,9 @@
 use crate::report::say;
 use anyhow::{Context, Result, anyhow};
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::net::Ipv4Addr;
+use tempfile::TempPath;
 use tiny_http::{Header, Method, Response, Server, StatusCode};
 
 pub struct Viewer {
@@ -31,17 +32,30 @@ impl Viewer {
         Ok(Self { server, path, origin, link })
     }
 
+    /// Other users can read command lines, so the browser is given a private page that redirects to the link.
+    fn open_browser(&self) -> io::Result<TempPath> {
+        let link = self.link.replace('&', "&amp;").replace('"', "&quot;").replace('<', "&lt;");
+        let mut page = tempfile::Builder::new().prefix("cutrace-view-").suffix(".html").tempfile()?;
+        writeln!(page, r#"<!DOCTYPE html><meta charset="utf-8"><meta http-equiv="refresh" content="0; url={link}">"#)?;
+        writeln!(page, r#"<title>cutrace</title><a href="{link}">Open the timeline</a>"#)?;
+        let page = page.into_temp_path();
+        open::that_detached(&page).map(|()| page)
+    }
+
     /// Returns only on an error.
     pub fn serve(self, mut timeline: File, opens_browser: bool) -> Result<u32> {
         say(&format!("serving the timeline until Ctrl-C; open {}", self.link));
-        if opens_browser && let Err(error) = open::that_detached(&self.link) {
+        let mut page = opens_browser.then(|| self.open_browser()).transpose().unwrap_or_else(|error| {
             say(&format!("cannot start a browser: {error}"));
-        }
+            None
+        });
         let length = timeline.metadata()?.len();
         loop {
             let request = self.server.recv()?;
             // A browser that goes away costs only its own request.
             let _ = if request.url() == self.path && matches!(request.method(), Method::Get | Method::Head) {
+                // The page has done its work, and Ctrl-C would leave it behind.
+                drop(page.take());
                 timeline.rewind()?;
                 let body = (&timeline).take(length);
                 request.respond(
