@@ -6,7 +6,7 @@ use crate::model::signature::Numbers;
 use crate::model::{Call, CallSite, CallTree, Change, Class, DeviceReport, Observer, ProcessView};
 use crate::report::arguments::scalar;
 use anyhow::Result;
-use cutrace_wire::api::Effect;
+use cutrace_wire::api::{Api, Effect};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -20,6 +20,8 @@ pub struct Thread {
     pub times: Vec<Time>,
     /// By the time of the call.
     pub checksums: BTreeMap<Time, u64>,
+    /// The first time of each different poll. When a thread polls depends on timing, so these follow its other calls.
+    polls: BTreeMap<u64, Time>,
 }
 
 /// Reads a trace for its threads, and for the text of some calls.
@@ -39,6 +41,10 @@ impl Calls {
         replay(path, Some("comparing"), &mut calls, |calls| {
             !calls.texts.is_empty() && calls.texts.values().all(Option::is_some)
         })?;
+        for thread in calls.threads.values_mut() {
+            thread.calls.extend(thread.polls.keys());
+            thread.times.extend(thread.polls.values());
+        }
         Ok(calls)
     }
 
@@ -73,18 +79,26 @@ impl Calls {
                 Some(format!("{}={shown}", field.name))
             },
         );
-        format!(
-            "{}({}) {}",
-            call.api.name,
-            kernel.into_iter().chain(arguments).collect::<Vec<_>>().join(", "),
-            call.outcome.describe(call.api.layer)
-        )
+        let arguments = kernel.into_iter().chain(arguments).collect::<Vec<_>>().join(", ");
+        let outcome = if is_answered_poll(tree) { "was polled".into() } else { call.outcome.describe(call.api.layer) };
+        format!("{}({arguments}) {outcome}", call.api.name)
     }
 }
 
-/// How often a program polls depends on timing, and whether queries are recorded on an option.
+/// Whether programs call it again and again to watch work or memory, such as `cudaEventQuery`.
+fn is_poll(api: &Api) -> bool {
+    ["Query", "GetAsyncError", "MemGetInfo"].iter().any(|end| api.name.ends_with(end))
+}
+
+/// Whether the answer is "ready" or "not yet" depends on timing, so both are the same.
+fn is_answered_poll(tree: &CallTree) -> bool {
+    is_poll(tree.site.api) && tree.status().is_some_and(|status| status.is_ok() || status == Status::NOT_READY)
+}
+
+/// How often a call is not ready depends on timing, and whether queries are recorded on an option.
 fn is_incidental(tree: &CallTree) -> bool {
-    tree.status() == Some(Status::NOT_READY) || tree.site.api.query && !tree.went_wrong()
+    let api = tree.site.api;
+    !is_poll(api) && tree.status() == Some(Status::NOT_READY) || api.query && !tree.went_wrong()
 }
 
 impl Observer for Calls {
@@ -92,8 +106,14 @@ impl Observer for Calls {
         match change {
             Change::Finished(tree) if !is_incidental(tree) => {
                 let (text, thread) = (self.text(tree, view), self.threads.entry(tree.site.thread).or_default());
-                thread.calls.push(BuildHasherDefault::<DefaultHasher>::default().hash_one(&text));
-                thread.times.push(tree.site.time);
+                let (hash, api) = (BuildHasherDefault::<DefaultHasher>::default().hash_one(&text), tree.site.api);
+                let is_repeat = (api.query || is_poll(api)) && thread.calls.last() == Some(&hash);
+                if is_answered_poll(tree) {
+                    thread.polls.entry(hash).or_insert(tree.site.time);
+                } else if !is_repeat {
+                    thread.calls.push(hash);
+                    thread.times.push(tree.site.time);
+                }
                 if let Some(wanted) = self.texts.get_mut(&(tree.site.thread, tree.site.time)) {
                     *wanted = Some((tree.site, text));
                 }

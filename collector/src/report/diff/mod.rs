@@ -208,6 +208,30 @@ mod tests {
         compare(saved.each_ref().map(|(file, results)| (file.path(), results))).unwrap().1
     }
 
+    /// Each of `rounds` is the answers to the queries before a memset.
+    fn polling(rounds: &[&[(&str, u32)]]) -> PoolScript {
+        let mut run = PoolScript::with_segment();
+        for round in rounds {
+            for (query, status) in *round {
+                run.script.fail(query, &[], *status);
+            }
+            run.script.memset(SEGMENT, 100);
+        }
+        run
+    }
+
+    #[test]
+    fn repeats_of_a_query_count_as_one_unless_it_fails() {
+        let (event, stream, memory) = (("cuEventQuery", 0), ("cuStreamQuery", 0), ("cuMemGetInfo_v2", 0));
+        let (not_ready, failed) = (("cuEventQuery", 600), ("cuEventQuery", 1));
+        let once = || polling(&[&[event, stream, memory], &[]]);
+        assert!(!differ(once(), polling(&[&[stream, not_ready, stream, event, memory, event], &[memory, event]])));
+        assert!(!differ(polling(&[&[not_ready]]), polling(&[&[event]])));
+        assert!(!differ(polling(&[&[failed]]), polling(&[&[failed, failed]])));
+        assert!(differ(once(), polling(&[&[event, memory], &[]])));
+        assert!(differ(once(), polling(&[&[event, stream, memory, failed], &[]])));
+    }
+
     #[test]
     fn neither_the_place_of_a_block_nor_seeing_it_is_a_difference() {
         assert!(!differ(clearing(0, Some(512)), clearing(4096, Some(512))));
