@@ -61,7 +61,7 @@ pub fn merge_repeats(findings: Vec<Finding>) -> Vec<Finding> {
             merged.push(finding);
             continue;
         };
-        // A cause has to be that of every repeat. This also keeps two findings from following from each other.
+        // A cause has to be that of every repeat.
         if first.consequence_of != finding.consequence_of {
             first.consequence_of = None;
         }
@@ -72,10 +72,11 @@ pub fn merge_repeats(findings: Vec<Finding>) -> Vec<Finding> {
         first.ranks.extend(finding.ranks);
         first.processes.extend(finding.processes);
     }
+    drop_false_causes(&mut merged);
     merged
 }
 
-/// Drops the notes, none of which is a cause.
+/// Drops the notes, none of which may be a cause.
 pub fn without_notes(mut findings: Vec<Finding>) -> Vec<Finding> {
     let (mut positions, mut kept) = (Vec::new(), 0);
     for finding in &findings {
@@ -87,4 +88,17 @@ pub fn without_notes(mut findings: Vec<Finding>) -> Vec<Finding> {
         finding.consequence_of = finding.consequence_of.map(|cause| positions[cause]);
     }
     findings
+}
+
+/// Leaves only the links between errors and warnings, and none that closes a circle. A cause may have been lowered to a
+/// note, and merging or a damaged trace may have made two findings follow from each other.
+fn drop_false_causes(findings: &mut [Finding]) {
+    let claimed: Vec<_> = findings.iter_mut().map(|finding| finding.consequence_of.take()).collect();
+    for (at, cause) in claimed.into_iter().enumerate().filter_map(|(at, cause)| Some((at, cause?))) {
+        let mut chain = std::iter::successors(Some(cause), |earlier| findings[*earlier].consequence_of);
+        if [at, cause].iter().all(|it| findings[*it].severity != Severity::Note) && !chain.any(|earlier| earlier == at)
+        {
+            findings[at].consequence_of = Some(cause);
+        }
+    }
 }
