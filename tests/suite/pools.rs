@@ -18,7 +18,9 @@ fn changes(lines: &[&str]) -> Seen {
 fn notice(pool: &str, why: &str) -> Seen {
     Seen {
         changes: Vec::new(),
-        notices: vec![format!("the blocks in the memory pool of {pool} went unchecked: {why}")],
+        notices: vec![format!(
+            "the blocks in the memory pool of {pool} went unchecked: {why}; with --no-pools, such a run counts as complete"
+        )],
     }
 }
 
@@ -53,6 +55,7 @@ fn trace(lab: &Lab, options: &[&str], program: &[&str]) -> Seen {
             }
             changes.push(line);
         }
+        assert_eq!(report["summary"]["complete"], report["notices"] == serde_json::json!([]));
         Seen { changes, notices: serde_json::from_value(report["notices"].clone()).unwrap() }
     });
     assert_eq!(launched, preloaded);
@@ -123,10 +126,9 @@ fn jax_gets_a_notice_once_it_has_allocated_a_pool() {
     assert_eq!(trace(&lab, &[], &program), notice("JAX (XLA)", "cutrace cannot see into that pool"));
     assert_eq!(trace(&lab, &[], &program[..2]), Seen::default());
     assert_eq!(trace(&lab, &["--no-pools"], &program), Seen::default());
-    assert_eq!(
-        trace(&lab, &[], &[&["env", "XLA_PYTHON_CLIENT_ALLOCATOR=platform"], &program[..]].concat()),
-        Seen::default()
-    );
+    let with_allocator = |setting| trace(&lab, &[], &[&["env", setting], &program[..]].concat());
+    assert_eq!(with_allocator("XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async"), Seen::default());
+    assert_eq!(with_allocator("XLA_PYTHON_CLIENT_ALLOCATOR=platform"), trace(&lab, &[], &program));
 }
 
 #[test]

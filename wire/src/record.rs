@@ -24,6 +24,13 @@ use strum::FromRepr;
 
 /// Longer lists are cut off.
 pub const MAX_LIST_ELEMENTS: usize = 2048;
+/// Where the search of an upload for pointers ends.
+pub mod upload {
+    /// After this many bytes in a row without a pointer, so that plain data has a fixed cost.
+    pub const MAX_GAP_BYTES: u64 = 4 << 10;
+    pub const MAX_POINTERS: usize = 4096;
+    pub const MAX_BYTES: u64 = 1 << 20;
+}
 /// Longer names, paths and logs are cut off.
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
 /// CUDA's own limit is 32,764.

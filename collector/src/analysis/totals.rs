@@ -4,7 +4,7 @@ use super::activity::Activity;
 use super::segments::Segments;
 use crate::event::{Ending, Event, Gap, ProcessId, Time};
 use crate::model::shape::allocated_bytes;
-use crate::model::{Call, CallSite, Change, Class, Outcome, ProcessView, StreamId};
+use crate::model::{Bound, Call, CallSite, Change, Class, Outcome, ProcessView, StreamId};
 use crate::rules::Whereabouts;
 use cutrace_wire::api::{Layer, Memory};
 use cutrace_wire::kernel_check::Coverage;
@@ -39,6 +39,7 @@ pub struct Totals {
     pub shadow_was_full: bool,
     pub profiler_was_held: bool,
     pub unseen_pools: BTreeSet<(Pool, UnseenReason)>,
+    pub passed_bounds: BTreeSet<Bound>,
     /// Driver functions that are newer than the table of calls: those that a program got the address of, and those called.
     pub newer_obtained: BTreeSet<String>,
     pub newer_called: BTreeSet<String>,
@@ -86,7 +87,10 @@ impl Totals {
             Change::Annotated(annotation, Some(stream)) => {
                 _ = self.stream_names.insert((view.id, *stream), annotation.text.clone());
             }
-            Change::Ended(ending) => self.endings.push((view.id, *ending)),
+            Change::Ended(ending) => {
+                self.endings.push((view.id, *ending));
+                self.passed_bounds.extend(view.process.device.all_passed_bounds());
+            }
             _ => {}
         }
         self.activity.entry(view.id).or_default().follow(time, change, view);

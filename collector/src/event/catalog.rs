@@ -164,7 +164,7 @@ impl Catalog {
     }
 
     /// Each Python frame of a stack with its file, innermost first.
-    fn python_frames(&self, id: Option<StackId>) -> impl Iterator<Item = (Address, &str)> {
+    pub(super) fn python_frames(&self, id: Option<StackId>) -> impl Iterator<Item = (Address, &str)> {
         let frames = self.addresses(id).iter().copied().filter(|address| self.is_python(*address));
         frames.filter_map(|address| Some((address, self.symbols(address).first()?.file.as_deref()?)))
     }

@@ -8,6 +8,7 @@ mod catalog;
 mod communicator;
 mod definitions;
 mod ids;
+mod kernel_author;
 mod kinds;
 mod module_names;
 mod outcome;
@@ -26,6 +27,7 @@ pub use definitions::{
     Variable,
 };
 pub use ids::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
+pub use kernel_author::Author;
 pub use kinds::{Event, Time};
 pub use module_names::{is_generated_python, is_in_python_installation, is_users_python};
 pub use outcome::{CoreDump, Ending, Gap};

@@ -4,9 +4,10 @@ use super::assertion_site::AssertionSite;
 use super::assertions::Assertions;
 use super::graphs::{Graph, Graphs, Item};
 use super::objects::ObjectId;
-use super::observations::{Fault, Suspect};
+use super::observations::{Fault, History, Suspect};
 use super::order::{Clock, Position, StreamOrder};
 use super::site::CallSite;
+use super::suspicion::suspicion;
 use super::work::Work;
 use crate::event::{Catalog, KernelId, StackId};
 use cutrace_wire::marks;
@@ -71,7 +72,9 @@ pub struct InFlight {
     latest: Clock,
     /// The launches that were dropped from a full list.
     dropped: Clock,
-    finished_before: FxHashSet<Option<StackId>>,
+    /// The last launch to finish of each kernel from each stack. A graph has no work here. The objects in these are never
+    /// looked up.
+    last_finished: FxHashMap<(Option<StackId>, Option<KernelId>), Option<Rc<Work>>>,
     has_seen_marks: bool,
 }
 
@@ -98,8 +101,9 @@ impl InFlight {
         while let Some(finished) =
             self.launches.pop_front_if(|launch| self.launches_block || order.is_finished(launch.position))
         {
-            self.finished_before.insert(finished.site.stack);
             self.uncount(&finished);
+            let work = if let Launched::Kernel(work) = finished.launched { Some(work) } else { None };
+            self.last_finished.insert((finished.site.stack, work.as_ref().and_then(|work| work.kernel)), work);
         }
         if self.launches.len() == MAX_LAUNCHES
             && let Some(oldest) = self.launches.pop_front()
@@ -162,13 +166,13 @@ impl InFlight {
             let kernel = if let Launched::Kernel(work) = launched { work.kernel } else { None };
             let at = *indices.entry((site.stack, kernel)).or_insert(suspects.len());
             if at == suspects.len() {
-                let has_finished_before = self.finished_before.contains(&site.stack);
-                suspects.push(Suspect {
-                    site,
-                    launches: 0,
-                    works: self.kernels(launched, graphs),
-                    has_finished_before,
-                });
+                suspects.push(self.suspect(site, launched, graphs, catalog));
+            } else if kernel.is_some() {
+                let (known, later) = (&mut suspects[at], self.suspect(site, launched, graphs, catalog));
+                let order = |it: &Suspect| (it.stray.is_none(), it.stray, it.history);
+                if order(&later) < order(known) {
+                    *known = Suspect { site: known.site, launches: known.launches, ..later };
+                }
             }
             suspects[at].launches += 1;
         }
@@ -199,6 +203,19 @@ impl InFlight {
         });
         let destroyed = self.graphs.values().filter_map(|graph| graph.destroyed.as_deref());
         kernels.flat_map(|work| work.objects()).chain(destroyed.flat_map(Graph::objects))
+    }
+
+    fn suspect(&self, site: CallSite, launched: &Launched, graphs: &Graphs, catalog: &Catalog) -> Suspect {
+        let works = self.kernels(launched, graphs);
+        let kernel = if let Launched::Kernel(work) = launched { work.kernel } else { None };
+        let (history, stray) = match self.last_finished.get(&(site.stack, kernel)) {
+            Some(None) => (History::Repeated, None),
+            finished => {
+                let each = works.iter().map(|work| suspicion(work, finished.and_then(Option::as_deref), catalog));
+                each.min_by_key(|(_, stray)| (stray.is_none(), *stray)).unwrap_or((History::NeverFinished, None))
+            }
+        };
+        Suspect { site, launches: 0, works, history, stray }
     }
 
     fn uncount(&mut self, launch: &Launch) {

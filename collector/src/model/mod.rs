@@ -28,6 +28,7 @@ mod run;
 mod rundown;
 mod site;
 mod stalls;
+mod suspicion;
 mod threads;
 mod unwritten_atomics;
 mod verify;
@@ -38,8 +39,9 @@ pub use change::Change;
 pub use nvtx_ranges::NvtxRanges;
 pub use objects::{Cause, Class, MemoryCategory, Object, ObjectId, Release, frees};
 pub use observations::{
-    BadRegion, Blocker, CommunicatorChange, Conflict, Corruption, Departure, DeviceReport, Fact, Fault, KernelAccess,
-    NcclCall, Observation, Obstacle, Origin, Path, Reuse, Shortfall, StaleInput, Stall, Suspect, Target,
+    BadRegion, Blocker, Bound, CommunicatorChange, Conflict, Corruption, Departure, DeviceReport, Fact, Fault, History,
+    KernelAccess, NcclCall, Observation, Obstacle, Origin, Path, Reuse, Shortfall, StaleInput, Stall, Stray, Suspect,
+    Target,
 };
 pub use observer::{Observer, ProcessView};
 pub use order::{Position, StreamId};

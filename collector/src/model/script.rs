@@ -150,7 +150,8 @@ impl Script {
         self.call("cuStreamCreate", &[("stream", stream), ("flags", 1)])
     }
 
-    /// Gives the latest call these frames, innermost first, each as a module's path and an offset.
+    /// Gives the latest call these frames, innermost first, each as a module's path and an offset. Calls with the same frames
+    /// share one stack.
     pub fn with_stack(&mut self, frames: &[(&str, u64)]) -> &mut Self {
         let mut definitions = Vec::new();
         let mut at = self.events.iter().rposition(|event| matches!(event, Event::Stack(_))).unwrap();
@@ -164,6 +165,13 @@ impl Script {
             definitions.push(Address { module: Some(ModuleId(id.unwrap() as u32)), offset: *offset });
         }
         self.events[at] = Event::Stack(definitions);
+        let mut stacks = self.events.iter().filter(|event| matches!(event, Event::Stack(_)));
+        let first = stacks.position(|stack| *stack == self.events[at]).map(|id| StackId(id as u32));
+        for event in &mut self.events[at..] {
+            if let Event::Enter(Enter { stack, .. }) | Event::Pool(PoolEvent { stack, .. }) = event {
+                *stack = first;
+            }
+        }
         self
     }
 

@@ -111,6 +111,7 @@ fn about_run(run: &Results) -> Vec<Notice> {
         about_checks(run),
         about_kernels(run),
         about_pools(run),
+        about_bounds(run),
         about_nccl(run),
         about_findings(run),
     ]
@@ -119,9 +120,13 @@ fn about_run(run: &Results) -> Vec<Notice> {
     .collect()
 }
 
-/// A pool counts as one allocation then, as it does with `--no-pools`, and every call was still checked.
+/// There are none with `--no-pools`, where the user has asked for a pool to count as one allocation.
 fn about_pools(run: &Results) -> Vec<Notice> {
-    run.totals.unseen_pools.iter().map(|&(pool, reason)| Notice::informational(unseen_notice(pool, reason))).collect()
+    run.totals.unseen_pools.iter().map(|&(pool, reason)| Notice::incomplete(unseen_notice(pool, reason))).collect()
+}
+
+fn about_bounds(run: &Results) -> Vec<Notice> {
+    run.totals.passed_bounds.iter().map(|bound| Notice::incomplete(bound.consequence())).collect()
 }
 
 fn about_nccl(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {

@@ -58,5 +58,7 @@ pub fn unseen_notice(pool: Pool, reason: UnseenReason) -> String {
                 .into();
         }
     };
-    format!("the blocks in the memory pool of {name} went unchecked: {why}")
+    format!(
+        "the blocks in the memory pool of {name} went unchecked: {why}; with --no-pools, such a run counts as complete"
+    )
 }

@@ -1,15 +1,14 @@
 use super::check::{Check, FinishedCall, Options};
 use super::finding::{Finding, Findings, Key};
 use super::holders::{holders, with_holders};
+use super::retries::{Attempt, Retry};
 use super::rule::{Rule, Severity};
-use crate::event::{Address, Ending, status_name};
-use crate::model::{CallTree, DeviceReport, ProcessView};
-use crate::text::file_name;
-use cutrace_wire::api::{ApiId, Effect, Kind, Memory, Role};
+use crate::event::{Ending, status_name};
+use crate::model::{CallTree, DeviceReport, ProcessView, Stray};
+use cutrace_wire::api::{Effect, Kind, Memory, Role};
 use cutrace_wire::message::CallInfo;
 use cutrace_wire::status::Status;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 
 pub static RULE: Rule = Rule {
     id: "api-error",
@@ -21,8 +20,11 @@ call repeats, such as a missing driver, is reported once, at the first call that
 
 Failures that programs expect are notes: work that is not ready, peer access that is already enabled, a question that may well fail, \
 such as cuPointerGetAttribute, a failure inside one of NVIDIA's libraries, and a refusal for lack of memory or support that the \
-program follows with a retry that succeeds. A later allocation counts as a retry if it is made from the same line, stores its result \
-in the same variable, or is at least as large. A pool's own failed allocation is a note too, since out-of-memory reports that.
+program follows with a retry that succeeds. A pool's own failed allocation is a note too, since out-of-memory reports that.
+
+A later allocation on the same thread is a retry if it stores its result in the same variable. If its result goes elsewhere, it \
+must come from the same line, and either ask for less or follow a cudaGetLastError. What looked like a retry is none if the \
+program did not read the error, and a null pointer later reaches a copy, a memset or a kernel that faults.
 
 A device allocation that fails for lack of memory lists the lines that hold the most.",
     help: "",
@@ -45,6 +47,7 @@ const WORTH_RETRYING: [Status; 5] = [
     Status::BLAS_NOT_SUPPORTED,
     Status::SPARSE_NOT_SUPPORTED,
 ];
+const RETRIED: &str = "a retry succeeded";
 const DEVICE_ALLOCATIONS: [Role; 3] =
     [Role::Alloc(Memory::Device), Role::Alloc(Memory::StreamOrdered), Role::New(Kind::Physical)];
 
@@ -55,65 +58,67 @@ struct ApiError {
     /// The finding for each error that every later call repeats.
     lasting: FxHashMap<Status, Key>,
     /// Refusals that become notes if a retry succeeds.
-    unretried: Vec<(Attempt, Key, Finding)>,
+    refusals: Vec<Refusal>,
 }
 
-/// What tells whether one call repeats another.
-struct Attempt {
-    family: ApiId,
-    /// The innermost frames, which stand for the line that made the call.
-    line: SmallVec<[Address; 2]>,
-    /// Where an allocator is to store its result.
-    result_slot: Option<u64>,
-    /// What an allocator is asked for, if the call's arguments show it.
-    bytes: Option<u64>,
+struct Refusal {
+    attempt: Attempt,
+    key: Key,
+    finding: Finding,
+    /// Whether its thread's next call asked for the last error. `None` until that call.
+    is_noticed: Option<bool>,
+    /// A later allocation looked like a retry, but may have been another one through the same helper function.
+    seems_retried: bool,
 }
 
-impl Attempt {
-    fn of(tree: &CallTree, view: ProcessView<'_>) -> Self {
-        let call = tree.root();
-        let allocates = call.api.fields.iter().any(|field| matches!(field.role, Role::Alloc(_) | Role::New(_)));
-        let rows = || Some(call.value(Role::Width)?.saturating_mul(call.value(Role::Height)?.max(1)));
-        // In a program, the first frame is often the cudaMalloc template of CUDA's header. In a library, it is the
-        // allocator that a framework recovers through, by many paths.
-        let (caller, process) = (view.catalog.caller(tree.site.stack), view.catalog.process(view.id));
-        let is_program = caller.zip(process).is_some_and(|(caller, it)| caller.name() == file_name(&it.executable));
-        let frames = if is_program { 2 } else { 1 };
-        Self {
-            family: call.api.family,
-            line: view.catalog.addresses(tree.site.stack).iter().take(frames).copied().collect(),
-            result_slot: call.value(Role::ResultSlot).filter(|slot| *slot != 0),
-            bytes: call.value(Role::Bytes).or_else(rows).filter(|_| allocates),
-        }
+impl Refusal {
+    fn report_as_note(self, why: &str, findings: &mut Findings) {
+        findings.report_many(self.key.severity(Severity::Note), self.finding.count, || self.finding.note(why));
+    }
+}
+
+impl ApiError {
+    fn follow_success(&mut self, attempt: &Attempt, findings: &mut Findings) {
+        let retried = self.refusals.extract_if(.., |refusal| {
+            let retry =
+                attempt.retry_of(&refusal.attempt, refusal.is_noticed == Some(true)).filter(|_| !refusal.seems_retried);
+            refusal.seems_retried |= retry == Some(Retry::Apparent);
+            retry == Some(Retry::Certain)
+        });
+        retried.for_each(|refusal| refusal.report_as_note(RETRIED, findings));
     }
 
-    fn retries(&self, failed: &Self) -> bool {
-        // This may be another allocator, such as managed memory in place of the device's.
-        let fills_same_variable = failed.result_slot.is_some() && self.result_slot == failed.result_slot;
-        fills_same_variable || self.family == failed.family && (self.line == failed.line || self.bytes >= failed.bytes)
+    /// The program has used a null pointer, which is what a failed allocation leaves behind.
+    fn follow_null_pointer(&mut self, findings: &mut Findings) {
+        if let Some(at) = self.refusals.iter().rposition(|refusal| refusal.is_noticed != Some(true)) {
+            let Refusal { key, finding, .. } = self.refusals.remove(at);
+            findings.report_many(key, finding.count, || finding.note("the program then used a null pointer"));
+        }
     }
 }
 
 impl Check for ApiError {
     fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
-        !self.unretried.is_empty()
+        self.refusals.iter().any(|refusal| !refusal.seems_retried)
     }
 
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         let tree = finished.tree;
-        let api = tree.site.api;
+        for refusal in self.refusals.iter_mut().filter(|refusal| refusal.attempt.thread == tree.site.thread) {
+            refusal.is_noticed.get_or_insert(reads_error(tree));
+        }
         match tree.status() {
-            Some(Status::SUCCESS) if api.effect == Effect::ResetPrimary => self.lasting.clear(),
-            Some(Status::SUCCESS) if self.unretried.is_empty() => {}
-            Some(Status::SUCCESS) => {
-                let attempt = Attempt::of(tree, finished.view);
-                for (_, key, finding) in self.unretried.extract_if(.., |(failed, ..)| attempt.retries(failed)) {
-                    findings
-                        .report_many(key.severity(Severity::Note), finding.count, || finding.note("a retry succeeded"));
+            Some(Status::SUCCESS) if tree.site.api.effect == Effect::ResetPrimary => self.lasting.clear(),
+            Some(Status::SUCCESS) if self.refusals.is_empty() => {}
+            Some(Status::SUCCESS) => self.follow_success(&Attempt::of(tree, finished.view), findings),
+            Some(_) if reads_error(tree) => {}
+            Some(status) => {
+                self.returned.insert(status);
+                if tree.fault().is_none() && transfers_null(tree) {
+                    self.follow_null_pointer(findings);
                 }
             }
-            Some(status) if !reads_error(tree) => _ = self.returned.insert(status),
-            _ => {}
+            None => {}
         }
     }
 
@@ -128,9 +133,16 @@ impl Check for ApiError {
         if status.means_no_gpu() && !expected {
             key = *self.lasting.entry(status).or_insert(key);
         } else if WORTH_RETRYING.contains(&status) && !expected {
-            match self.unretried.iter_mut().find(|(_, waiting, _)| *waiting == key) {
-                Some((.., finding)) => finding.count += 1,
-                None => self.unretried.push((Attempt::of(tree, view), key, describe(tree, status, view))),
+            match self.refusals.iter_mut().find(|refusal| refusal.key == key) {
+                Some(refusal) => {
+                    refusal.finding.count += 1;
+                    (refusal.attempt, refusal.is_noticed, refusal.seems_retried) =
+                        (Attempt::of(tree, view), None, false);
+                }
+                None => {
+                    let (attempt, finding) = (Attempt::of(tree, view), describe(tree, status, view));
+                    self.refusals.push(Refusal { attempt, key, finding, is_noticed: None, seems_retried: false });
+                }
             }
             return true;
         }
@@ -139,22 +151,37 @@ impl Check for ApiError {
     }
 
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
-        let DeviceReport::Refused { site, refusal } = report else { return };
-        let is_pools = |failed: &Finding| {
-            failed.site.thread == site.thread && view.catalog.framework(failed.site.stack) == Some(refusal.pool)
-        };
-        for (_, key, finding) in self.unretried.extract_if(.., |(.., failed)| is_pools(failed)) {
-            let count = finding.count;
-            findings
-                .report_many(key.severity(Severity::Note), count, || finding.note("the pool then refused its request"));
+        match report {
+            DeviceReport::Refused { site, refusal } => {
+                let is_pools = |it: &mut Refusal| {
+                    it.attempt.thread == site.thread
+                        && view.catalog.framework(it.finding.site.stack) == Some(refusal.pool)
+                };
+                for failed in self.refusals.extract_if(.., is_pools) {
+                    failed.report_as_note("the pool then refused its request", findings);
+                }
+            }
+            DeviceReport::Fault(fault) if fault.suspects.iter().any(|it| it.stray == Some(Stray::Null)) => {
+                self.follow_null_pointer(findings);
+            }
+            _ => {}
         }
     }
 
     fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
-        for (_, key, finding) in self.unretried.drain(..) {
-            findings.report_many(key, finding.count, || finding);
+        for refusal in self.refusals.drain(..) {
+            if refusal.seems_retried {
+                refusal.report_as_note(RETRIED, findings);
+            } else {
+                findings.report_many(refusal.key, refusal.finding.count, || refusal.finding);
+            }
         }
     }
+}
+
+/// Whether it is a copy or a memset to or from address 0.
+fn transfers_null(tree: &CallTree) -> bool {
+    tree.root().fields().any(|(field, value)| value == 0 && matches!(field.role, Role::Src(_) | Role::Dst(_)))
 }
 
 fn reads_error(tree: &CallTree) -> bool {

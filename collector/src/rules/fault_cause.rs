@@ -1,11 +1,9 @@
 //! Decides whether a fault on the device follows from a mistake that has been reported already.
 
-use super::finding::{Finding, FindingId, Findings};
+use super::finding::{FindingId, Findings};
 use super::rule::Severity;
-use super::suspects::CAUSES;
-use crate::event::StackId;
+use super::suspects::{is_about, may_cause_fault};
 use crate::model::{Access, AccessRole, Fault, ProcessView};
-use rustc_hash::FxHashMap;
 
 /// An illegal address, a misaligned address, and an invalid address space.
 const ADDRESS_ERRORS: [u32; 3] = [700, 716, 717];
@@ -17,22 +15,10 @@ pub fn cause_of(fault: &Fault, view: ProcessView<'_>, findings: &Findings) -> Op
     if !is_bad_access(fault) || accesses.any(is_unreported_bad_pointer) {
         return None;
     }
-    let mut running_since: FxHashMap<StackId, _> = FxHashMap::default();
-    for suspect in &fault.suspects {
-        if let Some(stack) = suspect.site.stack {
-            running_since.entry(stack).or_insert(suspect.site.time);
-        }
-    }
-    // A mistake in a launch that had finished is not the cause, though that launch came from the same line.
-    let is_about_running_launch = |finding: &Finding| {
-        let mut sites = [finding.site].into_iter().chain(finding.related.iter().map(|(_, site)| *site));
-        sites.any(|site| site.stack.and_then(|id| running_since.get(&id)).is_some_and(|since| finding.latest >= *since))
-    };
     let causes = findings.all().iter().filter(|finding| {
         finding.severity != Severity::Note
-            && finding.processes.contains(&view.id)
-            && CAUSES.iter().any(|rule| rule.id == finding.rule.id)
-            && is_about_running_launch(finding)
+            && may_cause_fault(finding, view)
+            && fault.suspects.iter().any(|suspect| is_about(finding, suspect))
     });
     causes.min_by_key(|finding| finding.severity).map(|finding| finding.id)
 }

@@ -12,6 +12,8 @@ pub enum Fix {
     KeepForCall,
     /// The host has to wait for a copy.
     WaitOnHost,
+    /// Small blocks must not keep large segments from being given back.
+    Defragment,
 }
 
 /// `None` where the rule's own help serves.
@@ -37,6 +39,12 @@ pub fn help(fix: Fix, framework: Pool) -> Option<&'static str> {
             "call `torch.cuda.current_stream().synchronize()` before using the tensor, or leave out `non_blocking=True`"
         }
         (Pool::CuPy, Fix::WaitOnHost) => "call `stream.synchronize()` before using the array",
+        (Pool::PyTorch, Fix::Defragment) => {
+            "set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, or allocate long-lived tensors before short-lived ones"
+        }
+        (Pool::CuPy, Fix::Defragment) => {
+            "allocate long-lived arrays before short-lived ones, or call `cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc)`"
+        }
         _ => return None,
     })
 }

@@ -29,7 +29,47 @@ enum Origin {
 impl Holder {
     /// As in `4.0 KiB in 2 tensors`.
     pub fn amount(&self) -> String {
-        format!("{} in {}", size(self.bytes), counted(self.count, self.noun))
+        format!("{} in {}", size(self.bytes), self.objects())
+    }
+
+    /// As in `2 tensors`.
+    pub fn objects(&self) -> String {
+        counted(self.count, self.noun)
+    }
+}
+
+/// Adds up bytes by the line that allocated each object.
+pub struct Holders {
+    by_origin: FxHashMap<(Origin, &'static str), Holder>,
+    /// A block without a Python line is taken to come from one of the framework's own threads.
+    is_python: bool,
+}
+
+impl Holders {
+    pub fn new(is_python: bool) -> Self {
+        Self { by_origin: FxHashMap::default(), is_python }
+    }
+
+    pub fn add(&mut self, object: &Object, bytes: u64, view: ProcessView<'_>) {
+        let site = object.created_by;
+        let origin = match view.catalog.users_python_line(site.stack) {
+            Some(line) => Origin::Line(line),
+            None if self.is_python && object.block.is_some() => Origin::Thread(site.thread),
+            None => Origin::Stack(site.stack),
+        };
+        let noun = object.block.map_or("allocation", |block| block.pool.block_noun());
+        let holder =
+            self.by_origin.entry((origin, noun)).or_insert(Holder { site, bytes: 0, largest: 0, count: 0, noun });
+        (holder.bytes, holder.count) = (holder.bytes.saturating_add(bytes), holder.count + 1);
+        if bytes > holder.largest {
+            (holder.site, holder.largest) = (site, bytes);
+        }
+    }
+
+    pub fn largest_first(self) -> Vec<Holder> {
+        let mut holders: Vec<_> = self.by_origin.into_values().collect();
+        holders.sort_by_key(|holder| (std::cmp::Reverse(holder.bytes), holder.site.time));
+        holders
     }
 }
 
@@ -39,25 +79,11 @@ pub fn holders(device: u32, view: ProcessView<'_>) -> Vec<Holder> {
     let allocations = objects.held().filter(|object| object.category() == wanted && object.segment_of.is_none());
     let blocks = objects.live_blocks().filter(|block| block.block_category() == wanted);
     let counted: Vec<&Object> = allocations.chain(blocks).collect();
-    let is_python = counted.iter().any(|object| view.catalog.has_python(object.created_by.stack));
-    let mut by_origin = FxHashMap::default();
+    let mut holders = Holders::new(counted.iter().any(|object| view.catalog.has_python(object.created_by.stack)));
     for object in counted {
-        let (site, bytes) = (object.created_by, object.block.map_or(object.size, |block| block.pool_size));
-        let origin = match view.catalog.users_python_line(site.stack) {
-            Some(line) => Origin::Line(line),
-            None if is_python && object.block.is_some() => Origin::Thread(site.thread),
-            None => Origin::Stack(site.stack),
-        };
-        let noun = object.block.map_or("allocation", |block| block.pool.block_noun());
-        let holder = by_origin.entry((origin, noun)).or_insert(Holder { site, bytes: 0, largest: 0, count: 0, noun });
-        (holder.bytes, holder.count) = (holder.bytes.saturating_add(bytes), holder.count + 1);
-        if bytes > holder.largest {
-            (holder.site, holder.largest) = (site, bytes);
-        }
+        holders.add(object, object.block.map_or(object.size, |block| block.pool_size), view);
     }
-    let mut holders: Vec<_> = by_origin.into_values().collect();
-    holders.sort_by_key(|holder| (std::cmp::Reverse(holder.bytes), holder.site.time));
-    holders
+    holders.largest_first()
 }
 
 pub fn total(holders: &[Holder]) -> u64 {

@@ -20,10 +20,12 @@ pub static RULE: Rule = Rule {
 A kernel has touched memory that it must not, failed an assertion or trapped. CUDA reports that from some later call, and \
 from every call after it, until the context is reset. All of those calls are counted in one finding.
 
-The finding lists the launches that were not known to have finished, grouped by stack, with their arguments. The likeliest come \
-first: those that an earlier finding or note is about, then those with a null or unknown pointer, then the program's own \
-kernels, then those that have never been seen to finish. With one suspect, the finding is at that launch. With many, the \
-terminal shows the first three, and --json has the rest.
+The suspects are the launches that were not known to have finished, grouped by stack, and the finding is at the likeliest. \
+First come those that an error or a warning is about, and those with a pointer that leads nowhere. Then come the program's own \
+kernels, in CUDA, Triton, CuPy or numba, before those of packages and compilers, and last those of frameworks and NVIDIA. \
+Among the rest, a launch comes first if it has a null pointer, has never finished, or has another shape or other numbers than \
+when it last did. The finding says why its launch leads, or that nothing tells the first suspects apart. With many suspects, \
+the terminal shows three, and --json has the rest.
 
 On Linux, a failed assertion needs no option. The finding gives its text, its file and line, one thread that failed it, and \
 how many did. The suspects are then the launches of the kernel that holds the assertion, and the finding is at the earliest. \
@@ -48,25 +50,21 @@ const CHAINS_SHOWN: usize = 12;
 
 #[derive(Default)]
 struct KernelFault {
-    /// It waits for a dump, and for the count of the calls that repeat it.
-    current: Option<Finding>,
+    /// The fault that has not been reset. A dump or an assertion's text may yet revise its finding.
+    current: Option<Key>,
+    faults: u64,
     failed_calls: u64,
     failed_allocation: Option<CallSite>,
 }
 
 impl KernelFault {
-    fn flush(&mut self, findings: &mut Findings) {
+    fn close(&mut self, findings: &mut Findings) {
         let failed_calls = std::mem::take(&mut self.failed_calls).saturating_sub(1);
-        if let Some(mut finding) = self.current.take() {
+        if let Some(finding) = self.current.take().and_then(|key| findings.get(key)) {
+            self.faults += 1;
             finding.notes.extend(
                 (failed_calls > 0).then(|| format!("{} failed because of it", counted(failed_calls, "later call"))),
             );
-            let key = Key::new(&RULE, (finding.site.stack, &finding.message));
-            // One finding stands for all the repeats, so a cause has to be that of each.
-            if let Some(earlier) = findings.get(key).filter(|earlier| earlier.cause != finding.cause) {
-                earlier.cause = None;
-            }
-            findings.report(key, || finding);
         }
     }
 }
@@ -87,7 +85,7 @@ impl Check for KernelFault {
         let FinishedCall { tree, view, .. } = finished;
         let has_faulted = view.process.has_faulted();
         if self.current.is_some() && (!has_faulted || tree.site.api.effect == Effect::ResetPrimary) {
-            self.flush(findings);
+            self.close(findings);
         }
         // A library has its own ways to say that the device is gone.
         let reports_fault =
@@ -97,47 +95,63 @@ impl Check for KernelFault {
     }
 
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
-        if let DeviceReport::Fault(fault) = report {
-            self.current = describe(fault, &rank(fault, view, findings, self.failed_allocation), view);
-            if let Some(finding) = &mut self.current {
-                finding.cause = cause_of(fault, view, findings);
-            }
+        let DeviceReport::Fault(fault) = report else { return };
+        if let Some(finding) = describe(fault, &rank(fault, view, findings, self.failed_allocation), view) {
+            // Each fault has a finding of its own, which the report merges with its repeats.
+            let key = *self.current.insert(Key::new(&RULE, (view.id, self.faults)));
+            let (cause, processes) = (cause_of(fault, view, findings), [view.id].into());
+            findings.replace(key, Finding { cause, processes, ..finding });
         }
     }
 
     fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
-        self.flush(findings);
+        self.close(findings);
     }
 }
 
 fn describe(fault: &Fault, ranked: &[Ranked<'_>], view: ProcessView<'_>) -> Option<Finding> {
     let is_named = ranked.len() == 1 && !fault.is_partial;
-    let leads_with_launch = is_named || fault.is_kernel_known && !fault.assertions.is_empty();
+    let is_kernel_named = is_named || fault.is_kernel_known && !fault.assertions.is_empty();
     let reporter_label = if fault.error.is_some() {
         "the first call to return the error"
     } else {
         "the driver stopped the program in this call"
     };
-    let message = message(fault, if leads_with_launch { ranked } else { &[] }, view);
-    let mut finding = match ranked.first().filter(|_| leads_with_launch) {
+    let reason = ranked.first_chunk().and_then(|[first, second]| first.likelihood.reason(second.likelihood));
+    let mut message = message(fault, if is_kernel_named { ranked } else { &[] }, view);
+    let mut finding = match ranked.first() {
         Some(Ranked { suspect, .. }) => {
             let label = match suspect.launches {
-                _ if ranked.len() > 1 => format!("suspect 1, the earliest: {}", launches(suspect, view)),
-                1 => "launched here".into(),
-                several => format!("one of {} from this line", counted(several, "launch")),
+                1 if is_named => "launched here".into(),
+                several if is_named => format!("one of {} from this line", counted(several, "launch")),
+                _ if reason.is_some() && !is_kernel_named => {
+                    message += &format!(", most likely in {}", title(suspect, view));
+                    format!("suspect 1, the likeliest: {}", launches(suspect, view))
+                }
+                _ if is_kernel_named => format!("suspect 1, the earliest: {}", launches(suspect, view)),
+                _ => format!("suspect 1: {}", launches(suspect, view)),
             };
             let reporter = fault.site.filter(|site| site.time != suspect.site.time);
             let finding = Finding::at(&RULE, suspect.site, message, label);
             reporter.into_iter().fold(finding, |finding, site| finding.related(reporter_label, site))
         }
         None => {
-            let site = fault.site.or(ranked.first().map(|first| first.suspect.site)).or(view.process.initialized)?;
-            Finding::at(&RULE, site, message, if fault.site.is_some() { reporter_label.into() } else { String::new() })
+            let label = if fault.site.is_some() { reporter_label } else { "" };
+            Finding::at(&RULE, fault.site.or(view.process.initialized)?, message, label.into())
         }
     };
+    if ranked.len() > 1 && !is_kernel_named {
+        let equals = ranked.iter().take_while(|other| other.likelihood == ranked[0].likelihood).count() as u64;
+        finding.notes.push(match reason {
+            Some(reason) => format!("of {}, suspect 1 leads because {reason}", counted(ranked.len() as u64, "suspect")),
+            None => {
+                format!("nothing tells the first {} apart, so this line may be innocent", counted(equals, "suspect"))
+            }
+        });
+    }
     let details = FaultDetails {
         assertion: failed_assertion(fault),
-        unlikely_related: list_suspects(&mut finding, ranked, usize::from(leads_with_launch), view),
+        unlikely_related: list_suspects(&mut finding, ranked, view),
         unlikely_chains: detail_suspects(&mut finding, ranked, is_named, view),
     };
     finding.fault = Some(Box::new(details));
@@ -166,9 +180,9 @@ fn launches(suspect: &Suspect, view: ProcessView<'_>) -> String {
     format!("{} of {}", counted(suspect.launches, "launch"), title(suspect, view))
 }
 
-/// Adds all but the first `skipped` as related calls, and returns which of those calls are the unlikely ones.
-fn list_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], skipped: usize, view: ProcessView<'_>) -> Range<usize> {
-    for (number, Ranked { suspect, .. }) in (1..).zip(ranked).take(LISTED).skip(skipped) {
+/// Adds all but the first as related calls, and returns which of those calls are the unlikely ones.
+fn list_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], view: ProcessView<'_>) -> Range<usize> {
+    for (number, Ranked { suspect, .. }) in (1..).zip(ranked).take(LISTED).skip(1) {
         finding.related.push((format!("suspect {number}: {}", launches(suspect, view)), suspect.site));
     }
     let unlikely = if ranked.len() > DETAILED { ranked.len().min(LISTED) - SHOWN_OF_MANY } else { 0 };
@@ -183,7 +197,7 @@ fn detail_suspects(
     view: ProcessView<'_>,
 ) -> Range<usize> {
     let mut likely_chains = 0;
-    for (number, Ranked { suspect, causes }) in (1..).zip(ranked).take(DETAILED) {
+    for (number, Ranked { suspect, causes, .. }) in (1..).zip(ranked).take(DETAILED) {
         let subject = if is_named { String::new() } else { format!("suspect {number}: ") };
         if let [work] = &suspect.works[..] {
             finding

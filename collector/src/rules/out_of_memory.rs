@@ -1,10 +1,12 @@
 use super::check::{Check, Options};
 use super::finding::{Finding, Findings, Key};
-use super::holders::{self, holders, with_holders};
+use super::fragmentation::{Fragmentation, fragmentation};
+use super::framework_help::{Fix, help};
+use super::holders::{self, Holder, holders, with_holders};
 use super::rule::{Rule, Severity};
 use crate::event::{Ending, ThreadId};
 use crate::model::{CallSite, DeviceReport, Object, ProcessView};
-use crate::text::size;
+use crate::text::{counted, size};
 use cutrace_wire::pool::{Pool, Refusal};
 
 pub static RULE: Rule = Rule {
@@ -16,6 +18,9 @@ The request that fails is usually innocent. So the finding is at the line whose 
 that moment, and lists the request, the other holders, and how much the pool had reserved without using it. A request that is \
 larger than all that is held is blamed itself.
 
+A pool gives a segment back only when all of it is free. If much of the pool is free, but in segments that live blocks pin, the \
+cause is fragmentation. The finding then says so, is at the line whose blocks pin the most, and gives the framework's remedy.
+
 It is an error if the program then exits with a failure or crashes, and the thread that asked gets no other block first. A \
 refusal that the program survives, as in a search for the largest batch, is a note. A cudaMalloc that fails outside a pool is \
 an api-error, with the same list of holders.",
@@ -24,6 +29,10 @@ an api-error, with the same list of holders.",
 
 const SMALLER_REQUEST: &str = "check the shape that this line asks for, or work on smaller parts";
 const FEWER_ARRAYS: &str = "drop what is no longer needed, or move it to the host";
+
+const LONG_LIVED_FIRST: &str = "allocate long-lived blocks before short-lived ones, or from a pool of their own";
+const REFUSED: &str = "the request that was refused";
+const PINS_LISTED: usize = 3;
 
 pub fn check(_: Options) -> Box<dyn Check> {
     Box::new(OutOfMemory::default())
@@ -85,16 +94,23 @@ fn report_survived(key: Key, finding: Finding, findings: &mut Findings) {
 
 fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding {
     let holders = holders(refusal.device.unwrap_or(0), view);
-    let (pool, request) = (refusal.pool.name(), size(refusal.size));
-    let mut finding = match holders.split_first().filter(|_| holders::total(&holders) > refusal.size) {
-        Some((largest, others)) => {
-            let message = format!("{pool} could not allocate {request}, and this line holds {}", largest.amount());
+    let failure = format!("{} could not allocate {}", refusal.pool.name(), size(refusal.size));
+    let (pieces, remedy) =
+        (fragmentation(refusal, view), help(Fix::Defragment, refusal.pool).unwrap_or(LONG_LIVED_FIRST));
+    let mut finding = match (&pieces, holders.split_first().filter(|_| holders::total(&holders) > refusal.size)) {
+        (Some(pieces @ Fragmentation { is_main_cause: true, pins, .. }), _) => {
+            let message = format!("{failure} because of fragmentation: {}", free_but_pinned(pieces));
+            let finding = Finding::at(&RULE, pins[0].site, message, pins_label(&pins[0]));
+            with_pins(finding.related(REFUSED, site), &pins[1..]).with_help(Some(remedy))
+        }
+        (_, Some((largest, others))) => {
+            let message = format!("{failure}, and this line holds {}", largest.amount());
             let finding = Finding::at(&RULE, largest.site, message, "holds the most".into());
             let help = (refusal.pool != Pool::PyTorch).then_some(FEWER_ARRAYS);
-            with_holders(finding.related("the request that was refused", site), others).with_help(help)
+            with_holders(finding.related(REFUSED, site), others).with_help(help)
         }
-        None => {
-            let message = format!("{pool} could not allocate {request}, which is more than all that the program holds");
+        (_, None) => {
+            let message = format!("{failure}, which is more than all that the program holds");
             let finding = Finding::at(&RULE, site, message, "asked for here".into());
             with_holders(finding, &holders).with_help(Some(SMALLER_REQUEST))
         }
@@ -102,9 +118,31 @@ fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding
     if let Some((allocated, reserved)) = refusal.allocated.zip(refusal.reserved) {
         let free = reserved.saturating_sub(allocated);
         finding.notes.push(format!("the pool had {} in use, and {} reserved but free", size(allocated), size(free)));
-        if free >= refusal.size {
+        if free >= refusal.size && pieces.is_none() {
             finding.notes.push("that is enough in all, but it is in smaller pieces or kept for other streams".into());
         }
     }
-    finding
+    match pieces.filter(|pieces| !pieces.is_main_cause) {
+        Some(pieces) => {
+            let note = format!("fragmentation adds to it: {}; {remedy}", free_but_pinned(&pieces));
+            with_pins(finding.note(note), &pieces.pins[..1])
+        }
+        None => finding,
+    }
+}
+
+fn free_but_pinned(pieces: &Fragmentation) -> String {
+    format!(
+        "{} is free, but in {} that the pool cannot give back",
+        size(pieces.pinned),
+        counted(pieces.segments, "segment")
+    )
+}
+
+fn pins_label(pin: &Holder) -> String {
+    format!("pins {} of free memory with {}", size(pin.bytes), pin.objects())
+}
+
+fn with_pins(finding: Finding, pins: &[Holder]) -> Finding {
+    pins.iter().take(PINS_LISTED).fold(finding, |finding, pin| finding.related(pins_label(pin), pin.site))
 }

@@ -2,13 +2,14 @@
 
 use super::evidence::place;
 use super::finding::{Finding, Findings, Hop};
-use super::rule::Rule;
+use super::rule::{Rule, Severity};
+use crate::event::Author;
 use crate::model::signature::Numbers;
-use crate::model::{Access, AccessRole, CallSite, Class, Fault, ProcessView, Suspect, Work};
+use crate::model::{AccessRole, CallSite, Class, Fault, History, ProcessView, Stray, Suspect, Work};
 use cutrace_wire::api::Effect;
 
 /// The mistakes that can make a kernel fault.
-pub static CAUSES: [&Rule; 10] = [
+static CAUSES: [&Rule; 10] = [
     &super::use_after_reset::RULE,
     &super::use_after_destroy::RULE,
     &super::use_after_free::RULE,
@@ -27,49 +28,105 @@ pub struct Ranked<'a> {
     pub suspect: &'a Suspect,
     /// What may explain a fault in it.
     pub causes: Vec<(String, CallSite)>,
+    pub likelihood: Likelihood,
 }
 
-/// Likeliest first.
+/// The likeliest is the least. The fields come in the order of their weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Likelihood {
+    evidence: Evidence,
+    author: Author,
+    /// Neither a note nor a null pointer speaks against it.
+    has_no_lead: bool,
+    history: History,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    Finding,
+    WildPointer,
+    None,
+}
+
+impl Likelihood {
+    /// Why it comes before `next`, unless nothing tells them apart.
+    pub fn reason(self, next: Self) -> Option<&'static str> {
+        Some(match self {
+            _ if self == next => return None,
+            Self { evidence: Evidence::Finding, .. } => "an earlier finding is about it",
+            Self { evidence: Evidence::WildPointer, .. } => "one of its pointers leads to no live allocation",
+            Self { author: Author::User, .. } if next.author != Author::User => "it is the program's own kernel",
+            _ if self.author != next.author => "the others are a framework's or NVIDIA's",
+            _ if self.has_no_lead != next.has_no_lead => "one of its pointers is null or doubtful",
+            Self { history: History::NeverFinished, .. } => "no launch of it from here has finished yet",
+            _ => "its shape or its numbers have changed since it last finished",
+        })
+    }
+}
+
+/// Likeliest first. Among equals, the line with the fewest launches comes first, and then the earliest.
 pub fn rank<'a>(
     fault: &'a Fault,
     view: ProcessView<'_>,
     findings: &Findings,
     failed_allocation: Option<CallSite>,
 ) -> Vec<Ranked<'a>> {
-    let mut earlier: Vec<_> =
-        findings.all().iter().filter(|finding| CAUSES.iter().any(|rule| rule.id == finding.rule.id)).collect();
+    let mut earlier: Vec<_> = findings.all().iter().filter(|finding| may_cause_fault(finding, view)).collect();
     earlier.sort_by_key(|finding| finding.severity);
     let ranked = fault.suspects.iter().map(|suspect| {
-        let is_about = |finding: &&&Finding| {
-            finding.site.stack == suspect.site.stack
-                || finding.related.iter().any(|(_, site)| site.stack == suspect.site.stack)
+        let about: Vec<_> = earlier.iter().filter(|it| is_about(it, suspect)).take(CAUSES_SHOWN).collect();
+        let failure = failed_allocation.filter(|_| suspect.stray.is_some());
+        let evidence = match about.first() {
+            Some(cause) if cause.severity != Severity::Note => Evidence::Finding,
+            _ if suspect.stray == Some(Stray::Wild) || failure.is_some() || has_freed_pointer(suspect, view) => {
+                Evidence::WildPointer
+            }
+            _ => Evidence::None,
         };
-        let found = earlier.iter().filter(is_about).take(CAUSES_SHOWN);
-        let found =
-            found.map(|cause| (format!("{}[{}]: {}", cause.severity.name(), cause.rule.id, cause.message), cause.site));
-        let failure = failed_allocation
-            .filter(|_| has_stray_pointer(suspect))
-            .map(|site| ("this failed allocation".into(), site));
-        Ranked { suspect, causes: found.chain(failure).collect() }
+        let has_no_lead = about.is_empty() && suspect.stray.is_none();
+        let likelihood = Likelihood { evidence, author: author(suspect, view), has_no_lead, history: suspect.history };
+        let found = about.iter().map(|it| (format!("{}[{}]: {}", it.severity.name(), it.rule.id, it.message), it.site));
+        let causes = found.chain(failure.map(|site| ("this failed allocation".into(), site))).collect();
+        Ranked { suspect, causes, likelihood }
     });
     let mut ranked: Vec<_> = ranked.collect();
     // The first launch that fails an assertion stops the rest, and its arguments need not look wrong.
-    if fault.is_kernel_known && !fault.assertions.is_empty() {
-        return ranked;
+    if !fault.is_kernel_known || fault.assertions.is_empty() {
+        ranked.sort_by_key(|ranked| (ranked.likelihood, ranked.suspect.launches));
     }
-    ranked.sort_by_key(|Ranked { suspect, causes }| {
-        let is_librarys = suspect.site.api.layer.is_library() || view.catalog.is_from_nvidia(suspect.site.stack);
-        (causes.is_empty(), !has_stray_pointer(suspect), is_librarys, suspect.has_finished_before, suspect.launches)
-    });
     ranked
 }
 
-/// Whether a pointer that is a parameter by itself leads to no allocation.
-fn has_stray_pointer(suspect: &Suspect) -> bool {
-    let is_stray = |access: &Access| {
-        access.object.is_none() && matches!(access.role, AccessRole::Argument(word) if word.member.is_none())
+/// Whether it is a mistake of this process, of a kind that can make a kernel fault.
+pub fn may_cause_fault(finding: &Finding, view: ProcessView<'_>) -> bool {
+    finding.processes.contains(&view.id) && CAUSES.iter().any(|rule| rule.id == finding.rule.id)
+}
+
+/// A mistake in a launch that had finished is not about the suspect, though that launch came from the same line.
+pub fn is_about(finding: &Finding, suspect: &Suspect) -> bool {
+    let mut sites = [finding.site].into_iter().chain(finding.related.iter().map(|(_, site)| *site));
+    finding.latest >= suspect.site.time && sites.any(|site| site.stack.is_some() && site.stack == suspect.site.stack)
+}
+
+/// For a graph, that of its likeliest kernel.
+fn author(suspect: &Suspect, view: ProcessView<'_>) -> Author {
+    let of_work = |work: &Work| match work.site.api.layer.is_library() {
+        true => Author::Library,
+        false => view.catalog.kernel_author(work.kernel, work.site.stack),
     };
-    suspect.works.iter().flat_map(|work| &work.accesses).any(is_stray)
+    suspect.works.iter().map(|work| of_work(work)).min().unwrap_or(Author::Package)
+}
+
+/// Whether an argument of its own leads to memory that CUDA had taken back. That is only a note for NVIDIA's kernels.
+fn has_freed_pointer(suspect: &Suspect, view: ProcessView<'_>) -> bool {
+    suspect.works.iter().any(|work| {
+        let arguments = work.accesses.iter().filter(|access| {
+            matches!(access.role, AccessRole::Argument(word) if word.member.is_none())
+                && view.process.objects.live_memory(access.address).is_none()
+        });
+        let mut objects = arguments.filter_map(|access| access.object).map(|id| view.object(id));
+        objects.any(|object| object.block.is_none() && object.release.is_some_and(|it| it.site.time < work.site.time))
+    })
 }
 
 /// ``kernel `gather` ``, or ``a graph with `a`, `b` ``.

@@ -1,12 +1,16 @@
 //! Verdicts that the test programs cannot provoke at will. The rest are in `tests/programs`.
 
 mod blocks;
+mod bounds;
+mod devices;
+mod exports;
 mod graphs;
 mod kernel_arguments;
 mod libraries;
 mod nvtx_regions;
 mod out_of_memory;
 mod retries;
+mod suspects;
 mod synchronous_copies;
 
 use super::Options;

@@ -4,13 +4,10 @@ use super::addresses::is_among_allocations;
 use super::arguments::ArgumentReader;
 use crate::cuda::driver::{Driver, MemoryKind};
 use cutrace_wire::api::Role;
+use cutrace_wire::record::upload::{MAX_BYTES, MAX_GAP_BYTES, MAX_POINTERS};
 use cutrace_wire::record::{Builder, Part};
 
-/// The search ends after this many words in a row without a pointer, so plain data costs a fixed 4 KiB.
-const MAX_GAP_WORDS: usize = 512;
-/// It also ends at either of these.
-const MAX_POINTERS: usize = 4096;
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_GAP_WORDS: usize = MAX_GAP_BYTES as usize / 8;
 
 /// Records nothing unless host memory was copied to an allocation. A `thorough` search ends only at `MAX_POINTERS`.
 pub fn record(driver: &Driver, arguments: &mut ArgumentReader<'_>, builder: &mut Builder, thorough: bool) {

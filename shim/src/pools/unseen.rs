@@ -54,15 +54,16 @@ fn look_at(addresses: Vec<u64>) {
 }
 
 fn why_unseen(pool: Pool) -> Option<UnseenReason> {
-    let unless_set_to = |variable, without_pool: [&str; 2]| match std::env::var(variable) {
+    let unless_set_to = |variable, without_pool: &[&str]| match std::env::var(variable) {
         Ok(value) if without_pool.contains(&value.to_lowercase().as_str()) => None,
         _ => Some(UnseenReason::Unsupported),
     };
     match pool {
         Pool::PyTorch => pytorch::why_unseen(),
         Pool::CuPy => cupy::why_unseen(),
-        Pool::Xla => unless_set_to("XLA_PYTHON_CLIENT_ALLOCATOR", ["platform", "cuda_async"]),
-        Pool::TensorFlow => unless_set_to("TF_GPU_ALLOCATOR", ["cuda_malloc", "cuda_malloc_async"]),
+        // `platform` is no way out: some versions still have a pool then, and the others round each array up to 2 MiB.
+        Pool::Xla => unless_set_to("XLA_PYTHON_CLIENT_ALLOCATOR", &["cuda_async"]),
+        Pool::TensorFlow => unless_set_to("TF_GPU_ALLOCATOR", &["cuda_malloc", "cuda_malloc_async"]),
         Pool::Nvtx => None,
     }
 }

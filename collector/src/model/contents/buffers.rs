@@ -5,6 +5,7 @@ use crate::model::objects::{Class, Object, ObjectId, Objects};
 use crate::model::site::{CallSite, Seq};
 use cutrace_wire::api::Memory;
 use cutrace_wire::region::Region;
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 
 const MAX_WRITERS: usize = 4;
@@ -34,8 +35,8 @@ pub struct Contents {
     pub last_unknown_arguments: Seq,
     /// The last upload that held a pointer.
     pub last_pointer_upload: Seq,
-    /// Physical memory, which may be mapped under any pool's blocks, has been exported for another process.
-    pub has_exported_memory: bool,
+    /// The addresses of the mappings whose physical memory another process can reach.
+    shared_mappings: RangeSet<u64>,
 }
 
 impl Contents {
@@ -50,7 +51,11 @@ impl Contents {
         }
     }
 
-    pub fn remove(&mut self, id: ObjectId) {
+    pub fn remove(&mut self, object: &Object) {
+        let id = object.id;
+        if object.class == Class::Memory(Memory::Mapped) && object.address < object.end() {
+            self.shared_mappings.remove(object.address..object.end());
+        }
         self.flags[id.slot()] = Flags::default();
         self.writers.remove(&id);
         self.pointers.remove(id);
@@ -73,9 +78,21 @@ impl Contents {
         self.flags[id.slot()].is_shared = true;
     }
 
-    /// Whether another process may reach a block through its segment.
+    pub fn is_shared(&self, id: ObjectId) -> bool {
+        self.flags[id.slot()].is_shared
+    }
+
+    /// Another process can reach the physical memory behind `mapping`.
+    pub fn share_mapping(&mut self, mapping: &Object) {
+        if mapping.address < mapping.end() {
+            self.shared_mappings.insert(mapping.address..mapping.end());
+        }
+    }
+
+    /// Whether another process may reach a block through its segment, or through one of the mappings under it.
     pub fn is_in_shared_segment(&self, object: &Object) -> bool {
-        object.block.is_some() && (self.has_exported_memory || self.flags[object.allocation().slot()].is_shared)
+        object.block.is_some()
+            && (self.is_shared(object.allocation()) || self.shared_mappings.overlaps(&(object.address..object.end())))
     }
 
     pub fn is_exposed(&self, id: ObjectId) -> bool {

@@ -33,6 +33,10 @@ struct Table {
     by_address: BTreeMap<u64, Stored>,
     /// The start and the version of the last search from here, if it found nothing.
     clean: Option<(u64, u64)>,
+    /// The count of releases when it got its first pointer. None can dangle before the next release.
+    releases_at_start: u64,
+    /// The allocation has more pointers than these.
+    is_cut: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +44,9 @@ pub struct UploadedPointers {
     tables: FxHashMap<ObjectId, Table>,
     /// Counts the releases and the copies, which alone can make a pointer dangle.
     version: u64,
+    releases: u64,
+    /// A search has left out pointers that may have dangled.
+    pub has_missed_pointers: bool,
 }
 
 impl UploadedPointers {
@@ -53,8 +60,15 @@ impl UploadedPointers {
     }
 
     pub(super) fn remove(&mut self, holder: ObjectId) {
-        self.version += 1;
+        (self.version, self.releases) = (self.version + 1, self.releases + 1);
         self.tables.remove(&holder);
+    }
+
+    /// The search of an upload into `holder` has stopped among its pointers.
+    pub fn mark_cut(&mut self, holder: ObjectId) {
+        if let Some(table) = self.tables.get_mut(&holder) {
+            table.is_cut = true;
+        }
     }
 
     /// Forgets the pointers that have a byte in `region`.
@@ -114,8 +128,9 @@ impl UploadedPointers {
         if self.tables.get(&root.id).is_none_or(|table| table.clean == Some(search)) {
             return Vec::new();
         }
-        let paths = self.search(root, address, objects);
+        let (paths, is_whole) = self.search(root, address, objects);
         if let Some(table) = self.tables.get_mut(&root.id) {
+            self.has_missed_pointers |= !is_whole && self.releases > table.releases_at_start;
             table.clean = paths.is_empty().then_some(search);
         }
         paths
@@ -123,19 +138,24 @@ impl UploadedPointers {
 
     fn store(&mut self, holder: &Object, pointers: Vec<(u64, Stored)>) {
         if holder.is_on_device() && !pointers.is_empty() {
-            let stored = &mut self.tables.entry(holder.id).or_default().by_address;
-            let room = MAX_STORED.saturating_sub(stored.len());
-            stored.extend(pointers.into_iter().take(room));
+            let new = || Table { releases_at_start: self.releases, ..Table::default() };
+            let table = self.tables.entry(holder.id).or_insert_with(new);
+            let room = MAX_STORED.saturating_sub(table.by_address.len());
+            table.is_cut |= pointers.len() > room;
+            table.by_address.extend(pointers.into_iter().take(room));
         }
     }
 
-    fn search(&self, root: &Object, address: u64, objects: &Objects) -> Vec<Path> {
+    /// Also returns whether it has followed every pointer.
+    fn search(&self, root: &Object, address: u64, objects: &Objects) -> (Vec<Path>, bool) {
+        let mut is_whole = true;
         // Each pointer that has been followed, with the index of the one that led to its holder.
         let mut followed: Vec<(Option<usize>, &Object, u64, CallSite)> = Vec::new();
         let mut queue = VecDeque::from([(None, root, address, Doubts::NONE)]);
         let (mut visited, mut budget, mut paths) = (FxHashSet::from_iter([address]), MAX_FOLLOWED, Vec::<Path>::new());
         while let Some((previous, holder, from, doubts)) = queue.pop_front() {
             let Some(table) = self.tables.get(&holder.id) else { continue };
+            is_whole &= !table.is_cut;
             let is_pool = holder.block.is_none() && holder.size.is_multiple_of(POOL_BYTES);
             let reach = if is_pool { from.saturating_add(POOL_REACH) } else { u64::MAX };
             for (&at, stored) in table.by_address.range(from..reach).take(budget) {
@@ -169,7 +189,7 @@ impl UploadedPointers {
                 }
             }
         }
-        paths
+        (paths, is_whole && budget > 0)
     }
 }
 

@@ -19,7 +19,7 @@ fn chain() -> (Objects, Contents, [Object; 3]) {
     }
     assert!(contents.pointers.find_dangling(&all[0], 0x1000, &objects).is_empty());
     release(&mut objects, &all[2]);
-    contents.remove(all[2].id);
+    contents.remove(&all[2]);
     (objects, contents, all)
 }
 

@@ -6,6 +6,7 @@ use crate::model::objects::{Object, Objects};
 use crate::model::observations::Fact;
 use crate::model::work::{Doubt, Doubts, Work};
 use cutrace_wire::api::Side;
+use cutrace_wire::record::upload;
 use std::rc::Rc;
 
 /// Whether work runs once, as it is queued, or whenever its graph is launched.
@@ -70,6 +71,9 @@ fn move_contents(device: &mut Device, work: &Work, call: &Call, runs: Runs, obje
             }
             (Some((words, is_whole)), _) => {
                 contents.upload(to, &region, words, objects, (env.site, env.seq));
+                if !is_whole && stopped_among_pointers(words) {
+                    contents.pointers.mark_cut(to.id);
+                }
                 is_whole
             }
             (None, Some((from, source))) => {
@@ -86,6 +90,13 @@ fn move_contents(device: &mut Device, work: &Work, call: &Call, runs: Runs, obje
         }
         contents.pointers.note_transfer(to.id);
     }
+}
+
+/// Whether the shim's search of an upload ended at one of its bounds, and not because the pointers had ended.
+fn stopped_among_pointers(words: &[[u64; 2]]) -> bool {
+    let is_near_end =
+        |[offset, _]: &[u64; 2]| (upload::MAX_BYTES - upload::MAX_GAP_BYTES..upload::MAX_BYTES).contains(offset);
+    words.len() >= upload::MAX_POINTERS || words.last().is_some_and(is_near_end)
 }
 
 /// A copy to the host reads `object`.

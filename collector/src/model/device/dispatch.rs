@@ -1,5 +1,6 @@
 //! Sorts driver calls by their effect.
 
+use super::exports::{follow_export, follow_import_or_mapping};
 use super::state::Device;
 use super::{graph_calls, stream_calls};
 use crate::event::ThreadId;
@@ -22,6 +23,7 @@ pub fn follow_call(
     objects: &Objects,
     env: &CallEnv<'_>,
     is_known_context: impl Fn(u64) -> bool,
+    device_of: impl Fn(u64) -> Option<u32>,
 ) -> StreamLinks {
     // A library whose own calls are not traced may have been given any pointer. NVRTC only initializes the driver.
     if !env.site.api.layer.is_library() && env.by_library() && call.api.effect != Effect::Init {
@@ -56,8 +58,11 @@ pub fn follow_call(
             device.order.finish_contexts(|other| other == own || !is_known_context(own) || !is_known_context(other));
         }
         (Effect::SyncStream, None) => device.order.finish_all(),
-        (Effect::ResetPrimary, None) => reset(device),
-        (Effect::RetainPrimary | Effect::None, None) => follow_management(device, call, objects, env),
+        (Effect::ResetPrimary, None) => {
+            finish_gpus(device, [call.value(Role::Device).map(|gpu| gpu as u32)], device_of);
+            clear_fault(device);
+        }
+        (Effect::RetainPrimary | Effect::None, None) => follow_management(device, call, objects, env, device_of),
         _ => graph_calls::edit_graph(device, call, objects, env),
     }
     links
@@ -82,6 +87,7 @@ pub fn follow_creation(device: &mut Device, object: &Object, call: &Call, object
     let is_guarded = matches!(object.class, Class::Memory(_)) && call.info == Some(CallInfo::Guarded);
     let context = if call.api.has(Role::Use(Kind::GreenContext)) { 0 } else { object.context };
     add_object(device, object, is_guarded, context);
+    follow_import_or_mapping(device, object, call);
     match object.class {
         Class::Handle(Kind::Graph | Kind::GraphExec) => graph_calls::create_graph(device, object, call, objects, env),
         Class::Handle(_) => {}
@@ -145,17 +151,28 @@ fn expose_pointers(device: &mut Device, call: &Call, objects: &Objects) {
     }
 }
 
-fn reset(device: &mut Device) {
-    device.order.finish_all();
+/// The host has waited for all the work on these GPUs, and for no other. A GPU that is not known may be any.
+fn finish_gpus<const N: usize>(device: &mut Device, gpus: [Option<u32>; N], device_of: impl Fn(u64) -> Option<u32>) {
+    let is_among = |gpu| gpus.iter().any(|it| it.is_none_or(|it| it == gpu));
+    device.order.finish_contexts(|context| device_of(context).is_none_or(is_among));
+}
+
+fn clear_fault(device: &mut Device) {
     device.has_faulted = false;
     device.assertions.clear();
 }
 
 /// Follows a call that queues nothing, such as a free.
-fn follow_management(device: &mut Device, call: &Call, objects: &Objects, env: &CallEnv<'_>) {
+fn follow_management(
+    device: &mut Device,
+    call: &Call,
+    objects: &Objects,
+    env: &CallEnv<'_>,
+    device_of: impl Fn(u64) -> Option<u32>,
+) {
     device.reads_pageable |= call.value(Role::Pageable).is_some_and(|can| can != 0);
     device.has_managed_variables |= call.api.name == "cuLibraryGetManaged";
-    device.contents.has_exported_memory |= call.api.name == "cuMemExportToShareableHandle";
+    follow_export(device, call, objects);
     if let Some(id) = device.sync_memops.follow(call) {
         // Setting the attribute waits for the synchronous copies and memsets that are pending.
         let is_synchronous = |it: &&QueuedAccess| it.region().is_some() && !it.site.api.has(Role::Use(Kind::Stream));
@@ -170,10 +187,15 @@ fn follow_management(device: &mut Device, call: &Call, objects: &Objects, env: &
             Class::Memory(Memory::StreamOrdered) | Class::Handle(Kind::Texture | Kind::Surface) => {
                 device.history.release(object, env.site, None, &device.order, &mut device.observations);
             }
-            // These wait for the device.
+            // These wait for the GPU that they belong to, and perhaps for the current one.
             Class::Memory(Memory::Device | Memory::Pinned | Memory::Managed | Memory::Registered)
-            | Class::Handle(Kind::Array | Kind::MipmappedArray) => device.order.finish_all(),
-            Class::Handle(Kind::Context) => reset(device),
+            | Class::Handle(Kind::Array | Kind::MipmappedArray) => {
+                finish_gpus(device, [object.device, device_of(call.context).or(object.device)], &device_of);
+            }
+            Class::Handle(Kind::Context) => {
+                finish_gpus(device, [device_of(object.address)], &device_of);
+                clear_fault(device);
+            }
             _ => {}
         }
     }

@@ -5,6 +5,7 @@ use super::state::Device;
 use crate::model::calls::{Call, CallEnv};
 use crate::model::graphs::{Graph, Item, update_executable};
 use crate::model::objects::{Class, Object, Objects};
+use crate::model::observations::Bound;
 use crate::model::order::Stream;
 use crate::model::races::check_branches;
 use cutrace_wire::api::{Effect, Kind, Role};
@@ -48,7 +49,9 @@ pub fn begin_capture(device: &mut Device, call: &Call, stream: Stream, objects: 
 pub fn end_capture(device: &mut Device, stream: Stream) {
     let escapes = device.captures.end(stream.id, &mut device.graphs);
     escapes.iter().for_each(|escape| escape.observe_if_stale(&mut device.observations));
-    device.escapes.add(escapes);
+    if !device.escapes.add(escapes) {
+        device.passed_bounds.insert(Bound::CaptureEscapes);
+    }
 }
 
 fn makes_device_updatable(call: &Call) -> bool {
@@ -113,7 +116,9 @@ pub fn capture(device: &mut Device, call: &Call, stream: Stream, objects: &Objec
 pub fn create_graph(device: &mut Device, object: &Object, call: &Call, objects: &Objects, env: &CallEnv<'_>) {
     let original = call.object(GRAPH).and_then(|id| device.graphs.get(id)).cloned().unwrap_or_default();
     let graph = if object.class == Class::Handle(Kind::GraphExec) {
-        check_branches(&original, env.site, objects, &mut device.observations);
+        if !check_branches(&original, env.site, objects, &mut device.observations) {
+            device.passed_bounds.insert(Bound::GraphBranches);
+        }
         original
     } else {
         let captured = device.captures.take_ended().filter(|_| call.api.effect == Effect::EndCapture);

@@ -3,6 +3,7 @@
 mod blocking;
 mod build_work;
 mod dispatch;
+mod exports;
 mod graph_calls;
 mod nccl_calls;
 mod run_work;

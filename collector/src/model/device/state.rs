@@ -10,7 +10,7 @@ use crate::model::contents::Contents;
 use crate::model::graphs::{Captures, Graphs, WatchedEscapes};
 use crate::model::in_flight::InFlight;
 use crate::model::objects::{Class, Object, ObjectId, Objects};
-use crate::model::observations::{DeviceReport, Fault, Observations};
+use crate::model::observations::{Bound, DeviceReport, Fault, Observations};
 use crate::model::order::StreamOrder;
 use crate::model::races::AccessHistory;
 use crate::model::site::CallSite;
@@ -21,6 +21,7 @@ use cutrace_wire::api::{Kind, Layer};
 use cutrace_wire::kernel_check::Coverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Device {
@@ -48,6 +49,8 @@ pub struct Device {
     /// The call that first told of that fault, and its error.
     pub first_sign_of_fault: (Option<CallSite>, Option<(Layer, Status)>),
     pub assertions: Assertions,
+    /// Those that no owner of state keeps track of. See [`Self::all_passed_bounds`].
+    pub passed_bounds: BTreeSet<Bound>,
     /// What the record in hand has shown.
     pub observations: Observations,
     pub reports: Vec<DeviceReport>,
@@ -56,7 +59,7 @@ pub struct Device {
 impl Device {
     /// Drops all that the owners keep about an object that is gone.
     pub fn remove(&mut self, object: &Object) {
-        self.contents.remove(object.id);
+        self.contents.remove(object);
         self.history.remove(object.id);
         self.sync_memops.remove(object.id);
         match object.class {
@@ -71,6 +74,20 @@ impl Device {
             Class::Memory(_) if let Some(verifier) = &mut self.verifier => verifier.remove(object.id),
             _ => {}
         }
+    }
+
+    /// The bounds past which something has gone unchecked.
+    pub fn all_passed_bounds(&self) -> impl Iterator<Item = Bound> {
+        let of_owners = [
+            (self.order.has_forgotten_work, Bound::UnfinishedStreams),
+            (self.history.may_have_missed_race, Bound::UnfinishedUses),
+            (self.captures.has_ignored_work, Bound::CaptureEscapes),
+            (self.contents.pointers.has_missed_pointers, Bound::UploadedPointers),
+        ];
+        self.passed_bounds
+            .iter()
+            .copied()
+            .chain(of_owners.into_iter().filter_map(|(is_past, it)| is_past.then_some(it)))
     }
 
     /// Every object that an owner may still look up, however long ago it died.

@@ -45,6 +45,8 @@ pub struct Captures {
     /// The graph of the capture that has just ended, until it gets its object.
     ended: Option<Graph>,
     ended_was_borrowed: bool,
+    /// There was no room for some of the work that ran beside a capture.
+    pub has_ignored_work: bool,
 }
 
 impl Capture {
@@ -141,7 +143,7 @@ impl Captures {
     /// `work` has been queued on a stream that is not being captured.
     pub fn follow_uncaptured(&mut self, work: &Rc<Work>, position: Position) {
         for capture in self.active.iter_mut().filter(|capture| capture.begin.thread == work.site.thread) {
-            capture.escapes.follow_uncaptured(work, position);
+            self.has_ignored_work |= !capture.escapes.follow_uncaptured(work, position);
         }
     }
 

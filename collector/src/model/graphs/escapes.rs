@@ -15,7 +15,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 /// The most that are kept for one capture, and that are watched afterwards.
-const MAX_ESCAPES: usize = 64;
+const MAX_ESCAPES: usize = 1024;
 
 /// A pointer, with the allocation that it is in.
 type Place = (ObjectId, u64);
@@ -96,14 +96,17 @@ pub struct EscapeFinder {
 }
 
 impl EscapeFinder {
-    pub fn follow_uncaptured(&mut self, work: &Rc<Work>, position: Position) {
+    /// Returns false if there was no room for the work.
+    pub fn follow_uncaptured(&mut self, work: &Rc<Work>, position: Position) -> bool {
         let outputs: Vec<_> = certain(work).filter(|(_, access)| access.writes()).map(|(place, _)| place).collect();
         // A copy or a memset does not read its target.
         let mut inputs = certain(work).filter(|(_, access)| work.kernel.is_some() || !access.writes());
         let producer = inputs.find_map(|(place, _)| self.writers.get(&place).copied());
-        if !outputs.is_empty() && self.candidates.len() + self.escapes.len() < MAX_ESCAPES {
+        let has_room = outputs.is_empty() || self.candidates.len() + self.escapes.len() < MAX_ESCAPES;
+        if has_room && !outputs.is_empty() {
             self.candidates.push(Candidate { work: work.clone(), position, outputs, producer });
         }
+        has_room
     }
 
     pub fn follow_captured(&mut self, work: &Work, begin: CallSite, order: &StreamOrder) {
@@ -135,9 +138,10 @@ impl EscapeFinder {
 pub struct WatchedEscapes(Vec<Rc<Escape>>);
 
 impl WatchedEscapes {
-    pub fn add(&mut self, escapes: Vec<Rc<Escape>>) {
+    /// Returns false if older ones had to make room.
+    pub fn add(&mut self, escapes: Vec<Rc<Escape>>) -> bool {
         self.0.extend(escapes);
-        self.0.drain(..self.0.len().saturating_sub(MAX_ESCAPES));
+        self.0.drain(..self.0.len().saturating_sub(MAX_ESCAPES)).count() == 0
     }
 
     /// The call at `site` has queued `work` to run.

@@ -110,6 +110,10 @@ impl Objects {
         end
     }
 
+    pub fn mappings_of(&self, physical: ObjectId) -> impl Iterator<Item = &Object> {
+        self.backing.iter().filter(move |(_, backing)| **backing == physical).map(|(mapping, _)| &self[*mapping])
+    }
+
     /// The objects that still hold their resources, oldest first.
     pub fn held(&self) -> impl Iterator<Item = &Object> {
         self.held.iter().map(|(_, id)| &self[*id])

@@ -114,11 +114,33 @@ pub struct Fault {
 
 /// The launches of one kernel, or of graphs, from one stack.
 pub struct Suspect {
+    /// The earliest.
     pub site: CallSite,
     pub launches: u64,
-    /// That of the first launch, or the kernels of its graph. Their objects can be looked up during this change only.
+    /// That of the most suspicious launch, or the kernels of the first graph. Their objects can be looked up during this
+    /// change only.
     pub works: Vec<Rc<Work>>,
-    pub has_finished_before: bool,
+    pub history: History,
+    /// One of these launches has a pointer that leads nowhere, and that did not in the last launch to finish.
+    pub stray: Option<Stray>,
+}
+
+/// How a launch compares with the last one of its kernel, from its stack, that has finished. Most suspicious first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum History {
+    NeverFinished,
+    /// Its grid, its block or an argument that is no pointer is not what it was.
+    Changed,
+    Repeated,
+}
+
+/// Most suspicious first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stray {
+    /// It leads to no allocation, or the kernel cannot do without it.
+    Wild,
+    /// It may only stand for an argument that was left out.
+    Null,
 }
 
 /// An allocation that no kernel was given, and that read back other than it was written.

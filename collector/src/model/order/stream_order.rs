@@ -53,6 +53,8 @@ pub struct StreamOrder {
     finished: Clock,
     /// What the host may know to have finished, through a callback or a flag in memory.
     signalled: Clock,
+    /// Unfinished work has been taken for finished, since there were too many streams.
+    pub has_forgotten_work: bool,
 }
 
 impl StreamOrder {
@@ -290,6 +292,7 @@ impl StreamOrder {
         } else {
             let old = std::mem::replace(&mut self.queues[at], queue);
             self.queues[at].is_busy = old.is_busy;
+            self.has_forgotten_work |= unused.is_none() && !self.is_all_finished(&old.clock);
             self.finished.join(&old.clock);
             if let Some(owner) = old.owner {
                 self.queue_of.remove(&owner);

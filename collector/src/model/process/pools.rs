@@ -148,7 +148,7 @@ impl Pools<'_> {
 
     fn drop_block(&mut self, id: ObjectId) {
         let Device { history, order, .. } = &mut *self.device;
-        let users: Vec<_> = history.accesses(id).iter().filter(|it| !order.is_finished(it.position)).cloned().collect();
+        let users: Vec<_> = history.users(id).filter(|it| !order.is_finished(it.position)).cloned().collect();
         self.end(id, Cause::Explicit);
         let object = self.objects[id];
         let Some(block) = object.block else { return };
@@ -160,7 +160,7 @@ impl Pools<'_> {
         if block.is_private || block.pool == Pool::Nvtx && block.heap.is_none() {
             self.objects.blocks.unlist(&object);
         } else {
-            self.device.history.dropped_blocks.add(object, users);
+            self.device.history.dropped_blocks.add(object, users, &self.device.order);
         }
     }
 

@@ -8,12 +8,14 @@ use crate::model::calls::{Call, CallEnv, Use, shape};
 use crate::model::change::Change;
 use crate::model::device::{Device, enter_nccl_call, exit_nccl_call, follow_call};
 use crate::model::objects::Objects;
+use crate::model::observations::Bound;
 use crate::model::operands::Libraries;
 use crate::model::order::Position;
 use crate::model::site::{CallSite, Seq};
 use crate::model::verify::Verifier;
-use cutrace_wire::api::{Effect, Field, Kind, Layer, Memory, Role};
+use cutrace_wire::api::{Effect, Field, Kind, Layer, List, Memory, Role};
 use cutrace_wire::pool::PoolChange;
+use cutrace_wire::record::MAX_LIST_ELEMENTS;
 use cutrace_wire::status::Status;
 
 #[derive(Default)]
@@ -115,6 +117,11 @@ impl Process {
             let listed: Vec<_> =
                 call.elements().filter_map(|(field, value)| self.resolve(call, field, value)).collect();
             call.uses.extend(listed);
+            let is_cut =
+                |list: &List| call.values.get(list.count).is_some_and(|count| *count > MAX_LIST_ELEMENTS as u64);
+            if call.succeeded() && call.api.lists.iter().any(is_cut) {
+                self.device.passed_bounds.insert(Bound::ArrayElements);
+            }
         }
         let Self { objects, contexts, device, libraries, .. } = self;
         if call.api.layer == Layer::Driver {
@@ -122,7 +129,8 @@ impl Process {
                 contexts.primary.values().any(|known| *known == context)
                     || objects.handle(Kind::Context, context, 0).is_some()
             };
-            call.streams = follow_call(device, call, objects, env, is_known);
+            call.streams =
+                follow_call(device, call, objects, env, is_known, |context| contexts.devices.get(&context).copied());
         } else if call.api.layer == Layer::Nccl {
             exit_nccl_call(device, call, objects, env, changes);
         }

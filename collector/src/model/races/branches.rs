@@ -9,18 +9,19 @@ use crate::model::site::CallSite;
 use crate::model::work::{Doubt, Doubts};
 use rustc_hash::FxHashMap;
 
-/// A graph is searched while its nodes times its transfers stay below this.
-const MAX_SEARCH: usize = 1 << 22;
+/// A graph is searched until its nodes times the transfers so far reach this.
+const MAX_SEARCH: usize = 1 << 24;
 /// The search only takes words that are declared to be pointers, or have been seen to be.
 const TOLERATED: Doubts = Doubts::of(&[Doubt::UntypedParameter, Doubt::UntypedBlockAddress]);
 
-/// `site` is the call that instantiates the graph.
-pub fn check_branches(graph: &Graph, site: CallSite, objects: &Objects, out: &mut Observations) {
+/// `site` is the call that instantiates the graph. Returns whether all of it was searched.
+pub fn check_branches(graph: &Graph, site: CallSite, objects: &Objects, out: &mut Observations) -> bool {
+    if graph.nodes.iter().enumerate().skip(1).all(|(at, node)| node.after.contains(&(at - 1))) {
+        return true;
+    }
     // A wait for something outside the graph may be what orders two of its branches.
     let has_wait = graph.items().any(|item| matches!(item, Item::Wait(_) | Item::ExternalWait));
-    if has_wait || graph.has_unseen_edges || graph.has_unseen_changes {
-        return;
-    }
+    let is_order_unknown = has_wait || graph.has_unseen_edges || graph.has_unseen_changes;
     let mut by_object: FxHashMap<ObjectId, Vec<_>> = FxHashMap::default();
     let mut transfers = Vec::new();
     for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.is_enabled) {
@@ -35,20 +36,20 @@ pub fn check_branches(graph: &Graph, site: CallSite, objects: &Objects, out: &mu
             }
         }
     }
-    if transfers.len().saturating_mul(graph.nodes.len()) > MAX_SEARCH {
-        return;
-    }
+    let searched = transfers.len().min(MAX_SEARCH / graph.nodes.len());
     let successors = graph.successors();
-    let races = transfers.iter().flat_map(|(index, transfer, object)| {
+    let races = transfers[..searched].iter().flat_map(|(index, transfer, object)| {
         let ordered = graph.ordered_with(*index, &successors);
         let others = by_object[&object.id].iter().filter(move |(other, _)| !ordered[*other]);
         others.filter_map(move |(_, other)| {
             let (earlier, later) =
                 if transfer.site.time < other.site.time { (transfer, other) } else { (other, transfer) };
-            Some((conflict(earlier, later, object)?, (*object, earlier, later)))
+            let doubts = conflict(earlier, later, object)?.with_if(is_order_unknown, Doubt::OrderUnknown);
+            Some((doubts, (*object, earlier, later)))
         })
     });
     out.add_alternatives(site, races, |(object, earlier, later)| {
         Fact::Race(Box::new(Conflict { object: *object, earlier: earlier.clone(), later: later.clone() }))
     });
+    searched == transfers.len()
 }

@@ -24,7 +24,7 @@ pub fn conflict(earlier: &QueuedAccess, later: &QueuedAccess, object: &Object) -
         _ => return None,
     };
     let doubts = earlier.doubts.union(later.doubts);
-    Some(doubts.with_if(!is_known, Doubt::OverlapUnknown).with_if(earlier.is_staged, Doubt::StagedUpload))
+    Some(doubts.with_if(!is_known, Doubt::OverlapUnknown))
 }
 
 fn is_known_writer(access: &QueuedAccess) -> bool {

@@ -3,6 +3,7 @@
 use super::conflict::{conflict, share_data, unordered};
 use super::dropped_blocks::DroppedBlocks;
 use super::early_waits::EarlyWaits;
+use super::older_accesses::OlderAccesses;
 use crate::model::objects::{Object, ObjectId};
 use crate::model::observations::{Conflict, Fact, Observations};
 use crate::model::order::{Position, StreamOrder};
@@ -10,13 +11,16 @@ use crate::model::site::{CallSite, Seq};
 use crate::model::work::{Doubt, Doubts, QueuedAccess};
 use rustc_hash::FxHashMap;
 
-/// The most unfinished accesses that are kept for one object.
+/// The most unfinished accesses to one object that each new one is compared with, wherever in the object they are.
 const MAX_ACCESSES: usize = 32;
 
 #[derive(Default)]
 pub struct AccessHistory {
     /// By the object's slot: the latest that are not known to have finished.
     accesses: Vec<Vec<QueuedAccess>>,
+    older: FxHashMap<ObjectId, OlderAccesses>,
+    /// An access may have raced with one that there was no room for.
+    pub may_have_missed_race: bool,
     /// Where each piece of stream-ordered memory was allocated.
     allocated: FxHashMap<ObjectId, Position>,
     pub dropped_blocks: DroppedBlocks,
@@ -33,6 +37,7 @@ impl AccessHistory {
 
     pub fn remove(&mut self, id: ObjectId) {
         self.allocated.remove(&id);
+        self.older.remove(&id);
         if let Some(accesses) = self.accesses.get_mut(id.slot()) {
             accesses.clear();
             accesses.shrink_to(1);
@@ -41,6 +46,11 @@ impl AccessHistory {
 
     pub fn accesses(&self, id: ObjectId) -> &[QueuedAccess] {
         self.accesses.get(id.slot()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whatever waits for these has waited for every access to the object.
+    pub fn users(&self, id: ObjectId) -> impl Iterator<Item = &QueuedAccess> {
+        self.accesses(id).iter().chain(self.older.get(&id).into_iter().flat_map(OlderAccesses::latest))
     }
 
     /// Adds an access, whose work is the latest on its stream.
@@ -61,17 +71,23 @@ impl AccessHistory {
             let shape = |it: &QueuedAccess| (it.position.queue, it.address, it.writes, it.touches_address);
             shape(earlier) == shape(&later) && !earlier.fills_block && earlier.region() == later.region()
         };
-        if let [only] = &mut accesses[..]
+        if self.older.get_mut(&object.id).is_some_and(|older| !older.drop_finished(order)) {
+            self.older.remove(&object.id);
+        }
+        let older = self.older.get(&object.id);
+        if let ([only], None) = (&mut accesses[..], older)
             && (is_repeated(only) || order.is_finished(only.position))
         {
             *only = later;
             return;
         }
         accesses.retain(|earlier| !order.is_finished(earlier.position) && !is_repeated(earlier));
-        for earlier in accesses.iter().filter(|earlier| earlier.position.queue != later.position.queue) {
+        self.may_have_missed_race |= older.is_some_and(|older| older.may_miss_race(&later, order));
+        let latest = accesses.iter().filter(|earlier| earlier.position.queue != later.position.queue);
+        for earlier in latest.chain(older.into_iter().flat_map(|older| older.meeting(&later, order))) {
             let Some(order_doubts) = unordered(order.between(earlier.position, Some(later.position))) else { continue };
             let both = || Conflict { object: *object, earlier: earlier.clone(), later: later.clone() };
-            if !self.early_waits.is_empty() && !earlier.is_staged && share_data(earlier, &later, object) {
+            if !self.early_waits.is_empty() && share_data(earlier, &later, object) {
                 self.early_waits.shared(&both(), order_doubts.union(earlier.doubts).union(later.doubts), out);
             }
             if let Some(doubts) = conflict(earlier, &later, object) {
@@ -82,7 +98,7 @@ impl AccessHistory {
             }
         }
         match accesses.len() {
-            MAX_ACCESSES => _ = accesses.remove(0),
+            MAX_ACCESSES => self.older.entry(object.id).or_default().add(accesses.remove(0)),
             // Most objects never have a second one.
             0 => accesses.reserve_exact(1),
             _ => {}
@@ -101,7 +117,7 @@ impl AccessHistory {
     ) {
         let (accesses, allocated) = (self.accesses(object.id), self.allocated.get(&object.id).copied());
         let doubts_of = |earlier: Position| -> Option<Doubts> { unordered(order.between(earlier, position)) };
-        let users = accesses.iter().filter_map(|user| Some((doubts_of(user.position)?.union(user.doubts), user)));
+        let users = self.users(object.id).filter_map(|user| Some((doubts_of(user.position)?.union(user.doubts), user)));
         let is_in_use = out.add_alternatives(site, users, |user| Fact::ReleasedWhileInUse {
             object: *object,
             user: Box::new(user.clone()),

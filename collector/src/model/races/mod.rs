@@ -5,6 +5,7 @@ mod conflict;
 mod dropped_blocks;
 mod early_waits;
 mod history;
+mod older_accesses;
 
 pub use branches::check_branches;
 pub use history::AccessHistory;

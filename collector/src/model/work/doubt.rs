@@ -39,8 +39,6 @@ pub enum Doubt {
     NeverUsed,
     /// It is not known that one access writes bytes which the other uses.
     OverlapUnknown,
-    /// The earlier access is a synchronous upload from pageable memory, and that call has returned.
-    StagedUpload,
     /// Something may have reached the memory through a pointer that the trace did not see.
     UnseenAccess,
     /// The routine may ignore this operand, because a scalar is 0 or may well be.

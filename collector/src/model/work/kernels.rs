@@ -3,7 +3,7 @@
 use super::access::{Access, AccessRole, Work};
 use super::doubt::{Doubt, Doubts};
 use super::signature::{self, Meaning, Word};
-use crate::event::{Content, KernelId};
+use crate::event::{Author, Content, KernelId, StackId};
 use crate::model::calls::{Call, CallEnv};
 use crate::model::objects::{Class, Object, ObjectId, Objects};
 use cutrace_wire::api::{Memory, Role};
@@ -24,6 +24,8 @@ struct Candidate {
 #[derive(Default)]
 pub struct Kernels {
     candidates: FxHashMap<KernelId, Vec<Candidate>>,
+    /// Whether each kernel, as launched from each stack, is a framework's own.
+    is_frameworks: FxHashMap<(KernelId, Option<StackId>), bool>,
     /// The driver has described some kernel's parameters. Those before CUDA 12.4 cannot, though 12.3 gives names.
     has_seen_parameters: bool,
 }
@@ -52,6 +54,12 @@ impl Kernels {
             words.into_iter().flatten().map(|word| Candidate { word, has_held_pointer: false }).collect()
         });
         let (host_words, by_library) = (call.host_words(), env.by_library());
+        // A framework makes sure that its operands are alive and on the device. Any other address in its structs is padding,
+        // left over from the stack or from earlier calls.
+        let has_padding = *self.is_frameworks.entry((kernel, env.site.stack)).or_insert_with(|| {
+            env.catalog.framework(env.site.stack).is_some()
+                && env.catalog.kernel_author(Some(kernel), env.site.stack) == Author::Library
+        });
         let mut accesses = Vec::with_capacity(candidates.len().min(USUAL_POINTERS));
         let mut fresh = SmallVec::<[ObjectId; 4]>::new();
         for candidate in candidates {
@@ -63,12 +71,16 @@ impl Kernels {
                 continue;
             }
             let object = find(word, address, context, objects).filter(|object| object.created_seq < call.seq);
+            if has_padding && word.meaning == Meaning::Known(Content::Unknown) && !object.is_some_and(Object::is_alive)
+            {
+                continue;
+            }
             fresh.extend(object.map(|object| object.id).filter(|id| expose(*id)));
             let Some(doubts) = candidate.doubts(object, by_library) else { continue };
             // The end of a registered range is an address in ordinary host memory.
             let is_host = host_words.checked_shr(word.offset / 8).unwrap_or(0) & 1 == 1
                 && !objects.at(Memory::Registered, address.wrapping_sub(1)).is_some_and(Object::is_alive);
-            if object.is_some() || is_host || is_pointer {
+            if object.is_some() || is_host || is_pointer || matches!(word.meaning, Meaning::Tensor { .. }) {
                 let object = object.map(|object| object.id);
                 let is_first = object.is_some_and(|id| fresh.contains(&id));
                 accesses.push(Access { address, object, role: AccessRole::Argument(word), doubts, is_host, is_first });

@@ -8,10 +8,14 @@ use cutrace_wire::pool::{Pool, PoolChange, Refusal};
 const SEGMENT: u64 = 0x7000_0000;
 const MIB: u64 = 1 << 20;
 
-/// A small tensor, a large one and a dropped one.
+/// A small tensor, a large one and a dropped one, in two segments.
 fn with_tensors() -> Script {
     let mut script = Script::new();
-    script.allocate(SEGMENT, 20 * MIB).tensor(SEGMENT, MIB).tensor(SEGMENT + MIB, 8 * MIB);
+    script
+        .allocate(SEGMENT, 9 * MIB)
+        .allocate(SEGMENT + 9 * MIB, 11 * MIB)
+        .tensor(SEGMENT, MIB)
+        .tensor(SEGMENT + MIB, 8 * MIB);
     script.tensor(SEGMENT + 9 * MIB, 10 * MIB).drop_tensor(SEGMENT + 9 * MIB);
     script.ending = Ending::Exited(1);
     script
@@ -69,4 +73,33 @@ fn any_other_failed_allocation_lists_the_holders_without_their_segment() {
     assert_eq!(script.findings(), ["api-error"]);
     let holders = ["holds 8.0 MiB in 1 tensor", "holds 2.0 MiB in 1 allocation", "holds 1.0 MiB in 1 tensor"];
     assert_eq!(labels(&script.first_finding()), holders);
+}
+
+/// Four segments of 20 MiB, each with one tensor of this size.
+fn with_each_segment_holding(bytes: u64) -> Script {
+    let mut script = Script::new();
+    for segment in (0..4).map(|at| SEGMENT + at * 20 * MIB) {
+        script.allocate(segment, 20 * MIB).tensor(segment, bytes).with_stack(&[("app", 1)]);
+    }
+    script.ending = Ending::Exited(1);
+    script
+}
+
+#[test]
+fn much_free_memory_in_pinned_segments_is_fragmentation() {
+    let finding = with_each_segment_holding(MIB).refuse(30 * MIB).first_finding();
+    let message = "PyTorch could not allocate 30.0 MiB because of fragmentation: 76.0 MiB is free, but in 4 segments";
+    assert!(finding.message.starts_with(message), "{}", finding.message);
+    assert!(finding.label.starts_with("pins ") && finding.help.contains("expandable_segments"));
+}
+
+#[test]
+fn a_little_of_it_is_only_a_second_cause_and_less_is_none() {
+    let with_notes = |held, request| {
+        let finding = with_each_segment_holding(held).refuse(request).first_finding();
+        (finding.label, finding.notes.iter().any(|note| note.contains("expandable_segments")))
+    };
+    assert_eq!(with_notes(18 * MIB, 4 * MIB), ("holds the most".into(), true));
+    assert_eq!(with_notes(20 * MIB - 4096, 8192), ("holds the most".into(), false));
+    assert_eq!(with_notes(MIB, 1000 * MIB), ("asked for here".into(), false));
 }

@@ -84,3 +84,17 @@ fn setting_sync_memops_waits_for_a_pending_memset() {
     set_attribute(script.allocate(A, 64).memset(A, 64), A, 1);
     assert_eq!(fill(&mut script, A, FIRST).findings(), NONE);
 }
+
+#[test]
+fn an_upload_from_pageable_memory_has_not_finished_when_it_returns() {
+    let upload_then = |between: fn(&mut Script) -> &mut Script, stream| {
+        let mut script = with_two_streams();
+        script.allocate(A, 64).allocate(B, 64).call("cuMemcpyHtoD_v2", &[("dst", A), ("src", 0x5000), ("size", 64)]);
+        between(&mut script).launch("_Z4readPKf", stream, &[A]).findings()
+    };
+    assert_eq!(upload_then(|it| it, FIRST), ["stream-race"]);
+    assert_eq!(upload_then(|it| it, 0), NONE);
+    assert_eq!(upload_then(|it| it.call("cuStreamSynchronize", &[]), FIRST), NONE);
+    // The next such upload waits for this one.
+    assert_eq!(upload_then(|it| it.call("cuMemcpyHtoD_v2", &[("dst", B), ("src", 0x5000), ("size", 64)]), FIRST), NONE);
+}

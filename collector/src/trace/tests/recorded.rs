@@ -8,12 +8,8 @@ use std::fs;
 #[test]
 fn the_version_1_recordings_are_never_recorded_again() {
     let paths = ["", "faults", "frameworks", "rules"].map(recorded_traces).concat();
-    let (mut count, mut bytes) = (0, 0);
-    for path in paths {
-        let file = fs::read(&path).unwrap();
-        assert_eq!(version_of(&file), 1, "{} must stay as cutrace 0.1 wrote it", path.display());
-        (count, bytes) = (count + 1, bytes + file.len());
-    }
+    let files = paths.iter().map(|path| fs::read(path).unwrap()).filter(|file| version_of(file) == 1);
+    let (count, bytes) = files.fold((0, 0), |(count, bytes), file| (count + 1, bytes + file.len()));
     assert_eq!((count, bytes), (172, 947437), "a version 1 recording was removed or changed");
 }
 
