@@ -7,6 +7,18 @@ pub const LIBRARY: &str = "libsanitizer-public.so";
 /// Holds the library's path. `run` sets it for the program.
 pub const VARIABLE: &str = "CUTRACE_SANITIZER_LIBRARY";
 
+/// Where `nvidia-cuda-sanitizer-api` has it from 13.4.92 on and before that, and where the `-cu12` wheel has it.
+const IN_WHEELS: [&str; 3] = ["nvidia/cu13/compute-sanitizer", "nvidia/cu13/lib", "nvidia/cuda_sanitizer_api/lib"];
+
+/// The folders of packages in the Python environment at `prefix`. Debian's Python has `dist-packages`, and installs
+/// under `local`.
+fn package_folders(prefix: &Path) -> Vec<PathBuf> {
+    let libraries = ["lib", "lib64", "local/lib"].map(|folder| prefix.join(folder));
+    let pythons = libraries.iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+    let pythons = pythons.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python"));
+    pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name))).collect()
+}
+
 /// `own_file` is cutrace's program or library, which may be installed in a Python environment.
 pub fn find(own_file: Option<&Path>) -> Option<PathBuf> {
     if let Some(named) = env::var_os(VARIABLE) {
@@ -16,10 +28,15 @@ pub fn find(own_file: Option<&Path>) -> Option<PathBuf> {
     let on_path = |program| folders("PATH").into_iter().map(|folder| folder.join(program)).find(|path| path.is_file());
     let prefix = |file: &Path| file.ancestors().nth(2).map(Path::to_owned);
 
-    let environments = [own_file.and_then(prefix), on_path("python3").as_deref().and_then(prefix)];
-    let wheels =
-        environments.into_iter().flatten().flat_map(|prefix| prefix.join("lib").read_dir()).flatten().flatten();
-    let wheels = wheels.map(|python| python.path().join("site-packages/nvidia/cu13/lib"));
+    // The last is where `pip install --user` puts packages.
+    let environments = [
+        own_file.and_then(prefix),
+        on_path("python3").as_deref().and_then(prefix),
+        env::home_dir().map(|home| home.join(".local")),
+    ];
+    let packages = environments.into_iter().flatten().flat_map(|prefix| package_folders(&prefix));
+    let wheels = packages.chain(folders("PYTHONPATH").into_iter().filter(|folder| folder.is_absolute()));
+    let wheels = wheels.flat_map(|packages| IN_WHEELS.map(|folder| packages.join(folder)));
     let named = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter().filter_map(env::var_os).map(PathBuf::from);
     let nvcc = on_path("nvcc").and_then(|nvcc| prefix(&nvcc.canonicalize().ok()?));
     let toolkits = named.chain(nvcc).chain(["/usr/local/cuda".into()]);
