@@ -1,9 +1,11 @@
 //! `--kernels`, with the device's own lookup compiled for the simulator, and `--verify`'s watch on the host.
 
-use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
+use crate::lab::{DRIVER, Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
 use crate::pools::{PYTORCH, pytorch};
 use crate::rules::LIBRARIES;
 use serde_json::json;
+use std::fs;
+use std::path::Path;
 
 fn accesses() -> Lab {
     Lab::with_app("kernels/accesses.c", STATIC_RUNTIME)
@@ -278,4 +280,35 @@ fn the_programs_own_handler_gets_every_other_fault_whenever_it_is_installed() {
         assert_eq!(traced.report["findings"][0]["stack"][0]["function"], "read_buffer", "{how}");
     }
     assert_eq!(lab.trace(&["--verify", "./app", "callback"]).assert_clean().run.code, 0);
+}
+
+#[test]
+fn setting_up_one_gpu_does_not_hold_up_a_launch_on_another() {
+    let lab = Lab::with_app("kernels/two-gpus.c", DRIVER);
+    let mut command = lab.run(&["--kernels", "timeout", "-s", "KILL", "60", "./app"]);
+    let traced = lab.traced(finish(command.env("SIM_LAZY_LOADING", "1")));
+    assert_eq!((traced.run.code, rules_in(&traced.report)), (0, vec![]), "{}", traced.run.stderr);
+    assert_eq!(traced.report["summary"]["kernels"]["checked"], 2);
+}
+
+#[test]
+fn the_sanitizers_library_is_found_in_each_layout_of_its_wheels() {
+    let lab = accesses();
+    for (number, folder) in [
+        "lib/python3.12/site-packages/nvidia/cu13/compute-sanitizer",
+        "lib/python3.12/site-packages/nvidia/cu13/lib",
+        "lib/python3.12/site-packages/nvidia/cuda_sanitizer_api/lib",
+        "local/lib/python3.11/dist-packages/nvidia/cu13/compute-sanitizer",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let prefix = lab.path(&format!("python{number}"));
+        let (programs, library) = (prefix.join("bin"), prefix.join(folder).join("libsanitizer-public.so"));
+        fs::create_dir_all(&programs).and_then(|()| fs::create_dir_all(prefix.join(folder))).unwrap();
+        fs::write(programs.join("python3"), "").and_then(|()| fs::write(&library, "")).unwrap();
+        let mut command = lab.run(&["--kernels", "/usr/bin/printenv", "CUTRACE_SANITIZER_LIBRARY"]);
+        let run = finish(command.env_remove("CUTRACE_SANITIZER_LIBRARY").env("PATH", programs));
+        assert_eq!(Path::new(run.stdout.trim_end()), library.canonicalize().unwrap(), "{}", run.stderr);
+    }
 }

@@ -4,7 +4,6 @@ use super::layout::{
     Action, CHANGES, Change, GRANULE, Header, LAUNCH_BYTES, PAGE_BITS, PATCH, SHADOW_PAGE_BYTES, TABLE_BITS, UPDATE,
     Update,
 };
-use super::memory_map::MemoryMap;
 use super::reports::ReportRing;
 use super::sanitizer::Sanitizer;
 use crate::cuda::device_api::DeviceApi;
@@ -41,8 +40,15 @@ struct Queue {
     applied: u64,
 }
 
+/// A checked launch's number, and what its stream lacks of the map of memory.
+pub struct LaunchPlan {
+    pub number: u64,
+    pub changes: Vec<Change>,
+    pub version: u64,
+    pub written_until: u64,
+}
+
 pub struct DeviceShadow {
-    context: u64,
     own_stream: u64,
     update_kernel: u64,
     /// The addresses that every launch shares.
@@ -79,13 +85,12 @@ impl DeviceShadow {
     ) -> CallResult<Self> {
         // SAFETY: the images are whole, the name ends with a 0, and the ring is never unmapped.
         let update_kernel = unsafe {
-            sanitizer.add_patches(PATCH.address(), context)?;
+            sanitizer.load_patches(PATCH.address(), context)?;
             cuda.register(reports.address(), ReportRing::BYTES, PORTABLE_AND_MAPPED)?;
             let module = result_of(|module| cuda.load_module(module, UPDATE.address()))?;
             result_of(|kernel| cuda.get_function(kernel, module, c"cutrace_update".as_ptr()))?
         };
         let mut shadow = Self {
-            context,
             own_stream: result_of(|stream| cuda.create_stream(stream, NON_BLOCKING))?,
             update_kernel,
             header: Header::default(),
@@ -113,14 +118,16 @@ impl DeviceShadow {
         self.settled = self.settled.max(version);
     }
 
-    /// Queues the changes that `stream` lacks. Returns what the patch needs in the launch that comes next there.
+    /// Queues the changes that `stream` lacks. `plan` gets the version that it has.
+    ///
+    /// Returns the number of the launch that comes next there, and what the patch needs in it.
     pub fn prepare(
         &mut self,
         cuda: &DeviceApi,
         stream: u64,
-        map: &mut MemoryMap,
-        (number, shared_end): (u64, u64),
-    ) -> CallResult<u64> {
+        shared_end: u64,
+        plan: impl FnOnce(u64) -> LaunchPlan,
+    ) -> CallResult<(u64, u64)> {
         let thread = os::thread::id();
         let key = (stream, if stream == PER_THREAD_STREAM { thread } else { 0 });
         let Queue { launches, applied } = self.queues.entry(key).or_default();
@@ -128,11 +135,10 @@ impl DeviceShadow {
         let reused = own.or((launches.len() == THREADS_ON_STREAM).then_some(0)).and_then(|at| launches.remove(at));
         let launch = reused.map_or_else(|| self.take_launch(cuda), |(_, launch)| Ok(launch))?;
         self.queues.entry(key).or_default().launches.push_back((thread, launch));
-        let mut changes = map.changes(self.context, applied.max(self.settled));
+        let LaunchPlan { number, mut changes, version, written_until } = plan(applied.max(self.settled));
         changes.retain(|change| change.action != Action::Untrack || pages_of(change).any(|page| self.has_page(page)));
         self.add_pages(cuda, &changes)?;
-        let header =
-            Header { number, shared_end, version: map.version, written_until: map.written_until, ..self.header };
+        let header = Header { number, shared_end, version, written_until, ..self.header };
         for batch in changes.chunks(CHANGES).chain(changes.is_empty().then_some(&[][..])) {
             let mut update =
                 Update { launch, header, count: batch.len() as u64, changes: [Change::default(); CHANGES] };
@@ -143,8 +149,8 @@ impl DeviceShadow {
             // SAFETY: the kernel has this one parameter, which the driver copies.
             unsafe { cuda.launch(kernel, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, parameters.as_ptr(), 0) }?;
         }
-        self.queues.entry(key).or_default().applied = map.version;
-        Ok(launch)
+        self.queues.entry(key).or_default().applied = version;
+        Ok((number, launch))
     }
 
     /// A later stream may get the same handle, while this one's work still runs.

@@ -1,11 +1,15 @@
 //! Decides whether each launch is checked, and patches, arms and unpatches its kernel to match.
 
-use super::devices::{Devices, Rings};
+use super::device_shadow::DeviceShadow;
+use super::devices::Devices;
 use super::gate::Gates;
 use super::launch::Launch;
 use super::news::News;
 use super::past_sample::LaunchKey;
+use super::reports::ReportRing;
+use super::sanitizer::BUSY;
 use super::selection::{Description, Kernel, Module};
+use super::shadows::Shadows;
 use super::shared_state::{CURRENT, CurrentCall, SharedState, as_own_work};
 use super::spacing;
 use crate::checks::checked_call::CheckedCall;
@@ -27,8 +31,8 @@ const DISABLE_TIMING: u32 = 2;
 
 pub struct Launcher {
     devices: Mutex<Devices>,
-    rings: Rings,
-    /// A thread takes its turn there before it locks `devices`.
+    pub shadows: Shadows,
+    /// A thread takes its turn there first, then locks its context's shadow, and `devices` last.
     gates: Gates,
     /// The context of the first launch, and whether there has been another.
     first_context: AtomicU64,
@@ -39,7 +43,7 @@ impl Launcher {
     pub fn new() -> Self {
         Self {
             devices: Mutex::default(),
-            rings: Rings::new(),
+            shadows: Shadows::new(),
             gates: Gates::new(),
             first_context: 0.into(),
             has_several_contexts: false.into(),
@@ -55,8 +59,8 @@ impl Launcher {
     }
 
     pub fn collect(&self, state: &SharedState, driver: Option<&Driver>) {
-        if self.rings.have_news() {
-            as_own_work(|| self.devices().collect(state, &self.rings, driver));
+        if self.shadows.rings().any(ReportRing::has_news) {
+            as_own_work(|| self.devices().collect(state, &self.shadows, driver));
         }
     }
 
@@ -157,12 +161,13 @@ impl Launcher {
     ) -> Option<Coverage> {
         let (driver, context) = (call.driver, call.driver.current_context());
         let is_patched = kernel.is_none_or(|it| it.module.is_patched.load(Relaxed));
-        if call.captures.is_any() && !(is_patched && self.devices().has_shadow(context)) {
+        if call.captures.is_any() && !(is_patched && self.shadows.with_ready(context, |_| ()).is_some()) {
             return Some(Coverage::DuringCapture);
         }
         let prepare = || {
-            self.make_ready(state, call, context, kernel, |devices| {
-                devices.prepare(state, driver, (context, stream), shared_end)
+            self.make_ready(state, call, context, kernel, |shadow| {
+                let plan = |applied| self.devices().plan(state, context, applied);
+                shadow.prepare(&driver.device_api, stream, shared_end, plan)
             })
         };
         let cuda = &driver.device_api;
@@ -210,15 +215,19 @@ impl Launcher {
         call: &CheckedCall,
         context: u64,
         kernel: Option<&Arc<Kernel>>,
-        work: impl FnOnce(&mut Devices) -> CallResult<T>,
+        work: impl FnOnce(&mut DeviceShadow) -> CallResult<T>,
     ) -> CallResult<T> {
         let run = || {
-            let mut devices = self.devices();
-            devices
-                .set_up(state, call.driver, &self.rings, context)
-                .inspect_err(|error| report_failure(call, *error))?;
-            kernel.map_or(Ok(()), |kernel| devices.patch(state, kernel))?;
-            work(&mut devices)
+            let add = || {
+                let _rings_unread = self.devices();
+                self.shadows.add(context)
+            };
+            let report = |error: &CallError| report_failure(call, *error);
+            let own = self.shadows.existing(context).map_or_else(add, Ok).inspect_err(report)?;
+            let mut attempt = own.lock();
+            let shadow = own.set_up(&mut attempt, &call.driver.device_api, &state.sanitizer).inspect_err(report)?;
+            kernel.map_or(Ok(()), |kernel| patch(state, kernel))?;
+            work(shadow)
         };
         let is_settled = |module: &Module| module.is_patched.load(Relaxed) || module.was_refused.load(Relaxed);
         if kernel.is_none_or(|kernel| is_settled(&kernel.module)) { run() } else { self.gates.of(context).alone(run) }
@@ -239,16 +248,37 @@ impl Launcher {
         };
         let unpatch = || {
             if is_wanted() && wait_for_device().is_ok() && is_wanted() {
-                let _serialized = self.devices();
-                if state.sanitizer.unpatch_module(module.handle).is_ok() {
-                    module.note_unpatched();
-                }
+                self.shadows.with_ready(module.context, |_| {
+                    state.sanitizer.unpatch(module.handle).map(|()| module.note_unpatched())
+                });
             }
         };
         if is_wanted() && !call.captures.is_any() {
             gate.alone(|| call.captures.without_any(unpatch));
         }
     }
+}
+
+/// Its context's shadow must be set up and locked. A module that has refused is not asked again.
+fn patch(state: &SharedState, kernel: &Arc<Kernel>) -> CallResult {
+    let Module { handle, is_patched, was_refused, .. } = &*kernel.module;
+    if was_refused.load(Relaxed) {
+        return Err(CallError { function: "sanitizerPatchModule", status: Status::NOT_SUPPORTED });
+    }
+    if !is_patched.load(Relaxed) {
+        let outcome = state.sanitizer.patch(*handle, kernel.accesses);
+        outcome.inspect_err(|error| was_refused.store(error.status != BUSY.status, Relaxed))?;
+        is_patched.store(true, Relaxed);
+        state.past_sample.clear();
+    }
+    let (mut start, mut size) = (0, 0);
+    if !kernel.is_located.swap(true, Relaxed)
+        // SAFETY: the name ends with a 0.
+        && unsafe { state.sanitizer.get_code(*handle, kernel.name.as_ptr(), &mut start, &mut size) }.is_ok()
+    {
+        state.selection().locate(kernel, start..start.saturating_add(size));
+    }
+    Ok(())
 }
 
 /// Tells the collector what has become of the kernels of a launch that has succeeded.
@@ -269,7 +299,7 @@ pub fn count_kernels(state: &SharedState, effect: Effect) {
 
 /// Without a live context, it is the program's launch that is at fault.
 fn report_failure(call: &CheckedCall, error: CallError) {
-    if call.driver.current_context() != 0 {
+    if call.driver.current_context() != 0 && error.status != BUSY.status {
         call.failures.report(message::Check::Kernels, error);
     }
 }

@@ -20,6 +20,7 @@ mod past_sample;
 mod reports;
 mod sanitizer;
 mod selection;
+mod shadows;
 mod shared_state;
 pub mod spacing;
 
@@ -97,8 +98,7 @@ impl Check for Kernels {
             Effect::BeginCapture => self.is_capturing.store(true, Relaxed),
             Effect::SyncContext => {
                 let context = call.driver.current_context();
-                QUEUED_AT_WAIT
-                    .set(self.launcher.devices().existing_shadow(context).map_or(0, |shadow| shadow.queued()));
+                QUEUED_AT_WAIT.set(self.launcher.shadows.with_ready(context, |shadow| shadow.queued()).unwrap_or(0));
             }
             Effect::None => return self.answer(state, call),
             _ => {}
@@ -117,18 +117,15 @@ impl Check for Kernels {
             }
             Effect::EndCapture => self.is_capturing.store(call.captures.is_any(), Relaxed),
             Effect::SyncContext => {
-                let (context, mut devices) = (call.driver.current_context(), self.launcher.devices());
-                devices.conclude(state, false);
-                if (call.api.fields.is_empty() || [0, context].contains(&call.argument(0)))
-                    && let Some(shadow) = devices.existing_shadow(context)
-                {
-                    shadow.settle(QUEUED_AT_WAIT.get());
+                let context = call.driver.current_context();
+                self.launcher.devices().conclude(state, false);
+                if call.api.fields.is_empty() || [0, context].contains(&call.argument(0)) {
+                    self.launcher.shadows.with_ready(context, |shadow| shadow.settle(QUEUED_AT_WAIT.get()));
                 }
             }
             Effect::None if call.api.has(Role::Destroy(Kind::Stream)) => {
-                if let Some(shadow) = self.launcher.devices().existing_shadow(call.driver.current_context()) {
-                    shadow.forget_stream(call.argument(0));
-                }
+                let context = call.driver.current_context();
+                self.launcher.shadows.with_ready(context, |shadow| shadow.forget_stream(call.argument(0)));
             }
             _ if allocations::touches_memory(call) => self.follow_memory(state, call),
             _ => {}
@@ -156,6 +153,7 @@ impl Check for Kernels {
         self.held.forget(|(_, owner)| *owner == context);
         state.selection().forget(|module| module.context == context);
         state.past_sample.clear();
+        self.launcher.shadows.remove(context);
         self.launcher.devices().end_context(state, context);
     }
 

@@ -5,6 +5,14 @@ use crate::os;
 use cutrace_wire::sanitizer;
 use cutrace_wire::status::Status;
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+
+/// Another context's patching has gone on for too long. A later attempt may succeed.
+pub const BUSY: CallError = CallError { function: "sanitizerPatchModule", status: Status::NOT_READY };
 
 // A domain, and a callback in it.
 pub const MODULE_LOADED: (u32, u32) = (3, 9);
@@ -84,6 +92,26 @@ functions! {
     get_code = [unsafe] sanitizerGetFunctionPcAndSize(module: u64, name: *const c_char, start: &mut u64, size: &mut u64);
 }
 
+/// The API's patching must be serialized over all contexts. But it may wait for a kernel that waits for this thread's
+/// launch, so the wait for a turn gives up.
+fn in_turn(work: impl FnOnce() -> CallResult) -> CallResult {
+    static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+    struct Turn;
+    impl Drop for Turn {
+        fn drop(&mut self) {
+            IS_TAKEN.store(false, Release);
+        }
+    }
+    let start = Instant::now();
+    while IS_TAKEN.swap(true, Acquire) {
+        if start.elapsed() > LONGEST_WAIT {
+            return Err(BUSY);
+        }
+        os::thread::pause();
+    }
+    os::interruptions::while_holding(Turn, work)
+}
+
 impl Sanitizer {
     pub fn open() -> CallResult<Self> {
         let own_file = os::modules::with_module_at(os::modules::own_address(), |module| module.path());
@@ -106,11 +134,24 @@ impl Sanitizer {
 
     pub fn patch(&self, module: u64, Accesses { async_copies, shared }: Accesses) -> CallResult {
         let patches = [Some(GLOBAL_PATCH), async_copies.then_some(ASYNC_COPY_PATCH), shared.then_some(SHARED_PATCH)];
-        for (kind, function) in patches.into_iter().flatten() {
-            // SAFETY: the name ends with a 0.
-            unsafe { self.choose_patch(kind, module, function.as_ptr()) }?;
-        }
-        self.patch_module(module)
+        in_turn(|| {
+            for (kind, function) in patches.into_iter().flatten() {
+                // SAFETY: the name ends with a 0.
+                unsafe { self.choose_patch(kind, module, function.as_ptr()) }?;
+            }
+            self.patch_module(module)
+        })
+    }
+
+    pub fn unpatch(&self, module: u64) -> CallResult {
+        in_turn(|| self.unpatch_module(module))
+    }
+
+    /// # Safety
+    /// `image` must be the address of a whole fatbin.
+    pub unsafe fn load_patches(&self, image: usize, context: u64) -> CallResult {
+        // SAFETY: the caller's promise.
+        in_turn(|| unsafe { self.add_patches(image, context) })
     }
 
     /// Gives the patch `data` in this launch. With 0 it checks nothing.
