@@ -5,7 +5,7 @@ use serde_json::Value;
 use std::path::PathBuf;
 
 fn interpreters() -> impl Iterator<Item = PathBuf> {
-    (10..=14).map(|minor| tool(&format!("python3.{minor}/bin/python3"))).chain(["python3".into()])
+    (10..=15).map(|minor| tool(&format!("python3.{minor}/bin/python3"))).chain(["python3".into()])
 }
 
 /// Python's frames in the test's own files, and `C` for each run of native frames between them.
@@ -70,4 +70,19 @@ fn a_python_whose_frames_cannot_be_read_is_still_checked_and_gets_a_notice() {
     assert_eq!(outline(&traced.report["findings"][0]), "C");
     assert!(traced.report["notices"][0].as_str().unwrap().contains("has no Python lines in its stacks"));
     assert_ne!(traced.report["summary"]["complete"], false);
+}
+
+#[test]
+#[ignore = "needs several versions of Python; scripts/test runs it"]
+fn a_specialized_call_of_a_class_adds_no_frame() {
+    let lab = Lab::new();
+    for python in interpreters() {
+        let mut command = lab.run(&["--no-timeline"]);
+        command.arg(&python).arg("-B").arg(tests_path("programs/python/warm_class.py"));
+        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        assert_eq!(
+            outline(&traced.report["findings"][0]).replace(" C", ""),
+            "C free:15 __init__:11 work:16 <module>:19"
+        );
+    }
 }

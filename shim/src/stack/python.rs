@@ -1,4 +1,4 @@
-//! Reads the calling thread's frames out of CPython 3.10 to 3.14.
+//! Reads the calling thread's frames out of CPython 3.10 to 3.15.
 //!
 //! Frameworks call CUDA without the GIL. That is no obstacle: a thread's frames change only when it runs Python itself,
 //! they keep their code objects alive, and what is read of those never changes.
@@ -48,7 +48,7 @@ const FIRST_STUB_OWNER: u8 = 3;
 /// Since 3.14, a frame's reference to its code says in these bits whether it is counted.
 const TAG_BITS: usize = 3;
 
-/// A sign of `Py_TRACE_REFS`, except in 3.14, where every build exports it.
+/// A sign of `Py_TRACE_REFS`, except from 3.14 on, where every build exports it.
 const TRACES_REFERENCES: &str = "_Py_ForgetReference";
 const FREE_THREADED: &str = "_Py_MergeZeroLocalRefcount";
 /// With `Py_STACKREF_DEBUG`, a frame holds numbers in place of pointers.
@@ -69,7 +69,16 @@ const SINCE_3_12: Layout = Layout {
     other_builds: &[TRACES_REFERENCES],
 };
 
-static LAYOUTS: [Layout; 5] = [
+const SINCE_3_14: Layout = Layout {
+    version: "3.14.",
+    to_frame: &[72],
+    entry: Entry::Stub(74),
+    bytecode: Some(208),
+    other_builds: &[FREE_THREADED, NUMBERS_REFERENCES],
+    ..SINCE_3_12
+};
+
+static LAYOUTS: [Layout; 6] = [
     Layout {
         version: "3.10.",
         to_frame: &[24],
@@ -106,14 +115,8 @@ static LAYOUTS: [Layout; 5] = [
         other_builds: &[FREE_THREADED, TRACES_REFERENCES],
         ..SINCE_3_12
     },
-    Layout {
-        version: "3.14.",
-        to_frame: &[72],
-        entry: Entry::Stub(74),
-        bytecode: Some(208),
-        other_builds: &[FREE_THREADED, NUMBERS_REFERENCES],
-        ..SINCE_3_12
-    },
+    SINCE_3_14,
+    Layout { version: "3.15.", ..SINCE_3_14 },
 ];
 
 pub struct Interpreter {
@@ -226,7 +229,10 @@ impl Interpreter {
                             name: field(code, layout.name),
                         }
                     });
-                    (place, is_entry)
+                    // Since 3.13, a much-used call of a class pushes a frame of `_Py_InitCleanup`, which not every version
+                    // exports. It has no lines, and one string is both its name and its file.
+                    let is_helper = |it: &Frame| it.first_line == 0 && field::<usize>(it.code, layout.file) == it.name;
+                    (place.filter(|place| !is_helper(place)), is_entry)
                 },
             )
         }
