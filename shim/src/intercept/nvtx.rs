@@ -151,6 +151,16 @@ extern "C" fn register<T: Text>(_: Handle, text: T) -> Handle {
     create_domain(text)
 }
 
+/// The driver and its debugger have copies of NVTX too. While they write a core dump, they make ranges for each block that
+/// was running, which say nothing about the program.
+fn is_in_driver(address: usize) -> bool {
+    const NAMES: [&[u8]; 3] = [b"libcuda.so", b"libcudadebugger.so", b"nvcuda"];
+    os::modules::describe(address).is_some_and(|module| {
+        let file = module.path.rsplit(|byte| *byte == b'/').next().unwrap_or_default().to_ascii_lowercase();
+        NAMES.iter().any(|name| file.starts_with(name))
+    })
+}
+
 /// # Safety
 /// Only NVTX may call this.
 #[unsafe(no_mangle)]
@@ -163,6 +173,9 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
     /// Each module's number, and the functions in its table by their numbers in `nvtxTypes.h`.
     macro_rules! tables {
         ($($module:literal => [$($id:literal $function:expr),*],)*) => { [$(($module, &[$(($id, $function as *const ())),*][..])),*] };
+    }
+    if shielded(|| is_in_driver(get_export_table as usize)) == Some(true) {
+        return 0;
     }
     // SAFETY: this is NVTX's own function, and 1 asks it for its callbacks.
     let Some(callbacks) = (unsafe { get_export_table(1) }) else { return 0 };
