@@ -58,7 +58,7 @@ fn a_core_dump_is_written_and_read_while_the_collector_is_stopped() {
 #[test]
 fn options_that_a_process_cannot_know_are_reported() {
     let lab = Lab::with_app("collector/late.c", DRIVER);
-    let traced = lab.trace(&["--guard", "env", "-u", "CUTRACE_SESSION_COMMAND", "./app", "run"]);
+    let traced = lab.trace(&["--guard", "env", "CUTRACE_SESSION_COMMAND=", "./app", "run"]);
     assert_notice(&traced, "ran without options such as --guard");
 }
 

@@ -1,6 +1,6 @@
 //! Programs that are correct untraced, and that the shim's own work could crash or hang.
 
-use crate::lab::{DRIVER, Lab, SIMULATOR, STATIC_RUNTIME, finish, rules_in};
+use crate::lab::{DRIVER, Lab, SIMULATOR, STATIC_RUNTIME, finish, package, rules_in};
 
 #[test]
 fn under_gpu_a_signal_handler_can_end_the_process_inside_malloc_and_the_times_are_kept() {
@@ -32,4 +32,45 @@ fn the_environment_stays_as_the_system_laid_it_out() {
 fn a_child_forked_while_the_shim_lists_modules_can_use_the_loader() {
     let lab = Lab::with_app("hazards/fork-beside-loader.c", &[&["-rdynamic"], DRIVER].concat());
     lab.trace(&["./app"]).assert_clean();
+}
+
+#[test]
+fn a_child_can_use_the_loader_even_if_the_fork_could_not_wait_for_the_shim() {
+    let lab = Lab::with_app("hazards/fork-beside-loader.c", &[&["-rdynamic", "-DUNTIL_FORKED"], DRIVER].concat());
+    lab.trace(&["./app"]).assert_clean();
+}
+
+#[test]
+fn a_child_forked_while_another_thread_sets_a_signal_action_can_set_its_own() {
+    Lab::with_app("hazards/fork-beside-sigaction.c", DRIVER).trace(&["./app"]).assert_clean();
+}
+
+#[test]
+fn an_export_neither_satisfies_a_weak_reference_nor_hides_a_variable() {
+    let lab = Lab::with_app("hazards/references.c", &[]);
+    lab.build("hazards/references.c", "alone.so", &[&["-shared", "-DLIBRARY"]]);
+    lab.build("hazards/references.c", "with-cuda.so", &[&["-shared", "-DLIBRARY", "-Wl,--no-as-needed"], DRIVER]);
+    lab.build("hazards/references.c", "linked", &[&["-Wl,--no-as-needed", "./alone.so"]]);
+    for (command, code) in [(&["./linked"][..], 0), (&["./app", "./alone.so"], 0), (&["./app", "./with-cuda.so"], 1)] {
+        let traced = lab.trace(command);
+        assert_eq!((traced.run.code, &traced.report["summary"]["calls"]), (code, &code.into()), "{command:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs NVTX's headers; scripts/test runs it"]
+fn the_drivers_own_nvtx_ranges_are_left_out() {
+    let lab = Lab::with_app("hazards/driver-ranges.c", DRIVER);
+    let (libraries, headers) = (["./libcudadebugger.so.1", "./libcudamine.so"], package("nvidia/cu13/include"));
+    for library in libraries {
+        lab.build(
+            "hazards/driver-ranges.c",
+            library,
+            &[&["-shared", "-DLIBRARY", "-isystem", headers.to_str().unwrap()]],
+        );
+    }
+    lab.trace(&[&["./app"][..], &libraries].concat()).assert_clean();
+    let timeline = lab.json("out.trace.json");
+    let ranges = timeline["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "nvtx");
+    assert_eq!(Vec::from_iter(ranges.map(|range| &range["name"])), ["./libcudamine.so"]);
 }

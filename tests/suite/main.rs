@@ -5,6 +5,7 @@
 mod assertions;
 mod bad_input;
 mod checks;
+mod children;
 mod collectives;
 mod collector;
 mod completeness;
@@ -25,6 +26,7 @@ mod launcher;
 mod loading;
 mod newer_cuda;
 mod outputs;
+mod pending_copies;
 mod perfetto;
 mod policy;
 mod pools;

@@ -1,6 +1,6 @@
 //! Programs that use a later CUDA than the table of calls knows.
 
-use crate::lab::{Lab, STATIC_RUNTIME, finish};
+use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish};
 use serde_json::{Value, json};
 
 /// What the program prints, and the notices.
@@ -37,4 +37,14 @@ fn a_program_or_a_driver_of_a_known_cuda_gives_no_notice() {
     assert_eq!(run(&lab, true, &["13050"]).1, json!([]));
     // Whatever such a driver exports beyond its headers is not new.
     assert_eq!(run(&lab, false, &["dlsym"]).1, json!([]));
+}
+
+#[test]
+fn a_newer_function_that_is_linked_directly_is_watched_too() {
+    for binding in [&[][..], &["-fno-plt", "-Wl,-z,now"]] {
+        let lab = Lab::with_app("newer/links.c", &[DRIVER, binding].concat());
+        assert!(run(&lab, true, &[]).1[0].as_str().unwrap().contains("obtained 1 driver function"));
+        assert!(run(&lab, true, &["call"]).1[0].as_str().unwrap().contains("called 1 driver function"));
+        assert_eq!(run(&lab, false, &[]).1, json!([]));
+    }
 }

@@ -22,6 +22,7 @@ pub mod settings;
 pub mod shared;
 pub mod status;
 pub mod untraced;
+pub mod watch;
 
 // The ring takes its atomics from here, so that its test can give it loom's instead.
 use std::sync::atomic;

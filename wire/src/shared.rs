@@ -66,6 +66,7 @@ pub enum HookFailure {
     ChildNotTraced = 1 << 8,
     SettingsUnknown = 1 << 9,
     PythonUnsupported = 1 << 10,
+    ForkedWithStrippedRuntime = 1 << 11,
 }
 
 /// [`Settings`] in shared memory.

@@ -19,6 +19,8 @@ mod verify;
 pub use gpu_timing::hand_over_cupti;
 #[cfg(target_os = "linux")]
 pub use kernels::{device_query, spacing};
+#[cfg(target_os = "linux")]
+pub use verify::early_access;
 
 use crate::capture::call::Call;
 use crate::capture::observer::Observer;

@@ -27,6 +27,15 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 define_thunks!(thunks, count: MAX_WATCHED, entry: forwarder);
 define_forwarder!(forwarder, find: note_call);
 
+/// Whether a name that the table lacks may be that of a newer driver function.
+#[cfg(target_os = "linux")]
+pub fn is_unknown_driver_name(name: &str) -> bool {
+    use cutrace_wire::untraced;
+    name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(|letter: char| letter.is_ascii_uppercase()))
+        && !untraced::is_left_out(name)
+        && !untraced::is_first_version(name)
+}
+
 /// Returns the address to give the program for the function `name`, which is at `target`.
 pub fn watch(name: &str, target: usize) -> usize {
     let thunk = |number: usize| thunks as *const () as usize + THUNK_BYTES * number;

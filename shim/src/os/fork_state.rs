@@ -8,4 +8,10 @@ pub struct WipedOnFork {
     pub session: AtomicPtr<()>,
     /// How far the attempt to make that session has come.
     pub attach: AtomicU32,
+    /// 1 while a thread uses the program's action for SIGSEGV.
+    #[cfg(target_os = "linux")]
+    pub action_lock: AtomicU32,
+    /// The process that this memory belongs to. It stays 0 after a raw `clone`, which runs no fork handlers.
+    #[cfg(target_os = "linux")]
+    pub owner: AtomicU32,
 }

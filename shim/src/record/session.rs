@@ -96,8 +96,14 @@ pub fn attach() -> Option<&'static Session> {
 /// A forked child that cannot reach its parent's collector still has the memory that the two share.
 fn tell_parent_of_absence() {
     if let Some(parent) = load(&LATEST) {
-        parent.control.hook_failures.fetch_or(HookFailure::ChildNotTraced as u32, Relaxed);
+        parent.note_hook_failure(HookFailure::ChildNotTraced);
     }
+}
+
+/// In a forked child, the session of the process that had started the driver before the fork.
+#[cfg(target_os = "linux")]
+pub fn of_parent_with_driver() -> Option<&'static Session> {
+    load(&LATEST).filter(|latest| !latest.is_current() && DRIVER_INITIALIZED.load(Relaxed))
 }
 
 /// The settings of a process that its collector has not admitted in time.
@@ -123,7 +129,7 @@ pub fn count_lost_record() {
 pub fn note_hook_failure(failure: HookFailure) {
     HOOK_FAILURES.fetch_or(failure as u32, Relaxed);
     if let Some(session) = existing() {
-        session.control.hook_failures.fetch_or(failure as u32, Relaxed);
+        session.note_hook_failure(failure);
     }
 }
 
@@ -189,6 +195,10 @@ impl Session {
         let announced = self.connection.announce_ring(&file, |done| self.wait_for_collector(patience, done));
         self.lost_last_ring.store(announced.is_err(), Relaxed);
         announced.map(|()| thread_ring)
+    }
+
+    pub fn note_hook_failure(&self, failure: HookFailure) {
+        self.control.hook_failures.fetch_or(failure as u32, Relaxed);
     }
 
     pub fn count_lost_record(&self) {

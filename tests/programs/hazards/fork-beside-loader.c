@@ -19,6 +19,9 @@ static int linger(struct dl_phdr_info *info, size_t size, void *data) {
     (void)info, (void)size, (void)data;
     struct timespec limit;
     clock_gettime(CLOCK_REALTIME, &limit);
+#ifdef UNTIL_FORKED
+    limit.tv_sec += 60;
+#endif
     limit.tv_nsec += 300000000;
     if (limit.tv_nsec >= 1000000000) limit.tv_sec++, limit.tv_nsec -= 1000000000;
     sem_post(&locked);

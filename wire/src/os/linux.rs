@@ -21,6 +21,26 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 /// The subcommand with which the shim starts a collector of its own. The listening socket is its standard input.
 pub const COLLECT_COMMAND: &str = "collect";
 
+/// Why something that may use CUDA is about to run untraced. It is sent alone, in place of a handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Escape {
+    /// A statically linked program names the driver, or can start others and lacks the variables to hand on.
+    Static = b's',
+    /// A program gains privileges, as by setuid.
+    Privileged = b'p',
+    /// A program cannot open the library, or has a loader of another kind.
+    Unloadable = b'u',
+    /// The process has moved to a network namespace in which the collector's socket has no name.
+    Network = b'n',
+}
+
+impl Escape {
+    pub fn from_byte(byte: u8) -> Option<Self> {
+        [Self::Static, Self::Privileged, Self::Unloadable, Self::Network].into_iter().find(|it| *it as u8 == byte)
+    }
+}
+
 /// A `T` in shared memory.
 pub struct Shared<T> {
     map: MmapRaw,
@@ -83,7 +103,8 @@ pub fn send_handshake(socket: impl AsFd, handshake: u8, file: &OwnedFd) -> io::R
     Ok(())
 }
 
-/// Receives what [`send_handshake`] sent, without waiting for it. The file is missing if no descriptor was free for it.
+/// Receives what [`send_handshake`] sent, without waiting for it. The file is missing if no descriptor was free for it,
+/// and after an [`Escape`].
 pub fn receive_handshake(socket: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);

@@ -4,7 +4,7 @@
 //! the copy has finished before that has run, so the buffer is still as the copy found it or left it. Until then, its
 //! target is protected from [`early_access`].
 
-mod early_access;
+pub mod early_access;
 mod shadow;
 
 use super::check::Check;
@@ -65,7 +65,7 @@ unsafe fn host_bytes(range: Range<u64>) -> &'static [u8] {
 
 /// The runs of a region of host memory that a copy is using, unless the program has unmapped it.
 fn host_runs(region: Region) -> Option<impl Iterator<Item = &'static [u8]> + Clone> {
-    early_access::release_overlapping(region.start..region.end);
+    early_access::release(region.start..region.end);
     if ![region.start, region.end - 1].into_iter().all(|address| os::is_readable(address & !7)) {
         return None;
     }
@@ -222,12 +222,12 @@ impl Verify {
             }
             (None, Some(target)) => {
                 let (copy, job) = self.read_back(source.map(|source| source.region), target.region);
-                if is_pending(target) && !target.region.has_gaps() && self.host_functions.load(Relaxed) == 0 {
-                    early_access::protect(copy, target.region.start..target.region.end);
+                if is_pending(target) {
+                    self.watch_target(copy, target.region);
                     let queued = run_later(&call.driver.device_api, stream, job);
-                    return queued.inspect_err(|_| _ = early_access::release(copy));
+                    return queued.inspect_err(|_| _ = early_access::release(target.region.start..target.region.end));
                 }
-                (Some(job), is_pending(target))
+                (Some(job), false)
             }
             (None, None) => {
                 if let Some(target) = &target {
@@ -242,6 +242,12 @@ impl Verify {
             None => {}
         }
         Ok(())
+    }
+
+    fn watch_target(&self, copy: u64, target: Region) {
+        if !target.has_gaps() && self.host_functions.load(Relaxed) == 0 {
+            early_access::protect(copy, target.start..target.end);
+        }
     }
 
     fn write_on_device(&self, call: &CallValues, source: Option<Region>, target: Region) {

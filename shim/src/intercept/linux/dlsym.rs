@@ -2,7 +2,7 @@
 //!
 //! `dlopen` is left alone: a wrapper would become its caller, and the real caller's `RUNPATH` would be lost.
 
-use super::resolve;
+use super::{references, resolve};
 use crate::arch::exports::{Decision, define_dlsym};
 use crate::intercept::{newer_functions, thunks};
 use crate::os::loader::{Dlsym, clear_error, hidden_function, look_up_next, next_definition};
@@ -10,7 +10,6 @@ use crate::os::modules;
 use crate::pools::cupy;
 use crate::record::shield::shielded;
 use cutrace_wire::api::Api;
-use cutrace_wire::untraced;
 use libc::{RTLD_DEFAULT, RTLD_NEXT, c_char, c_int, c_void};
 use std::ffi::CStr;
 use std::mem::transmute;
@@ -22,13 +21,17 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
     let answer = shielded(|| {
         // SAFETY: `dlsym` takes a C string.
         let name = unsafe { CStr::from_ptr(name.as_ref()?) };
-        if name == cupy::INIT_FUNCTION && handle != RTLD_NEXT && handle != RTLD_DEFAULT {
+        let has_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
+        if has_handle {
+            references::review_new_modules();
+        }
+        if name == cupy::INIT_FUNCTION && has_handle {
             // SAFETY: these are the program's own arguments to that function.
             return cupy::wrap_init(unsafe { transmute::<usize, Dlsym>(next)(handle, name.as_ptr()) });
         }
         // Whoever asks for the next definition is a wrapper: it finds our export, or has been called through it.
         let api = Api::find(name.to_bytes());
-        let unknown = name.to_str().ok().filter(|name| api.is_none() && is_unknown_driver_name(name));
+        let unknown = name.to_str().ok().filter(|name| api.is_none() && newer_functions::is_unknown_driver_name(name));
         if api.is_none() && unknown.is_none() || handle == RTLD_NEXT || modules::is_ours(caller) {
             return None;
         }
@@ -53,13 +56,6 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
         Some(hook)
     });
     answer.flatten().map_or(Decision { answer: 0, jump_to: next }, |answer| Decision { answer, jump_to: 0 })
-}
-
-/// Whether a name that the table lacks may be that of a newer driver function.
-fn is_unknown_driver_name(name: &str) -> bool {
-    name.strip_prefix("cu").is_some_and(|rest| rest.starts_with(|letter: char| letter.is_ascii_uppercase()))
-        && !untraced::is_left_out(name)
-        && !untraced::is_first_version(name)
 }
 
 // It jumps to the real function instead of calling it, since `RTLD_NEXT` and `RTLD_DEFAULT` depend on the caller.

@@ -1,10 +1,11 @@
-//! Exports `getenv`, through which each copy of NVTX asks for the library of its tool.
+//! Exports `getenv`, through which each copy of NVTX asks for the library of its tool. It also knows
+//! cutrace's own variables after they have been hidden or cleared.
 //!
 //! The environment itself is left as it is. Programs write into its strings, take them for one block that can hold their
 //! title, and find the auxiliary vector behind its array.
 
 use crate::os::environment::Environment;
-use crate::os::loader;
+use crate::os::{inheritance, loader};
 use libc::c_char;
 use std::ffi::CStr;
 use std::mem::transmute;
@@ -31,6 +32,10 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
             0 => Environment::current().get(CStr::from_ptr(name).to_bytes()).map_or(ptr::null(), CStr::as_ptr),
             next => transmute::<usize, unsafe extern "C" fn(*const c_char) -> *const c_char>(next)(name),
         };
-        if value.is_null() && CStr::from_ptr(name) == NVTX_VARIABLE { (&raw const OWN_NAME).cast() } else { value }
+        match CStr::from_ptr(name) {
+            _ if !value.is_null() => value,
+            name if name == NVTX_VARIABLE => (&raw const OWN_NAME).cast(),
+            name => inheritance::get().and_then(|own| own.value(name.to_bytes())).map_or(ptr::null(), CStr::as_ptr),
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! The start and the end of the process.
 
-use super::{getenv, signal_actions, static_runtime};
+use super::{buffers, children, getenv, references, signal_actions, signal_masks, static_runtime, stripped_runtime};
 use crate::checks;
-use crate::os::{connection, loader, loader_lock, thread};
+use crate::os::environment::Environment;
+use crate::os::{connection, inheritance, loader, loader_lock, modules, thread};
 use crate::record::session::{self, Session};
 use crate::record::settings;
 use crate::record::shield::shielded;
-use libc::{c_int, c_void};
+use libc::{c_char, c_int, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -20,29 +21,37 @@ unsafe extern "C" {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = start;
+static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char) = start;
 
 static NEXT_EXIT: AtomicUsize = AtomicUsize::new(0);
 
-extern "C" fn start() {
+extern "C" fn start(count: c_int, arguments: *const *const c_char) {
     shielded(|| {
+        // SAFETY: glibc gives a constructor the program's arguments, and the first environment lies behind them.
+        unsafe { inheritance::at_load(Environment::new(arguments.add(count as usize + 1))) };
+        getenv::prepare();
         // Done now, so that neither a fork nor a signal handler can find them half done.
         connection::inherited_socket_name();
         settings::at_load();
         thread::exit_key();
-        loader_lock::install_fork_handlers();
+        loader_lock::install_fork_handlers(modules::list_lock());
         loader::hidden_function(&NEXT_EXIT, c"_exit");
         signal_actions::prepare();
-        getenv::prepare();
+        signal_masks::prepare();
+        children::prepare();
+        buffers::prepare();
+        loader::clear_error();
         // SAFETY: the library is never unloaded. This is registered before the handler that runs all destructors, so
         // it runs after them, and after the calls that they make.
         unsafe { on_exit(finish, std::ptr::null_mut()) };
         static_runtime::patch_all();
+        references::review_new_modules();
     });
 }
 
 /// `_exit` may be called by a signal handler, so this takes no lock and allocates nothing.
 extern "C" fn finish(code: c_int, _: *mut c_void) {
+    stripped_runtime::at_exit();
     if let Some(session) = session::existing().filter(|session| session.connection.is_of_this_process()) {
         shielded(|| announce_exit(session, code));
     }

@@ -4,18 +4,25 @@
 //! This runs only in the library's constructor. `retour` maps memory with `MAP_FIXED` and rewrites code in place, so it
 //! is safe only while there is no other thread. A stripped or late-loaded runtime is traced at the driver layer.
 
+use super::stripped_runtime;
 use crate::capture::binding::{Binding, Slot};
 use crate::intercept::thunks;
 use crate::os::modules;
 use crate::os::static_functions::runtime_functions;
 use crate::record::session;
-use cutrace_wire::api::Api;
+use cutrace_wire::api::{Api, Layer};
 use cutrace_wire::shared::HookFailure;
 use retour::RawDetour;
 
 pub fn patch_all() {
     let found = modules::with_all(|all| {
-        Some(all.iter().filter(|module| !module.is_ours()).filter_map(runtime_functions).flatten().collect::<Vec<_>>())
+        let others = all.iter().filter(|module| !module.is_ours());
+        let found: Vec<_> = others.filter_map(runtime_functions).flatten().collect();
+        let executable = all.first()?;
+        if !found.iter().any(|(api, address)| api.layer == Layer::Runtime && executable.holds(*address)) {
+            stripped_runtime::suspect(executable);
+        }
+        Some(found)
     });
     let mut functions = found.unwrap_or_default();
     // It only jumps to `cudaLaunchKernel`, so a second patch would cost every launch and show nothing.

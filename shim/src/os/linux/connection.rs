@@ -4,10 +4,10 @@ use super::spawn;
 use crate::os::collector::COLLECTOR_TIMEOUT;
 use cutrace_wire::SESSION_VARIABLE;
 use cutrace_wire::clock::Clock;
-use cutrace_wire::os::{listen, send_handshake};
+use cutrace_wire::os::{Escape, listen, send_handshake};
 use cutrace_wire::shared::{Control, Shareable, ThreadRing};
 use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
+use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType, connect, send, socket_with};
 use rustix::process::{Pid, geteuid, getpid};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
@@ -34,10 +34,19 @@ pub fn inherited_socket_name() -> Option<&'static str> {
     INHERITED_NAME.get_or_init(|| std::env::var(SESSION_VARIABLE).ok()).as_deref()
 }
 
-/// Hands the collector a shared structure. Anyone can listen on an abstract name, so the listener's user is checked.
-///
-/// It fails with `WouldBlock` if the collector's queue stays full for longer than `patience`, as does a later read.
+/// Anyone can listen on an abstract name, so the listener's user is checked before it is given any memory.
 fn connect_with<T: Shareable>(socket_name: &str, file: &OwnedFd, patience: Duration) -> io::Result<UnixStream> {
+    let socket = connect_to(socket_name, patience)?;
+    let listener = socket_peercred(&socket)?.uid;
+    if listener != geteuid() && !listener.is_root() {
+        return Err(ErrorKind::PermissionDenied.into());
+    }
+    send_handshake(&socket, T::HANDSHAKE, file)?;
+    Ok(socket.into())
+}
+
+/// It fails with `WouldBlock` if the collector's queue stays full for longer than `patience`, as does a later read.
+fn connect_to(socket_name: &str, patience: Duration) -> io::Result<OwnedFd> {
     let waiting = if patience.is_zero() { SocketFlags::NONBLOCK } else { SocketFlags::empty() };
     let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC | waiting, None)?;
     if !patience.is_zero() {
@@ -46,12 +55,26 @@ fn connect_with<T: Shareable>(socket_name: &str, file: &OwnedFd, patience: Durat
     }
     let address = SocketAddrUnix::new_abstract_name(socket_name.as_bytes())?;
     rustix::io::retry_on_intr(|| connect(&socket, &address))?;
-    let listener = socket_peercred(&socket)?.uid;
-    if listener != geteuid() && !listener.is_root() {
-        return Err(ErrorKind::PermissionDenied.into());
+    Ok(socket)
+}
+
+/// A connection on which to tell `cutrace run` that something goes on where it cannot follow. It needs no session, and
+/// allocates nothing.
+pub struct Departure(UnixStream);
+
+impl Departure {
+    /// The collector reads the process's name before it hangs up, and an `exec` would change that name.
+    const PATIENCE: Duration = Duration::from_millis(200);
+
+    pub fn prepare() -> Option<Self> {
+        connect_to(INHERITED_NAME.get()?.as_deref()?, Self::PATIENCE).ok().map(|socket| Self(socket.into()))
     }
-    send_handshake(&socket, T::HANDSHAKE, file)?;
-    Ok(socket.into())
+
+    pub fn announce(mut self, escape: Escape) {
+        if send(&self.0, &[escape as u8], SendFlags::NOSIGNAL).is_ok() {
+            let _ = self.0.read(&mut [0]);
+        }
+    }
 }
 
 /// The handshake goes first, so that a collector that gives up at once looks the same as one that takes its time.

@@ -4,10 +4,21 @@
 //! dependency runs its constructors again if it is called after its destructors.
 
 use super::modules::Module;
+use crate::arch::machine_code::ADDRESS_RELOCATIONS;
 use libc::{Elf64_Sym, PT_DYNAMIC};
 use object::NativeEndian;
 use object::elf::{self, DynamicTag, Verdaux, Verdef};
 use std::ffi::CStr;
+
+/// A word of a module's data that the loader fills with a symbol's address.
+pub struct Reference<'a> {
+    pub name: &'a str,
+    pub slot: usize,
+    pub is_weak: bool,
+    pub is_variable: bool,
+    /// The module only calls through it.
+    pub is_call: bool,
+}
 
 // The loader has relied on each table that is read here, and the module stays loaded for as long as `Module` lives.
 impl Module<'_> {
@@ -77,20 +88,45 @@ impl Module<'_> {
     }
 
     pub fn exported_variable(&self, name: &str) -> Option<usize> {
-        self.exported(name, elf::STT_OBJECT.0).map(|variable| variable.start)
+        self.exported_object(name).map(|variable| variable.start)
+    }
+
+    pub fn exported_object(&self, name: &str) -> Option<std::ops::Range<usize>> {
+        self.exported(name, elf::STT_OBJECT.0)
     }
 
     /// Where it keeps the address of the function `name`, which it calls through its PLT.
     pub fn import_slot(&self, name: &str) -> Option<usize> {
-        let symbols = self.table::<Elf64_Sym>(elf::DT_SYMTAB)?;
-        let count = self.entries(elf::DT_PLTRELSZ).next()? / size_of::<[usize; 3]>();
-        // SAFETY: see above. A relocation is an offset, a symbol's index above its type, and an addend.
-        let relocations = unsafe { std::slice::from_raw_parts(self.table::<[usize; 3]>(elf::DT_JMPREL)?, count) };
-        relocations.iter().find_map(|&[offset, info, _]| {
-            // SAFETY: see above.
-            let symbol = unsafe { &*symbols.add(info >> 32) };
-            (self.string(symbol.st_name as usize)?.to_bytes() == name.as_bytes())
-                .then(|| self.bias.wrapping_add(offset))
+        self.references(&[name]).find(|it| it.is_call && it.name == name).map(|reference| reference.slot)
+    }
+
+    /// Each is an offset, a symbol's index above the relocation's type, and an addend.
+    fn relocations(&self, table: DynamicTag, size: DynamicTag) -> &[[usize; 3]] {
+        // SAFETY: see above.
+        let whole = |(start, size)| unsafe { std::slice::from_raw_parts(start, size / size_of::<[usize; 3]>()) };
+        self.table(table).zip(self.entries(size).next()).map_or(&[], whole)
+    }
+
+    /// Its references to the symbols whose names start with one of `prefixes`.
+    pub fn references(&self, prefixes: &[&str]) -> impl Iterator<Item = Reference<'_>> {
+        let tables = self.table::<Elf64_Sym>(elf::DT_SYMTAB).zip(self.table::<u8>(elf::DT_STRTAB));
+        // Most relocations are relative ones, which have no symbol and come first.
+        let relative = self.entries(elf::DT_RELACOUNT).next().unwrap_or(0);
+        let data = self.relocations(elf::DT_RELA, elf::DT_RELASZ).iter().skip(relative).map(|it| (it, false));
+        let calls = self.relocations(elf::DT_JMPREL, elf::DT_PLTRELSZ).iter().map(|it| (it, true));
+        data.chain(calls).filter_map(move |(&[offset, info, addend], is_call)| {
+            let (symbols, strings) = tables.filter(|_| addend == 0 && ADDRESS_RELOCATIONS.contains(&(info as u32)))?;
+            // SAFETY: see above. A name is read no further than it agrees with a prefix, which has no 0.
+            let (symbol, name) = unsafe {
+                let symbol = &*symbols.add(info >> 32);
+                let name = strings.add(symbol.st_name as usize);
+                prefixes.iter().find(|prefix| prefix.bytes().enumerate().all(|(at, byte)| *name.add(at) == byte))?;
+                (symbol, CStr::from_ptr(name.cast()).to_str().ok()?)
+            };
+            let slot = Some(self.bias.wrapping_add(offset)).filter(|slot| slot % 8 == 0 && self.is_data(*slot))?;
+            let (is_weak, is_variable) =
+                (symbol.st_info >> 4 == elf::STB_WEAK.0, symbol.st_info & 0xf == elf::STT_OBJECT.0);
+            Some(Reference { name, slot, is_weak, is_variable, is_call })
         })
     }
 

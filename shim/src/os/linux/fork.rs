@@ -19,6 +19,8 @@ pub fn state() -> Option<&'static WipedOnFork> {
         if let Some(state) = existing_state() {
             state.session.store(ptr::null_mut(), Relaxed);
             state.attach.store(0, Relaxed);
+            state.action_lock.store(0, Relaxed);
+            state.owner.store(std::process::id(), Relaxed);
         }
     }
     if existing_state().is_none() {
@@ -27,8 +29,14 @@ pub fn state() -> Option<&'static WipedOnFork> {
         unsafe {
             libc::madvise(page.as_mut_ptr().cast(), page.len(), libc::MADV_WIPEONFORK);
             libc::pthread_atfork(None, None, Some(wipe));
+            (*page.as_ptr().cast::<WipedOnFork>()).owner.store(std::process::id(), Relaxed);
         }
         let _ = STATE.compare_exchange(ptr::null_mut(), page.as_mut_ptr().cast(), AcqRel, Acquire);
     }
     existing_state()
+}
+
+/// Whether this process only borrows the memory of one that has called CUDA.
+pub fn is_vfork_child() -> bool {
+    existing_state().is_some_and(|state| ![0, std::process::id()].contains(&state.owner.load(Relaxed)))
 }

@@ -46,3 +46,35 @@ pub fn clear_error() {
     // SAFETY: it has no preconditions.
     unsafe { libc::dlerror() };
 }
+
+/// Defines a module `next` with the C library's functions that exports hide, and `next::find_all`. The constructor calls
+/// that, so that neither a signal handler nor a `vfork` child has to look one up.
+macro_rules! hidden_functions {
+    ($(fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {
+        mod next {
+            #[allow(unused_imports, reason = "a function may name no type")]
+            use super::*;
+            use std::sync::atomic::AtomicUsize;
+
+            pub mod address {
+                $(pub fn $name() -> usize {
+                    static CELL: super::AtomicUsize = super::AtomicUsize::new(0);
+                    let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
+                    $crate::os::loader::hidden_function(&CELL, name.unwrap_or_default())
+                })*
+            }
+
+            $(#[allow(dead_code, reason = "an export that jumps needs only the address")]
+            pub unsafe fn $name($($parameter: $type),*) -> $result {
+                type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                // SAFETY: that is its signature, and the arguments are the caller's concern.
+                unsafe { std::mem::transmute::<usize, Function>(address::$name())($($parameter),*) }
+            })*
+
+            pub fn find_all() {
+                $(address::$name();)*
+            }
+        }
+    };
+}
+pub(crate) use hidden_functions;

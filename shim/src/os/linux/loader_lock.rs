@@ -1,7 +1,7 @@
 //! Keeps `fork` from copying the process while the shim holds the loader's lock.
 //!
 //! glibc does not reset the lock of `dl_iterate_phdr` in a child. If another thread held it at the fork, the child hangs at
-//! its first `dlopen` or CUDA call.
+//! its first `dlopen` or CUDA call. So `fork` waits for the shim, and if it has to give up, the child frees the lock.
 
 use super::interruptions::DeferredSignals;
 use super::thread::pause;
@@ -10,7 +10,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 /// Each side gives up after this, because the other may be waiting for a lock that it holds, such as the allocator's.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+/// The address of the loader's lock, or 0.
+static LOCK: AtomicUsize = AtomicUsize::new(0);
 
 /// How many threads are in a [`NoFork`] section, and how many are forking.
 static SECTIONS: AtomicUsize = AtomicUsize::new(0);
@@ -51,7 +54,7 @@ fn this_thread() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
-pub fn install_fork_handlers() {
+pub fn install_fork_handlers(lock: Option<usize>) {
     extern "C" fn before() {
         FORKING_THREAD.store(this_thread(), SeqCst);
         FORKS.fetch_add(1, SeqCst);
@@ -65,8 +68,13 @@ pub fn install_fork_handlers() {
     }
     extern "C" fn in_child() {
         FORKS.store(0, SeqCst);
-        SECTIONS.store(0, SeqCst);
+        let lock = LOCK.load(SeqCst) as *mut libc::pthread_mutex_t;
+        if SECTIONS.swap(0, SeqCst) != 0 && !lock.is_null() {
+            // SAFETY: no other thread is left, and the shim only reads the list that the lock guards.
+            unsafe { lock.write(libc::PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP) };
+        }
     }
+    LOCK.store(lock.unwrap_or(0), SeqCst);
     // SAFETY: the library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }

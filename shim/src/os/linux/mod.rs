@@ -2,15 +2,20 @@
 
 pub mod connection;
 pub mod cupti;
-mod dynamic;
+pub mod dynamic;
 pub mod environment;
+pub mod executable;
 pub mod fork;
+pub mod inheritance;
 pub mod interruptions;
 pub mod loader;
 pub mod loader_lock;
 mod memory;
 pub mod modules;
 pub mod page_faults;
+mod scratch;
+pub mod signal_action;
+pub mod signal_mask;
 mod slots;
 mod spawn;
 pub mod static_functions;

@@ -11,6 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
+/// The variable in which glibc's loader keeps its state.
+pub const LOADER_STATE: &str = "_rtld_global";
+
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 pub struct Module<'a> {
@@ -46,6 +49,10 @@ impl Module<'_> {
 
     pub fn holds(&self, address: usize) -> bool {
         self.segments().any(|segment| segment.contains(&address))
+    }
+
+    pub fn is_data(&self, address: usize) -> bool {
+        self.segments_with(|flags| flags & libc::PF_W != 0).any(|segment| segment.contains(&address))
     }
 
     pub fn is_ours(&self) -> bool {
@@ -132,6 +139,16 @@ pub fn reopen(address: usize) -> Option<(libloading::Library, Range<usize>)> {
     Some((library.ok()?.into(), addresses))
 }
 
+/// How many modules have ever been loaded.
+pub fn loads() -> u64 {
+    let (mut count, _no_fork) = (0, NoFork::begin());
+    iterate(&mut |info| {
+        count = info.dlpi_adds;
+        true
+    });
+    count
+}
+
 /// Changes whenever an address may have come to mean other code.
 #[inline]
 pub fn unloads() -> u64 {
@@ -146,4 +163,24 @@ pub fn count_unloads() -> bool {
         true
     });
     UNLOADS.fetch_max(count, AcqRel) < count
+}
+
+/// The address of the recursive mutex that `dl_iterate_phdr` holds. Its place in the loader's state differs between
+/// releases, so it is told by its count, which a nested iteration raises by one.
+pub fn list_lock() -> Option<usize> {
+    const COUNT: usize = 1;
+    const KIND: usize = 4;
+    let state = with_all(|all| all.iter().find_map(|module| module.exported_object(LOADER_STATE)))?;
+    // SAFETY: each place is the start of a mutex's worth of the loader's state.
+    let field = |place: usize, index| unsafe { (place as *const c_int).add(index).read_volatile() };
+    let places = (state.start..state.end.checked_sub(size_of::<libc::pthread_mutex_t>())?).step_by(8);
+    let places = places.filter(|place| field(*place, KIND) == libc::PTHREAD_MUTEX_RECURSIVE);
+    with_all(|_| {
+        let mut held: Vec<_> = places.filter(|place| field(*place, COUNT) == 1).collect();
+        iterate(&mut |_| {
+            held.retain(|place| field(*place, COUNT) == 2);
+            true
+        });
+        <[usize; 1]>::try_from(held).ok().map(|[place]| place)
+    })
 }

@@ -1,18 +1,14 @@
 //! Protects pages, and takes the faults on them. Every other SIGSEGV goes where the program wants it.
 //!
-//! From the first protection on, the real action is ours. The program's own is kept here, and the exports of `sigaction`
-//! and `signal` read and change that instead.
+//! From the first protection on, the real action is ours, and [`signal_action`] keeps the program's own.
 
-use super::interruptions::DeferredSignals;
-use super::{loader, thread};
+use super::{signal_action, signal_mask, thread};
 use crate::arch::signal_context;
 use crate::arch::unwind_rule::Registers;
-use crate::os::locked::Locked;
-use libc::{SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_IGN, SIGSEGV, c_int, c_void, siginfo_t, ucontext_t};
-use std::mem::{MaybeUninit, transmute};
+use libc::{SIG_DFL, SIG_IGN, SIGSEGV, c_int, c_void, siginfo_t, ucontext_t};
+use std::mem::transmute;
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 const SEGV_ACCERR: c_int = 2;
 
@@ -21,72 +17,20 @@ pub struct Handler {
     pub covers: fn(u64) -> bool,
     /// Gets the address and the interrupted frame. Returns whether the access should be tried again.
     pub handle: fn(u64, Registers) -> bool,
+    /// Runs in each forked child.
+    pub after_fork: extern "C" fn(),
 }
 
 static HANDLER: OnceLock<Handler> = OnceLock::new();
-/// `None` while it is the real one.
-static PROGRAM_ACTION: Mutex<Option<libc::sigaction>> = Mutex::new(None);
-static NEXT_SIGACTION: AtomicUsize = AtomicUsize::new(0);
-
-fn program_action() -> Locked<'static, Option<libc::sigaction>, DeferredSignals> {
-    Locked::new(&PROGRAM_ACTION, DeferredSignals::begin())
-}
-
-/// Finds the function that our export hides, so that a signal handler never has to.
-pub fn find_sigaction() -> usize {
-    loader::hidden_function(&NEXT_SIGACTION, c"sigaction")
-}
-
-/// # Safety
-/// As for `sigaction`.
-unsafe fn real_sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-    type Function = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
-    // SAFETY: that is its signature.
-    unsafe { transmute::<usize, Function>(find_sigaction())(signal, new, old) }
-}
-
-/// `sigaction`, as the program sees it.
-///
-/// # Safety
-/// As for `sigaction`.
-pub unsafe fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-    let mut kept = (signal == SIGSEGV).then(program_action);
-    // SAFETY: the caller's promise.
-    unsafe {
-        let Some(Some(action)) = kept.as_deref_mut() else { return real_sigaction(signal, new, old) };
-        let before = new.as_ref().map_or(*action, |new| std::mem::replace(action, *new));
-        install_in_place_of(action);
-        if !old.is_null() {
-            old.write(before);
-        }
-    }
-    0
-}
-
-pub fn has_taken_over() -> bool {
-    program_action().is_some()
-}
-
-/// With the program's own mask and flags, the system prepares the thread as it would for the program's handler.
-fn install_in_place_of(program: &libc::sigaction) {
-    let sa_flags = program.sa_flags & !SA_RESETHAND | SA_SIGINFO;
-    let ours = libc::sigaction { sa_sigaction: on_signal as *const () as usize, sa_flags, ..*program };
-    // SAFETY: the action is valid.
-    unsafe { real_sigaction(SIGSEGV, &ours, std::ptr::null_mut()) };
-}
 
 /// `pages` must be readable and writable. Only the first `handler` counts.
 pub fn protect(pages: Range<u64>, handler: Handler) -> bool {
     HANDLER.get_or_init(|| {
-        let (mut kept, mut action) = (program_action(), MaybeUninit::zeroed());
-        // SAFETY: zeroes are the default action.
-        install_in_place_of(kept.insert(unsafe {
-            real_sigaction(SIGSEGV, std::ptr::null(), action.as_mut_ptr());
-            action.assume_init()
-        }));
+        // SAFETY: the library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(handler.after_fork)) };
         handler
     });
-    set_protection(pages, libc::PROT_NONE)
+    signal_action::take_over(on_signal as *const () as usize) && set_protection(pages, libc::PROT_NONE)
 }
 
 pub fn unprotect(pages: Range<u64>) {
@@ -106,16 +50,23 @@ unsafe extern "C-unwind" fn on_signal(signal: c_int, info: *mut siginfo_t, conte
     if code == SEGV_ACCERR && address != frame.return_address - 1 && is_ours(address, frame) {
         return;
     }
-    let Some(action) = take_program_action() else { return };
-    match action.sa_sigaction {
-        SIG_IGN if code <= 0 => {}
-        // SAFETY: the action is valid. A real fault comes again after the return, and one that was sent is sent again.
-        SIG_DFL | SIG_IGN => unsafe {
-            real_sigaction(signal, &libc::sigaction { sa_sigaction: SIG_DFL, ..action }, std::ptr::null_mut());
-            if code <= 0 {
-                libc::raise(signal);
+    // SAFETY: as above.
+    let is_blocked = signal_mask::has(&signal_mask::for_program(unsafe { (*context).uc_sigmask }), SIGSEGV);
+    let was_sent = code <= 0;
+    if is_blocked && was_sent {
+        // SAFETY: as above.
+        return signal_mask::hold_back(unsafe { &mut *context });
+    }
+    match if is_blocked { SIG_DFL } else { signal_action::take_for_delivery().sa_sigaction } {
+        SIG_IGN if was_sent => {}
+        // A real fault comes again after the return, and one that was sent is sent again.
+        SIG_DFL | SIG_IGN => {
+            signal_action::restore_default();
+            if was_sent {
+                // SAFETY: it has no preconditions.
+                unsafe { libc::raise(signal) };
             }
-        },
+        }
         // SAFETY: a handler without `SA_SIGINFO` ignores the other two arguments.
         handler => unsafe {
             transmute::<usize, unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut ucontext_t)>(handler)(
@@ -135,13 +86,4 @@ fn is_ours(address: u64, frame: Registers) -> bool {
         *libc::__errno_location() = errno;
     });
     is_ours
-}
-
-fn take_program_action() -> Option<libc::sigaction> {
-    let mut kept = program_action();
-    let action = (*kept)?;
-    if action.sa_flags & SA_RESETHAND != 0 {
-        *kept = Some(libc::sigaction { sa_sigaction: SIG_DFL, ..action });
-    }
-    Some(action)
 }

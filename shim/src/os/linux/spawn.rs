@@ -3,8 +3,9 @@
 //! The program must not notice it. So it is the child of a go-between that raises no `SIGCHLD` and that `wait` does not
 //! see, it has a session of its own, and it keeps none of the program's descriptors but stderr.
 
-use super::modules;
+use super::environment::{Environment, name_in};
 use super::thread::with_signals_blocked;
+use super::{inheritance, modules};
 use crate::os::collector::untraced_message;
 use cutrace_wire::os::COLLECT_COMMAND;
 use libc::{c_char, c_int, c_long, syscall};
@@ -26,11 +27,7 @@ pub fn collector(listener: UnixListener) -> io::Result<()> {
     let null = OpenOptions::new().write(true).open("/dev/null")?;
     let owner = getpid().as_raw_pid().to_string();
     let arguments = CStrings::new([program.into(), COLLECT_COMMAND.into(), owner.into()])?;
-    let environment =
-        CStrings::new(env::vars_os().filter(|(name, _)| name != "LD_PRELOAD").map(|(mut name, value)| {
-            name.extend(["=".into(), value]);
-            name
-        }))?;
+    let environment = CStrings::new(environment())?;
     let spawn = SpawnArguments {
         listener: listener.as_raw_fd(),
         null: null.as_raw_fd(),
@@ -41,6 +38,15 @@ pub fn collector(listener: UnixListener) -> io::Result<()> {
         adopts_orphans: getpid().is_init() || child_subreaper().is_ok_and(|reaper| reaper.is_some()),
     };
     spawn.start()
+}
+
+/// The program's environment without the library, and with those of cutrace's variables that were hidden or cleared.
+fn environment() -> impl Iterator<Item = OsString> {
+    // SAFETY: as for any reader of the environment.
+    let current = unsafe { Environment::current() };
+    let own = inheritance::get().into_iter().flat_map(|own| &own.entries).map(CString::as_c_str);
+    let entries = current.entries().chain(own.filter(move |entry| current.get(name_in(entry)).is_none()));
+    entries.filter(|entry| name_in(entry) != b"LD_PRELOAD").map(|entry| OsString::from_vec(entry.to_bytes().into()))
 }
 
 fn find_program() -> Option<PathBuf> {

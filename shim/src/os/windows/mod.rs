@@ -44,6 +44,7 @@ pub mod page_faults {
     pub struct Handler {
         pub covers: fn(u64) -> bool,
         pub handle: fn(u64, Registers) -> bool,
+        pub after_fork: extern "C" fn(),
     }
 
     /// It has not been tried on the pinned memory of a real Windows driver.

@@ -1,5 +1,7 @@
 //! The assembly of the functions that the library exports.
 
+use crate::arch::unwind_rule::Registers;
+
 /// The symbol version of `dlsym` that every glibc for this processor has.
 pub const DLSYM_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
 
@@ -116,3 +118,81 @@ macro_rules! define_dlsym {
     };
 }
 pub(crate) use define_dlsym;
+
+/// Exports `$name(first, ...)`, whose arguments are all words. It returns `$function(first, the array of the others)`.
+macro_rules! define_variadic_export {
+    ($name:ident, $function:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                // The arguments in registers go where the return address was, in front of those on the stack.
+                "mov r11, [rsp]",
+                ".cfi_register rip, r11",
+                "sub rsp, 40",
+                ".cfi_adjust_cfa_offset 40",
+                "mov [rsp], r11",
+                ".cfi_offset rip, -48",
+                "mov [rsp + 8], rsi",
+                "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx",
+                "mov [rsp + 32], r8",
+                "mov [rsp + 40], r9",
+                "lea rsi, [rsp + 8]",
+                "call {function}",
+                "mov r11, [rsp]",
+                "mov [rsp + 40], r11",
+                ".cfi_offset rip, -8",
+                "add rsp, 40",
+                ".cfi_adjust_cfa_offset -40",
+                "ret",
+                ".cfi_endproc",
+                function = sym $function,
+            )
+        }
+    };
+}
+pub(crate) use define_variadic_export;
+
+/// The call of an export of [`define_watching_export`].
+#[repr(C)]
+pub struct WatchedCall {
+    pub arguments: [u64; 6],
+    frame_pointer: u64,
+    return_address: u64,
+}
+
+impl WatchedCall {
+    pub fn caller(&self) -> Registers {
+        let stack_pointer = std::ptr::from_ref(self).addr() + size_of::<Self>();
+        Registers { return_address: self.return_address, stack_pointer, frame_pointer: self.frame_pointer }
+    }
+}
+
+/// Exports `$name`, which jumps to the function that `$watch(&WatchedCall)` returns, and so leaves no frame of its own.
+macro_rules! define_watching_export {
+    ($name:ident, $watch:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                ".irp register, rbp, r9, r8, rcx, rdx, rsi, rdi",
+                "push \\register",
+                ".cfi_adjust_cfa_offset 8",
+                ".endr",
+                "mov rdi, rsp",
+                "call {watch}",
+                ".irp register, rdi, rsi, rdx, rcx, r8, r9, rbp",
+                "pop \\register",
+                ".cfi_adjust_cfa_offset -8",
+                ".endr",
+                "jmp rax",
+                ".cfi_endproc",
+                watch = sym $watch,
+            )
+        }
+    };
+}
+pub(crate) use define_watching_export;

@@ -7,3 +7,9 @@ pub fn calls(code: &[u8], target: usize) -> bool {
         distance == Some(target.wrapping_sub(code.as_ptr().addr() + at + 5) as isize)
     })
 }
+
+/// How a C library makes the system calls `execve` and `execveat`: `mov eax, NUMBER` and `syscall`.
+pub const EXEC_CALLS: [&[u8]; 2] = [b"\xb8\x3b\0\0\0\x0f\x05", b"\xb8\x42\x01\0\0\x0f\x05"];
+
+/// The relocations that store a symbol's address in a word: `R_X86_64_64`, `GLOB_DAT` and `JUMP_SLOT`.
+pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];

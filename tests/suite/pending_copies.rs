@@ -1,0 +1,36 @@
+//! `--verify` protects the target of a copy that has not run. The program must go on as it does without that.
+
+use crate::lab::{Lab, STATIC_RUNTIME, rules_in};
+
+fn lab() -> Lab {
+    Lab::with_app("verify/pending-copy.c", STATIC_RUNTIME)
+}
+
+fn assert_races(ways: &[&str]) {
+    let lab = lab();
+    for how in ways {
+        let traced = lab.trace(&["--verify", "--no-timeline", "./app", how]);
+        assert_eq!((traced.run.code, rules_in(&traced.report)), (0, vec!["host-race"]), "{how}: {}", traced.run.stderr);
+        let file = traced.report["findings"][0]["stack"][0]["file"].as_str();
+        assert!(file.is_some_and(|file| file.ends_with("pending-copy.c")), "{how}: {}", traced.run.stderr);
+    }
+}
+
+#[test]
+fn a_touch_is_a_race_however_sigsegv_was_blocked_or_set() {
+    assert_races(&["sigprocmask", "sighold", "sigblock", "sigset", "sysv_signal", "sigignore", "thread", "handler"]);
+}
+
+#[test]
+fn a_system_call_on_the_target_is_a_race_and_succeeds() {
+    assert_races(&["write", "read", "writev", "sendmsg", "fwrite"]);
+}
+
+#[test]
+fn children_and_the_programs_own_signals_are_undisturbed() {
+    let lab = lab();
+    for how in ["fork", "vfork", "sent", "bad-vector"] {
+        lab.trace(&["--verify", "./app", how]).assert_clean();
+    }
+    assert_eq!(lab.trace(&["--verify", "./app", "blocked-fault"]).run.code, 128 + libc::SIGSEGV);
+}
