@@ -2,6 +2,7 @@
 
 use crate::lab::{Lab, STATIC_RUNTIME, finish, tests_path};
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 fn rows(table: &Value, columns: [&str; 2]) -> Vec<String> {
     let cell = |value: &Value| value.as_str().map_or(value.to_string(), |text| text.rsplit('/').next().unwrap().into());
@@ -59,4 +60,16 @@ fn a_window_must_be_made_of_times_in_order_and_in_the_run() {
     let long = stats(&["--to", "1h"]).assert_success();
     assert!(long.stderr.contains("--to is past the end: the run took "), "{}", long.stderr);
     assert_eq!(long.stdout, format!("From 0.000000 s to 3600.000000 s\n\n{}", stats(&[]).stdout));
+}
+
+#[test]
+fn the_waits_are_the_calls_that_may_block_the_host() {
+    let lab = Lab::with_app("timeline/waits.c", STATIC_RUNTIME);
+    lab.trace(&["./app"]);
+    finish(&mut lab.cutrace(&["stats", "--json", "stats.json", "out.cutrace"])).assert_success();
+    let line = |row: &String| row.rsplit(':').next().unwrap().parse().unwrap();
+    let found: BTreeSet<u32> = rows(&lab.json("stats.json")["waits"], ["call", "place"]).iter().map(line).collect();
+    let source = std::fs::read_to_string(tests_path("programs/timeline/waits.c")).unwrap();
+    let marked = (1..).zip(source.lines()).filter(|(_, text)| text.ends_with("// waits")).map(|(number, _)| number);
+    assert_eq!(found, marked.collect());
 }

@@ -36,6 +36,7 @@ mod work;
 
 pub use calls::{Call, CallTree, Outcome, Use, shape};
 pub use change::Change;
+pub use device::may_block;
 pub use nvtx_ranges::NvtxRanges;
 pub use objects::{Cause, Class, MemoryCategory, Object, ObjectId, Release, frees};
 pub use observations::{

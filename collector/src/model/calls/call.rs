@@ -35,6 +35,8 @@ pub struct StreamLinks {
     pub queued_on: Option<(StreamId, u64)>,
     /// The call that recorded the event that it waited for.
     pub awaited_record: Option<CallSite>,
+    /// The transfer that it queued may have held up the host.
+    pub may_block: bool,
 }
 
 /// A buffer that a cuBLAS or cuSPARSE operation was given.

@@ -1,4 +1,4 @@
-//! What a copy or a memset waits for, as CUDA's "API synchronization behavior" and the peer copies' documentation say.
+//! What a call waits for, as CUDA's "API synchronization behavior" and the peer copies' documentation say.
 
 use crate::model::calls::{Call, CallEnv};
 use crate::model::objects::{Class, Object, ObjectId, Objects};
@@ -14,6 +14,8 @@ const STREAM: Role = Role::Use(Kind::Stream);
 #[derive(PartialEq)]
 pub enum Returns {
     AtOnce,
+    /// Perhaps only after the stream's earlier work. CUDA does not promise that, so it orders nothing.
+    MaybeLate,
     /// After the stream's earlier work, with the last bytes still on their way from a staging buffer.
     WhenStaged,
     WhenFinished,
@@ -92,7 +94,29 @@ pub fn returns(call: &Call, work: &Work, sync_memops: &SyncMemops, objects: &Obj
         false if host_can_see(source) || host_can_see(target) => Returns::WhenFinished,
         false if sync_memops.applies_to(work, call.context, objects) => Returns::WhenFinished,
         false if matches!(source, Some(None)) => Returns::WhenStaged,
+        true if matches!(source, Some(None)) => Returns::MaybeLate,
         _ => Returns::AtOnce,
+    }
+}
+
+/// Whether releasing such an object waits for the device.
+pub fn release_waits(class: Class) -> bool {
+    matches!(
+        class,
+        Class::Memory(Memory::Device | Memory::Pinned | Memory::Managed | Memory::Registered)
+            | Class::Handle(Kind::Array | Kind::MipmappedArray | Kind::Context)
+    )
+}
+
+/// Whether the host may have stood still in a finished driver call until the device had caught up.
+pub fn may_block(call: &Call, objects: &Objects) -> bool {
+    match call.api.effect {
+        Effect::SyncContext | Effect::SyncStream | Effect::SyncEvent => !call.api.name.ends_with("Query"),
+        Effect::ResetPrimary => true,
+        _ if call.streams.queued_on.is_some() => call.streams.may_block,
+        // The model has not followed this copy, which may have waited until it failed or the process was killed.
+        Effect::Copy => !call.api.has(STREAM),
+        _ => !call.api.has(STREAM) && call.releasing.iter().any(|id| release_waits(objects[*id].class)),
     }
 }
 

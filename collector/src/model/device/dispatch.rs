@@ -1,5 +1,6 @@
 //! Sorts driver calls by their effect.
 
+use super::blocking::release_waits;
 use super::exports::{follow_export, follow_import_or_mapping};
 use super::state::Device;
 use super::{graph_calls, stream_calls};
@@ -187,14 +188,13 @@ fn follow_management(
             Class::Memory(Memory::StreamOrdered) | Class::Handle(Kind::Texture | Kind::Surface) => {
                 device.history.release(object, env.site, None, &device.order, &mut device.observations);
             }
-            // These wait for the GPU that they belong to, and perhaps for the current one.
-            Class::Memory(Memory::Device | Memory::Pinned | Memory::Managed | Memory::Registered)
-            | Class::Handle(Kind::Array | Kind::MipmappedArray) => {
-                finish_gpus(device, [object.device, device_of(call.context).or(object.device)], &device_of);
-            }
             Class::Handle(Kind::Context) => {
                 finish_gpus(device, [device_of(object.address)], &device_of);
                 clear_fault(device);
+            }
+            // These wait for the GPU that they belong to, and perhaps for the current one.
+            class if release_waits(class) => {
+                finish_gpus(device, [object.device, device_of(call.context).or(object.device)], &device_of);
             }
             _ => {}
         }

@@ -11,6 +11,7 @@ mod state;
 mod stream_calls;
 mod variables;
 
+pub use blocking::may_block;
 pub use dispatch::{add_object, follow_call, follow_creation, is_captured};
 pub use nccl_calls::{enter_nccl_call, exit_nccl_call};
 pub use state::Device;

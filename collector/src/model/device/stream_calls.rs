@@ -31,7 +31,7 @@ pub fn queue(device: &mut Device, call: &Call, stream: Stream, objects: &Objects
     match call.api.effect {
         Effect::Launch | Effect::Copy | Effect::Memset => {
             links.queued_on = Some((stream.id, stream.context));
-            queue_work(device, call, stream, objects, env);
+            links.may_block = queue_work(device, call, stream, objects, env) != Returns::AtOnce;
         }
         Effect::LaunchGraph => {
             let position = enqueue();
@@ -115,7 +115,7 @@ fn add_launch(device: &mut Device, call: &Call, launched: Launched, position: Po
     device.in_flight.add(launched, env.site, position, mark, &device.order);
 }
 
-fn queue_work(device: &mut Device, call: &Call, stream: Stream, objects: &Objects, env: &CallEnv<'_>) {
+fn queue_work(device: &mut Device, call: &Call, stream: Stream, objects: &Objects, env: &CallEnv<'_>) -> Returns {
     let work = build_work(device, call, stream.context, Runs::Now, objects, env);
     let is_launch = call.api.effect == Effect::Launch;
     let returns = if is_launch { Returns::AtOnce } else { returns(call, &work, &device.sync_memops, objects) };
@@ -144,6 +144,7 @@ fn queue_work(device: &mut Device, call: &Call, stream: Stream, objects: &Object
         device.order.finish_queue(position);
     }
     call.objects(EVENT).for_each(|event| record(device, event, env.site, position));
+    returns
 }
 
 /// A graph runs as one piece of work: after all that any of its nodes waits for, and before all that any records.

@@ -4,8 +4,8 @@ use super::memory::Memory;
 use super::window::Window;
 use crate::analysis::Results;
 use crate::event::{KernelId, StackId, Time};
-use crate::model::{Call, CallTree, Change, Observer, ProcessView, shape};
-use cutrace_wire::api::{self, Effect, Kind, Layer, Role, Side};
+use crate::model::{Call, CallTree, Change, Observer, ProcessView, may_block, shape};
+use cutrace_wire::api::{Effect, Layer, Side};
 use cutrace_wire::message::Activity;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -41,18 +41,6 @@ impl Sum {
     }
 }
 
-/// Whether the host may stand still in this call until the device has caught up.
-fn waits(call: &Call) -> bool {
-    match call.api.effect {
-        Effect::SyncContext | Effect::SyncStream | Effect::SyncEvent => !call.api.name.ends_with("Query"),
-        Effect::Copy => {
-            !call.api.has(Role::Use(Kind::Stream))
-                || call.uses.iter().any(|found| matches!(found.role, Role::Dst(_)) && found.object.is_none())
-        }
-        _ => call.api.has(Role::Free(api::Memory::Device)) || call.api.has(Role::Free(api::Memory::Pinned)),
-    }
-}
-
 impl<'a> Sums<'a> {
     pub fn new(run: &'a Results, window: &'a Window) -> Self {
         Self {
@@ -70,7 +58,7 @@ impl<'a> Sums<'a> {
         let duration = |call: &Call| call.end.saturating_sub(call.begin);
         self.calls.entry(tree.site.api.name).or_default().add(duration(tree.root()));
         for call in tree.calls.iter().filter(|call| call.api.layer == Layer::Driver) {
-            if waits(call) {
+            if may_block(call, &view.process.objects) {
                 self.waits.entry((tree.site.api.name, tree.site.stack)).or_default().add(duration(call));
             }
             match (call.streams.queued_on.and(Some(call.api.effect)), call.parameters()) {
