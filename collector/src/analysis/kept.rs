@@ -5,6 +5,7 @@ use crate::event::rundown::{GuardCount, InterruptedCall, KernelCount, SavedFindi
 use crate::event::{Event, Time};
 use crate::model::{Outcome, restore_site, save_site};
 use crate::rules::{self, Finding, Findings, Leftovers, Severity};
+use crate::text;
 use std::collections::BTreeMap;
 
 const MAX_INTERRUPTED: usize = 64;
@@ -37,6 +38,17 @@ pub fn save_summary(run: &Results, notices: Vec<SavedNotice>, mismatched: Vec<u6
     }
 }
 
+/// The live run has counted what was `leaked`, but only the objects that the kept part has can be listed.
+fn about_unlisted_leaks(leaked: u64, findings: &[Finding]) -> Option<SavedNotice> {
+    let listed = findings.iter().filter(|it| it.rule.id == rules::LEAK.id && it.severity != Severity::Note);
+    let unlisted = leaked.saturating_sub(listed.map(|finding| finding.count).sum());
+    let text = format!(
+        "the report lacks {}, whose records --keep has dropped; give --leak-check to `cutrace run` to list all",
+        text::counted(unlisted, "leaked object")
+    );
+    (unlisted > 0).then_some(SavedNotice { text, makes_incomplete: true })
+}
+
 /// The latest of what has been saved.
 pub struct SavedResults {
     from: Time,
@@ -60,8 +72,9 @@ impl SavedResults {
     }
 
     /// Replaces the results of the kept part with those of the whole run.
-    pub fn restore(self, run: &mut Results) {
+    pub fn restore(self, run: &mut Results, options: rules::Options) {
         let Results { ranges, totals, catalog, .. } = run;
+        let lists_leaks = options.leak_check && !rules::Options::default().with(&catalog.session.options).leak_check;
         let saved: Vec<_> =
             self.findings.into_values().filter_map(|it| Finding::restore(it, rules::RULES, ranges)).collect();
         // The live run may not have looked for leaks, and it reports a fault only once the process has ended.
@@ -69,11 +82,11 @@ impl SavedResults {
             let has = |is_wanted: &dyn Fn(&Finding) -> bool| {
                 saved.iter().any(|it| it.rule.id == found.rule.id && is_wanted(it))
             };
-            found.rule.id == rules::LEAK.id && !rules::Options::default().with(&catalog.session.options).leak_check
+            found.rule.id == rules::LEAK.id && lists_leaks
                 || found.rule.id == rules::KERNEL_FAULT.id && !has(&|it| it.site.thread == found.site.thread)
         };
         let news: Vec<_> = run.findings.all().iter().filter(is_news).cloned().collect();
-        let summary = self.summary.unwrap_or_else(|| SavedSummary {
+        let mut summary = self.summary.unwrap_or_else(|| SavedSummary {
             notices: vec![SavedNotice {
                 text: "the trace ends before the run's totals".into(),
                 makes_incomplete: true,
@@ -83,7 +96,7 @@ impl SavedResults {
         let missing_findings = summary.findings.saturating_sub(count_beyond_notes(&saved));
         let capped = |count: u64| count.min(MAX_COUNT);
         let [allocations, bytes, handles] = summary.leftovers.map(capped);
-        let lists_leaks = news.iter().any(|finding| finding.rule.id == rules::LEAK.id);
+        summary.notices.extend(about_unlisted_leaks(allocations + handles, &news).filter(|_| lists_leaks));
         run.findings = Findings::default();
         run.findings.leftovers =
             if lists_leaks { Leftovers::default() } else { Leftovers { allocations, bytes, handles } };

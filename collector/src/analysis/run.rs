@@ -37,6 +37,7 @@ pub struct Analysis {
     observers: Observers,
     /// If the events begin with a rundown.
     saved: Option<SavedResults>,
+    options: rules::Options,
 }
 
 impl Analysis {
@@ -47,7 +48,7 @@ impl Analysis {
 
     pub(super) fn in_job(options: rules::Options, job: Job) -> Self {
         let observers = Observers { checker: rules::checker(options), totals: Totals::default(), job };
-        Self { model: Model::default(), observers, saved: None }
+        Self { model: Model::default(), observers, saved: None, options }
     }
 
     #[inline]
@@ -139,7 +140,7 @@ impl Analysis {
         let (mut results, mut job) = (self.take_results(findings), self.observers.job);
         if let Some(saved) = self.saved {
             job.reported.extend(saved.summary.iter().flat_map(|summary| &summary.mismatched));
-            saved.restore(&mut results);
+            saved.restore(&mut results, self.options);
         }
         (results, job)
     }
