@@ -158,7 +158,7 @@ fn an_output_that_would_destroy_something_is_refused_before_anything_is_written(
         run --json old.json true --config=old.json
           cutrace: cannot write old.json: it is also an argument of the program
         run --gen-suppressions job.sh touch ran
-          cutrace: job.sh:1: key with no value, expected `=`
+          cutrace: job.sh:1: key with no value, expected `=`, in: touch ran
         run --keep 1MB -o t --json t.cutrace.next touch ran
           cutrace: cannot write t.cutrace.next: it is also another output
         run -o - touch ran

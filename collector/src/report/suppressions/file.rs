@@ -101,8 +101,10 @@ fn parse_file(bytes: &[u8], path: &Path) -> Result<Vec<Entry>> {
 /// An error comes with its offset.
 fn parse(bytes: &[u8]) -> Result<Vec<Entry>, (usize, String)> {
     let text = str::from_utf8(bytes).map_err(|error| (error.valid_up_to(), "this is not UTF-8".to_owned()))?;
-    let document: Document = toml::from_str(text)
-        .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
+    let document: Document = toml::from_str(text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        (offset, format!("{}{}", error.message(), quoted_line(text, offset)))
+    })?;
     if let Some(version) = document.version.filter(|version| *version.get_ref() != VERSION) {
         return Err((
             version.span().start,
@@ -110,6 +112,16 @@ fn parse(bytes: &[u8]) -> Result<Vec<Entry>, (usize, String)> {
         ));
     }
     document.suppress.into_iter().map(check_entry).collect()
+}
+
+/// The line at `offset`, in which a look-alike such as a no-break space is spelled out.
+fn quoted_line(text: &str, offset: usize) -> String {
+    const LONGEST: usize = 80;
+    let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |end| end + 1);
+    let line = text[start..].lines().next().unwrap_or_default().chars().take(LONGEST);
+    let shown: String =
+        line.map(|it| if it.is_ascii() { it.into() } else { it.escape_unicode().to_string() }).collect();
+    if shown.is_empty() { shown } else { format!(", in: {shown}") }
 }
 
 fn check_entry(stored: Spanned<StoredEntry>) -> Result<Entry, (usize, String)> {
@@ -120,6 +132,8 @@ fn check_entry(stored: Spanned<StoredEntry>) -> Result<Entry, (usize, String)> {
             rules::find(rule.get_ref()).map_err(|why| (rule.span().start, why))?;
         }
     }
+    // A trace's paths have forward slashes on every system, and a pattern may start at any folder.
+    let file = file.map(|path| path.replace('\\', "/").trim_start_matches("./").to_owned());
     let entry = Entry { rule: rule.map(Spanned::into_inner), function, module, file };
     if entry == Entry::default() {
         return Err((start, "an entry needs a rule, a function, a module or a file".into()));
