@@ -1,6 +1,7 @@
 //! What a CI job uses: denying, allowing, suppressions and SARIF.
 
-use crate::lab::{Finished, Lab, STATIC_RUNTIME, finish, rules_in, tool};
+use crate::lab::{Finished, Lab, STATIC_RUNTIME, finish, rules_in, tests_path, tool};
+use serde_json::{Value, json};
 use std::fs;
 
 /// A lab whose trace has an error in `release`, and a warning and a leak in `main`.
@@ -46,6 +47,7 @@ fn an_entry_suppresses_what_all_of_its_patterns_match_in_one_frame() {
         ("function = 'main'", ""),
         ("rule = 'api-error'\nmodule = 'app'\nreason = 'expected'", "double-free"),
         ("file = 'policy/*.c'\nfunction = 'release'", "api-error"),
+        ("file = '.\\policy\\three-mistakes.c'\nfunction = 'release'", "api-error"),
         ("file = 'mistakes.c'", "double-free api-error"),
         ("function = 'release'\nmodule = 'libc.so*'", "double-free api-error"),
     ] {
@@ -65,6 +67,7 @@ fn a_mistake_in_a_suppression_file_is_reported_with_its_line_before_the_program_
         b"[[suppress]]\nrule = 'leak'\n[[suppress]]\nreason = 'everything'\n",
         b"\n[[suppress]]\nfile = 'unclosed\n",
         b"[[suppress]]\nfile = 7\n",
+        "[[suppress]]\nrule =\u{a0}'leak'\n".as_bytes(),
         b"# caf\xe9\n",
         b"\nversion = 2\n",
         &vec![b'#'; 5 << 20],
@@ -76,10 +79,11 @@ fn a_mistake_in_a_suppression_file_is_reported_with_its_line_before_the_program_
     }
     expect_test::expect![[r#"
         cutrace: s.toml:5: there is no rule called `leek`; `cutrace explain` lists them
-        cutrace: s.toml:3: unknown field `funtcion`, expected one of `rule`, `function`, `module`, `file`, `reason`
+        cutrace: s.toml:3: unknown field `funtcion`, expected one of `rule`, `function`, `module`, `file`, `reason`, in: funtcion = 'f'
         cutrace: s.toml:3: an entry needs a rule, a function, a module or a file
-        cutrace: s.toml:3: invalid literal string, expected `'`
-        cutrace: s.toml:2: invalid type: integer `7`, expected a string
+        cutrace: s.toml:3: invalid literal string, expected `'`, in: file = 'unclosed
+        cutrace: s.toml:2: invalid type: integer `7`, expected a string, in: file = 7
+        cutrace: s.toml:2: missing opening quote, expected `'`, in: rule =\u{a0}'leak'
         cutrace: s.toml:1: this is not UTF-8
         cutrace: s.toml:2: this is version 2, and this cutrace reads version 1
         cutrace: s.toml: a suppression file may have at most 4 MiB
@@ -142,6 +146,59 @@ fn sarif_is_valid_whatever_the_names_and_leads_with_the_users_line() {
         (&"double-free".into(), &"error".into(), &4.into())
     );
     assert!(place["artifactLocation"]["uri"].as_str().unwrap().ends_with("/policy/three-mistakes.c"));
+}
+
+#[test]
+fn sarif_links_related_calls_and_gives_callers_with_paths_from_the_repositorys_root() {
+    let lab = Lab::new();
+    let tree = "mkdir -p .git build src/vendor; echo 'gitdir: ../../.git/modules/v' > src/vendor/.git; ln -s src link
+        cp \"$0\"/policy/three-mistakes.c src/a.c";
+    finish(lab.command("sh").args(["-c", tree]).arg(tests_path("programs"))).assert_success();
+    let include = format!("-I{}", tests_path("programs/policy").display());
+    lab.build(lab.path("build/../link/a.c"), "app", &[STATIC_RUNTIME, &[&include]]).trace(&["./app"]);
+    let mut command = lab.cutrace(&["report", "--sarif", "-", "../../out.cutrace"]);
+    let sarif: Value = serde_json::from_str(&finish(command.current_dir(lab.path("src/vendor"))).stdout).unwrap();
+    let result = &sarif["runs"][0]["results"][0];
+    let describe = |location: &Value| {
+        let physical = &location["physicalLocation"];
+        assert_eq!(physical["artifactLocation"], json!({ "uri": "src/a.c", "uriBaseId": "%SRCROOT%" }));
+        format!("{} {}", physical["region"]["startLine"], location["message"]["text"].as_str().unwrap())
+    };
+    let mut lines = vec![result["message"]["text"].as_str().unwrap().to_owned()];
+    lines.extend(
+        result["relatedLocations"].as_array().unwrap().iter().map(|it| format!("({}) {}", it["id"], describe(it))),
+    );
+    for flow in result["codeFlows"].as_array().unwrap() {
+        let steps = flow["threadFlows"][0]["locations"].as_array().unwrap();
+        lines.push(Vec::from_iter(steps.iter().map(|step| describe(&step["location"]))).join(" > "));
+    }
+    expect_test::expect![[r#"
+        cudaFree on 100 bytes of device memory that cudaFree had already freed
+        [allocated here](1)
+        [first freed here](2)
+        (1) 8 allocated here
+        (2) 9 first freed here
+        10 in main > 4 returned cudaErrorInvalidValue
+        8 allocated here
+        9 first freed here"#]]
+    .assert_eq(&lines.join("\n"));
+}
+
+#[test]
+fn the_documented_commands_for_ci_fail_on_a_race_and_pass_its_near_miss() {
+    let (lab, source) = (Lab::new(), "simulated/kernel-races-default-stream-memset.c");
+    lab.build(source, "racy", &[STATIC_RUNTIME]).build(source, "fixed", &[STATIC_RUNTIME, &["-DFIXED"]]);
+    assert_eq!(lab.trace(&["./racy"]).report["summary"]["errors"], 0, "the race is only a warning");
+    fs::write(lab.path("cutrace.toml"), "version = 1").unwrap();
+    let pages = crate::lab::files_in("../docs", "md").into_iter().chain([tests_path("../README.md")]);
+    let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
+    let commands = text.split(['`', '\n']).filter_map(|code| code.strip_prefix("cutrace ")?.split_once(" -- "));
+    let commands: Vec<_> = commands.map(|(flags, _)| flags).filter(|it| it.contains("--error-exitcode")).collect();
+    assert!(commands.len() >= 2, "{commands:?}");
+    for command in commands {
+        let code = |program| finish(lab.cutrace(&Vec::from_iter(command.split(' '))).args(["--", program])).code;
+        assert_eq!(["./racy", "./fixed", "true"].map(code), [1, 0, 1], "{command}");
+    }
 }
 
 #[test]
