@@ -231,6 +231,19 @@ fn a_call_that_an_exec_has_ended_is_no_hang() {
 }
 
 #[test]
+fn a_call_that_a_jump_has_left_is_no_hang_and_a_jump_within_a_call_hides_none() {
+    let lab = Lab::with_app("hangs/healthy.c", DRIVER);
+    // Under these flags, the program calls `__longjmp_chk`.
+    let fortified =
+        Lab::with_app("hangs/healthy.c", &[DRIVER, &["-O1", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE=2"]].concat());
+    let runs = [&lab, &fortified].map(|lab| (lab, start_healthy(lab, "jump").0));
+    let_the_timeout_pass("jump-within");
+    for (lab, child) in runs {
+        lab.traced(child.wait_with_output().unwrap().into()).assert_clean();
+    }
+}
+
+#[test]
 fn the_whole_job_is_killed_and_nothing_else() {
     let lab = stuck();
     let flags = "-o out --json report.json --hang-timeout 1 --on-hang kill";

@@ -170,3 +170,16 @@ fn descendants_that_could_still_call_cuda_make_the_run_incomplete_and_live_on() 
         assert!(traced.run.stderr.lines().any(is_about_it), "{}", traced.run.stderr);
     }
 }
+
+#[test]
+fn a_process_that_cannot_reach_the_run_makes_it_incomplete() {
+    let lab = Lab::with_app("harmless/worker.c", DRIVER);
+    let isolated = "unshare --map-root-user --net";
+    if finish(lab.command("sh").args(["-c", &format!("{isolated} true")])).code != 0 {
+        return eprintln!("skipped: this user cannot make a network namespace");
+    }
+    lab.trace(&["sh", "-c", &format!("./app exit 0; {isolated} true")]).assert_clean();
+    let traced = lab.trace(&["--require-complete", "sh", "-c", &format!("./app exit 0; {isolated} ./app exit 0")]);
+    assert_eq!((traced.run.code, traced.report["notices"].as_array().unwrap().len()), (1, 1), "{}", traced.run.stderr);
+    assert!(traced.run.stderr.contains("could not reach this run"), "{}", traced.run.stderr);
+}

@@ -79,6 +79,8 @@ pub enum Message {
     BadAccess(Box<BadAccess>),
     /// Kernels reported more than was read in time.
     BadAccessesLost,
+    /// The thread has jumped out of the call that it was in.
+    CallLeft,
 }
 
 impl Message {

@@ -24,6 +24,7 @@ struct EnvironmentOptions {
 }
 
 pub fn collect(owner: u32) -> Result<u32> {
+    os::strays::report(owner, &os::executable_of(owner).to_string_lossy());
     let (options, is_cut_off_from_run) =
         match env::var(COMMAND_VARIABLE).ok().filter(|_| env::var_os(OPTIONS_VARIABLE).is_none()) {
             Some(command) => (options_of_run(&command).context(COMMAND_VARIABLE)?, true),

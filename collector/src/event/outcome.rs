@@ -39,6 +39,8 @@ pub enum Gap {
     SettingsUnknown,
     /// The process runs a Python whose frames cannot be read.
     PythonUnsupported,
+    /// The process could not reach the collector, and started one of its own.
+    OutOfReach,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,8 +1,9 @@
 //! The program that `cutrace run` started.
 
-use super::program::{MainProgram, ProgramState, UntracedProcess};
+use super::program::{MainProgram, ProgramState};
 use super::server::Server;
-use crate::event::Ending;
+use crate::event::{Ending, Gap};
+use crate::ingest::Ingest;
 use crate::os::executable_of;
 use crate::os::job::Job;
 use crate::os::launch::Program;
@@ -81,14 +82,15 @@ impl MainProgram for LaunchedProgram {
         &mut self.program.job
     }
 
-    fn untraced(&mut self, server: &Server) -> Vec<UntracedProcess> {
-        let death = server.untraced_death(self.ending);
-        let (pid, executable) = (self.program.pid(), self.program.executable.clone());
-        let survivors = self.survivors.iter().take(SURVIVORS_NAMED).map(|&pid| UntracedProcess {
-            pid,
-            executable: executable_of(pid).to_string_lossy().into(),
-            ending: Ending::Untraced,
-        });
-        death.map(|ending| UntracedProcess { pid, executable, ending }).into_iter().chain(survivors).collect()
+    fn add_untraced(&mut self, server: &Server, ingest: &mut Ingest) {
+        if let Some(death) = server.untraced_death(self.ending) {
+            ingest.add_untraced_process(self.program.pid(), self.program.executable.clone(), death);
+        }
+        for &pid in self.survivors.iter().take(SURVIVORS_NAMED) {
+            ingest.add_untraced_process(pid, executable_of(pid).to_string_lossy().into(), Ending::Untraced);
+        }
+        if let Some((pid, executable)) = self.program.take_stray() {
+            ingest.refuse_process(pid, executable, Gap::OutOfReach);
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! The process that started this collector from its preloaded library.
 
-use super::program::{MainProgram, ProgramState, UntracedProcess};
+use super::program::{MainProgram, ProgramState};
 use super::server::Server;
 use super::settings::OnHang;
 use crate::event::Ending;
+use crate::ingest::Ingest;
 use crate::os::job::Job;
 use crate::os::watch::ProcessWatch;
 use crate::os::{executable_of, signals};
@@ -47,12 +48,9 @@ impl MainProgram for PreloadedProgram {
         &mut self.job
     }
 
-    fn untraced(&mut self, server: &Server) -> Vec<UntracedProcess> {
-        let death = server.untraced_death(self.watch.ending());
-        Vec::from_iter(death.map(|ending| UntracedProcess {
-            pid: self.pid,
-            executable: self.executable.clone(),
-            ending,
-        }))
+    fn add_untraced(&mut self, server: &Server, ingest: &mut Ingest) {
+        if let Some(death) = server.untraced_death(self.watch.ending()) {
+            ingest.add_untraced_process(self.pid, self.executable.clone(), death);
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The program whose end decides when a session is over.
 
 use super::server::Server;
-use crate::event::Ending;
+use crate::ingest::Ingest;
 use crate::os::job::Job;
 
 pub enum ProgramState {
@@ -12,17 +12,11 @@ pub enum ProgramState {
     StopTracing,
 }
 
-pub struct UntracedProcess {
-    pub pid: u32,
-    pub executable: String,
-    pub ending: Ending,
-}
-
 pub trait MainProgram {
     fn poll(&mut self, server: &mut Server) -> ProgramState;
 
     fn job(&mut self) -> &mut Job;
 
-    /// The processes that the report must mention although they were not traced, when the session is over.
-    fn untraced(&mut self, server: &Server) -> Vec<UntracedProcess>;
+    /// Adds the processes that the report must mention although they were not traced, when the session is over.
+    fn add_untraced(&mut self, server: &Server, ingest: &mut Ingest);
 }

@@ -3,7 +3,7 @@
 use super::catch_up::{Progress, Stage};
 use super::consumer::check_and_store;
 use super::hung_job::HungJob;
-use super::program::{MainProgram, ProgramState, UntracedProcess};
+use super::program::{MainProgram, ProgramState};
 use super::server::Server;
 use super::supervisor::{Question, Supervisor};
 use crate::analysis::Results;
@@ -105,9 +105,7 @@ fn collect(
         match state {
             ProgramState::Ended | ProgramState::StopTracing if server.running().is_empty() => {
                 server.listener.close();
-                for UntracedProcess { pid, executable, ending } in program.untraced(server) {
-                    ingest.add_untraced_process(pid, executable, ending);
-                }
+                program.add_untraced(server, &mut ingest);
                 ingest.finish_round(&[]);
                 return;
             }

@@ -176,6 +176,7 @@ impl Update<'_> {
             Event::Enter(_) | Event::Exit(_) | Event::ThreadEnd(_) if self.process.is_being_dumped => {}
             Event::Enter(enter) => self.enter(enter),
             Event::Exit(exit) => self.exit(exit),
+            Event::Message(thread, Message::CallLeft) => self.close(*thread, self.time, Outcome::Unknown),
             Event::Message(thread, message) => self.message(*thread, message),
             Event::Pool(PoolEvent { thread, stack, change }) => {
                 let site = self.site(pool_action(change), *thread, *stack);

@@ -164,9 +164,14 @@ fn about_processes(Results { catalog, totals, incomplete, .. }: &Results) -> Vec
     let pid = |id: ProcessId| catalog.process(id).map_or(0, |process| process.pid);
     let mut notices: Vec<_> = totals.gaps.iter().map(|&(id, gap)| about_gap(pid(id), gap)).collect();
     for &(id, ending) in &totals.endings {
-        let was_refused = [Gap::Refused, Gap::OutOfResources].iter().any(|gap| totals.gaps.contains(&(id, *gap)));
+        let was_refused =
+            [Gap::Refused, Gap::OutOfResources, Gap::OutOfReach].iter().any(|gap| totals.gaps.contains(&(id, *gap)));
         if ending == Ending::Untraced && incomplete.is_none() && !was_refused {
-            notices.push(Notice::incomplete(format!("process {} was still running when tracing stopped", pid(id))));
+            let name = catalog.process(id).map_or("", |process| text::file_name(&process.executable));
+            notices.push(Notice::incomplete(format!(
+                "process {} ({name}) was still running when tracing stopped",
+                pid(id)
+            )));
         }
     }
     notices
@@ -188,6 +193,9 @@ fn about_gap(pid: u32, gap: Gap) -> Notice {
         Gap::ChildNotTraced => {
             incomplete("forked a child that used CUDA and could not reach cutrace, so it is not in this report")
         }
+        Gap::OutOfReach => incomplete(
+            "could not reach this run, as from another network namespace, so it has a report and a trace of its own",
+        ),
         Gap::SettingsUnknown => incomplete(
             "ran without options such as --guard: cutrace did not answer in time, and CUTRACE_SESSION_COMMAND was unset",
         ),

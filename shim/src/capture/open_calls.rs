@@ -31,6 +31,11 @@ impl OpenCalls {
         self.calls.get(self.depth.wrapping_sub(1))?.as_ref()
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn outermost(&self) -> Option<&OpenCall> {
+        self.calls[..self.depth].first()?.as_ref()
+    }
+
     /// False if there is no room.
     #[inline(always)]
     pub fn push(&mut self, call: Call) -> bool {

@@ -115,6 +115,26 @@ impl Recorder {
         self.deferred_query = None;
     }
 
+    /// Whether the thread is in a call, and in none after a jump to `stack_pointer`. A jump from or to another stack may be
+    /// a switch of coroutines, which comes back.
+    #[cfg(target_os = "linux")]
+    pub fn leaves_all_calls_at(&self, stack_pointer: u64) -> bool {
+        let is_on_thread_stack = |address| self.memory.thread_stack_word(address).is_some();
+        let caller = self.open.outermost().map(|open| open.caller.stack_pointer as u64);
+        caller.is_some_and(|caller| {
+            caller <= stack_pointer && [caller, stack_pointer].into_iter().all(is_on_thread_stack)
+        })
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn leave_all_calls(&mut self) {
+        self.open.truncate(0);
+        (self.shared_stamp, self.shared_exit_stamp) = (None, None);
+        if self.deferred_query.take().is_none() {
+            self.message(&Message::CallLeft);
+        }
+    }
+
     /// Enters a query without writing it down. One inside another call is of no interest. Its place must be known.
     #[inline(always)]
     pub fn defer_query(&mut self, call: Call) -> Option<EnteredCall> {

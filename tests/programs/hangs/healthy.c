@@ -1,5 +1,5 @@
-// Usage: healthy waits|exec|jump|jump-within. Each prints its pid from inside a call, and exits when its input ends.
-// Only `waits` and `jump-within` stay in that call.
+// Usage: healthy waits|exec|jump|jump-within. Each enters a call, prints its pid, and exits when its input ends.
+// Only `waits` and `jump-within` are still in that call by then.
 #include "../support.h"
 #include <pthread.h>
 #include <setjmp.h>

@@ -102,9 +102,11 @@ impl Job {
         let Some(marks) = &self.marks else { return survivors };
         let adopters = std::iter::successors(Some(std::process::id()), |pid| Some(Stat::of(*pid)?.parent()));
         let adopters = FxHashSet::from_iter(adopters.chain([1]));
+        // A sandbox such as gVisor shows no addresses.
+        let shows_layouts = Stat::of(std::process::id()).is_some_and(|own| own.layout().is_some());
         let may_be_member = |pid: u32, stat: &Stat| match fs::read(format!("/proc/{pid}/environ")) {
             // The process is in the middle of an `exec`.
-            Ok(environment) if environment.is_empty() => !stat.has_empty_environment(),
+            Ok(environment) if environment.is_empty() => shows_layouts && !stat.has_empty_environment(),
             Ok(environment) if has_entry(&environment, |entry| entry == marks.variable.as_bytes()) => true,
             // A program that sets its title writes over its environment.
             Ok(environment) => {

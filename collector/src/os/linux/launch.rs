@@ -3,6 +3,7 @@
 use super::job::{Job, Marks};
 use super::listener::Listener;
 use super::relay::{self, News};
+use super::strays::Strays;
 use super::{descriptors, inherited, signals, witness};
 use crate::event::{Ending, Signal};
 use crossbeam_channel::Receiver;
@@ -20,6 +21,7 @@ static HAS_DIED_OF_SIGINT: AtomicBool = AtomicBool::new(false);
 pub struct Program {
     pub job: Job,
     pub executable: String,
+    strays: Strays,
     pid: u32,
     news: Receiver<News>,
     ending: Option<Ending>,
@@ -43,16 +45,22 @@ impl Program {
             .env("ASAN_OPTIONS", prepended("ASAN_OPTIONS", "verify_asan_link_order=0"))
             .envs(variables.iter().copied());
         let (_, session) = variables.iter().find(|(name, _)| *name == SESSION_VARIABLE).expect("`run` sets it");
+        let strays = Strays::listen(session);
         let (pid, news) = relay::start(inherited::pass_to(&mut program), command)?;
         // Only now, so that the program keeps its own limit.
         descriptors::raise_limit();
         let job =
             Job::launched(pid, Marks { variable: format!("{SESSION_VARIABLE}={session}"), library: library.into() });
-        Ok(Self { job, executable: command[0].to_string_lossy().into(), pid, news, ending: None })
+        Ok(Self { job, executable: command[0].to_string_lossy().into(), strays, pid, news, ending: None })
     }
 
     pub fn pid(&self) -> u32 {
         self.pid
+    }
+
+    /// The pid and the executable of a descendant that has called CUDA and could not reach us.
+    pub fn take_stray(&self) -> Option<(u32, String)> {
+        self.strays.take()
     }
 
     /// Returns whether a signal has come that ends a process by default. One call gives either signals from before the

@@ -13,6 +13,7 @@ mod relay;
 pub mod signals;
 mod stat;
 pub mod status_socket;
+pub mod strays;
 pub mod watch;
 mod witness;
 

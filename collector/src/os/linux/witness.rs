@@ -9,7 +9,7 @@ use super::stat::Stat;
 use libc::c_int;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, WaitOptions, getppid, kill_process, waitpid};
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -60,7 +60,7 @@ impl Witness {
         // The loader runs this very binary from standard input, and is the process's executable itself.
         let mut command = Command::new(loader()?);
         command.arg0(NAME).args(["/proc/self/fd/0", NAME]).args(program).env_remove("LD_PRELOAD");
-        command.stdin(File::open(env::current_exe()?)?).stdout(OwnedFd::from(other_end)).stderr(Stdio::null());
+        command.stdin(File::open("/proc/self/exe")?).stdout(OwnedFd::from(other_end)).stderr(Stdio::null());
         if !is_in_our_group {
             command.process_group(0);
         }
@@ -130,7 +130,8 @@ pub fn serve_if_asked() {
 }
 
 fn serve() -> io::Result<()> {
-    std::fs::write("/proc/self/comm", NAME)?;
+    // SAFETY: the name is a C string that outlives the call.
+    unsafe { libc::prctl(libc::PR_SET_NAME, CString::new(NAME)?.as_ptr()) };
     let mut socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (inbox, collector, mut stopped_program) = (Inbox::open()?, getppid(), RUNNING);
     loop {

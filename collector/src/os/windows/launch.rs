@@ -132,6 +132,11 @@ impl Program {
         self.pid
     }
 
+    /// On Windows, a process that cannot reach us says so itself.
+    pub fn take_stray(&self) -> Option<(u32, String)> {
+        None
+    }
+
     /// Returns whether Ctrl-C has been pressed.
     pub fn take_interrupt(&mut self) -> bool {
         INTERRUPTED.swap(false, Relaxed)

@@ -26,7 +26,7 @@ pub fn version_2() -> Events {
     let newer = newer.map(|message| Event::Message(THREAD, message)).into();
     let gaps = [Gap::OutOfResources, Gap::ChildNotTraced, Gap::SettingsUnknown, Gap::PythonUnsupported];
     let gaps = gaps.map(|gap| Event::Gap(PROCESS, gap)).into();
-    timed(
+    let mut events = timed(
         [
             definitions(),
             calls(),
@@ -40,7 +40,12 @@ pub fn version_2() -> Events {
             vec![Event::End],
         ]
         .concat(),
-    )
+    );
+    // These share the last one's time, so that adding to them changes the bytes of no other sample.
+    let added = [Event::Message(THREAD, Message::CallLeft), Event::Gap(PROCESS, Gap::OutOfReach)];
+    let last = events.len() - 1;
+    events.splice(last..last, added.map(|event| (events[last].0, event)));
+    events
 }
 
 /// Time also runs backwards, as it does for symbols.

@@ -103,7 +103,7 @@ stored_enums! {
     enum Pointee for event::Pointee { Plain, Untyped, Structured }
     enum Gap for event::Gap {
         ThreadsBeforeStart, PatchFailed, OutOfThunks, Overwritten, Refused, CudaBeforeStart,
-        OutOfResources, ChildNotTraced, SettingsUnknown, PythonUnsupported,
+        OutOfResources, ChildNotTraced, SettingsUnknown, PythonUnsupported, OutOfReach,
     }
     enum Ending for event::Ending { Exited(code: u32), Killed(signal: Signal), Replaced, Vanished, Untraced }
     enum Check for message::Check { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump }

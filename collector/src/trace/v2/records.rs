@@ -101,6 +101,7 @@ record_table! {
     77 => [Event::Message(thread, Message::Annotation(annotation))] { thread: Id, annotation: Annotation<'a> }
     78 => [Event::Message(thread, Message::NewerFunctionObtained(name))] { thread: Id, name: &'a str }
     79 => [Event::Message(thread, Message::NewerFunctionCalled(name))] { thread: Id, name: &'a str }
+    80 => [Event::Message(thread, Message::CallLeft)] { thread: Id }
 
     96 => [Event::Pool(PoolEvent { thread, stack, change: PoolChange::Allocated(block) })] {
         thread: Id, stack: OptionalId, block: Block

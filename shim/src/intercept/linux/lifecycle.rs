@@ -1,6 +1,8 @@
 //! The start and the end of the process.
 
-use super::{buffers, children, getenv, references, signal_actions, signal_masks, static_runtime, stripped_runtime};
+use super::{
+    buffers, children, getenv, jumps, references, signal_actions, signal_masks, static_runtime, stripped_runtime,
+};
 use crate::checks;
 use crate::os::environment::Environment;
 use crate::os::{connection, inheritance, loader, loader_lock, modules, thread};
@@ -40,6 +42,7 @@ extern "C" fn start(count: c_int, arguments: *const *const c_char) {
         signal_masks::prepare();
         children::prepare();
         buffers::prepare();
+        jumps::prepare();
         loader::clear_error();
         // SAFETY: the library is never unloaded. This is registered before the handler that runs all destructors, so
         // it runs after them, and after the calls that they make.

@@ -7,6 +7,7 @@ mod current_device;
 mod dlsym;
 mod exports;
 mod getenv;
+mod jumps;
 mod lifecycle;
 mod pytorch_reports;
 mod references;

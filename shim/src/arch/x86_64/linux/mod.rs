@@ -2,6 +2,7 @@
 
 pub mod abi;
 pub mod exports;
+pub mod jump_buffer;
 pub mod machine_code;
 pub mod signal_context;
 pub mod thread_pointer;
