@@ -74,3 +74,17 @@ fn the_drivers_own_nvtx_ranges_are_left_out() {
     let ranges = timeline["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "nvtx");
     assert_eq!(Vec::from_iter(ranges.map(|range| &range["name"])), ["./libcudamine.so"]);
 }
+
+#[test]
+fn a_program_with_a_sanitizer_is_traced_whatever_its_options() {
+    let lab = Lab::new();
+    for sanitizer in ["-fsanitize=address", "-fsanitize=thread"] {
+        lab.build("hazards/sanitized.c", "app", &[&[sanitizer], DRIVER]);
+        if finish(lab.command("./app").env("ASAN_OPTIONS", "detect_leaks=0")).code != 0 {
+            eprintln!("skipped: {sanitizer} does not work on this system");
+            continue;
+        }
+        lab.trace(&["env", "ASAN_OPTIONS=detect_leaks=0", "./app"]).assert_clean();
+        assert_eq!(lab.count("cuMemAlloc"), 1);
+    }
+}

@@ -18,10 +18,17 @@ use std::sync::atomic::AtomicUsize;
 unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     let next = hidden_function(&NEXT, c"dlsym");
+    // SAFETY: `dlsym` takes a C string.
+    let name = unsafe { name.as_ref().map(|first| CStr::from_ptr(first)) }.unwrap_or_default();
+    let api = Api::find(name.to_bytes());
+    let unknown = name.to_str().ok().filter(|name| api.is_none() && newer_functions::is_unknown_driver_name(name));
+    let (is_cudas, has_handle) = (api.is_some() || unknown.is_some(), handle != RTLD_NEXT && handle != RTLD_DEFAULT);
+    // A sanitizer's runtime makes such lookups to fill in its wrappers, and crashes if we call one of those meanwhile.
+    // Whoever asks for the next definition of a CUDA function is a wrapper too: it finds our export, or came through it.
+    if handle == RTLD_NEXT || !has_handle && !is_cudas {
+        return Decision { answer: 0, jump_to: next };
+    }
     let answer = shielded(|| {
-        // SAFETY: `dlsym` takes a C string.
-        let name = unsafe { CStr::from_ptr(name.as_ref()?) };
-        let has_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
         if has_handle {
             references::review_new_modules();
         }
@@ -29,10 +36,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
             // SAFETY: these are the program's own arguments to that function.
             return cupy::wrap_init(unsafe { transmute::<usize, Dlsym>(next)(handle, name.as_ptr()) });
         }
-        // Whoever asks for the next definition is a wrapper: it finds our export, or has been called through it.
-        let api = Api::find(name.to_bytes());
-        let unknown = name.to_str().ok().filter(|name| api.is_none() && newer_functions::is_unknown_driver_name(name));
-        if api.is_none() && unknown.is_none() || handle == RTLD_NEXT || modules::is_ours(caller) {
+        if !is_cudas || modules::is_ours(caller) {
             return None;
         }
         // SAFETY: these are the program's own arguments to that function.
