@@ -285,7 +285,7 @@ fn the_programs_own_handler_gets_every_other_fault_whenever_it_is_installed() {
 #[test]
 fn setting_up_one_gpu_does_not_hold_up_a_launch_on_another() {
     let lab = Lab::with_app("kernels/two-gpus.c", DRIVER);
-    let mut command = lab.run(&["--kernels", "timeout", "-s", "KILL", "60", "./app"]);
+    let mut command = lab.run(&["--kernels=fill", "timeout", "-s", "KILL", "60", "./app"]);
     let traced = lab.traced(finish(command.env("SIM_LAZY_LOADING", "1")));
     assert_eq!((traced.run.code, rules_in(&traced.report)), (0, vec![]), "{}", traced.run.stderr);
     assert_eq!(traced.report["summary"]["kernels"]["checked"], 2);

@@ -1,4 +1,4 @@
-// A kernel of NCCL's on GPU 0 waits for another thread's launch on GPU 1. That launch comes while the first checked
+// An unchecked kernel on GPU 0 waits for another thread's launch on GPU 1, as NCCL's do. That comes while the first checked
 // launch on GPU 0 is being set up, which under SIM_LAZY_LOADING waits for the whole context.
 #include "../support.h"
 #include <pthread.h>
