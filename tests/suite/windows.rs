@@ -132,6 +132,14 @@ fn children_and_their_children_are_followed() {
 
 #[test]
 #[ignore = "needs Wine; scripts/test runs it"]
+fn a_child_with_its_own_environment_is_followed() {
+    let wine = Wine::with_app("rules/freed-twice.c", IMPORTED_RUNTIME);
+    let traced = wine.build("windows/parent.c", "parent.exe", &[]).trace(&["parent", "alone", "app.exe"]);
+    assert_eq!(rules_in(&traced.report), ["double-free"], "{}", traced.run.stderr);
+}
+
+#[test]
+#[ignore = "needs Wine; scripts/test runs it"]
 fn quoting_input_and_the_exit_code_pass_through_in_folders_with_spaces_and_other_letters() {
     let wine = Wine::with_app("windows/echoes.c", DRIVER);
     fs::create_dir(wine.0.path("Мои tools é")).unwrap();

@@ -2,7 +2,7 @@
 
 use super::detours;
 use crate::checks;
-use crate::os::{connection, exit, modules, thread};
+use crate::os::{connection, environment, exit, modules, thread};
 use crate::record::settings;
 use crate::record::shield::shielded;
 use cutrace_wire::os::inject::{ensure_64_bit, load_first};
@@ -18,7 +18,7 @@ use windows_sys::Win32::System::LibraryLoader::{
 };
 use windows_sys::Win32::System::SystemServices::{DLL_PROCESS_ATTACH, DLL_THREAD_DETACH};
 use windows_sys::Win32::System::Threading::{
-    CREATE_SUSPENDED, GetCurrentThread, PROCESS_INFORMATION, QueueUserAPC, ResumeThread,
+    CREATE_SUSPENDED, CREATE_UNICODE_ENVIRONMENT, GetCurrentThread, PROCESS_INFORMATION, QueueUserAPC, ResumeThread,
 };
 use windows_sys::core::{PCSTR, PCWSTR};
 use windows_sys::{s, w};
@@ -87,7 +87,7 @@ unsafe extern "system" fn create_process(
     thread_access: usize,
     inherits: usize,
     flags: u32,
-    environment: usize,
+    mut variables: usize,
     folder: usize,
     startup: usize,
     child: *mut PROCESS_INFORMATION,
@@ -97,6 +97,14 @@ unsafe extern "system" fn create_process(
     type Original = unsafe extern "system" fn(W, W, W, W, W, W, u32, W, W, W, *mut PROCESS_INFORMATION, W) -> i32;
     // SAFETY: these are the program's own arguments, and after a success `child` holds two open handles.
     unsafe {
+        let (mut wide, mut narrow) = (None, None);
+        shielded(|| match variables {
+            0 => environment::restore_session(),
+            _ if flags & CREATE_UNICODE_ENVIRONMENT != 0 => wide = environment::with_session(variables as *const u16),
+            _ => narrow = environment::with_session(variables as *const u8),
+        });
+        let changed = wide.as_ref().map(|it| it.as_ptr() as usize).or(narrow.as_ref().map(|it| it.as_ptr() as usize));
+        variables = changed.unwrap_or(variables);
         let result = transmute::<usize, Original>(CREATE_PROCESS.load(Acquire))(
             token,
             program,
@@ -105,7 +113,7 @@ unsafe extern "system" fn create_process(
             thread_access,
             inherits,
             flags | CREATE_SUSPENDED,
-            environment,
+            variables,
             folder,
             startup,
             child,

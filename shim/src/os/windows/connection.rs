@@ -22,6 +22,10 @@ pub struct Connection {
 /// The program may change its environment later.
 static RENDEZVOUS_NAME: OnceLock<String> = OnceLock::new();
 
+pub fn session_name() -> Option<&'static str> {
+    RENDEZVOUS_NAME.get().map(String::as_str)
+}
+
 /// Tells the launcher that the library runs. False outside a session.
 pub fn report_start() -> bool {
     let Ok(name) = std::env::var(SESSION_VARIABLE) else { return false };

@@ -1,6 +1,7 @@
 //! Windows.
 
 pub mod connection;
+pub mod environment;
 pub mod exit;
 pub mod interruptions;
 mod memory;
