@@ -28,7 +28,8 @@ macro_rules! exports {
     ($($buffers:expr => $($name:ident),*;)*) => {
         hidden_functions! { $($(fn $name() -> ();)*)* }
         $($(const _: () = {
-            extern "C" fn watch(call: &WatchedCall) -> usize {
+            // A thread that waits in such a call is often cancelled asynchronously, which unwinds from anywhere.
+            extern "C-unwind" fn watch(call: &WatchedCall) -> usize {
                 if early_access::is_watching() {
                     shielded(|| touch_all($buffers, call));
                 }

@@ -49,7 +49,14 @@ fn additions(program: impl FnOnce() -> Executable, child: Environment<'_>) -> Op
     let is_lost = own.is_lost_in(child);
     let escape = match program {
         Executable::Missing | Executable::Ordinary if can_preload => return (!own.is_whole_in(child)).then_some(own),
-        Executable::Ordinary => Escape::Unloadable,
+        Executable::GoLauncher if can_preload => {
+            // It is traced itself, but it would hand on its environment without the hidden variables.
+            if is_lost {
+                announce(Escape::Static);
+            }
+            return (!own.is_whole_in(child)).then_some(own);
+        }
+        Executable::Ordinary | Executable::GoLauncher => Escape::Unloadable,
         Executable::Foreign if is_lost => Escape::Unloadable,
         Executable::Static { may_load_cuda, may_start_programs } if may_load_cuda || may_start_programs && is_lost => {
             Escape::Static

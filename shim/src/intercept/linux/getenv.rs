@@ -24,7 +24,7 @@ pub fn prepare() {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+unsafe extern "C-unwind" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: this is the caller's own argument, and that is the hidden function's signature.
     unsafe {
         let value = match NEXT.load(Relaxed) {

@@ -18,6 +18,7 @@ use std::sync::OnceLock;
 /// The kernel's limits for scripts: how long the first line may be, and how many may each name the next.
 const FIRST_LINE: usize = 256;
 const NESTED_SCRIPTS: u32 = 5;
+const GO_SECTION: &[u8] = b".go.buildinfo";
 /// The driver runs this setuid program to make its device files.
 const DRIVERS_HELPER: &[u8] = b"/nvidia-modprobe";
 
@@ -27,6 +28,8 @@ pub enum Executable {
     Missing,
     /// This process's loader starts it, or nothing says otherwise.
     Ordinary,
+    /// The same, but it is written in Go, and can start programs without going through the C library.
+    GoLauncher,
     /// Its loader is another, such as musl's or the 32-bit one.
     Foreign,
     Static {
@@ -117,17 +120,24 @@ impl Executable {
     }
 
     fn of_elf(data: &[u8]) -> Option<Self> {
-        let headers = FileHeader64::<NativeEndian>::parse(data).ok()?.program_headers(NativeEndian, data).ok()?;
+        let elf = FileHeader64::<NativeEndian>::parse(data).ok()?;
+        let has = |text: &[u8]| memmem::find(data, text).is_some();
+        // Go passes the number of a system call as an argument, and keeps its functions' names even when stripped.
+        let has_go_exec = || has(b"syscall.forkExec") || has(b"syscall.Exec");
+        let headers = elf.program_headers(NativeEndian, data).ok()?;
         let Some(loader) = headers.iter().find(|header| header.p_type(NativeEndian) == object::elf::PT_INTERP) else {
-            let has = |text: &[u8]| memmem::find(data, text).is_some();
-            // Go passes the number of a system call as an argument, and keeps its functions' names even when stripped.
-            let may_start_programs = machine_code::EXEC_CALLS.iter().any(|code| has(code))
-                || has(b"syscall.forkExec")
-                || has(b"syscall.Exec");
+            let may_start_programs = machine_code::EXEC_CALLS.iter().any(|code| has(code)) || has_go_exec();
             return Some(Self::Static { may_load_cuda: has(b"libcuda.so"), may_start_programs });
         };
-        let loader = fs::stat(CStr::from_bytes_until_nul(loader.data(NativeEndian, data).ok()?).ok()?);
-        Some(loader.map_or(Self::Missing, |loader| if is_own_loader(&loader) { Self::Ordinary } else { Self::Foreign }))
+        let is_go = || {
+            elf.sections(NativeEndian, data).is_ok_and(|all| all.section_by_name(NativeEndian, GO_SECTION).is_some())
+        };
+        Some(match fs::stat(CStr::from_bytes_until_nul(loader.data(NativeEndian, data).ok()?).ok()?) {
+            Err(_) => Self::Missing,
+            Ok(loader) if !is_own_loader(&loader) => Self::Foreign,
+            Ok(_) if is_go() && has_go_exec() => Self::GoLauncher,
+            Ok(_) => Self::Ordinary,
+        })
     }
 }
 
