@@ -105,8 +105,9 @@ const WRITERS: [&str; 4] = ["report --json", "report --sarif", "stats --json", "
 fn a_run_that_does_not_finish_leaves_no_older_result() {
     const NAMES: [&str; 4] = ["report.json", "a.sarif", "out.cutrace", "out.trace.json"];
     let lab = Lab::with_app("keep/two-halves.c", STATIC_RUNTIME);
+    let write_old_results = || NAMES.iter().for_each(|name| fs::write(lab.path(name), "all clear").unwrap());
     let left_by = |action: &dyn Fn()| {
-        NAMES.iter().for_each(|name| fs::write(lab.path(name), "all clear").unwrap());
+        write_old_results();
         action();
         Vec::from_iter(NAMES.into_iter().filter(|name| fs::read(lab.path(name)).unwrap().starts_with(b"all clear")))
     };
@@ -119,7 +120,7 @@ fn a_run_that_does_not_finish_leaves_no_older_result() {
 
     let mut preloaded = lab.command("./app");
     preloaded.env("LD_PRELOAD", lab.library()).env("CUTRACE_OPTIONS", "-o out --json report.json --sarif a.sarif");
-    assert_eq!(left_by(&|| {}), NAMES);
+    write_old_results();
     let (child, _) = start(&mut preloaded);
     let during_the_run = NAMES.map(|name| fs::read(lab.path(name)).unwrap().starts_with(b"all clear"));
     child.wait_with_output().unwrap();

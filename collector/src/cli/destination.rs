@@ -1,6 +1,6 @@
 //! Where the name of an output leads, and how the output gets there whole.
 
-use crate::os::files::{copy_access, descriptor_named, has_hard_links};
+use crate::os::files::{copy_access, descriptor_named, has_hard_links, is_device};
 use anyhow::Result;
 use same_file::Handle;
 use std::fs::{self, File};
@@ -60,7 +60,7 @@ impl Destination {
             Some(_) => Self::Stream(path),
             None if is_file_of(Handle::stdout) => Self::Stdout,
             None if is_file_of(Handle::stderr) => Self::Stderr,
-            None if name.exists() && !name.is_file() => Self::Stream(name.into()),
+            None if is_device(name) => Self::Stream(name.into()),
             None => Self::File(path),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::args::Reports;
 use super::destination::{Destination, cannot_write, follow_symlinks};
+use crate::os::files::descriptor_named;
 use crate::report::suppressions;
 use crate::trace;
 use anyhow::{Context, Result, bail, ensure};
@@ -80,10 +81,10 @@ impl OutputCheck {
             Destination::Stdout => {
                 ensure!(!std::mem::replace(&mut self.uses_stdout, true), "another output goes to stdout");
             }
-            Destination::Stderr => {}
             Destination::Stream(path) if path.is_dir() => check_writable(output, &path)?,
+            Destination::Stream(path) if descriptor_named(&path).is_some() => _ = path.metadata()?,
             // Opening a pipe would wait for its reader, and closing it would send that reader away.
-            Destination::Stream(path) => _ = path.metadata()?,
+            Destination::Stream(_) | Destination::Stderr => {}
             Destination::File(path) => {
                 let is_same = |other: &Path| {
                     follow_symlinks(other) == path

@@ -19,3 +19,8 @@ pub fn has_hard_links(file: &Metadata) -> bool {
 pub fn descriptor_named(path: &Path) -> Option<u32> {
     path.strip_prefix(Path::new("/proc/self/fd").canonicalize().ok()?).ok()?.to_str()?.parse().ok()
 }
+
+/// Whether `name` leads to anything but an ordinary file.
+pub fn is_device(name: &Path) -> bool {
+    name.exists() && !name.is_file()
+}

@@ -18,3 +18,9 @@ pub fn has_hard_links(_: &Metadata) -> bool {
 pub fn descriptor_named(_: &Path) -> Option<u32> {
     None
 }
+
+/// A name such as `NUL` stands for a device in every folder, and has no metadata.
+pub fn is_device(name: &Path) -> bool {
+    let is_reserved = std::path::absolute(name).is_ok_and(|path| path.to_string_lossy().starts_with(r"\\.\"));
+    is_reserved || name.exists() && !name.is_file()
+}
