@@ -3,6 +3,9 @@
 use crate::hangs::start;
 use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish, rules_in};
 use serde_json::{Value, json};
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Child;
 use std::time::Duration;
 
@@ -39,11 +42,13 @@ fn watch(lab: &Lab, child: &mut Child, is_over: impl Fn(usize) -> bool) -> usize
 #[test]
 fn a_run_of_many_times_the_size_keeps_its_findings_and_the_places_of_old_objects() {
     let lab = lab();
+    fs::File::create(lab.path("out.cutrace")).unwrap().set_permissions(Permissions::from_mode(0o640)).unwrap();
     let mut child = start(&mut lab.run(&["--keep", "1MB", "./app", LAUNCHES]));
     watch(&lab, &mut child, |_| false);
     let live = lab.traced(child.wait_with_output().unwrap().into()).report;
     assert_eq!(lab.outputs(), ["out.cutrace", "report.json"]);
     assert!(!lab.path("out.cutrace.next").exists());
+    assert_eq!(lab.path("out.cutrace").metadata().unwrap().mode() & 0o777, 0o640);
 
     let mut saved = report(&lab, &[]);
     let notice = saved["notices"].as_array_mut().unwrap().pop().unwrap();
@@ -63,7 +68,8 @@ fn a_run_of_many_times_the_size_keeps_its_findings_and_the_places_of_old_objects
         timeline.stderr.contains("--keep has left")
             && lab.json("out.trace.json").to_string().contains("kept part begins")
     );
-    assert_eq!(rules_in(&report(&lab, &["--leak-check", "--allow", "invalid-free"])), ["double-free", "leak", "leak"]);
+    let leaks = report(&lab, &["--leak-check", "--allow", "invalid-free"]);
+    assert_eq!((rules_in(&leaks), &leaks["summary"]["complete"]), (vec!["double-free", "leak", "leak"], &json!(true)));
 }
 
 #[test]
@@ -71,7 +77,7 @@ fn a_collector_that_is_killed_leaves_a_trace_that_opens_and_has_the_early_findin
     let lab = lab();
     let mut child = start(&mut lab.run(&["--keep", "1MB", "./app", "0"]));
     assert_eq!(watch(&lab, &mut child, |rotations| rotations == 2), 2);
-    let traced = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap();
+    let traced = fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap();
     child.kill().unwrap();
     finish(lab.command("sh").args(["-c", &format!("kill -KILL {traced}")]));
     child.wait().unwrap();
@@ -80,17 +86,46 @@ fn a_collector_that_is_killed_leaves_a_trace_that_opens_and_has_the_early_findin
     assert_eq!((rules_in(&saved), &saved["summary"]["complete"]), (vec!["invalid-free"], &json!(false)));
 }
 
+fn run_on_instant_driver(source: &str, arguments: &[&str]) -> Lab {
+    let lab = Lab::new();
+    lab.build("bench/instant-driver.c", "libcuda.so.1", &[&["-shared", "-w"]]).build(source, "app", &[DRIVER]);
+    let mut command = lab.cutrace(&["run", "-o", "out", "--keep", "1MB", "./app"]);
+    finish(command.args(arguments).env("LD_LIBRARY_PATH", lab.path(""))).assert_success();
+    lab
+}
+
+#[test]
+fn a_leak_that_cannot_be_listed_makes_the_check_for_leaks_incomplete() {
+    let lab = run_on_instant_driver("keep/late-leak.c", &["14000"]);
+    let (plain, leaks) = (report(&lab, &[]), report(&lab, &["--leak-check"]));
+    assert!(plain["summary"]["complete"] == true && plain["summary"]["alive_at_exit"]["allocations"] == 1, "{plain}");
+    let notices = leaks["notices"].to_string();
+    assert!(leaks["summary"]["complete"] == false && notices.contains("1 leaked object"), "{leaks}");
+    assert!(!notices.contains("the findings are those of the whole run"), "{notices}");
+}
+
+#[test]
+fn writing_starts_again_after_a_failure() {
+    let lab = Lab::with_app("keep/two-halves.c", STATIC_RUNTIME);
+    let (mut child, _) = crate::launcher::start(&mut lab.run(&["--keep", "1MB", "./app"]));
+    let pid = child.id().to_string();
+    let limit = |size: &str| finish(lab.command("prlimit").args(["-p", &pid, size])).assert_success();
+    limit("-f20:");
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(b"x").unwrap();
+    assert!(lines.any(|line| line.starts_with("cutrace: cannot write the trace: File too large")));
+    limit("-funlimited:");
+    drop(input);
+    assert!(lines.any(|line| line == "cutrace: wrote out.cutrace, report.json") && child.wait().unwrap().success());
+    let saved = report(&lab, &[]);
+    assert_eq!((rules_in(&saved), &saved["summary"]["complete"]), (vec!["invalid-free", "double-free"], &json!(true)));
+    assert_eq!(saved["findings"], lab.json("report.json")["findings"]);
+}
+
 #[test]
 fn what_does_not_fit_is_left_out_and_the_report_says_so() {
-    let lab = Lab::new();
-    lab.build("bench/instant-driver.c", "libcuda.so.1", &[&["-shared", "-w"]]).build(
-        "bench/growth.c",
-        "app",
-        &[DRIVER],
-    );
-    let mut command = lab.cutrace(&["run", "-o", "out", "--keep", "1MB", "./app"]);
-    command.args(["findings", "6000", "leaks", "100000"]).env("LD_LIBRARY_PATH", lab.path(""));
-    finish(&mut command).assert_success();
+    let lab = run_on_instant_driver("bench/growth.c", &["findings", "6000", "leaks", "100000"]);
     let saved = report(&lab, &[]);
     for expected in ["not all the objects that were alive then", "findings did not fit in the size of --keep"] {
         assert!(saved["notices"].to_string().contains(expected), "{}", saved["notices"]);

@@ -62,8 +62,9 @@ fn about_kept_part(kept: &KeptPart, run: &Results) -> Vec<Notice> {
         let findings = text::counted(kept.missing_findings, "finding");
         Notice::incomplete(format!("{findings} did not fit in the size of --keep"))
     });
-    let part =
-        kept_part(run).map(|part| Notice::informational(format!("{part}; the findings are those of the whole run")));
+    let is_whole = missing.is_none() && kept.notices.iter().all(|notice| !notice.makes_incomplete);
+    let findings = if is_whole { "; the findings are those of the whole run" } else { "" };
+    let part = kept_part(run).map(|part| Notice::informational(format!("{part}{findings}")));
     saved.chain(missing).chain(part).collect()
 }
 
