@@ -189,7 +189,7 @@ fn a_bad_timeout_is_refused_before_the_program_starts() {
 
 /// `healthy.c` in a process group of its own, with its pid.
 fn start_healthy(lab: &Lab, way: &str) -> (Child, u32) {
-    let mut command = lab.run(&["--hang-timeout", "1", "--on-hang", "kill", "./app", way]);
+    let mut command = lab.run(&["--hang-timeout", "2", "--on-hang", "kill", "./app", way]);
     let (child, line) = launcher::start(command.process_group(0));
     (child, line.trim().parse().unwrap())
 }
