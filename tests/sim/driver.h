@@ -9,6 +9,7 @@
 // older driver that refuses what the opt-in checks need. SIM_CORE names the file that it passes off as its core dump. With
 // SIM_LAZY_LOADING, a function is loaded when it is looked up, which waits for the device. SIM_ONE_DEVICE makes it
 // count one device instead of two. With SIM_SHOW_QUERIES, it and the runtime each print their name when asked for the current device.
+// SIM_VERSION is the version that it claims.
 #pragma once
 #include "cuda_api.h"
 #include "system.h"

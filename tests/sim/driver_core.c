@@ -204,6 +204,7 @@ int cuDeviceGetName(char *name, int size, int device) { return device >= DEVICES
 
 int cuDriverGetVersion(int *version) {
     *version = getenv("SIM_OLD") ? 12040 : getenv("SIM_FUTURE") ? FUTURE_VERSION : 13000;
+    if (getenv("SIM_VERSION")) *version = atoi(getenv("SIM_VERSION"));
     return 0;
 }
 

@@ -1,4 +1,4 @@
-//! Programs that use a later CUDA than the table of calls knows.
+//! Programs that use a later CUDA than the table of calls knows, or an earlier one than the checks need.
 
 use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish};
 use serde_json::{Value, json};
@@ -46,5 +46,17 @@ fn a_newer_function_that_is_linked_directly_is_watched_too() {
         assert!(run(&lab, true, &[]).1[0].as_str().unwrap().contains("obtained 1 driver function"));
         assert!(run(&lab, true, &["call"]).1[0].as_str().unwrap().contains("called 1 driver function"));
         assert_eq!(run(&lab, false, &[]).1, json!([]));
+    }
+}
+
+#[test]
+fn a_launch_on_a_driver_that_cannot_describe_its_arguments_makes_the_run_incomplete() {
+    let lab = Lab::with_app("collector/late.c", DRIVER);
+    lab.build("hazards/sanitized.c", "no-launch", &[DRIVER]);
+    for (version, program, is_complete) in
+        [("12030", "./app", false), ("12040", "./app", true), ("12030", "./no-launch", true)]
+    {
+        let traced = lab.traced(finish(lab.run(&[program, "preload"]).env("SIM_VERSION", version)));
+        assert_eq!(traced.report["summary"]["complete"], is_complete, "{version} {program}: {}", traced.run.stderr);
     }
 }

@@ -1,6 +1,7 @@
 //! `--verify` protects the target of a copy that has not run. The program must go on as it does without that.
 
 use crate::lab::{Lab, STATIC_RUNTIME, rules_in};
+use serde_json::json;
 
 fn lab() -> Lab {
     Lab::with_app("verify/pending-copy.c", STATIC_RUNTIME)
@@ -33,4 +34,22 @@ fn children_and_the_programs_own_signals_are_undisturbed() {
         lab.trace(&["--verify", "./app", how]).assert_clean();
     }
     assert_eq!(lab.trace(&["--verify", "./app", "blocked-fault"]).run.code, 128 + libc::SIGSEGV);
+}
+
+#[test]
+fn the_summary_counts_the_copies_that_went_unwatched() {
+    let lab = lab();
+    for (how, watched, unwatched) in [
+        ("plain", 1, json!({})),
+        ("small", 0, json!({"covered no whole page": 1})),
+        ("behind-callback", 0, json!({"overlapped with a host function": 1})),
+        ("before-callback", 0, json!({"overlapped with a host function": 1})),
+        ("many", 256, json!({"came while 256 others were pending": 4})),
+    ] {
+        let traced = lab.trace(&["--verify", "--no-timeline", "./app", how]);
+        let summary = &traced.report["summary"];
+        assert_eq!(summary["verify"], json!({"watched": watched, "unwatched": unwatched}), "{how}");
+        assert_eq!(summary["complete"], how != "many", "{how}");
+        assert!(traced.run.stderr.contains(&format!("--verify watched {watched} of ")), "{}", traced.run.stderr);
+    }
 }

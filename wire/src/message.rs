@@ -3,6 +3,7 @@
 
 use crate::kernel_check::{BadAccess, Coverage};
 use crate::pool::{Pool, UnseenReason};
+use crate::watch::Watch;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -81,6 +82,8 @@ pub enum Message {
     BadAccessesLost,
     /// The thread has jumped out of the call that it was in.
     CallLeft,
+    /// What `--verify` does about the target of an asynchronous copy into pinned memory.
+    ReadBack(Watch),
 }
 
 impl Message {

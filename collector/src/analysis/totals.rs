@@ -11,6 +11,7 @@ use cutrace_wire::kernel_check::Coverage;
 use cutrace_wire::message::{CallInfo, Check, Message, Obstacle};
 use cutrace_wire::pool::{Pool, UnseenReason};
 use cutrace_wire::status::Status;
+use cutrace_wire::watch::Watch;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,6 +38,10 @@ pub struct Totals {
     pub kernels: BTreeMap<Coverage, u64>,
     pub lost_bad_accesses: bool,
     pub shadow_was_full: bool,
+    /// The asynchronous copies into pinned memory under `--verify`, by what became of their targets.
+    pub watches: BTreeMap<Watch, u64>,
+    /// As `cuDriverGetVersion` gives it.
+    pub driver_api: Option<u32>,
     pub profiler_was_held: bool,
     pub unseen_pools: BTreeSet<(Pool, UnseenReason)>,
     pub passed_bounds: BTreeSet<Bound>,
@@ -53,6 +58,8 @@ impl Totals {
         match *event {
             Event::Loss(_, records) => self.dropped = self.dropped.saturating_add(records),
             Event::Message(_, Message::ProfilerHeld) => self.profiler_was_held = true,
+            Event::Message(_, Message::ReadBack(watch)) => *self.watches.entry(watch).or_default() += 1,
+            Event::Message(_, Message::Device(ref device)) => self.driver_api = Some(device.driver_api),
             Event::Message(_, Message::ShadowFull) => self.shadow_was_full = true,
             Event::Message(_, Message::NewerFunctionObtained(ref name)) => _ = self.newer_obtained.insert(name.clone()),
             Event::Message(_, Message::NewerFunctionCalled(ref name)) => _ = self.newer_called.insert(name.clone()),

@@ -41,6 +41,14 @@ pub enum Gap {
     PythonUnsupported,
     /// The process could not reach the collector, and started one of its own.
     OutOfReach,
+    /// The process started a static program, or one in Go, in which or behind which CUDA may be used untraced.
+    StartedStatic,
+    /// It started a program that gains privileges.
+    StartedPrivileged,
+    /// It started a program that cannot load the library.
+    StartedUnloadable,
+    /// It forked a child that may have called a static runtime without hooks.
+    ForkedWithStrippedRuntime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use timebase::Timebase;
 
-const GAPS: [(shared::HookFailure, Gap); 7] = [
+const GAPS: [(shared::HookFailure, Gap); 8] = [
     (shared::HookFailure::CudaBeforeStart, Gap::CudaBeforeStart),
     (shared::HookFailure::ThreadsBeforeStart, Gap::ThreadsBeforeStart),
     (shared::HookFailure::PatchFailed, Gap::PatchFailed),
@@ -37,6 +37,7 @@ const GAPS: [(shared::HookFailure, Gap); 7] = [
     (shared::HookFailure::ChildNotTraced, Gap::ChildNotTraced),
     (shared::HookFailure::SettingsUnknown, Gap::SettingsUnknown),
     (shared::HookFailure::PythonUnsupported, Gap::PythonUnsupported),
+    (shared::HookFailure::ForkedWithStrippedRuntime, Gap::ForkedWithStrippedRuntime),
 ];
 
 struct Process {

@@ -6,6 +6,7 @@ use super::merge::{merge_repeats, without_notes};
 use super::notices::{Notice, about_collectives, notices};
 use super::policy::Policy;
 use super::suppressions::Entry;
+use super::watch_coverage::WatchCoverage;
 use crate::analysis::Results;
 use crate::event::{Ending, Platform, ProcessId};
 use crate::rules::{self, Severity};
@@ -41,6 +42,7 @@ pub struct Summary {
     pub alive_at_exit: rules::Leftovers,
     pub guard: Option<Coverage>,
     pub kernels: Option<KernelCoverage>,
+    pub verify: Option<WatchCoverage>,
     /// Some run had a check that finds the causes of wrong numbers.
     #[serde(skip)]
     pub has_deep_checks: bool,
@@ -178,6 +180,10 @@ impl Report {
         if catalog.session.has(Check::Kernels) {
             let kernels = self.summary.kernels.get_or_insert_default();
             totals.kernels.iter().for_each(|(coverage, launches)| kernels.add(*coverage, *launches));
+        }
+        // A trace that has lost its start has the counts of only a part of the run.
+        if catalog.session.has(Check::Verify) && run.kept.is_none() {
+            self.summary.verify.get_or_insert_default().add(&totals.watches);
         }
         self.summary.has_deep_checks |=
             [Check::Kernels, Check::Guard, Check::Verify].iter().any(|it| catalog.session.has(*it));

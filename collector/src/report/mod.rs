@@ -27,6 +27,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
+mod watch_coverage;
 
 pub use document::Report;
 pub use notices::{kept_part, saved_notices};

@@ -12,8 +12,12 @@ use cutrace_wire::message::{Check, Obstacle};
 use cutrace_wire::sanitizer;
 use cutrace_wire::status::Status;
 use cutrace_wire::untraced::NEWEST_CUDA;
+use cutrace_wire::watch::Watch;
 use serde::Serialize;
 use std::collections::BTreeSet;
+
+/// The first driver with `cuFuncGetParamInfo`, as `cuDriverGetVersion` gives it.
+const FIRST_WITH_PARAMETERS: u32 = 12040;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
@@ -146,6 +150,11 @@ fn about_records(Results { totals, .. }: &Results) -> Vec<Notice> {
             "{lost} could not be collected; objects were not checked after the first loss"
         )));
     }
+    if totals.launches > 0 && totals.driver_api.is_some_and(|version| version < FIRST_WITH_PARAMETERS) {
+        notices.push(Notice::incomplete(
+            "the driver is older than CUDA 12.4 and cannot describe kernels' arguments, so those were not checked",
+        ));
+    }
     if !totals.newer_called.is_empty() {
         notices.push(Notice::incomplete(format!(
             "the program called {}; those calls were not traced, so findings may be missing or wrong",
@@ -161,24 +170,36 @@ fn about_records(Results { totals, .. }: &Results) -> Vec<Notice> {
     notices
 }
 
+/// These are all that the trace knows of their process.
+const NEVER_ATTACHED: [Gap; 6] = [
+    Gap::Refused,
+    Gap::OutOfResources,
+    Gap::OutOfReach,
+    Gap::StartedStatic,
+    Gap::StartedPrivileged,
+    Gap::StartedUnloadable,
+];
+
 fn about_processes(Results { catalog, totals, incomplete, .. }: &Results) -> Vec<Notice> {
     let pid = |id: ProcessId| catalog.process(id).map_or(0, |process| process.pid);
-    let mut notices: Vec<_> = totals.gaps.iter().map(|&(id, gap)| about_gap(pid(id), gap)).collect();
+    let name = |id: ProcessId| catalog.process(id).map_or("", |process| text::file_name(&process.executable));
+    let mut notices: Vec<_> = totals.gaps.iter().map(|&(id, gap)| about_gap(pid(id), name(id), gap)).collect();
     for &(id, ending) in &totals.endings {
-        let was_refused =
-            [Gap::Refused, Gap::OutOfResources, Gap::OutOfReach].iter().any(|gap| totals.gaps.contains(&(id, *gap)));
+        let was_refused = NEVER_ATTACHED.iter().any(|gap| totals.gaps.contains(&(id, *gap)));
         if ending == Ending::Untraced && incomplete.is_none() && !was_refused {
-            let name = catalog.process(id).map_or("", |process| text::file_name(&process.executable));
-            notices.push(Notice::incomplete(format!(
-                "process {} ({name}) was still running when tracing stopped",
-                pid(id)
-            )));
+            let text = format!("process {} ({}) was still running when tracing stopped", pid(id), name(id));
+            notices.push(Notice::incomplete(text));
         }
     }
     notices
 }
 
-fn about_gap(pid: u32, gap: Gap) -> Notice {
+fn about_gap(pid: u32, name: &str, gap: Gap) -> Notice {
+    // A script may start such a program many times, and without the pid that is one notice.
+    let started = |what: &str| {
+        let starter = if name.is_empty() { "a process" } else { name };
+        Notice::incomplete(format!("{starter} started {what}; any use of CUDA there was not traced"))
+    };
     let incomplete = |what: &str| Notice::incomplete(format!("process {pid} {what}"));
     match gap {
         Gap::ThreadsBeforeStart => {
@@ -201,9 +222,20 @@ fn about_gap(pid: u32, gap: Gap) -> Notice {
             "ran without options such as --guard: cutrace did not answer in time, and CUTRACE_SESSION_COMMAND was unset",
         ),
         Gap::PythonUnsupported => Notice::informational(format!(
-            "process {pid} has no Python lines in its stacks: cutrace reads only CPython 3.10 to 3.14, \
+            "process {pid} has no Python lines in its stacks: cutrace reads only CPython 3.10 to 3.15, \
              and not its free-threaded or reference-tracing builds"
         )),
+        Gap::StartedStatic => {
+            started("a static program or one in Go, which may load the driver or start others without cutrace")
+        }
+        Gap::StartedPrivileged => started("a setuid program such as sudo, for which the loader ignores LD_PRELOAD"),
+        Gap::StartedUnloadable => {
+            started("a program that cannot load libcutrace.so, as under another user, root directory or C library")
+        }
+        Gap::ForkedWithStrippedRuntime => incomplete(
+            "forked a child whose calls could not be seen, since its static runtime has no symbols; \
+             keep them, or link with -cudart shared",
+        ),
         Gap::OutOfThunks => incomplete("loaded too many copies of CUDA; the last ones were not hooked"),
         Gap::Overwritten => incomplete("overwrote the memory that it shares with cutrace"),
         Gap::Refused => {
@@ -252,6 +284,11 @@ fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
         notices.push(Notice::incomplete(
             "--guard refused to export memory to another process; run this program without that flag",
         ));
+    }
+    // The other reasons are copies that --verify never watches.
+    if let Some(copies) = totals.watches.get(&Watch::TooMany) {
+        let copies = text::counted(*copies, "download");
+        notices.push(Notice::incomplete(format!("--verify had no room to watch {copies} for a host-race")));
     }
     if totals.shadow_was_full {
         notices.push(Notice::incomplete(

@@ -3,6 +3,7 @@
 use super::document::Report;
 use super::kernel_coverage::KernelCoverage;
 use super::mistakes::mistakes;
+use super::watch_coverage::WatchCoverage;
 use crate::rules::Severity;
 use crate::text::{self, counted};
 
@@ -46,6 +47,7 @@ impl Report {
             format!("--guard placed {}{rest}{pools}", amount(guard.guarded_allocations, guard.guarded_bytes))
         }));
         lines.extend(summary.kernels.iter().map(KernelCoverage::line));
+        lines.extend(summary.verify.iter().filter_map(WatchCoverage::line));
         if summary.launches > 0 && summary.errors + summary.warnings == 0 && !summary.has_deep_checks {
             lines.push(NEXT_STEP.into());
         }

@@ -14,7 +14,8 @@ the old contents, and a write is lost. In PyTorch, `.to(\"cpu\", non_blocking=Tr
 
 cutrace protects the target's whole pages until the copy has run, so a target of less than 4 KiB is not watched, and one of \
 less than 8 KiB may not be. A touch after the copy has run is not reported, even if the program did not wait for it. No copy \
-is watched while a host function of the program's is queued, or once a graph has one. Only Linux has this check.",
+is watched while a host function of the program's is queued, or once a graph has one. The summary counts the copies that \
+went unwatched. Only Linux has this check.",
     help: "wait for the stream, or for an event recorded after the copy, before using the buffer",
 };
 

@@ -25,19 +25,17 @@ pub const COLLECT_COMMAND: &str = "collect";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Escape {
-    /// A statically linked program names the driver, or can start others and lacks the variables to hand on.
+    /// A static program names the driver. Or it, or one in Go, can start others and lacks the variables to hand on.
     Static = b's',
     /// A program gains privileges, as by setuid.
     Privileged = b'p',
     /// A program cannot open the library, or has a loader of another kind.
     Unloadable = b'u',
-    /// The process has moved to a network namespace in which the collector's socket has no name.
-    Network = b'n',
 }
 
 impl Escape {
     pub fn from_byte(byte: u8) -> Option<Self> {
-        [Self::Static, Self::Privileged, Self::Unloadable, Self::Network].into_iter().find(|it| *it as u8 == byte)
+        [Self::Static, Self::Privileged, Self::Unloadable].into_iter().find(|it| *it as u8 == byte)
     }
 }
 
@@ -115,7 +113,7 @@ pub fn receive_handshake(socket: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)>
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
         _ => None,
     });
-    if file.is_none() && !received.flags.contains(ReturnFlags::CTRUNC) {
+    if file.is_none() && !received.flags.contains(ReturnFlags::CTRUNC) && Escape::from_byte(handshake[0]).is_none() {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     Ok((handshake[0], file))

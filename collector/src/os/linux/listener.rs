@@ -4,7 +4,7 @@ use super::descriptors;
 use crate::event::Gap;
 use crate::os::handshake::Handshake;
 use cutrace_wire::clock::Clock;
-use cutrace_wire::os::{Shared, listen, receive_handshake};
+use cutrace_wire::os::{Escape, Shared, listen, receive_handshake};
 use cutrace_wire::shared::{Shareable, ThreadRing};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{SendFlags, Shutdown, send, shutdown, sockopt::socket_peercred};
@@ -43,6 +43,14 @@ fn is_shortage(error: &io::Error) -> bool {
 fn map<T: Shareable>(file: Option<OwnedFd>) -> Result<Shared<T>, Gap> {
     let shared = Shared::open(&file.ok_or(Gap::OutOfResources)?);
     shared.map_err(|error| if is_shortage(&error) { Gap::OutOfResources } else { Gap::Refused })
+}
+
+fn gap_of(escape: Escape) -> Gap {
+    match escape {
+        Escape::Static => Gap::StartedStatic,
+        Escape::Privileged => Gap::StartedPrivileged,
+        Escape::Unloadable => Gap::StartedUnloadable,
+    }
 }
 
 impl Listener {
@@ -92,6 +100,9 @@ impl Listener {
         let is_own_user = peer.uid == geteuid();
         let handshake = match receive_handshake(&socket) {
             Ok((ThreadRing::HANDSHAKE, file)) => Handshake::Thread(map(file).ok()),
+            Ok((byte, None)) if let Some(escape) = Escape::from_byte(byte) => {
+                Handshake::Process(Err(gap_of(escape)), Reply(socket))
+            }
             Ok((_, file)) => Handshake::Process(if is_own_user { map(file) } else { Err(Gap::Refused) }, Reply(socket)),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 self.pending.push(socket);

@@ -7,6 +7,7 @@ use cutrace_wire::api::{Api, Communication, Field, Kind, Memory};
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, Coverage, Problem, SourceLine};
 use cutrace_wire::message::*;
 use cutrace_wire::pool::*;
+use cutrace_wire::watch::Watch;
 
 pub const PROCESS: ProcessId = ProcessId(1);
 pub const THREAD: ThreadId = ThreadId(0);
@@ -43,8 +44,14 @@ pub fn version_2() -> Events {
     );
     // These share the last one's time, so that adding to them changes the bytes of no other sample.
     let added = [Event::Message(THREAD, Message::CallLeft), Event::Gap(PROCESS, Gap::OutOfReach)];
+    let escapes = [Gap::StartedStatic, Gap::StartedPrivileged, Gap::StartedUnloadable, Gap::ForkedWithStrippedRuntime];
+    let watches = [Watch::Watched, Watch::TooSmall, Watch::HasGaps, Watch::BehindHostFunction, Watch::CutShort];
+    let watches = watches.into_iter().chain([Watch::TooMany, Watch::Refused]);
+    let added = added.into_iter().chain(escapes.map(|gap| Event::Gap(PROCESS, gap)));
+    let added = added.chain(watches.map(|watch| Event::Message(THREAD, Message::ReadBack(watch))));
     let last = events.len() - 1;
-    events.splice(last..last, added.map(|event| (events[last].0, event)));
+    let time = events[last].0;
+    events.splice(last..last, added.map(|event| (time, event)));
     events
 }
 

@@ -6,7 +6,7 @@
 use super::fields::{
     Address, Annotation, BadAccess, Block, CallInfo, Check, Comparison, CoreDump, Coverage, Device, DeviceAssertion,
     Ending, Frame, Gap, HeapId, Kernel, Limits, Module, Pool, Process, Refusal, Session, Slot, Symbol, Thread, Timed,
-    UnseenReason, Variable,
+    UnseenReason, Variable, Watch,
 };
 use super::framing::{DecodeError, Tag, read_fields, skipped, take_record, write_record};
 use super::macros::record_table;
@@ -143,6 +143,7 @@ record_table! {
     115 => [Event::RundownCut] {}
     116 => [Event::Finding(finding)] { finding: Box<Finding<'a>> }
     117 => [Event::Summary(summary)] { summary: Box<Summary> }
+    118 => [Event::Message(thread, Message::ReadBack(watch))] { thread: Id, watch: Watch }
 }
 
 record_table! {

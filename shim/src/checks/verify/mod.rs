@@ -22,6 +22,7 @@ use cutrace_wire::message::{CallInfo, Comparison, Message};
 use cutrace_wire::region::Region;
 use cutrace_wire::settings::Settings;
 use cutrace_wire::status::Status;
+use cutrace_wire::watch::Watch;
 use rangemap::RangeMap;
 use shadow::{Content, Pieces, Shadow, Snapshot};
 use std::ffi::c_void;
@@ -109,7 +110,9 @@ impl Check for Verify {
         let frees_pinned = [Memory::Pinned, Memory::Registered].iter().any(|kind| call.api.has(Role::Free(*kind)));
         if frees_pinned || call.api.effect == Effect::HostFunction || is_host_node(call) {
             self.host_functions.fetch_add((!frees_pinned).into(), Relaxed);
-            early_access::release_all();
+            let released = early_access::release_all();
+            // A free waits for the copies, so the host has no time to touch their targets.
+            (0..if frees_pinned { 0 } else { released }).for_each(|_| send(Message::ReadBack(Watch::CutShort)));
         }
         None
     }
@@ -245,9 +248,13 @@ impl Verify {
     }
 
     fn watch_target(&self, copy: u64, target: Region) {
-        if !target.has_gaps() && self.host_functions.load(Relaxed) == 0 {
-            early_access::protect(copy, target.start..target.end);
-        }
+        send(Message::ReadBack(if target.has_gaps() {
+            Watch::HasGaps
+        } else if self.host_functions.load(Relaxed) != 0 {
+            Watch::BehindHostFunction
+        } else {
+            early_access::protect(copy, target.start..target.end)
+        }));
     }
 
     fn write_on_device(&self, call: &CallValues, source: Option<Region>, target: Region) {

@@ -2,7 +2,7 @@
 //! that it is not. All but `system` and `popen` may run after `vfork`, so they take no lock and allocate nothing.
 
 use crate::arch::exports::define_variadic_export;
-use crate::os::connection::Departure;
+use crate::os::connection;
 use crate::os::environment::Environment;
 use crate::os::executable::{self, Executable};
 use crate::os::inheritance::{self, Inheritance};
@@ -28,8 +28,6 @@ hidden_functions! {
     fn posix_spawnp(pid: *mut pid_t, name: Text, files: Settings, attributes: Settings, arguments: Arguments, child: Environment<'_>) -> c_int;
     fn system(command: Text) -> c_int;
     fn popen(command: Text, mode: Text) -> *mut FILE;
-    fn unshare(flags: c_int) -> c_int;
-    fn setns(namespace: c_int, kind: c_int) -> c_int;
 }
 
 pub fn prepare() {
@@ -38,7 +36,7 @@ pub fn prepare() {
 }
 
 fn announce(escape: Escape) {
-    shielded(|| Departure::prepare().map(|departure| departure.announce(escape)));
+    shielded(|| connection::announce(escape));
 }
 
 /// What has to be added to `child`, if anything. The collector is told of a program that may use CUDA untraced.
@@ -150,12 +148,6 @@ exports! {
     fn popen(command: Text, mode: Text) -> *mut FILE {
         next::popen(with_additions(command).as_deref().map_or(command, CStr::as_ptr), mode)
     }
-    fn unshare(flags: c_int) -> c_int {
-        change_namespaces(flags, || next::unshare(flags))
-    }
-    fn setns(namespace: c_int, kind: c_int) -> c_int {
-        change_namespaces(if kind == 0 { libc::CLONE_NEWNET } else { kind }, || next::setns(namespace, kind))
-    }
 }
 
 define_variadic_export!(execl, execute_in_own_environment);
@@ -198,14 +190,4 @@ unsafe fn with_additions(command: Text) -> Option<CString> {
     let entries: Vec<_> = changes.split(|byte| *byte == 0).filter(|it| !it.is_empty()).flat_map(quoted).collect();
     let command = quoted(command.to_bytes());
     CString::new([b"export", &entries[..], b"; exec ", SHELL.to_bytes(), b" -c --", &command, b" sh"].concat()).ok()
-}
-
-/// The collector's socket has a name only in its own network namespace, so the connection is made before the change.
-fn change_namespaces(kinds: c_int, change: impl FnOnce() -> c_int) -> c_int {
-    let departure = (kinds & libc::CLONE_NEWNET != 0).then(|| shielded(Departure::prepare)).flatten().flatten();
-    let result = change();
-    shielded(|| {
-        departure.filter(|_| result == 0 && Departure::prepare().is_none()).map(|it| it.announce(Escape::Network))
-    });
-    result
 }

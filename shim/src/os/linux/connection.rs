@@ -58,23 +58,14 @@ fn connect_to(socket_name: &str, patience: Duration) -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
-/// A connection on which to tell `cutrace run` that something goes on where it cannot follow. It needs no session, and
-/// allocates nothing.
-pub struct Departure(UnixStream);
-
-impl Departure {
+/// Tells `cutrace run` that this process is starting a program that it cannot follow. It needs no session, and allocates
+/// nothing.
+pub fn announce(escape: Escape) -> Option<()> {
     /// The collector reads the process's name before it hangs up, and an `exec` would change that name.
     const PATIENCE: Duration = Duration::from_millis(200);
-
-    pub fn prepare() -> Option<Self> {
-        connect_to(INHERITED_NAME.get()?.as_deref()?, Self::PATIENCE).ok().map(|socket| Self(socket.into()))
-    }
-
-    pub fn announce(mut self, escape: Escape) {
-        if send(&self.0, &[escape as u8], SendFlags::NOSIGNAL).is_ok() {
-            let _ = self.0.read(&mut [0]);
-        }
-    }
+    let mut socket = UnixStream::from(connect_to(INHERITED_NAME.get()?.as_deref()?, PATIENCE).ok()?);
+    send(&socket, &[escape as u8], SendFlags::NOSIGNAL).ok()?;
+    socket.read(&mut [0]).ok().map(drop)
 }
 
 /// The handshake goes first, so that a collector that gives up at once looks the same as one that takes its time.
