@@ -178,3 +178,11 @@ fn sigterm_ends_a_collector_that_is_stuck_when_the_program_is_gone() {
     wait_until("cutrace ended", || state(child.id()).is_none());
     assert_eq!(child.wait().unwrap().signal(), Some(SIGTERM));
 }
+
+#[test]
+fn a_signal_that_the_program_sends_to_its_parent_goes_to_cutrace_s_parent() {
+    let lab = Lab::new();
+    let program = "kill -USR1 $PPID; until [ -e told ]; do sleep 0.02; done; echo ended";
+    let script = r#"trap 'touch told' USR1; bin/cutrace run -- sh -c "$0" & wait; wait"#;
+    assert_eq!(finish(lab.command("bash").args(["-c", script, program])).stdout, "ended\n");
+}

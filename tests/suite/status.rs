@@ -2,7 +2,7 @@
 
 use crate::collectives;
 use crate::hangs::{start, stuck};
-use crate::lab::{Lab, finish};
+use crate::lab::{Lab, SHARED_RUNTIME, finish, rules_in};
 use crate::launcher::signal;
 use crate::signals::wait_until;
 use serde_json::Value;
@@ -115,4 +115,21 @@ fn a_rank_that_has_died_is_shown_with_its_signal_and_named_in_the_last_line() {
     let (dead, stuck) = (pid_of(1), pid_of(0));
     let expected = format!("rank 1 (process {dead}) died of SIGKILL; rank 0 (process {stuck}) ended while it was in");
     assert!(run.last_line().contains(&expected), "{}", run.stderr);
+}
+
+#[test]
+fn a_fault_and_a_mistake_that_began_in_a_library_are_shown_while_the_program_lives_on() {
+    let lab = Lab::new();
+    lab.build("policy/lives-on.c", "libcufft.so", &[&["-shared", "-DLIBRARY"], SHARED_RUNTIME]);
+    lab.build("policy/lives-on.c", "app", &[&["./libcufft.so"], SHARED_RUNTIME]);
+    for (way, rule) in [("faults", "kernel-fault"), ("frees", "double-free")] {
+        let child = start(&mut lab.run(&["./app", way]));
+        let mut text = String::new();
+        wait_until("status showed the error", || {
+            text = finish(&mut lab.cutrace(&["status", &child.id().to_string()])).stdout;
+            text.contains(&format!("error[{rule}]"))
+        });
+        assert!(text.contains("1 error") && !text.contains("not waited for"), "{text}");
+        assert_eq!(rules_in(&lab.traced(child.wait_with_output().unwrap().into()).report), [rule]);
+    }
 }

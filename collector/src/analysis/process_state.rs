@@ -34,7 +34,9 @@ impl ProcessState {
         let view = model.view(probe.process)?;
         let (device, objects) = (&view.process.device, &view.process.objects);
         let mut streams = BTreeMap::new();
-        for launch in device.in_flight.unfinished(&probe.unreached, &device.order).0 {
+        // After a fault nothing runs any more, and the fault's finding lists the launches.
+        let unfinished = (!device.has_faulted).then(|| device.in_flight.unfinished(&probe.unreached, &device.order).0);
+        for launch in unfinished.into_iter().flatten() {
             let stream = streams.entry(launch.position.queue).or_insert_with(|| BusyStream {
                 id: device.order.stream_at(launch.position),
                 oldest: launch.site,

@@ -19,6 +19,8 @@ use std::rc::Rc;
 /// No more can be told apart by their progress marks, and the driver lets far fewer wait on one stream.
 const MAX_LAUNCHES: usize = marks::SLOTS;
 
+type KernelAndStack = (Option<StackId>, Option<KernelId>);
+
 pub enum Launched {
     Kernel(Rc<Work>),
     /// With the executable graph, if the trace saw it made.
@@ -74,7 +76,7 @@ pub struct InFlight {
     dropped: Clock,
     /// The last launch to finish of each kernel from each stack. A graph has no work here. The objects in these are never
     /// looked up.
-    last_finished: FxHashMap<(Option<StackId>, Option<KernelId>), Option<Rc<Work>>>,
+    last_finished: FxHashMap<KernelAndStack, Option<Rc<Work>>>,
     has_seen_marks: bool,
 }
 

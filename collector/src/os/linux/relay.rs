@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 use libc::{SI_KERNEL, SIGCHLD, SIGCONT, SIGSTOP, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, c_int, signalfd_siginfo};
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, getpgid, getpgrp, getpid};
+use rustix::process::{Pid, getpgid, getpgrp, getpid, getppid};
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -202,6 +202,10 @@ impl Relay {
     fn settle(&mut self, HeldSignal { info, arrived, found_program_gone }: &HeldSignal) {
         let (signal, program) = (info.ssi_signo as c_int, self.program as i32);
         let is_witnessed = self.witnessed.get(&signal).is_some_and(|at| *at + SAME_SIGNAL_WITHIN >= *arrived);
+        // The program meant it for its parent, which untraced would be ours.
+        if let Some(parent) = getppid().filter(|_| info.ssi_pid == self.program && !is_witnessed) {
+            return send(parent.as_raw_pid(), info);
+        }
         if JOB_CONTROL_STOPS.contains(&signal) && Stat::of(self.program).is_none_or(|stat| stat.is_stopped()) {
             return self.stop(signal);
         }
