@@ -125,6 +125,11 @@ fn a_run_that_does_not_finish_leaves_no_older_result() {
     let during_the_run = NAMES.map(|name| fs::read(lab.path(name)).unwrap().starts_with(b"all clear"));
     child.wait_with_output().unwrap();
     assert_eq!(during_the_run, [false; 4]);
+
+    write_old_results();
+    let options = "-o out --json report.json --sarif a.sarif --suppressions none";
+    finish(preloaded.env("CUTRACE_OPTIONS", options).stdin(std::process::Stdio::null())).assert_success();
+    assert_eq!(NAMES.map(|name| lab.path(name).metadata().unwrap().len()), [0; 4]);
 }
 
 #[test]
@@ -175,4 +180,15 @@ fn an_output_can_have_stdout_to_itself_and_is_added_to_a_stream() {
     let run = shell(&lab, "bin/cutrace run -o out --json - echo printed > log; cat log").stdout;
     assert!(run.strip_prefix("printed\n").is_some_and(is_json), "{run}");
     assert!(!lab.path("-").exists());
+}
+
+#[test]
+fn status_can_give_its_json_alone_on_stdout() {
+    let lab = Lab::with_app("keep/two-halves.c", STATIC_RUNTIME);
+    let (child, _) = start(&mut lab.run(&["./app"]));
+    let status = finish(&mut lab.cutrace(&["status", "--json", "-", &child.id().to_string()]));
+    let collector = child.id();
+    child.wait_with_output().unwrap();
+    let document: Value = serde_json::from_str(&status.stdout).unwrap();
+    assert!(document["runs"][0]["collector_pid"] == collector && !status.stderr.is_empty(), "{status:?}");
 }

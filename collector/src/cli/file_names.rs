@@ -20,8 +20,6 @@ pub struct FileNames {
     pub timeline: Option<PathBuf>,
     pub reports: Reports,
     program: PathBuf,
-    #[cfg_attr(windows, expect(dead_code))]
-    process: NamedProcess,
     has_core: bool,
     keep: Option<u64>,
 }
@@ -35,7 +33,6 @@ pub struct OpenFiles {
 }
 
 /// The process that the files are named after.
-#[derive(Clone, Copy)]
 pub struct NamedProcess {
     pub pid: u32,
     /// It has inherited the options of a `cutrace run` that it could not reach, on another host or after that one's end.
@@ -98,7 +95,6 @@ impl FileNames {
                 gen_suppressions: gen_suppressions.as_deref().map(|pattern| process.expand(pattern).0),
             },
             program: program.into(),
-            process: *process,
             has_core: options.device.core || options.dumps_on_hang(),
             keep: options.keep.map(|size| size.as_u64()),
         }
@@ -127,28 +123,20 @@ impl FileNames {
         let (program, pid) = (Path::new(&command[0]), std::process::id());
         let [names, other] =
             [pid, 0].map(|pid| Self::new(options, program, &NamedProcess { pid, is_cut_off_from_run: false }));
-        names.check_outputs(&command[1..], &options.checks.suppressions)?;
-        if names.trace == other.trace && clear_old(&names.trace)? {
-            names.timeline.as_deref().map(clear_old).transpose()?;
+        names.check(&command[1..], &options.checks.suppressions)?;
+        names.clear_old_results(|name| name == other.trace || other.reports.replaced().any(|it| it == name))
+    }
+
+    /// Empties the files whose names are final. The timeline's name goes with the trace's.
+    pub fn clear_old_results(&self, is_final: impl Fn(&Path) -> bool) -> Result<()> {
+        if is_final(&self.trace) && clear_old(&self.trace)? {
+            self.timeline.as_deref().map(clear_old).transpose()?;
         }
-        let reports = names.reports.replaced().zip(other.reports.replaced());
-        reports.filter(|(name, other)| name == other).try_for_each(|(name, _)| clear_old(name).map(drop))
+        self.reports.replaced().filter(|name| is_final(name)).try_for_each(|name| clear_old(name).map(drop))
     }
 
-    /// Checks the files of a program that has started its own collector.
-    #[cfg(target_os = "linux")]
-    pub fn check(&self, suppressions: &[PathBuf]) -> Result<()> {
-        let uses_stdout = self.check_outputs(&os::arguments_of(self.process.pid), suppressions)?;
-        // A process that has only inherited its options is still worth its report on stderr.
-        ensure!(
-            !uses_stdout || self.process.is_cut_off_from_run,
-            "a preloaded program keeps stdout to itself; name a file or /dev/stderr"
-        );
-        Ok(())
-    }
-
-    /// Returns whether an output goes to stdout.
-    fn check_outputs(&self, arguments: &[OsString], suppressions: &[PathBuf]) -> Result<bool> {
+    /// Refuses the outputs that would do harm. Returns whether one goes to stdout.
+    pub fn check(&self, arguments: &[OsString], suppressions: &[PathBuf]) -> Result<bool> {
         self.core_prefix()?;
         ensure!(
             self.trace != with_suffix(STDOUT_NAME.as_ref(), TRACE_SUFFIX),

@@ -2,7 +2,6 @@
 
 use super::args::Reports;
 use super::destination::{Destination, cannot_write};
-use super::output_check::OutputCheck;
 use crate::analysis::Results;
 use crate::report::{self, timeline};
 use anyhow::{Context, Result};
@@ -16,12 +15,6 @@ pub fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
     let mut path = prefix.as_os_str().to_owned();
     path.push(suffix);
     path.into()
-}
-
-/// Finds out whether all of `outputs` can be written, and that none would destroy another or one of `traces`.
-pub fn check_all<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>, traces: &[PathBuf]) -> Result<()> {
-    let mut check = OutputCheck::reading(traces);
-    outputs.into_iter().try_for_each(|output| check.add(output))
 }
 
 pub fn json_line(out: &mut dyn Write, content: impl FnOnce(&mut dyn Write) -> serde_json::Result<()>) -> Result<()> {

@@ -7,7 +7,7 @@ use super::usage_error::one_line;
 use crate::live::preloaded::PreloadedProgram;
 use crate::live::server::Server;
 use crate::os::{self, listener::Listener};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
 use cutrace_wire::settings::split_options;
 use cutrace_wire::{COMMAND_VARIABLE, OPTIONS_VARIABLE};
@@ -30,14 +30,20 @@ pub fn collect(owner: u32) -> Result<u32> {
             Some(command) => (options_of_run(&command).context(COMMAND_VARIABLE)?, true),
             None => (options_from_environment().context(OPTIONS_VARIABLE)?, false),
         };
+    let listener = Listener::inherited().context("this command is for libcutrace.so to start")?;
+    let mut files =
+        FileNames::new(&options, &os::executable_of(owner), &NamedProcess { pid: owner, is_cut_off_from_run });
+    let uses_stdout = files.check(&os::arguments_of(owner), &options.checks.suppressions)?;
+    // A process that has only inherited its options is still worth its report on stderr.
+    ensure!(
+        !uses_stdout || is_cut_off_from_run,
+        "a preloaded program keeps stdout to itself; name a file or /dev/stderr"
+    );
+    files.clear_old_results(|_| true)?;
     let policy = options.checks.policy()?;
     options.check_system()?;
     options.sanitizer_library()?;
-    let mut server =
-        Server::new(Listener::inherited().context("this command is for libcutrace.so to start")?, options.settings());
-    let mut files =
-        FileNames::new(&options, &os::executable_of(owner), &NamedProcess { pid: owner, is_cut_off_from_run });
-    files.check(&options.checks.suppressions)?;
+    let mut server = Server::new(listener, options.settings());
     let opened = files.open(owner)?;
     trace(&mut server, &mut PreloadedProgram::new(owner), &options, &policy, &files, opened).map(|_| 0)
 }

@@ -1,12 +1,12 @@
 //! `cutrace status`.
 
 use super::failure::say_failure;
+use super::output_check::OutputCheck;
 use super::outputs;
 use crate::os::{processes, status_socket};
 use crate::report::say;
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
-use std::io::Write;
 use std::path::Path;
 
 fn has_process(run: &Value, pid: u32) -> bool {
@@ -24,7 +24,7 @@ fn ask(collector: u32) -> Result<Option<Value>> {
 
 /// Shows the runs that have any of `pids`, or with none, all runs of this user.
 pub fn status(pids: &[u32], json: Option<&Path>) -> Result<u32> {
-    outputs::check_all(&json.map(Path::to_owned), &[])?;
+    json.map(|path| OutputCheck::default().add(path)).transpose()?;
     for &pid in pids {
         match processes::is_own(pid) {
             None => bail!("there is no process {pid}; `cutrace report` reads the trace of a run that has ended"),
@@ -59,5 +59,5 @@ pub fn status(pids: &[u32], json: Option<&Path>) -> Result<u32> {
     let texts: Vec<_> = runs.iter_mut().filter_map(|run| run.as_object_mut()?.remove("text")).collect();
     json.map(|path| outputs::write_json(&json!({ "version": 1, "runs": runs }), path)).transpose()?;
     let text: String = texts.iter().filter_map(Value::as_str).collect();
-    Ok(anstream::stdout().write_all(text.as_bytes()).map(|()| 0)?)
+    Ok(outputs::print_beside(&text, json).map(|()| 0)?)
 }
