@@ -19,40 +19,40 @@ pub fn ranks(size: u32, arguments: &str) -> String {
 }
 
 /// With no rank waiting for another.
-fn trace_alone(lab: &Lab, size: u32, arguments: &str) -> Traced {
+pub fn trace_alone(lab: &Lab, size: u32, arguments: &str) -> Traced {
     lab.traced(finish(lab.run(&["--notes", "sh", "-c", &ranks(size, arguments)]).env("SIM_NCCL_ALONE", "1")))
 }
 
 /// Writes `NAME.cutrace` for one rank, as on a host of its own.
-fn rank_command(lab: &Lab, name: &str, [rank, size]: [u32; 2], flags_and_program: &str) -> Command {
+pub fn rank_command(lab: &Lab, name: &str, [rank, size]: [u32; 2], flags_and_program: &str) -> Command {
     let mut command = lab.cutrace(&["run", "--no-timeline", "-o", &format!("{name}%r")]);
     command.args(flags_and_program.split(' ')).env("RANK", rank.to_string()).env("WORLD_SIZE", size.to_string());
     command
 }
 
-fn trace_each(lab: &Lab, name: &str, size: u32, flags_and_program: &str, variables: &[(&str, &str)]) {
+pub fn trace_each(lab: &Lab, name: &str, size: u32, flags_and_program: &str, variables: &[(&str, &str)]) {
     for rank in 0..size {
         let mut command = rank_command(lab, name, [rank, size], flags_and_program);
         finish(command.env("SIM_NCCL_ALONE", "1").envs(variables.iter().copied()));
     }
 }
 
-fn report(lab: &Lab, traces: &[&str]) -> Value {
+pub fn report(lab: &Lab, traces: &[&str]) -> Value {
     let traces = traces.iter().map(|name| format!("{name}.cutrace"));
     finish(lab.cutrace(&["report", "--notes", "--json", "all.json"]).args(traces)).assert_success();
     lab.json("all.json")
 }
 
 /// The findings, with each call named by the comment on its line.
-fn describe(report: &Value) -> String {
-    let source = std::fs::read_to_string(tests_path("programs/nccl/job.c")).unwrap();
+pub fn describe_in(program: &str, report: &Value) -> String {
+    let source = std::fs::read_to_string(tests_path(&format!("programs/nccl/{program}"))).unwrap();
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let place = |place: &Value| {
         let frames = place["stack"].as_array().unwrap().iter();
-        let own = frames.filter(|frame| frame["file"].as_str().is_some_and(|file| file.ends_with("job.c")));
+        let own = frames.filter(|frame| frame["file"].as_str().is_some_and(|file| file.ends_with(program)));
         let mut lines = own.map(|frame| source.lines().nth(frame["line"].as_u64().unwrap() as usize - 1).unwrap());
         let comment = lines.find_map(|line| line.split_once("// ")).map_or(text(&place["call"]), |(_, it)| it.into());
-        format!("  {comment}: {}\n", text(&place["label"]))
+        format!("  {comment}: {}", text(&place["label"])).trim_end().to_owned() + "\n"
     };
     let mut out = String::new();
     for finding in report["findings"].as_array().unwrap() {
@@ -67,6 +67,10 @@ fn describe(report: &Value) -> String {
         out.extend(finding["notes"].as_array().unwrap().iter().map(|note| format!("  {}\n", text(note))));
     }
     regex_lite::Regex::new(r"\d+\.\d s").unwrap().replace_all(&out, "T").into()
+}
+
+fn describe(report: &Value) -> String {
+    describe_in("job.c", report)
 }
 
 #[test]
@@ -254,6 +258,8 @@ fn nccl_that_is_linked_statically_is_traced_or_reported_as_unseen() {
     lab.build("nccl/job.c", "app", &[&[nccl.to_str().unwrap()], STATIC_RUNTIME]);
     assert_eq!(rules_in(&trace_alone(&lab, 2, "job count 1").report), ["collective-mismatch"]);
     finish(lab.command("strip").arg("app")).assert_success();
-    let notices = trace_alone(&lab, 2, "job count 1").report["notices"].to_string();
+    let report = trace_alone(&lab, 2, "job count 1").report;
+    assert_eq!(report["summary"]["complete"], false);
+    let notices = report["notices"].to_string();
     assert!(notices.contains("NCCL's kernels ran, but its calls were not seen"), "{notices}");
 }

@@ -8,6 +8,7 @@ mod checks;
 mod children;
 mod collectives;
 mod collector;
+mod communicators;
 mod completeness;
 mod consequences;
 mod crashes;

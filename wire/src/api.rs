@@ -109,6 +109,8 @@ pub enum Effect {
     SplitCommunicator,
     /// Says that the caller has no more work for a communicator.
     LeaveCommunicator,
+    /// Asks whether a communicator is ready, is still at work or has failed. A failure is recorded as the call's own status.
+    PollCommunicator,
     /// NCCL holds back the operations in a group, and queues them all at its end.
     BeginGroup,
     EndGroup,

@@ -84,6 +84,15 @@ pub enum Message {
     CallLeft,
     /// What `--verify` does about the target of an asynchronous copy into pinned memory.
     ReadBack(Watch),
+    /// The thread has found that NCCL has no call in progress on the communicator with this handle.
+    CommunicatorReady(u64),
+    /// NCCL has finished the split that had `CallInfo::SplitPending(slot)`.
+    SplitFinished {
+        slot: u64,
+        handle: u64,
+        rank: u32,
+        size: u32,
+    },
 }
 
 impl Message {
@@ -186,6 +195,10 @@ pub enum CallInfo {
         rank: u32,
         size: u32,
     },
+    /// The call has returned `ncclInProgress`, and another thread is to launch its operations.
+    InProgress,
+    /// The split has not finished. NCCL is to store the new handle at this address.
+    SplitPending(u64),
 }
 
 /// Why an allocation is not guarded.

@@ -7,6 +7,11 @@ pub const UNIQUE_ID_WORDS: usize = 16;
 /// What a communicator that does not block returns for a call that it has accepted. The trace has that as success.
 pub const IN_PROGRESS: u32 = 7;
 
+/// The colour of a rank that takes part in a split and gets no communicator.
+pub const NO_COLOR: u32 = u32::MAX;
+/// The flag with which `ncclCommShrink` gives up its parent's work.
+pub const SHRINK_ABORT: u64 = 1;
+
 /// By their numbers in `ncclDataType_t`, each with its size in bytes.
 const DATA_TYPES: [(&str, u64); 12] = [
     ("int8", 1),
@@ -40,6 +45,8 @@ pub enum Communication {
     Scatter,
     Send,
     Receive,
+    /// It moves no data, but every rank of the parent has to call it in its turn.
+    Split,
 }
 
 impl Communication {

@@ -26,7 +26,7 @@ pub fn analyze_file(path: &Path, options: rules::Options) -> Result<Results> {
 /// The results of each trace, with the ranks in all of them compared.
 pub fn analyze_job(paths: &[impl AsRef<Path>], options: rules::Options) -> Result<Vec<Results>> {
     let (mut runs, mut job) = (Vec::new(), Job::default());
-    job.has_several_runs = paths.len() > 1;
+    (job.has_several_runs, job.is_from_files) = (paths.len() > 1, true);
     for path in paths.iter().map(AsRef::as_ref) {
         job.run = runs.len();
         let mut analysis = Analysis::in_job(options, job);

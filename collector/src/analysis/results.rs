@@ -1,12 +1,11 @@
 //! All that is known of one run in the end.
 
-use super::job::{Job, Uncompared, add_absent_ranks, add_mismatches};
+use super::job::{Job, Omissions, add_absent_ranks, add_mismatches};
 use super::totals::Totals;
 use crate::event::rundown::SavedNotice;
 use crate::event::{Catalog, ProcessId, Time};
 use crate::model::NvtxRanges;
 use crate::rules::{Findings, Severity, Whereabouts};
-use std::collections::BTreeSet;
 
 pub struct Results {
     pub catalog: Catalog,
@@ -17,7 +16,7 @@ pub struct Results {
     pub incomplete: Option<String>,
     pub kept: Option<KeptPart>,
     /// The first run has this for the whole job.
-    pub uncompared: BTreeSet<Uncompared>,
+    pub uncompared: Omissions,
 }
 
 /// What is left in a trace whose start `--keep` has dropped.
@@ -33,6 +32,8 @@ pub struct KeptPart {
 
 /// Adds what only a comparison of the ranks shows. `job` must have followed all of `runs`.
 pub fn compare_ranks(job: &Job, runs: &mut [Results]) {
+    // A finding that `--keep` has saved lacks the time at which it was found, so the end of its run stands for that.
+    let kept_until = Vec::from_iter(runs.iter().map(|run| run.kept.as_ref().map(|_| run.totals.duration)));
     let (mut findings, ends): (Vec<_>, Vec<_>) =
         runs.iter_mut().map(|run| (&mut run.findings, (&run.catalog, &run.totals))).unzip();
     add_mismatches(job, &mut findings);
@@ -40,7 +41,8 @@ pub fn compare_ranks(job: &Job, runs: &mut [Results]) {
         // The ranks in its own run were added when it began.
         let locate = |other: usize, process| (other != run).then(|| last_whereabouts(process, ends[other]));
         for hang in findings.all_mut().iter_mut().filter(|finding| finding.severity == Severity::Error) {
-            add_absent_ranks(job, (run, hang), locate);
+            let found_at = ends[run].0.session.start_unix_ns.saturating_add(kept_until[run].unwrap_or(hang.latest));
+            add_absent_ranks(job, (run, hang), found_at, locate);
         }
     }
     if let Some(first) = runs.first_mut() {

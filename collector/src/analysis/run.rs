@@ -21,7 +21,7 @@ struct Observers {
 impl Observer for Observers {
     fn observe(&mut self, time: Time, change: &Change, view: ProcessView<'_>) {
         self.totals.follow_change(time, change, view);
-        self.job.follow(change, view, self.totals.was_interrupted);
+        self.job.follow(time, change, view, self.totals.was_interrupted);
         self.checker.observe(time, change, view);
     }
 
@@ -66,12 +66,13 @@ impl Analysis {
     /// To the hang that `process` has just been found in.
     fn add_absent_ranks(&mut self, process: ProcessId, now: Time) {
         let Observers { checker, totals, job } = &mut self.observers;
+        let found_at = self.model.catalog.session.start_unix_ns.saturating_add(now);
         let locate =
             |run, other| (run == job.run).then(|| totals.whereabouts(other, self.model.calls_in_progress(other)));
         for hang in
             checker.findings.all_mut().iter_mut().filter(|it| it.latest == now && it.processes.contains(&process))
         {
-            add_absent_ranks(job, (job.run, hang), locate);
+            add_absent_ranks(job, (job.run, hang), found_at, locate);
         }
     }
 
@@ -83,11 +84,14 @@ impl Analysis {
         probes.iter().filter_map(|probe| ProcessState::of(probe, &self.model)).collect()
     }
 
-    /// What is alive, and then how the other processes have ended.
+    /// Whether other traces need the dropped collectives, what is alive, and then how the other processes have ended.
     pub fn rundown(&self) -> impl Iterator<Item = (ProcessId, State)> {
         let endings =
             self.observers.totals.endings.iter().rev().map(|&(process, ending)| (process, State::Ended(ending)));
-        self.model.rundown().chain(endings)
+        let job = &self.observers.job;
+        let uncompared = job.latest_process.filter(|_| !job.uncompared().is_empty());
+        let uncompared = uncompared.map(|process| (process, State::UncomparedCollectives));
+        uncompared.into_iter().chain(self.model.rundown()).chain(endings)
     }
 
     /// The errors that a comparison of the ranks has shown so far.
@@ -108,6 +112,9 @@ impl Analysis {
         self.mismatches();
         let findings = self.observers.checker.findings.clone();
         let mut lent = self.take_results(findings);
+        // Ranks that are not here yet may still come.
+        lent.uncompared = self.observers.job.uncompared();
+        lent.uncompared.retain(|_, matters| *matters);
         let value = read(&mut lent);
         (self.model.catalog, self.model.ranges, self.observers.totals) = (lent.catalog, lent.ranges, lent.totals);
         value

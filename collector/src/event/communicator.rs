@@ -51,6 +51,9 @@ pub struct NcclOperation {
 }
 
 impl NcclOperation {
+    /// Its colour and its key differ between the ranks.
+    pub const SPLIT: Self = Self { kind: Communication::Split, count: 0, data_type: 0, reduction: None, root: None };
+
     /// The names of the arguments that are not the same in `other`.
     pub fn differences(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
         let is_same_kind = self.kind == other.kind;
@@ -79,6 +82,7 @@ impl fmt::Display for NcclOperation {
             Communication::Scatter => ("scatter", "from root"),
             Communication::Send => ("send", "to peer"),
             Communication::Receive => ("receive", "from peer"),
+            Communication::Split => return out.write_str("split"),
         };
         out.write_str(name)?;
         if let Some(reduction) = self.reduction {

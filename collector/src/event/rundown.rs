@@ -41,6 +41,7 @@ pub enum State {
     Communicator {
         handle: u64,
         member: Membership,
+        /// Not counting the splits.
         collectives: u64,
         splits: u64,
         latest: Option<SavedCollective>,
@@ -53,6 +54,8 @@ pub enum State {
         inputs: Vec<Argument>,
     },
     Ended(Ending),
+    /// The run has had collectives that only the traces of other ranks could be compared with.
+    UncomparedCollectives,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -133,7 +136,7 @@ pub struct SavedSummary {
     pub kernels: Vec<KernelCount>,
     pub interrupted: Vec<InterruptedCall>,
     pub notices: Vec<SavedNotice>,
-    /// The communicators that have a `collective-mismatch` among the findings.
+    /// The communicators, and the pairs of them, that have a `collective-mismatch` among the findings.
     pub mismatched: Vec<u64>,
 }
 

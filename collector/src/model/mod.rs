@@ -41,8 +41,8 @@ pub use nvtx_ranges::NvtxRanges;
 pub use objects::{Cause, Class, MemoryCategory, Object, ObjectId, Release, frees};
 pub use observations::{
     BadRegion, Blocker, Bound, CommunicatorChange, Conflict, Corruption, Departure, DeviceReport, Fact, Fault, History,
-    KernelAccess, NcclCall, Observation, Obstacle, Origin, Path, Reuse, Shortfall, StaleInput, Stall, Stray, Suspect,
-    Target,
+    KernelAccess, LaunchedCollective, NcclCall, Observation, Obstacle, Origin, Path, Reuse, Shortfall, StaleInput,
+    Stall, Stray, Suspect, Target,
 };
 pub use observer::{Observer, ProcessView};
 pub use order::{Position, StreamId};

@@ -330,6 +330,10 @@ impl Update<'_> {
             // The objects that it would be compared with are out of date.
             Message::BadAccess(_) if process.history_lost => {}
             Message::Timed(timed) => self.changes.push(Change::Timed(Box::new(timed.clone()))),
+            Message::CommunicatorReady(handle) => process.device.communicators.in_progress.finish(*handle),
+            &Message::SplitFinished { slot, handle, rank, size } => {
+                process.device.communicators.finish_split((slot, handle), rank, size, self.changes);
+            }
             Message::LibraryHandleDestroyed(handle) => process.libraries.destroy_handle(*handle),
             Message::DeviceAssertion(assertion) => {
                 process.device.assertions.add(assertion);

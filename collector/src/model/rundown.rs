@@ -6,7 +6,7 @@
 use super::actions::api_named;
 use super::calls::{CallTree, Outcome};
 use super::change::Change;
-use super::communicators::Communicator;
+use super::communicators::{Children, Communicator};
 use super::device::add_object;
 use super::nvtx_ranges::NvtxRanges;
 use super::objects::{Class, Object};
@@ -14,7 +14,7 @@ use super::observations::{CommunicatorChange, NcclCall};
 use super::process::Process;
 use super::site::{CallSite, Seq};
 use crate::event::rundown::{Argument, SavedCollective, SavedObject, SavedSite, State};
-use crate::event::{Meeting, Rendezvous};
+use crate::event::{Meeting, NcclOperation, Rendezvous};
 use cutrace_wire::pool::{self, PoolChange};
 
 pub fn save_site(site: CallSite, ranges: &NvtxRanges) -> SavedSite {
@@ -43,7 +43,8 @@ pub fn contexts_and_communicators<'a>(process: &'a Process, ranges: &'a NvtxRang
         is_primary: process.contexts.primary.get(&device.into()) == Some(&context),
     });
     contexts.chain(process.device.communicators.all.iter().map(|(&handle, communicator)| {
-        let &Communicator { member, collectives, splits, latest, .. } = communicator;
+        let &Communicator { member, collectives, latest, children: Children { splits, .. }, .. } = communicator;
+        let collectives = collectives.saturating_sub(splits);
         let latest =
             latest.map(|call| SavedCollective { operation: call.operation, site: save_site(call.site, ranges) });
         State::Communicator { handle, member, collectives, splits, latest }
@@ -91,17 +92,21 @@ pub fn restore(process: &mut Process, state: &State, seq: Seq, ranges: &mut Nvtx
             process.contexts.primary.extend(is_primary.then_some((device.into(), context)));
         }
         State::Communicator { handle, member, collectives, splits, ref latest } if member.is_possible() => {
+            let collectives = collectives.saturating_add(splits).min(1 << 63);
             let meeting = Meeting { member, rendezvous: Rendezvous::Collective(collectives) };
-            let latest = latest.as_ref().filter(|_| (1..1 << 63).contains(&collectives));
+            let latest = latest.as_ref().filter(|_| collectives > 0);
             let latest =
                 latest.map(|it| NcclCall { meeting, operation: it.operation, site: restore_site(&it.site, ranges) });
-            let restored = CommunicatorChange::Restored(member, latest.map_or(0, |_| collectives - 1));
-            let news = [restored].into_iter().chain(latest.map(CommunicatorChange::Called));
+            // A rundown does not always say whether a split came after the latest collective, which decides that one's number.
+            let compared = latest.filter(|it| splits == 0 || it.operation == NcclOperation::SPLIT);
+            let restored = CommunicatorChange::Restored(member, collectives - u64::from(compared.is_some()));
+            let news = [restored].into_iter().chain(compared.map(CommunicatorChange::Called));
             changes.extend(news.map(Box::new).map(Change::Communicator));
-            let collectives = latest.map_or(0, |_| collectives);
-            let communicator = Communicator { collectives, splits, latest, ..Communicator::new(member) };
+            let children = Children::after_splits(splits);
+            let communicator = Communicator { collectives, children, latest, ..Communicator::new(member) };
             process.device.communicators.all.insert(handle, communicator);
         }
+        State::UncomparedCollectives => changes.push(Change::Communicator(Box::new(CommunicatorChange::Dropped))),
         State::Communicator { .. } | State::Call { .. } | State::Ended(_) => {}
     }
 }

@@ -7,7 +7,7 @@ use super::objects::{ObjectId, Objects};
 use super::observations::{Blocker, NcclCall, Obstacle, Stall};
 use super::order::{Clock, Position, StreamOrder};
 use super::site::CallSite;
-use crate::event::{Catalog, Rendezvous, Time};
+use crate::event::{Catalog, Time};
 use cutrace_wire::api::{Effect, Kind, Role};
 use cutrace_wire::status::Status;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -209,8 +209,8 @@ impl Stalls {
         let is_earlier = |tree: &&&CallTree| {
             tree.site.thread != site.thread && tree.site.time <= site.time.saturating_add(waited / 2)
         };
-        let meeting = pending.first().and_then(|call| inputs.communicators.meeting_in(call, site.thread));
-        let is_joining = meeting.is_some_and(|meeting| meeting.rendezvous == Rendezvous::Creation);
+        let creation = pending.first().and_then(|call| inputs.communicators.creation_in(call, site.thread));
+        let meeting = creation.or_else(|| inputs.communicators.operation_in(pending.first()?, site.thread));
         Some(Stall {
             site,
             waited,
@@ -224,7 +224,7 @@ impl Stalls {
             },
             also_blocked: in_progress.iter().filter(is_earlier).map(|tree| tree.site).collect(),
             queued_launches: launches.len() as u64,
-            blockers: if is_joining {
+            blockers: if creation.is_some() {
                 Vec::new()
             } else {
                 self.blockers(&launches, &reached, awaited.clock(inputs.order), inputs)

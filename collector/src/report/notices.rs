@@ -48,7 +48,8 @@ pub fn notices(run: &Results) -> Vec<Notice> {
 
 /// Those that a trace must keep, since it may lose the events that they are about.
 pub fn saved_notices(run: &Results) -> Vec<SavedNotice> {
-    about_run(run).into_iter().map(|Notice { text, makes_incomplete }| SavedNotice { text, makes_incomplete }).collect()
+    let notices = about_run(run).into_iter().chain(about_collectives(std::slice::from_ref(run)));
+    notices.map(|Notice { text, makes_incomplete }| SavedNotice { text, makes_incomplete }).collect()
 }
 
 /// Which part of its run a trace holds, unless that is all of it.
@@ -72,10 +73,9 @@ fn about_kept_part(kept: &KeptPart, run: &Results) -> Vec<Notice> {
     saved.chain(missing).chain(part).collect()
 }
 
-/// One run of a job cannot be expected to have the other ranks.
 pub fn about_collectives(runs: &[Results]) -> Vec<Notice> {
     const SHOWN: usize = 4;
-    let notice = |reason: &Uncompared| {
+    let notice = |(reason, &makes_incomplete): (&Uncompared, &bool)| {
         let text = match reason {
             Uncompared::Missing(ranks, size) => format!(
                 "no trace here has {} of a communicator of {}, so its collectives were not all compared; \
@@ -95,18 +95,24 @@ pub fn about_collectives(runs: &[Results]) -> Vec<Notice> {
                     .into()
             }
             Uncompared::Skipped => {
-                "some collectives were not compared, since a trace lacks its start or a rank was far behind".into()
+                "some collectives were not compared, since a trace lacks its start, a rank was far behind \
+                 or a communicator was used after an abort"
+                    .into()
             }
             Uncompared::Unidentified(count) => format!(
-                "cutrace did not see some communicators made, so it did not compare {}",
-                text::counted(*count, "collective")
+                "cutrace did not see some communicators made, so it checked neither the ranks nor the buffers of {}",
+                text::counted(*count, "NCCL operation")
+            ),
+            Uncompared::PastGroupLimit(count) => format!(
+                "an NCCL group was too large, so the buffers of {} were not checked for races",
+                text::counted(*count, "operation")
             ),
         };
-        Notice { text, makes_incomplete: runs.len() > 1 }
+        Notice { text, makes_incomplete }
     };
     let reasons = Vec::from_iter(runs.iter().flat_map(|run| &run.uncompared));
-    let kinds = reasons.chunk_by(|one, other| std::mem::discriminant(*one) == std::mem::discriminant(*other));
-    kinds.flat_map(|alike| alike.iter().take(SHOWN)).map(|reason| notice(reason)).collect()
+    let kinds = reasons.chunk_by(|one, other| std::mem::discriminant(one.0) == std::mem::discriminant(other.0));
+    kinds.flat_map(|alike| alike.iter().take(SHOWN)).map(|reason| notice(*reason)).collect()
 }
 
 fn about_run(run: &Results) -> Vec<Notice> {
@@ -136,7 +142,7 @@ fn about_bounds(run: &Results) -> Vec<Notice> {
 
 fn about_nccl(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
     let text = "NCCL's kernels ran, but its calls were not seen, as when it is linked statically; collectives were not checked";
-    Vec::from_iter((!totals.has_nccl_calls && catalog.has_nccl_kernel()).then(|| Notice::informational(text)))
+    Vec::from_iter((!totals.has_nccl_calls && catalog.has_nccl_kernel()).then(|| Notice::incomplete(text)))
 }
 
 fn about_records(Results { totals, .. }: &Results) -> Vec<Notice> {

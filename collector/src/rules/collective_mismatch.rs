@@ -1,6 +1,6 @@
 use super::check::{Check, Options, Stateless};
 use super::finding::{Finding, Findings, Key, RankSite};
-use super::ranks::{add_related, ranks};
+use super::ranks::{add_related, fate, ranks};
 use super::rule::{Rule, Severity};
 use crate::event::{Ending, NcclOperation, ProcessId};
 use crate::model::CallSite;
@@ -10,12 +10,16 @@ use std::collections::BTreeSet;
 pub static RULE: Rule = Rule {
     id: "collective-mismatch",
     severity: Severity::Error,
-    summary: "The ranks of an NCCL communicator call different collectives, or one ends without a collective",
+    summary: "The ranks of an NCCL communicator call different collectives or call them in different orders, or one ends without a collective",
     explanation: "\
 NCCL pairs the nth collective of each rank with the nth of all the others, and does not check that they agree. If they differ \
 in kind, count, type, reduction or root, the job hangs or gets wrong numbers. The usual cause is a condition, a loop count or a \
 shape that depends on the rank or on its data. Only the first difference in each communicator is reported, since all later \
-collectives are paired wrongly too.
+collectives are paired wrongly too. ncclCommSplit counts as a collective of its parent.
+
+Ranks that share two communicators must also use them in the same order. Where one thread of each rank has them in opposite \
+orders, that is an error if each rank has the two on one stream and so must hang, a note if a rank has them in one group, and \
+otherwise a warning. What different threads issue has no order, and neither have captured collectives.
 
 Ranks are compared when one cutrace traces them all, and by `cutrace report` on their traces. A rank whose trace is missing or cut \
 is reported as that. A rank that was stopped from outside, or that aborted its communicator, gives only a note. Empty \
@@ -77,9 +81,7 @@ impl Absence {
     fn describe(self) -> String {
         match self {
             Self::Finalized => "closed the communicator".into(),
-            Self::Ended(Ending::Killed(signal)) => format!("died of {signal}"),
-            Self::Ended(Ending::Exited(code @ 1..)) => format!("exited with code {code}"),
-            Self::Ended(_) => "exited".into(),
+            Self::Ended(ending) => fate(ending),
             Self::Aborted => "aborted the communicator".into(),
             Self::Stopped => "stopped on a signal".into(),
         }

@@ -16,7 +16,7 @@ process has finished meanwhile. The finding is printed at once. It is an error i
 goes on.
 
 It names the work at the end of the chain, through any waits for events: a kernel or a graph that still runs, a host function, \
-a wait for a value in memory, or an NCCL operation with the ranks that have not joined it. Only launches have progress marks. So where a host function or a wait comes just before an unfinished \
+a wait for a value in memory, or an NCCL operation with the ranks that have not joined it or have died. Only launches have progress marks. So where a host function or a wait comes just before an unfinished \
 launch, the finding names both.",
     help: "find out what that work waits for, or raise --hang-timeout if it is only slow",
 };

@@ -1,8 +1,8 @@
 //! The end of a hang's chain, where that is other ranks.
 
 use super::finding::{Finding, RankSite};
-use super::ranks::{add_related, ranks};
-use crate::event::Rendezvous;
+use super::ranks::{add_related, fate, ranks};
+use crate::event::{Ending, Rendezvous};
 use crate::model::CallSite;
 
 const LISTED: usize = 4;
@@ -16,11 +16,14 @@ pub struct Whereabouts {
     pub is_in_call: bool,
 }
 
-/// A rank that has not come to where another waits for it.
+/// A rank that has not come to where another waits for it, or that has died.
 pub struct Laggard {
     pub rank: u32,
     pub at: Option<RankSite>,
     pub is_in_call: bool,
+    /// How its process had ended before the hang was found.
+    pub ending: Option<Ending>,
+    pub is_behind: bool,
     /// Its trace does not show how far it came.
     pub is_cut: bool,
 }
@@ -28,7 +31,8 @@ pub struct Laggard {
 /// `unseen` are the ranks that no trace shows, by their numbers in the communicator. A later call adds the ranks of other traces.
 pub fn add_laggards((run, hang): (usize, &mut Finding), laggards: &[Laggard], unseen: &[u32]) {
     let Some(rendezvous) = hang.meeting.map(|meeting| meeting.rendezvous) else { return };
-    let numbers = |is_cut| Vec::from_iter(laggards.iter().filter(|it| it.is_cut == is_cut).map(|it| it.rank));
+    let behind = || laggards.iter().filter(|it| it.is_behind);
+    let numbers = |is_cut| Vec::from_iter(behind().filter(|it| it.is_cut == is_cut).map(|it| it.rank));
     let (late, cut) = (numbers(false), numbers(true));
     hang.notes.retain(|note| !note.contains(ELSEWHERE));
     if !late.is_empty() && matches!(rendezvous, Rendezvous::Collective(_)) {
@@ -45,9 +49,11 @@ pub fn add_laggards((run, hang): (usize, &mut Finding), laggards: &[Laggard], un
             _ => format!("{subject} went unseen; give the traces of all ranks to `cutrace report`"),
         });
     }
-    let place = |it: &Laggard| (it.at.map(|at| (at.run, at.site.stack, at.site.api.id)), it.is_in_call);
+    let place = |it: &Laggard| (it.at.map(|at| (at.run, at.site.stack, at.site.api.id)), it.is_in_call, it.ending);
     let mut groups: Vec<(&Laggard, Vec<u32>)> = Vec::new();
-    for laggard in laggards.iter().filter(|laggard| !laggard.is_cut) {
+    let mut listed = Vec::from_iter(laggards.iter().filter(|laggard| !laggard.is_cut));
+    listed.sort_by_key(|laggard| laggard.ending.is_none());
+    for laggard in listed {
         let is_full = groups.len() == LISTED;
         match groups.iter_mut().find(|(first, _)| place(first) == place(laggard)) {
             Some((_, numbers)) => numbers.push(laggard.rank),
@@ -56,11 +62,16 @@ pub fn add_laggards((run, hang): (usize, &mut Finding), laggards: &[Laggard], un
         }
     }
     for (first, numbers) in groups {
-        let Some(at) = first.at else { continue };
-        let label = match first.is_in_call {
-            true => format!("{} in this call", ranks(&numbers, ["is", "are"])),
-            false => format!("{} in no CUDA call, and last queued work here", ranks(&numbers, ["is", "are"])),
-        };
-        add_related((run, hang), label, at);
+        let fate = first.ending.map(fate);
+        let subject = ranks(&numbers, fate.as_deref().map_or(["is", "are"], |fate| [fate; 2]));
+        match (first.at, first.is_in_call, fate) {
+            (Some(at), true, _) => add_related((run, hang), format!("{subject} in this call"), at),
+            (Some(at), false, Some(_)) => add_related((run, hang), format!("{subject}, and last queued work here"), at),
+            (Some(at), false, None) => {
+                add_related((run, hang), format!("{subject} in no CUDA call, and last queued work here"), at);
+            }
+            (None, _, Some(_)) => hang.notes.push(subject),
+            (None, _, None) => {}
+        }
     }
 }

@@ -6,6 +6,7 @@ mod certainty;
 mod check;
 mod checker;
 mod collective_mismatch;
+mod collective_order;
 mod dangling_nested_pointer;
 mod destroyed_in_flight;
 mod device_symbol_misuse;
@@ -32,6 +33,7 @@ mod laggards;
 mod leak;
 mod library_calls;
 mod memory_corrupted;
+mod nccl_races;
 mod no_context;
 mod observed;
 mod out_of_bounds;
@@ -58,6 +60,7 @@ pub use api_error::RULE as API_ERROR;
 pub use check::Options;
 pub use checker::Checker;
 pub use collective_mismatch::{Absence, AbsentRank, Mismatch, RULE as COLLECTIVE_MISMATCH, Side, report_mismatch};
+pub use collective_order::{Inversion, Link, Succession, report_inversion};
 pub use evidence::place;
 pub use fault_details::{FailedAssertion, FaultDetails};
 pub use finding::{Finding, FindingId, Findings, Hop, Leftovers, RankSite};
@@ -69,11 +72,12 @@ pub use leak::RULE as LEAK;
 pub use library_calls::lower_findings_inside_libraries;
 pub use rule::{Rule, Severity};
 
-/// Each module has a `RULE`, and a function `check` that makes its check for one process.
+/// Each module has a `RULE`, and a function `check` that makes its check for one process. A module after `+` has
+/// another check for the same rule.
 macro_rules! rules {
-    ($($module:ident,)*) => {
+    ($($module:ident $(+ $more:ident)?,)*) => {
         pub static RULES: &[&Rule] = &[$(&$module::RULE),*];
-        static CHECKS: &[checker::NewCheck] = &[$($module::check),*];
+        static CHECKS: &[checker::NewCheck] = &[$($module::check $(, $more::check)?),*];
     };
 }
 
@@ -98,7 +102,7 @@ rules! {
     unordered_free,
     destroyed_in_flight,
     wait_before_record,
-    stream_race,
+    stream_race + nccl_races,
     uninitialized_read,
     stale_registration,
     no_context,

@@ -4,6 +4,7 @@ use super::arguments::ArgumentReader;
 use super::binding::Binding;
 use super::call::Call;
 use super::kernels::Kernels;
+use super::nccl_state::NcclState;
 use super::observer::Observer;
 use super::open_calls::OpenCalls;
 use super::{memory_arguments, platform, uploads};
@@ -42,6 +43,7 @@ pub struct Recorder {
     stacks: Stacks,
     kernels: Kernels,
     memory: MemoryReader,
+    pub(super) nccl: NcclState,
 }
 
 /// What an exit needs from its entry.
@@ -67,6 +69,7 @@ impl Recorder {
             stacks: Stacks::default(),
             kernels: Kernels::default(),
             open: OpenCalls::default(),
+            nccl: NcclState::default(),
             deferred_query: None,
             shared_stamp: None,
             shared_exit_stamp: None,

@@ -8,14 +8,13 @@ use crate::capture::binding::Binding;
 use crate::capture::call::Call;
 use crate::capture::recorder::{EnteredCall, Recorder};
 use crate::capture::thread_state::{ThreadState, send};
-use crate::capture::{kernels, split, variables};
+use crate::capture::{kernels, nccl, variables};
 use crate::checks::{self, Checks};
 use crate::record::session;
 use crate::record::shield::shielded;
 use crate::{assertions, pools};
 use cutrace_wire::api::{Effect, Layer};
 use cutrace_wire::message::Message;
-use cutrace_wire::nccl;
 use cutrace_wire::status::Status;
 use std::mem::MaybeUninit;
 
@@ -153,19 +152,6 @@ fn enter_failed_query(call: Call) -> Option<EnteredCall> {
     entered
 }
 
-/// Returns the status to record.
-///
-/// # Safety
-/// `status` must be what the call has returned.
-#[cold]
-unsafe fn end_nccl_call(call: Call, status: Status) -> Status {
-    if status.is_ok() && call.plan().effect == Effect::SplitCommunicator {
-        // SAFETY: the caller's promise.
-        shielded(|| unsafe { split::note_member(call) });
-    }
-    if status.0 == nccl::IN_PROGRESS { Status::SUCCESS } else { status }
-}
-
 /// Returns the call's result. If the call is a `cuGetProcAddress` that has succeeded, it is given to `after_lookup`.
 ///
 /// # Safety
@@ -184,15 +170,19 @@ pub unsafe fn end(pending: &PendingCall, mut result: u64, after_lookup: impl FnO
         unsafe { checks.after(call, Status(result as u32)) };
     }
     let mut status = Status(result as u32);
-    if plan.layer == Layer::Nccl && entered.is_some() {
+    let is_nccl_call = plan.layer == Layer::Nccl && entered.is_some();
+    if is_nccl_call {
         // SAFETY: this is the call's result.
-        status = unsafe { end_nccl_call(call, status) };
+        status = unsafe { nccl::before_exit(call, status) };
     }
     if let Some(entered) = &entered {
         ThreadState::get().with_recorder(plan.query, |recorder| {
             // SAFETY: this is the call's result.
             unsafe { recorder.exit(call, entered, status, checks) }
         });
+    }
+    if is_nccl_call {
+        nccl::after_exit(Status(result as u32));
     }
     if (plan.allocates || plan.kernel.is_some()) && status.is_ok() {
         pools::unseen::after_device_use(ThreadState::get());

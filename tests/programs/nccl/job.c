@@ -1,8 +1,7 @@
 // One rank of a job. Usage: job NAME WAY [ODD_RANK [STEPS]]. NAME stands for the unique id that a real job would pass round.
 //
 // Rank ODD_RANK differs from the others in its third step, in the way that WAY names. Where it is late, it waits for its input to end.
-#include "../../sim/nccl_api.h"
-#include "../kernels.h"
+#include "rank.h"
 #include <signal.h>
 #include <unistd.h>
 
@@ -12,8 +11,6 @@ static const char *way;
 static int rank, size, odd_rank;
 static unsigned *own, *all;
 static Handle stream;
-
-#define ACCEPTED(call) CHECK((call) % NCCL_IN_PROGRESS == 0)
 
 static int from_launcher(const char *variable, const char *of_open_mpi) { return atoi(getenv(getenv(variable) ? variable : of_open_mpi)); }
 static int is_way(const char *name) { return !strcmp(way, name); }
@@ -80,6 +77,7 @@ int main(int count, char **arguments) {
         if (is_third) third_step(comm);
         else usual_step(comm);
     }
+    await_ready(comm);
     OK(cudaStreamSynchronize(stream)); // waits
     OK(ncclCommDestroy(comm)); // closes
 }

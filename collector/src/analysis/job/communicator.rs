@@ -1,5 +1,6 @@
 //! One communicator's ranks, and the first collective that they disagree on.
 
+use super::order::Followers;
 use super::sequence::{Entry, RECENT, Sequence};
 use crate::event::ProcessId;
 use crate::model::CallSite;
@@ -19,6 +20,8 @@ pub struct Member {
     /// How many collectives it had called before its trace begins, and how many by now.
     pub unseen: u64,
     pub called: u64,
+    /// The number of the latest that it has put on a stream.
+    pub launched: u64,
     deviation: Option<Deviation>,
     pub end: Option<End>,
 }
@@ -41,18 +44,20 @@ pub enum End {
 
 pub struct Communicator {
     pub size: u32,
-    pub members: BTreeMap<u32, Member>,
+    /// A node of the map has room for eleven, and a run often has one.
+    pub members: BTreeMap<u32, Box<Member>>,
     /// Two ranks have the same number, so these are several communicators with one id.
     pub is_ambiguous: bool,
     /// Some rank's collectives could not be compared with the others'.
     pub has_skipped: bool,
     ended: usize,
     sequence: Sequence,
+    pub followers: Followers,
 }
 
 impl Member {
     pub fn new(run: usize, process: ProcessId, job_rank: Option<u32>) -> Self {
-        Self { run, process, job_rank, joined: None, unseen: 0, called: 0, deviation: None, end: None }
+        Self { run, process, job_rank, joined: None, unseen: 0, called: 0, launched: 0, deviation: None, end: None }
     }
 
     /// Whether it agreed with the others as far as it came, and is known to come no further.
@@ -66,13 +71,18 @@ impl Member {
 
 impl Communicator {
     pub fn new(size: u32) -> Self {
-        let (members, sequence) = Default::default();
-        Self { size, members, is_ambiguous: false, has_skipped: false, ended: 0, sequence }
+        let (members, sequence, followers) = Default::default();
+        Self { size, members, is_ambiguous: false, has_skipped: false, ended: 0, sequence, followers }
     }
 
-    /// With `spills`, a rank that has not been seen yet may need the whole sequence.
+    /// With `spills`, what a rank may still need goes to a file instead of being forgotten.
     pub fn follow(&mut self, number: u64, entry: Entry, spills: bool) {
-        let Some(member) = self.members.get_mut(&entry.rank).filter(|member| member.end.is_none()) else { return };
+        let Some(member) = self.members.get_mut(&entry.rank) else { return };
+        if let Some(end) = member.end {
+            // The parent of a shrink can be used after its work was aborted, when the ranks no longer count alike.
+            self.has_skipped |= matches!(end, End::Known(Absence::Aborted, _));
+            return;
+        }
         member.called = number;
         if member.deviation.is_some() || self.is_ambiguous {
             return;
@@ -89,7 +99,7 @@ impl Communicator {
         self.sequence.push(number, entry);
         let held = self.sequence.in_memory();
         if held > RECENT && held.is_multiple_of(RECENT) {
-            if spills {
+            if spills && (held > MAX_LEAD || !self.has_all_ranks() || self.sequence.has_spilled()) {
                 // A rank that then needs them is reported as not compared.
                 let _ = self.sequence.spill();
             } else {
@@ -104,12 +114,39 @@ impl Communicator {
         self.sequence.forget(slowest.unwrap_or(u64::MAX));
     }
 
-    /// Only a rank's first end counts.
-    pub fn end(&mut self, rank: u32, end: End) {
-        if let Some(member) = self.members.get_mut(&rank).filter(|member| member.end.is_none()) {
-            member.end = Some(end);
-            self.ended += 1;
+    /// With `expects_ranks`, a rank that has not been seen yet may need them all.
+    pub fn sweep_followers(&mut self, expects_ranks: bool) {
+        if self.followers.needs_sweep() && (self.has_all_ranks() || !expects_ranks) {
+            let present = self.members.values().filter(|member| member.end.is_none());
+            self.followers.sweep(present.map(|member| member.launched).min().unwrap_or(self.sequence.last()));
         }
+    }
+
+    /// Whether a number is known to mean the same collective to this rank as to the others.
+    pub fn is_in_step(&self, rank: u32) -> bool {
+        !self.is_ambiguous && self.members.get(&rank).is_some_and(|it| it.deviation.is_none() && it.end.is_none())
+    }
+
+    pub fn has_all_ranks(&self) -> bool {
+        self.members.len() == self.size as usize
+    }
+
+    /// Whether the ranks that have come have all gone, with no mismatch between them.
+    pub fn is_closed(&self) -> bool {
+        self.ended == self.members.len() && self.first_difference().is_none()
+    }
+
+    /// How many collectives it holds in memory.
+    pub fn weight(&self) -> usize {
+        self.sequence.in_memory() + self.followers.len()
+    }
+
+    /// Only a rank's first end counts. Returns whether this is it.
+    pub fn end(&mut self, rank: u32, end: End) -> bool {
+        let Some(member) = self.members.get_mut(&rank).filter(|member| member.end.is_none()) else { return false };
+        member.end = Some(end);
+        self.ended += 1;
+        true
     }
 
     /// Whether every rank has come and gone, with nothing to report.
@@ -142,12 +179,12 @@ impl Communicator {
     pub fn mismatch(&self) -> Option<Mismatch> {
         let number = self.first_difference()?;
         let deviation = |member: &Member| member.deviation.filter(|deviation| deviation.number == number);
-        let (number, expected) = match self.members.values().find_map(deviation) {
+        let (number, expected) = match self.members.values().find_map(|member| deviation(member)) {
             Some(deviation) => (number, deviation.expected),
             None => Some(number.max(self.sequence.first())).and_then(|it| Some((it, self.sequence.get(it)?)))?,
         };
         let place = |rank, site| {
-            let Member { run, process, .. } = self.members[&rank];
+            let Member { run, process, .. } = *self.members[&rank];
             RankSite { run, process, site }
         };
         let side =

@@ -12,13 +12,17 @@ pub fn add_mismatches(job: &Job, runs: &mut [&mut Findings]) {
             rules::report_mismatch(id, &mismatch, runs);
         }
     }
+    for (&pair, inversion) in job.inversions.iter().filter(|(pair, _)| !job.reported.contains(pair)) {
+        rules::report_inversion(pair, inversion, runs);
+    }
 }
 
 /// Adds to a hang in the run at position `run` the ranks that it waits for, as far as those are in the runs that `locate`
-/// knows. That says where a process is.
+/// knows. That says where a process is. `found_at` is the time of the hang, in nanoseconds since 1970.
 pub fn add_absent_ranks(
     job: &Job,
     (run, hang): (usize, &mut Finding),
+    found_at: u64,
     locate: impl Fn(usize, ProcessId) -> Option<Whereabouts>,
 ) {
     let Some(Meeting { member, rendezvous }) = hang.meeting else { return };
@@ -31,17 +35,21 @@ pub fn add_absent_ranks(
         Rendezvous::Peer(_) => true,
     };
     let members = communicator.members.iter().zip(communicator.rank_names().into_values());
-    let laggards =
-        members.filter(|((rank, other), _)| is_awaited(**rank) && is_behind(other)).filter_map(|((_, other), rank)| {
-            let whereabouts = locate(other.run, other.process)?;
-            let at = whereabouts.site.map(|site| RankSite { run: other.run, process: other.process, site });
-            Some(Laggard {
-                rank,
-                at,
-                is_in_call: whereabouts.is_in_call,
-                is_cut: matches!(other.end, Some(End::Unknown)),
-            })
-        });
+    let laggards = members.filter(|((rank, _), _)| is_awaited(**rank)).filter_map(|((_, other), rank)| {
+        // A rank that ended later was stopped along with the job, and is no cause.
+        let death = job.deaths.get(&(other.run, other.process)).filter(|(_, time)| *time <= found_at);
+        let (ending, is_behind) = (death.map(|(ending, _)| *ending), is_behind(other));
+        let whereabouts = locate(other.run, other.process).filter(|_| is_behind || ending.is_some())?;
+        let at = whereabouts.site.map(|site| RankSite { run: other.run, process: other.process, site });
+        Some(Laggard {
+            rank,
+            at,
+            ending,
+            is_behind,
+            is_in_call: whereabouts.is_in_call,
+            is_cut: matches!(other.end, Some(End::Unknown)),
+        })
+    });
     let unseen: Vec<u32> =
         (0..member.size).filter(|rank| is_awaited(*rank) && !communicator.members.contains_key(rank)).collect();
     rules::add_laggards((run, hang), &Vec::from_iter(laggards), &unseen);

@@ -1,11 +1,18 @@
 //! Gives what each process does with a communicator to that communicator.
 
+use super::closed::Closed;
 use super::communicator::{Communicator, End, Member};
+use super::order::{Issuers, link};
 use super::sequence::Entry;
-use crate::event::{Ending, Membership, ProcessId, Rendezvous};
-use crate::model::{Change, CommunicatorChange, Departure, NcclCall, ProcessView};
-use crate::rules::Absence;
+use super::uncompared::{Omissions, Tally, Uncompared};
+use crate::event::{Ending, Membership, ProcessId, Rendezvous, Time};
+use crate::model::{Change, CommunicatorChange, Departure, LaunchedCollective, NcclCall, ProcessView};
+use crate::rules::{Absence, Inversion, Link, Succession};
+use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// Those of further pairs of communicators are left out, unless they are worse than a note.
+const MAX_INVERSIONS: usize = 1024;
 
 #[derive(Default)]
 pub struct Job {
@@ -13,29 +20,30 @@ pub struct Job {
     pub run: usize,
     /// More than one trace is read.
     pub has_several_runs: bool,
+    /// The events come from files, which end. So a temporary file can hold all that a rank is behind by.
+    pub is_from_files: bool,
     pub(super) communicators: BTreeMap<u64, Communicator>,
-    /// Those whose mismatch a trace holds as a finding.
+    /// By the two communicators' ids, combined.
+    pub(super) inversions: BTreeMap<u64, Inversion>,
+    /// The communicators and the pairs of them whose mismatch a trace holds as a finding.
     pub reported: BTreeSet<u64>,
-    unidentified: u64,
-}
-
-/// Why some collectives were not compared.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Uncompared {
-    /// These ranks of a communicator of this size are in none of the traces.
-    Missing(Vec<u32>, u32),
-    /// The traces of these ranks end early or have lost records.
-    Cut(Vec<u32>),
-    Ambiguous,
-    Skipped,
-    /// This many were on communicators whose creation was not seen.
-    Unidentified(u64),
+    /// How each process ended that still had a communicator, and when, in nanoseconds since 1970.
+    pub(super) deaths: FxHashMap<(usize, ProcessId), (Ending, u64)>,
+    /// The latest process to use NCCL.
+    pub latest_process: Option<ProcessId>,
+    issuers: Issuers,
+    closed: Closed,
+    /// What is not in `communicators`.
+    omitted: Tally,
 }
 
 impl Job {
     /// `was_interrupted` says whether the run has had a signal, such as Ctrl-C.
     #[inline]
-    pub fn follow(&mut self, change: &Change, view: ProcessView<'_>, was_interrupted: bool) {
+    pub fn follow(&mut self, time: Time, change: &Change, view: ProcessView<'_>, was_interrupted: bool) {
+        if let Change::Communicator(_) = change {
+            self.latest_process = Some(view.id);
+        }
         let known = |absence, site| End::Known(if was_interrupted { Absence::Stopped } else { absence }, site);
         match change {
             Change::Communicator(change) => match **change {
@@ -53,7 +61,12 @@ impl Job {
                     };
                     self.end(member, view.id, end);
                 }
-                CommunicatorChange::Unidentified => self.unidentified += 1,
+                CommunicatorChange::Launched(launched) => self.launch(launched, view.id),
+                CommunicatorChange::Unidentified => self.omitted.unidentified += 1,
+                CommunicatorChange::PastGroupLimit => self.omitted.past_group_limit += 1,
+                // The ranks of one run were compared while it ran.
+                CommunicatorChange::Dropped if !self.has_several_runs => {}
+                CommunicatorChange::Dropped => self.omitted.add(Uncompared::Skipped, true),
             },
             Change::Ended(ending) => {
                 let end = match *ending {
@@ -62,18 +75,26 @@ impl Job {
                     Ending::Killed(signal) if signal.is_crash() => known(Absence::Ended(*ending), None),
                     Ending::Killed(_) | Ending::Replaced | Ending::Vanished => known(Absence::Stopped, None),
                 };
-                for communicator in view.process.device.communicators.all.values() {
+                let (open, start) = (&view.process.device.communicators.all, view.catalog.session.start_unix_ns);
+                for communicator in open.values() {
                     self.end(communicator.member, view.id, end);
                 }
+                if !open.is_empty() && *ending != Ending::Untraced {
+                    self.deaths.insert((self.run, view.id), (*ending, start.saturating_add(time)));
+                }
+                self.issuers.end_process(view.id);
             }
             _ => {}
         }
     }
 
     fn join(&mut self, Membership { communicator, rank, size }: Membership, view: ProcessView<'_>) -> &mut Member {
+        if self.closed.was_dropped(communicator) {
+            self.omitted.add(Uncompared::Skipped, true);
+        }
         let communicator = self.communicators.entry(communicator).or_insert_with(|| Communicator::new(size));
         communicator.is_ambiguous |= communicator.size != size || communicator.members.contains_key(&rank);
-        communicator.members.entry(rank).or_insert(Member::new(self.run, view.id, view.catalog.rank(view.id)))
+        communicator.members.entry(rank).or_insert(Member::new(self.run, view.id, view.catalog.rank(view.id)).into())
     }
 
     /// `None` unless this process is that rank.
@@ -84,45 +105,89 @@ impl Job {
     }
 
     fn call(&mut self, NcclCall { meeting, operation, site }: NcclCall, process: ProcessId) {
-        let spills = self.has_several_runs;
-        if let Rendezvous::Collective(number) = meeting.rendezvous
-            && let Some(communicator) = self.communicator_of(meeting.member, process)
-        {
+        let (Rendezvous::Collective(number), spills) = (meeting.rendezvous, self.is_from_files) else { return };
+        if !self.communicators.contains_key(&meeting.member.communicator) {
+            // All its ranks have left it, as they do in a shrink that aborts, and this one goes on using it.
+            self.omitted.add(Uncompared::Skipped, meeting.member.size > 1);
+        } else if let Some(communicator) = self.communicator_of(meeting.member, process) {
             communicator.follow(number, Entry { rank: meeting.member.rank, operation, site }, spills);
         }
     }
 
-    fn end(&mut self, member: Membership, process: ProcessId, end: End) {
-        let Some(communicator) = self.communicator_of(member, process) else { return };
-        communicator.end(member.rank, end);
-        if communicator.is_settled() {
-            self.communicators.remove(&member.communicator);
-        }
-    }
-
-    /// The communicators that have one.
-    pub fn mismatched(&self) -> impl Iterator<Item = u64> {
-        self.communicators.iter().filter(|(_, communicator)| communicator.mismatch().is_some()).map(|(id, _)| *id)
-    }
-
-    pub fn uncompared(&self) -> BTreeSet<Uncompared> {
-        let mut reasons =
-            BTreeSet::from_iter((self.unidentified > 0).then_some(Uncompared::Unidentified(self.unidentified)));
-        let mut cut = BTreeSet::new();
-        for communicator in self.communicators.values().filter(|communicator| communicator.size > 1) {
-            let (members, size) = (&communicator.members, communicator.size);
-            if communicator.is_ambiguous {
-                reasons.insert(Uncompared::Ambiguous);
-            } else if members.values().any(|member| member.called > 0) {
-                let missing: Vec<u32> = (0..size).filter(|rank| !members.contains_key(rank)).collect();
-                reasons.extend((!missing.is_empty()).then_some(Uncompared::Missing(missing, size)));
-                let lacks_start = self.has_several_runs && members.values().any(|member| member.unseen > 0);
-                reasons.extend((communicator.has_skipped || lacks_start).then_some(Uncompared::Skipped));
-                let named = members.values().zip(communicator.rank_names().into_values());
-                cut.extend(named.filter(|(member, _)| matches!(member.end, Some(End::Unknown))).map(|(_, name)| name));
+    /// Compares the order of the collectives on different communicators.
+    fn launch(&mut self, second: LaunchedCollective, process: ProcessId) {
+        let (run, expects_ranks, rank) = (self.run, self.has_several_runs, second.member.rank);
+        let Some(communicator) = self.communicator_of(second.member, process).filter(|it| it.is_in_step(rank)) else {
+            return;
+        };
+        let Some(member) = communicator.members.get_mut(&rank) else { return };
+        member.launched = second.number;
+        let rank = member.job_rank.unwrap_or(rank);
+        for first in self.issuers.follow(process, second) {
+            let ids = [first, second].map(|it| it.member.communicator);
+            let own =
+                Succession { rank, run, process, first: first.site, second: second.site, link: link(&first, &second) };
+            let Some(earlier) = self.communicators.get_mut(&ids[0]).filter(|it| it.is_in_step(first.member.rank))
+            else {
+                continue;
+            };
+            earlier.followers.add(first.number, (ids[1], second.number), own);
+            earlier.sweep_followers(expects_ranks);
+            let Some(later) = self.communicators.get_mut(&ids[1]) else { continue };
+            later.has_skipped |= second.number <= later.followers.forgotten;
+            let opposite = later.followers.find(second.number, (ids[0], first.number));
+            // A thread that drives several ranks takes them in turns.
+            if let Some(other) = opposite.filter(|other| (other.run, other.first.thread) != (run, first.site.thread)) {
+                self.add_inversion(ids[0] ^ ids[1], Inversion([other, own]));
             }
         }
-        reasons.extend((!cut.is_empty()).then(|| Uncompared::Cut(cut.into_iter().collect())));
-        reasons
+    }
+
+    /// Keeps the first of the worst.
+    fn add_inversion(&mut self, pair: u64, inversion: Inversion) {
+        let is_wanted = match self.inversions.get(&pair) {
+            Some(known) => known.link() < inversion.link(),
+            None => self.inversions.len() < MAX_INVERSIONS || inversion.link() > Link::SameGroup,
+        };
+        self.inversions.extend(is_wanted.then_some((pair, inversion)));
+    }
+
+    fn end(&mut self, member: Membership, process: ProcessId, end: End) {
+        self.issuers.leave(process, member.communicator);
+        let expects_ranks = self.has_several_runs;
+        let Some(communicator) = self.communicator_of(member, process) else { return };
+        if !communicator.end(member.rank, end) {
+            return;
+        }
+        if communicator.is_settled() {
+            self.communicators.remove(&member.communicator);
+        } else if !expects_ranks && communicator.is_closed() {
+            let weight = communicator.weight();
+            self.closed.add(member.communicator, weight);
+            self.drop_oldest_closed();
+        }
+    }
+
+    fn drop_oldest_closed(&mut self) {
+        while let Some(id) = self.closed.take_excess() {
+            // Another rank may have joined it since.
+            if let Some(communicator) = self.communicators.get(&id).filter(|it| it.is_closed()) {
+                self.omitted.add_communicator(communicator, self.has_several_runs);
+                self.communicators.remove(&id);
+                self.closed.note_dropped(id);
+            }
+        }
+    }
+
+    /// The communicators that have one, and the pairs of them.
+    pub fn mismatched(&self) -> impl Iterator<Item = u64> {
+        let communicators = self.communicators.iter().filter(|(_, communicator)| communicator.mismatch().is_some());
+        communicators.map(|(id, _)| *id).chain(self.inversions.keys().copied())
+    }
+
+    pub fn uncompared(&self) -> Omissions {
+        let mut tally = self.omitted.clone();
+        self.communicators.values().for_each(|it| tally.add_communicator(it, self.has_several_runs));
+        tally.finish()
     }
 }

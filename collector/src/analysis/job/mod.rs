@@ -3,13 +3,17 @@
 //! The first rank to reach a collective sets what the others are compared with. So the ranks may come in turns, as they do in
 //! a live run, or one whole trace after another.
 
+mod closed;
 mod communicator;
 mod findings;
 mod matcher;
+mod order;
 mod sequence;
+mod uncompared;
 
 pub use findings::{add_absent_ranks, add_mismatches};
-pub use matcher::{Job, Uncompared};
+pub use matcher::Job;
+pub use uncompared::{Omissions, Uncompared};
 
 #[cfg(test)]
 mod tests;

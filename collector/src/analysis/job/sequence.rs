@@ -62,6 +62,10 @@ impl Sequence {
         self.file.as_ref().map_or(self.older, |(_, skipped)| *skipped) + 1
     }
 
+    pub fn has_spilled(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub fn in_memory(&self) -> usize {
         self.recent.len()
     }

@@ -1,5 +1,6 @@
 use super::communicator::{Communicator, End, Member};
 use super::sequence::{Entry, RECENT};
+use super::uncompared::{Tally, Uncompared};
 use crate::event::{NcclOperation, ProcessId, ThreadId};
 use crate::model::CallSite;
 use crate::rules::Absence;
@@ -8,7 +9,7 @@ use proptest::prelude::*;
 
 fn communicator(size: u32) -> Communicator {
     let mut communicator = Communicator::new(size);
-    communicator.members.extend((0..size).map(|rank| (rank, Member::new(0, ProcessId(rank), None))));
+    communicator.members.extend((0..size).map(|rank| (rank, Member::new(0, ProcessId(rank), None).into())));
     communicator
 }
 
@@ -20,8 +21,9 @@ fn entry(rank: u32, number: u64, count: u64) -> Entry {
 
 #[test]
 fn an_early_difference_is_found_after_the_sequence_has_gone_to_a_file() {
-    let (mut communicator, length) = (communicator(2), 5 * RECENT as u64);
+    let (mut communicator, length) = (Communicator::new(2), 5 * RECENT as u64);
     for rank in 0..2 {
+        communicator.members.insert(rank, Member::new(rank as usize, ProcessId(0), None).into());
         for number in 1..=length {
             communicator.follow(number, entry(rank, number, number + u64::from(rank == 1 && number >= 5000)), true);
         }
@@ -40,6 +42,19 @@ fn a_live_rank_that_is_far_behind_is_still_compared() {
     assert_eq!((communicator.mismatch().unwrap().number, communicator.has_skipped), (1, false));
 }
 
+#[test]
+fn a_rank_that_is_too_far_behind_is_skipped_live_and_compared_from_a_file() {
+    for spills in [false, true] {
+        let mut communicator = communicator(2);
+        (1..=300_000).for_each(|number| communicator.follow(number, entry(0, number, 1), spills));
+        communicator.follow(1, entry(1, 1, 2), spills);
+        let mut tally = Tally::default();
+        tally.add_communicator(&communicator, false);
+        assert_eq!(communicator.mismatch().map(|mismatch| mismatch.number), spills.then_some(1));
+        assert_eq!(tally.finish().get(&Uncompared::Skipped), (!spills).then_some(&true));
+    }
+}
+
 proptest! {
     #[test]
     fn the_order_in_which_ranks_arrive_changes_nothing(
@@ -52,7 +67,7 @@ proptest! {
             let called = communicator.members[&(rank as u32)].called;
             match ranks[rank].get(called as usize) {
                 Some(count) => communicator.follow(called + 1, entry(rank as u32, 0, *count), false),
-                None => communicator.end(rank as u32, End::Known(Absence::Finalized, None)),
+                None => _ = communicator.end(rank as u32, End::Known(Absence::Finalized, None)),
             }
         }
         let first = (0..6).find(|at| ranks.iter().any(|calls| calls.get(*at) != ranks[0].get(*at)));

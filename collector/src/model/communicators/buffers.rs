@@ -33,6 +33,7 @@ fn parts(operation: &NcclOperation, member: Membership) -> [u64; 2] {
         Communication::Scatter => [all * if_root, 1],
         Communication::Send => [1, 0],
         Communication::Receive => [0, 1],
+        Communication::Split => [0, 0],
     }
 }
 

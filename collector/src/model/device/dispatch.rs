@@ -39,6 +39,7 @@ pub fn follow_call(
         return links;
     }
     expose_pointers(device, call, objects);
+    device.communicators.in_progress.follow_call(call, stream, env, &mut device.observations);
     match (call.api.effect, stream) {
         (Effect::BeginCapture, Some(stream)) => graph_calls::begin_capture(device, call, stream, objects, env),
         (Effect::EndCapture, Some(stream)) => graph_calls::end_capture(device, stream),

@@ -37,6 +37,7 @@ impl<'a> Run<'a> {
         let (work, site) = (self.work, self.env.site);
         note_unseen_pointers(device, work, self.env);
         device.escapes.follow(work, site);
+        device.communicators.in_progress.follow_work(work, self.env, &mut device.observations);
         for access in &work.accesses {
             let doubts = access.doubts.union(self.doubts);
             let Some(object) = self.resolve(device, access, doubts) else { continue };

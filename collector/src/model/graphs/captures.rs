@@ -184,6 +184,17 @@ impl Captures {
         }
     }
 
+    /// Makes the next node of each of these streams depend on the latest nodes of all that are in its capture.
+    pub fn join(&mut self, streams: &[StreamId]) {
+        let places = Vec::from_iter(streams.iter().filter_map(|stream| self.streams.get(stream).cloned()));
+        for (_, place) in self.streams.iter_mut().filter(|(stream, _)| streams.contains(stream)) {
+            let capture = place.capture;
+            place.frontier.extend(places.iter().filter(|it| it.capture == capture).flat_map(|it| &it.frontier));
+            place.frontier.sort_unstable();
+            place.frontier.dedup();
+        }
+    }
+
     /// The program has changed the dependencies of the stream's capture in a way that is not followed.
     pub fn lose_edges(&mut self, stream: StreamId, graphs: &mut Graphs) {
         if let Some(graph) = self.capture_of(stream).and_then(|(capture, _)| capture.graph(graphs)) {

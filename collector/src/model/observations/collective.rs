@@ -1,7 +1,8 @@
 //! What a process does with NCCL's communicators.
 
 use crate::event::{Meeting, Membership, NcclOperation, Rendezvous};
-use crate::model::site::CallSite;
+use crate::model::order::StreamId;
+use crate::model::site::{CallSite, Seq};
 use crate::text::number;
 use std::fmt;
 
@@ -11,6 +12,20 @@ pub struct NcclCall {
     pub meeting: Meeting,
     pub operation: NcclOperation,
     pub site: CallSite,
+}
+
+/// A collective that has been put on a stream to run, and not to be captured.
+#[derive(Clone, Copy)]
+pub struct LaunchedCollective {
+    pub member: Membership,
+    pub number: u64,
+    pub site: CallSite,
+    /// The same for all those of a group.
+    pub launched_at: Seq,
+    pub stream: StreamId,
+    pub context: u64,
+    /// It cannot finish before every rank has begun it. One with a root may.
+    pub waits_for_all: bool,
 }
 
 /// Why a rank will be seen to call no more collectives.
@@ -28,10 +43,15 @@ pub enum CommunicatorChange {
     /// A rundown shows a rank that has called this many collectives.
     Restored(Membership, u64),
     Called(NcclCall),
+    Launched(LaunchedCollective),
     /// With the call, unless records were lost.
     Left(Membership, Departure, Option<CallSite>),
-    /// A collective was called on a communicator whose creation the trace does not show.
+    /// An operation was called on a communicator whose creation the trace does not show.
     Unidentified,
+    /// An operation was called in a group that had no room for it.
+    PastGroupLimit,
+    /// A rundown shows that `--keep` has dropped collectives that were not compared with all ranks.
+    Dropped,
 }
 
 /// Such as `collective 6, all-reduce (sum) of 4,096 float32`.

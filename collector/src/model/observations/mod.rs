@@ -8,7 +8,7 @@ mod shortfall;
 mod stall;
 
 pub use bound::Bound;
-pub use collective::{CommunicatorChange, Departure, NcclCall};
+pub use collective::{CommunicatorChange, Departure, LaunchedCollective, NcclCall};
 pub use observation::{Conflict, Fact, Link, Observation, Observations, Origin, Path, Reuse, StaleInput};
 pub use report::{BadRegion, Corruption, DeviceReport, Fault, History, KernelAccess, Stray, Suspect, Target};
 pub use shortfall::{Need, Shape, Shortfall};

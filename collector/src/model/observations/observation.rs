@@ -116,6 +116,14 @@ pub enum Fact {
     },
     Undersized(Box<Shortfall>),
     Race(Box<Conflict>),
+    /// The two accesses are those of NCCL's operations in one group.
+    RaceInGroup(Box<Conflict>),
+    /// The call depends on an NCCL operation that may not be on its stream yet.
+    BeforeNcclLaunch {
+        operation: CallSite,
+        /// The call that returned `ncclInProgress` for it.
+        returned_by: CallSite,
+    },
     /// Stream-ordered memory is used or freed on a stream that has not waited for its allocation.
     UsedBeforeAllocation {
         object: Object,

@@ -49,10 +49,23 @@ pub fn version_2() -> Events {
     let watches = watches.into_iter().chain([Watch::TooMany, Watch::Refused]);
     let added = added.into_iter().chain(escapes.map(|gap| Event::Gap(PROCESS, gap)));
     let added = added.chain(watches.map(|watch| Event::Message(THREAD, Message::ReadBack(watch))));
+    let added = added.chain(late_nccl_work());
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));
     events
+}
+
+fn late_nccl_work() -> Vec<Event> {
+    let messages = [
+        Message::Call(CallInfo::InProgress),
+        Message::Call(CallInfo::SplitPending(0x7f00)),
+        Message::CommunicatorReady(3),
+        Message::SplitFinished { slot: 0x7f00, handle: 3, rank: 1, size: 2 },
+    ];
+    let mut all = Vec::from(messages.map(|message| Event::Message(THREAD, message)));
+    all.push(Event::State(PROCESS, Box::new(State::UncomparedCollectives)));
+    all
 }
 
 /// Time also runs backwards, as it does for symbols.

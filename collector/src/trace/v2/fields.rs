@@ -128,6 +128,8 @@ stored_enums! {
         Awaits(copy: u64),
         Correlation(number: u32),
         Member { rank: u32, size: u32 },
+        InProgress,
+        SplitPending(slot: u64),
     }
     enum Action for message::Action {
         Mark,

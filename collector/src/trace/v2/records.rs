@@ -102,6 +102,10 @@ record_table! {
     78 => [Event::Message(thread, Message::NewerFunctionObtained(name))] { thread: Id, name: &'a str }
     79 => [Event::Message(thread, Message::NewerFunctionCalled(name))] { thread: Id, name: &'a str }
     80 => [Event::Message(thread, Message::CallLeft)] { thread: Id }
+    81 => [Event::Message(thread, Message::CommunicatorReady(handle))] { thread: Id, handle: u64 }
+    82 => [Event::Message(thread, Message::SplitFinished { slot, handle, rank, size })] {
+        thread: Id, slot: u64, handle: u64, rank: u32, size: u32
+    }
 
     96 => [Event::Pool(PoolEvent { thread, stack, change: PoolChange::Allocated(block) })] {
         thread: Id, stack: OptionalId, block: Block

@@ -91,7 +91,7 @@ stored_enums! {
         Device, Pinned, Managed, Registered, StreamOrdered, Reserved, Mapped, Ipc, Imported, Graph, Global, Alias,
     }
     enum Communication for api::Communication {
-        AllReduce, ReduceScatter, Reduce, Broadcast, AllGather, AllToAll, Gather, Scatter, Send, Receive,
+        AllReduce, ReduceScatter, Reduce, Broadcast, AllGather, AllToAll, Gather, Scatter, Send, Receive, Split,
     }
     enum Rendezvous for event::Rendezvous { Creation, Collective(number: u64), Peer(rank: u32) }
     enum State for rundown::State {
@@ -102,5 +102,6 @@ stored_enums! {
         Communicator { handle: u64, member: Membership, collectives: u64, splits: u64, latest: Option<Collective> },
         Call { site: Site, depth: u8, context: u64, inputs: Vec<Argument> },
         Ended(ending: Ending),
+        UncomparedCollectives,
     }
 }
