@@ -84,7 +84,7 @@ fn a_static_program_makes_the_run_incomplete_only_if_cuda_may_be_used_behind_it(
         &["posix_spawn", "./script"],
         &["execvp", "loads", "PATH=/none:."],
     ] {
-        assert_incomplete(&lab.trace(&[&["./app"], arguments].concat()), "a static program or one in Go");
+        assert_incomplete(&lab.trace(&[&["./app"], arguments].concat()), "it is static or in Go");
     }
 }
 
@@ -95,6 +95,7 @@ fn a_program_with_another_loader_is_not_given_the_library() {
     lab.build("children/helper.c", "foreign", &[&["-Wl,--dynamic-linker=./loader"]]);
     let traced = lab.trace(&["./app", "execve", "./foreign"]);
     assert_eq!((traced.run.code, traced.run.stdout.as_str()), (0, ""));
+    assert_incomplete(&traced, "foreign was started");
     assert_incomplete(&traced, "cannot load libcutrace.so");
 }
 

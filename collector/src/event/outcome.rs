@@ -41,13 +41,13 @@ pub enum Gap {
     PythonUnsupported,
     /// The process could not reach the collector, and started one of its own.
     OutOfReach,
-    /// The process started a static program, or one in Go, in which or behind which CUDA may be used untraced.
+    /// The process stands for a program that was started, and is static or in Go. CUDA may be used in or behind it.
     StartedStatic,
-    /// It started a program that gains privileges.
+    /// The same for a program that gains privileges.
     StartedPrivileged,
-    /// It started a program that cannot load the library.
+    /// The same for a program that cannot load the library.
     StartedUnloadable,
-    /// It forked a child that may have called a static runtime without hooks.
+    /// The process forked a child that may have called a static runtime without hooks.
     ForkedWithStrippedRuntime,
 }
 

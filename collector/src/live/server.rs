@@ -104,6 +104,8 @@ impl Server {
             (Handshake::Thread(Some(thread_ring)), Some(process)) => ingest.add_thread(process.id, thread_ring),
             (Handshake::Thread(None), Some(process)) => _ = process.control.dropped.fetch_add(1, Relaxed),
             (Handshake::Thread(_), None) => tracing::warn!(pid, "dropped a thread of an unknown process"),
+            #[cfg(target_os = "linux")]
+            (Handshake::Untraceable(why, program), _) => ingest.refuse_process(pid, program, why),
             // It is a thread, which counts its own records as lost.
             #[cfg(target_os = "linux")]
             (Handshake::Withheld, Some(_)) => {}

@@ -11,4 +11,7 @@ pub enum Handshake<Reply> {
     /// A process of another user has connected, and left on seeing whose collector this is.
     #[cfg(target_os = "linux")]
     Withheld,
+    /// The process is starting the program with this path, which cannot be traced.
+    #[cfg(target_os = "linux")]
+    Untraceable(Gap, String),
 }

@@ -202,9 +202,11 @@ fn about_processes(Results { catalog, totals, incomplete, .. }: &Results) -> Vec
 
 fn about_gap(pid: u32, name: &str, gap: Gap) -> Notice {
     // A script may start such a program many times, and without the pid that is one notice.
-    let started = |what: &str| {
-        let starter = if name.is_empty() { "a process" } else { name };
-        Notice::incomplete(format!("{starter} started {what}; any use of CUDA there was not traced"))
+    let started = |why: &str| {
+        let program = if name.is_empty() { "a program" } else { name };
+        Notice::incomplete(format!(
+            "{program} was started, and any use of CUDA in it or its children may be untraced: {why}"
+        ))
     };
     let incomplete = |what: &str| Notice::incomplete(format!("process {pid} {what}"));
     match gap {
@@ -231,12 +233,10 @@ fn about_gap(pid: u32, name: &str, gap: Gap) -> Notice {
             "process {pid} has no Python lines in its stacks: cutrace reads only CPython 3.10 to 3.15, \
              and not its free-threaded or reference-tracing builds"
         )),
-        Gap::StartedStatic => {
-            started("a static program or one in Go, which may load the driver or start others without cutrace")
-        }
-        Gap::StartedPrivileged => started("a setuid program such as sudo, for which the loader ignores LD_PRELOAD"),
+        Gap::StartedStatic => started("it is static or in Go, and names the driver or was not given LD_PRELOAD"),
+        Gap::StartedPrivileged => started("it gains privileges, as by setuid, so the loader ignores LD_PRELOAD"),
         Gap::StartedUnloadable => {
-            started("a program that cannot load libcutrace.so, as under another user, root directory or C library")
+            started("it cannot load libcutrace.so, as under another user, root directory or C library")
         }
         Gap::ForkedWithStrippedRuntime => incomplete(
             "forked a child whose calls could not be seen, since its static runtime has no symbols; \

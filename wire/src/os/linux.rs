@@ -7,7 +7,7 @@
 use crate::shared::Shareable;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, fstat, ftruncate, memfd_create};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, recvmsg};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, recv, recvmsg};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Resource, getrlimit};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -21,7 +21,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 /// The subcommand with which the shim starts a collector of its own. The listening socket is its standard input.
 pub const COLLECT_COMMAND: &str = "collect";
 
-/// Why something that may use CUDA is about to run untraced. It is sent alone, in place of a handshake.
+/// Why something that may use CUDA is about to run untraced. It is sent in place of a handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Escape {
@@ -36,6 +36,21 @@ pub enum Escape {
 impl Escape {
     pub fn from_byte(byte: u8) -> Option<Self> {
         [Self::Static, Self::Privileged, Self::Unloadable].into_iter().find(|it| *it as u8 == byte)
+    }
+
+    /// The program's path follows, in the same message.
+    pub fn send(self, socket: impl AsFd, program: &[u8]) -> io::Result<()> {
+        let kind = [self as u8];
+        let pieces = [IoSlice::new(&kind), IoSlice::new(program)];
+        sendmsg(socket, &pieces, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL)?;
+        Ok(())
+    }
+
+    /// The path that follows one.
+    pub fn receive_program(socket: impl AsFd) -> String {
+        let mut path = [0; 4096];
+        let length = recv(socket, &mut path, RecvFlags::DONTWAIT).map_or(0, |(length, _)| length);
+        String::from_utf8_lossy(&path[..length]).into()
     }
 }
 

@@ -101,7 +101,7 @@ impl Listener {
         let handshake = match receive_handshake(&socket) {
             Ok((ThreadRing::HANDSHAKE, file)) => Handshake::Thread(map(file).ok()),
             Ok((byte, None)) if let Some(escape) = Escape::from_byte(byte) => {
-                Handshake::Process(Err(gap_of(escape)), Reply(socket))
+                Handshake::Untraceable(gap_of(escape), Escape::receive_program(&socket))
             }
             Ok((_, file)) => Handshake::Process(if is_own_user { map(file) } else { Err(Gap::Refused) }, Reply(socket)),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {

@@ -6,7 +6,7 @@
 use crate::arch::exports::{WatchedCall, define_watching_export};
 use crate::checks::early_access;
 use crate::os;
-use crate::os::loader::hidden_functions;
+use crate::os::loader::{hidden_function, hidden_functions};
 use crate::os::thread::with_signals_blocked;
 use crate::record::shield::shielded;
 use std::mem::offset_of;

@@ -1,6 +1,6 @@
 //! Exports every function that sets a signal's action, so that the program's action for SIGSEGV does not replace ours.
 
-use crate::os::loader::hidden_functions;
+use crate::os::loader::{hidden_function, hidden_functions};
 use crate::os::{signal_action, signal_mask};
 use libc::{SA_NODEFER, SA_RESETHAND, SA_RESTART, SIG_ERR, SIG_IGN, SIGSEGV, c_int, sighandler_t};
 

@@ -1,6 +1,6 @@
 //! Exports every function that blocks signals, so that under `--verify` none blocks SIGSEGV. See [`signal_mask`].
 
-use crate::os::loader::hidden_functions;
+use crate::os::loader::{hidden_function, hidden_functions};
 use crate::os::signal_mask;
 use crate::record::settings;
 use cutrace_wire::message::Check;

@@ -7,8 +7,9 @@ use cutrace_wire::clock::Clock;
 use cutrace_wire::os::{Escape, listen, send_handshake};
 use cutrace_wire::shared::{Control, Shareable, ThreadRing};
 use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
-use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType, connect, send, socket_with};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 use rustix::process::{Pid, geteuid, getpid};
+use std::ffi::CStr;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -58,14 +59,11 @@ fn connect_to(socket_name: &str, patience: Duration) -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
-/// Tells `cutrace run` that this process is starting a program that it cannot follow. It needs no session, and allocates
+/// Tells `cutrace run` that this process is starting `program`, which it cannot follow. It needs no session, and allocates
 /// nothing.
-pub fn announce(escape: Escape) -> Option<()> {
-    /// The collector reads the process's name before it hangs up, and an `exec` would change that name.
-    const PATIENCE: Duration = Duration::from_millis(200);
-    let mut socket = UnixStream::from(connect_to(INHERITED_NAME.get()?.as_deref()?, PATIENCE).ok()?);
-    send(&socket, &[escape as u8], SendFlags::NOSIGNAL).ok()?;
-    socket.read(&mut [0]).ok().map(drop)
+pub fn announce(escape: Escape, program: &CStr) -> Option<()> {
+    let socket = connect_to(INHERITED_NAME.get()?.as_deref()?, COLLECTOR_TIMEOUT).ok()?;
+    escape.send(socket, program.to_bytes()).ok()
 }
 
 /// The handshake goes first, so that a collector that gives up at once looks the same as one that takes its time.

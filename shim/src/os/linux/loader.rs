@@ -48,11 +48,10 @@ pub fn clear_error() {
 }
 
 /// Defines a module `next` with the C library's functions that exports hide, and `next::find_all`. The constructor calls
-/// that, so that neither a signal handler nor a `vfork` child has to look one up.
+/// that, so that neither a signal handler nor a `vfork` child has to look one up. [`hidden_function`] must be in scope.
 macro_rules! hidden_functions {
     ($(fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {
         mod next {
-            #[allow(unused_imports, reason = "a function may name no type")]
             use super::*;
             use std::sync::atomic::AtomicUsize;
 
@@ -60,7 +59,7 @@ macro_rules! hidden_functions {
                 $(pub fn $name() -> usize {
                     static CELL: super::AtomicUsize = super::AtomicUsize::new(0);
                     let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
-                    $crate::os::loader::hidden_function(&CELL, name.unwrap_or_default())
+                    super::hidden_function(&CELL, name.unwrap_or_default())
                 })*
             }
 

@@ -18,8 +18,8 @@ pub fn with_words<T>(count: usize, work: impl FnOnce(&mut [usize]) -> T) -> Opti
 
 /// The same for bytes.
 pub fn with_bytes<T>(count: usize, work: impl FnOnce(&mut [u8]) -> T) -> Option<T> {
-    // SAFETY: the words hold that many bytes.
     with_words(count.div_ceil(8), |words| {
+        // SAFETY: the words hold that many bytes.
         work(unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), count) })
     })
 }

@@ -2,7 +2,7 @@
 //! change.
 
 use super::interruptions::DeferredSignals;
-use super::loader::hidden_functions;
+use super::loader::{hidden_function, hidden_functions};
 use super::{fork, signal_mask, thread};
 use libc::{SA_NODEFER, SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIGSEGV, c_int, sigaction as Action};
 use std::cell::UnsafeCell;

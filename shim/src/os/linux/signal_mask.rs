@@ -4,7 +4,7 @@
 //! Where the program blocks SIGSEGV, a stand-in is blocked instead. Unlike a variable, the stand-in follows the real mask
 //! into new threads, and out of `siglongjmp` and signal handlers.
 
-use super::loader::hidden_functions;
+use super::loader::{hidden_function, hidden_functions};
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, SIGSEGV, c_int, sigset_t};
 use std::mem::MaybeUninit;
 use std::ptr;
