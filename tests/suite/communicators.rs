@@ -46,6 +46,8 @@ fn what_one_communicator_has_in_a_group_is_one_operation_on_all_its_streams() {
           cudaMalloc: allocated here
           second: may still be running
     "#]].assert_eq(&each(&ways, |way| trace_one_rank(&lab, way, &[])));
+    let [together, apart] = ways.map(|way| trace_one_rank(&lab, way, &[("CAPTURE", "1")]));
+    assert!(together.is_empty() && apart.contains("nothing orders the two"), "{together}{apart}");
 }
 
 #[test]

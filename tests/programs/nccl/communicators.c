@@ -23,13 +23,21 @@ static ncclComm_t join(const char *name, int blocks) {
 #define REDUCE(from, to, count, comm, stream) ACCEPTED(ncclAllReduce(buffers[from], buffers[to], count, NCCL_INT32, NCCL_SUM, comm, streams[stream]))
 #define READ(buffer, stream) OK(cudaMemcpyAsync(&host, buffers[buffer], sizeof host, DEVICE_TO_HOST, streams[stream]))
 
+static int follow(int first, int second) {
+    Handle event;
+    return cuEventCreate(&event, 0) || cuEventRecord(event, streams[first]) || cuStreamWaitEvent(streams[second], event, 0);
+}
+
 static void two_streams(void) {
     ncclComm_t one = join("one", 1), other = is("two_communicators") ? join("other", 1) : one;
+    Handle graph, executable;
+    if (getenv("CAPTURE")) OK(cuStreamBeginCapture_v2(streams[0], 0) || follow(0, 1));
     OK(ncclGroupStart());
     REDUCE(0, 0, 1, one, 0);
     REDUCE(1, 1, 1, other, 1); // second
     OK(ncclGroupEnd());
-    READ(1, 0); // reads
+    OK(cudaMemcpyAsync(buffers[2], buffers[1], sizeof host, DEVICE_TO_DEVICE, streams[0])); // reads
+    if (getenv("CAPTURE")) OK(follow(1, 0) || cuStreamEndCapture(streams[0], &graph) || cuGraphInstantiateWithFlags(&executable, graph, 0));
 }
 
 static void shared_buffer(void) {
@@ -119,7 +127,7 @@ static void order(void) {
     if (is("group")) OK(ncclGroupStart());
     // Only rank 0 has this one, so the two that the ranks share are not next to each other.
     ncclComm_t own = rank == 0 ? join("own", 1) : 0;
-    for (int turn = 0; turn < (is("same") ? 20 : 2); turn++) {
+    for (int turn = 0; turn < (is("same") ? (getenv("TURNS") ? atoi(getenv("TURNS")) : 20) : 2); turn++) {
         int which = (turn + (is("same") ? 0 : rank)) % 2;
         if (is("threads")) OK(pthread_create(&thread, 0, reduce_alone, comms[which]) || pthread_join(thread, 0));
         else if (is("pipeline")) OK(ncclSend(buffers[0], 1, NCCL_INT32, !rank, comms[which], streams[0]));

@@ -3,7 +3,7 @@ use super::sequence::{Entry, RECENT};
 use super::uncompared::{Tally, Uncompared};
 use crate::event::{NcclOperation, ProcessId, ThreadId};
 use crate::model::CallSite;
-use crate::rules::Absence;
+use crate::rules::{Absence, Link, Succession};
 use cutrace_wire::api::{Api, Communication};
 use proptest::prelude::*;
 
@@ -53,6 +53,23 @@ fn a_rank_that_is_too_far_behind_is_skipped_live_and_compared_from_a_file() {
         assert_eq!(communicator.mismatch().map(|mismatch| mismatch.number), spills.then_some(1));
         assert_eq!(tally.finish().get(&Uncompared::Skipped), (!spills).then_some(&true));
     }
+}
+
+#[test]
+fn an_order_between_communicators_is_forgotten_only_once_every_rank_has_passed_it() {
+    let (mut communicator, site) = (communicator(2), entry(0, 1, 1).site);
+    let succession =
+        Succession { rank: 0, run: 0, process: ProcessId(0), first: site, second: site, link: Link::Blocks };
+    for (member, launched) in communicator.members.values_mut().zip([10_000, 3_000]) {
+        member.launched = launched;
+    }
+    for number in 1..=10_000 {
+        communicator.followers.add(number, (7, number), succession);
+        communicator.sweep_followers(false);
+    }
+    let followers = &communicator.followers;
+    assert_eq!((followers.len(), followers.forgotten), (7_000, 3_000));
+    assert!(followers.find(3_001, (7, 3_001)).is_some() && followers.find(3_002, (7, 3_001)).is_none());
 }
 
 proptest! {
