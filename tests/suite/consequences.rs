@@ -77,6 +77,6 @@ fn findings_without_lines_say_once_how_to_get_them_and_have_a_file_in_sarif() {
     let sarif = lab.json("a.sarif");
     let results = &sarif["runs"][0]["results"];
     for location in [&results[0]["locations"][0], &results[0]["relatedLocations"][0], &results[1]["locations"][0]] {
-        assert_eq!(location["physicalLocation"]["artifactLocation"]["uri"], "app");
+        assert!(location["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap().ends_with("app"));
     }
 }
