@@ -31,8 +31,8 @@ fn a_fault_is_one_finding_with_its_suspects_ranked() {
     let report = Lab::with_app("checks/two-streams.c", STATIC_RUNTIME).trace(&["--leak-check", "./app"]).report;
     assert_eq!(rules_in(&report), ["kernel-fault"]);
     let finding = &report["findings"][0];
-    assert_eq!(finding["call"], "cudaDeviceSynchronize");
-    assert_eq!(related(finding).iter().map(|(_, line)| *line).collect::<Vec<_>>(), [12, 13, 11, 14]);
+    assert_eq!((main_line(finding), &finding["label"]), (12, &json!("suspect 1: 1 launch of kernel `poke`")));
+    assert_eq!(related(finding).iter().map(|(_, line)| *line).collect::<Vec<_>>(), [15, 13, 11, 14]);
     assert_eq!(related(finding)[1].0, "suspect 2: 2 launches of kernel `poke`");
     for expected in [
         "suspect 1: argument 0 points to offset 8 of 100 bytes of device memory from ",
@@ -56,8 +56,9 @@ fn a_suspect_shows_which_members_of_its_struct_are_host_memory() {
 #[test]
 fn pinpoint_names_one_launch_for_each_busy_stream() {
     let report = Lab::with_app("checks/two-streams.c", STATIC_RUNTIME).trace(&["--pinpoint", "./app"]).report;
-    let expected = [("suspect 1: 1 launch of kernel `poke`", 12), ("suspect 2: 1 launch of kernel `poke`", 13)];
-    assert_eq!(related(&report["findings"][0]), expected);
+    let finding = &report["findings"][0];
+    let expected = [("the first call to return the error", 15), ("suspect 2: 1 launch of kernel `poke`", 13)];
+    assert_eq!((main_line(finding), related(finding)), (12, expected.to_vec()));
 }
 
 #[test]
