@@ -1,8 +1,8 @@
 //! Every call, block of a memory pool and failed device assertion as a line of text.
 
 use super::arguments::{KernelNames, arguments};
-use super::frames::Stack;
 use super::pool_text;
+use super::stacks::Stack;
 use crate::analysis::replay_with_events;
 use crate::event::{Catalog, Event, PoolEvent, StackId, ThreadId, Time};
 use crate::model::{CallTree, Change, Observer, ProcessView};

@@ -5,33 +5,22 @@ pub mod diff;
 mod document;
 pub mod dump;
 pub mod explain;
-mod finding;
-mod frames;
-mod kernel_coverage;
-mod merge;
-mod mistakes;
-mod notices;
-mod operator;
-mod policy;
+mod finish;
+mod formats;
 #[cfg(test)]
 mod pool_script;
 mod pool_text;
-mod python_frames;
-mod sarif;
-mod source;
+mod stacks;
 pub mod stats;
 pub mod status;
-mod summary_lines;
 pub mod suppressions;
-mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
-mod watch_coverage;
 
-pub use document::Report;
-pub use notices::{kept_part, saved_notices};
-pub use policy::Policy;
+pub use document::notices::{kept_part, saved_notices};
+pub use document::report::Report;
+pub use finish::Policy;
 
 use std::io::Write;
 

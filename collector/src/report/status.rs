@@ -1,11 +1,10 @@
 //! `cutrace status`: what one live run is doing.
 
-use super::document::{Process, Report};
-use super::finding::{Finding, Place};
-use super::policy::Policy;
+use super::finish::{Finding, Place, Policy};
 use crate::analysis::{BusyStream, ProcessState, Results};
 use crate::event::{Ending, Membership, Rendezvous, Time};
 use crate::model::{NcclCall, StreamId};
+use crate::report::document::report::{Process, Report};
 use crate::text::{self, counted, printable, seconds};
 use serde::Serialize;
 

@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::model::{Fact, StaleInput};
 use cutrace_wire::api::{Effect, Kind, Role};
 use cutrace_wire::status::Status;
@@ -23,7 +22,7 @@ up, and work that the program waits for before it captures the reader are all fi
     help: "move the call out of the capture, or ask cudaStreamIsCapturing first",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(CaptureViolation::default())
 }
 
@@ -33,7 +32,7 @@ struct CaptureViolation {
     cause: Option<Key>,
 }
 
-impl Check for CaptureViolation {
+impl Detector for CaptureViolation {
     fn follow(&mut self, finished: FinishedCall<'_>, _: &mut Findings) {
         let tree = finished.tree;
         if tree.site.api.effect == Effect::BeginCapture && tree.root().succeeded() {

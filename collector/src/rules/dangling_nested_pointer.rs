@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::{Finding, Findings, Hop};
-use super::observed::{self, finding, subject, with_origin};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Hop, Rule, Severity};
+use super::support::observed::{self, finding, subject, with_origin};
 use crate::model::{AccessRole, Fact, Origin, Path};
 use crate::text::{bytes, number};
 
@@ -20,7 +19,7 @@ whether this kernel follows the pointer, so this is a warning and not an error."
     help: "keep the inner buffer alive for as long as the outer one is used, or upload the new pointer",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::Findings;
-use super::observed::{self, finding, with_access};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Findings, Rule, Severity};
+use super::support::observed::{self, finding, with_access};
 use crate::model::{Class, Fact};
 
 pub static RULE: Rule = Rule {
@@ -18,7 +17,7 @@ source file. Destroying a busy stream or event is legal.",
     help: "synchronize the stream before destroying the object",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

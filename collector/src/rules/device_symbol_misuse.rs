@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::{Finding, Findings, Key};
-use super::observed::{self, finding, subject, with_origin};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::observed::{self, finding, subject, with_origin};
 use crate::event::Variable;
 use crate::model::Fact;
 use crate::model::shape::claimed_space;
@@ -22,7 +21,7 @@ The symbol calls in turn take only the variable itself: not a device pointer, th
     help: "use cudaMemcpyToSymbol, cudaMemcpyFromSymbol or cudaGetSymbolAddress, with the variable itself",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

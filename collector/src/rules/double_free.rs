@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::evidence::{DeadUse, dead_uses};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::{DeadUse, dead_uses};
 use cutrace_wire::api::{Kind, Role};
 
 pub static RULE: Rule = Rule {
@@ -18,7 +17,7 @@ comes when the new allocation's owner frees it, and \"first freed here\" is the 
     help: "give the memory one owner, and set the pointer to null when it is freed",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::event::Ending;
 use crate::model::{Fact, ProcessView, Seq};
 use cutrace_wire::api::{Effect, Kind, Role};
@@ -19,7 +18,7 @@ An unfinished event is a warning. It is only a note if the program asks again be
     help: "record both events, and call cudaEventSynchronize on the later one first",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(EventTiming::default())
 }
 
@@ -31,7 +30,7 @@ struct EventTiming {
     waiting: BTreeMap<Seq, (Key, Finding)>,
 }
 
-impl Check for EventTiming {
+impl Detector for EventTiming {
     fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
         !self.waiting.is_empty()
     }

@@ -1,6 +1,5 @@
-use super::check::{Check, Options};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::model::{DeviceReport, ProcessView};
 
 pub static RULE: Rule = Rule {
@@ -18,13 +17,13 @@ copy, since those use the buffers that they are given as their own workspace.",
     help: "wait for the stream, or for an event recorded after the copy, before reusing the buffer",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(HostBufferChanged)
 }
 
 struct HostBufferChanged;
 
-impl Check for HostBufferChanged {
+impl Detector for HostBufferChanged {
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         if let DeviceReport::SourceChanged { site, object, transfers_raced } = report {
             let is_doubtful = *transfers_raced || view.catalog.is_from_nvidia(site.stack);

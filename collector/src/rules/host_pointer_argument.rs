@@ -1,8 +1,6 @@
-use super::certainty::{Certainty, Graded};
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Finding, Findings, Key};
-use super::observed::{self, finding, subject, with_origin};
-use super::rule::{Rule, Severity};
+use super::engine::{Certainty, Detector, FinishedCall, Graded, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::observed::{self, finding, subject, with_origin};
 use crate::event::Ending;
 use crate::model::{AccessRole, DeviceReport, Fact, Origin, Position, ProcessView, signature};
 use cutrace_wire::api::{Api, Effect, Kind, Role};
@@ -30,7 +28,7 @@ crashes or fails.",
     help: "pass the device's copy of the data, or allocate it with cudaMallocManaged",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(HostPointerArgument::default())
 }
 
@@ -124,7 +122,7 @@ impl HostPointerArgument {
     }
 }
 
-impl Check for HostPointerArgument {
+impl Detector for HostPointerArgument {
     fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
         !self.pending.is_empty()
     }

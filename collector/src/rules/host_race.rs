@@ -1,7 +1,6 @@
-use super::check::{Check, Options};
-use super::finding::{Finding, Findings, Key};
-use super::framework_help::{Fix, help};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::framework_help::{Fix, help};
 use crate::model::{DeviceReport, ProcessView};
 
 pub static RULE: Rule = Rule {
@@ -19,13 +18,13 @@ went unwatched. Only Linux has this check.",
     help: "wait for the stream, or for an event recorded after the copy, before using the buffer",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(HostRace)
 }
 
 struct HostRace;
 
-impl Check for HostRace {
+impl Detector for HostRace {
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         let &DeviceReport::EarlyAccess { site, copy } = report else { return };
         let catalog = view.catalog;

@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::model::{CallTree, Class, Object, frees};
 use crate::text;
 use cutrace_wire::api::{Layer, Memory, Role};
@@ -19,7 +18,7 @@ Freeing a null pointer is legal, and cudaFree and cudaFreeAsync each take the ot
     help: "pass the pointer that the allocator returned to the matching deallocator",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::model::Call;
 use crate::text::{self, bytes, number};
 use cutrace_wire::api::{Effect, Role};
@@ -18,7 +17,7 @@ the kernel has opted in to, or a cooperative grid that cannot be resident at onc
     help: "change the launch's shape, and check cudaGetLastError after launches",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::model::shape::operands;
 use crate::model::{BadRegion, Call, CallSite, DeviceReport, ProcessView};
 use crate::text::bytes;
@@ -19,13 +18,13 @@ around it. A copy or a memset of a whole heap is the pool's own business, and is
     help: "register each heap before its regions, and each region once, from its allocation until its free",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(InvalidPoolRegion)
 }
 
 struct InvalidPoolRegion;
 
-impl Check for InvalidPoolRegion {
+impl Detector for InvalidPoolRegion {
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         let (tree, objects) = (finished.tree, &finished.view.process.objects);
         let in_heap = |call: &&Call| call.uses.iter().any(|it| objects.heaps.around(it.value).next().is_some());

@@ -1,7 +1,5 @@
-use super::certainty::Certainty;
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Finding, Findings, Key, Leftovers};
-use super::rule::{Rule, Severity};
+use super::engine::{Certainty, Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Leftovers, Rule, Severity};
 use crate::event::{Ending, StackId};
 use crate::model::{CallSite, Cause, Class, DeviceReport, Fact, Object, ObjectId, Origin, ProcessView};
 use crate::text;
@@ -24,7 +22,7 @@ and neither is an object that the program tried and failed to release: that fail
     help: "release it when its last user is done",
 };
 
-pub fn check(options: Options) -> Box<dyn Check> {
+pub fn detector(options: Options) -> Box<dyn Detector> {
     Box::new(Leak { enabled: options.leak_check, ..Leak::default() })
 }
 
@@ -69,7 +67,7 @@ impl Leak {
     }
 }
 
-impl Check for Leak {
+impl Detector for Leak {
     fn follows_objects(&self) -> bool {
         true
     }

@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::model::{CallSite, Corruption, DeviceReport, Object, ProcessView};
 use crate::text::{bytes, counted, number};
 use cutrace_wire::api::Effect;
@@ -24,7 +23,7 @@ when the allocation is freed, its context ends or the program exits.",
     help: "",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(MemoryCorrupted::default())
 }
 
@@ -37,7 +36,7 @@ struct MemoryCorrupted {
     recent: VecDeque<CallSite>,
 }
 
-impl Check for MemoryCorrupted {
+impl Detector for MemoryCorrupted {
     fn needs_routine_calls(&self, view: ProcessView<'_>) -> bool {
         view.process.device.verifier.is_some()
     }

@@ -1,50 +1,31 @@
-//! The rules. Each has one file with its explanation, its message and its check. They do no I/O, and only read the model.
+//! The rules. Each has one file with its explanation, its message and its detector. They do no I/O, and only read the model.
 
 mod api_error;
 mod capture_violation;
-mod certainty;
-mod check;
-mod checker;
 mod collective_mismatch;
-mod collective_order;
 mod dangling_nested_pointer;
 mod destroyed_in_flight;
 mod device_symbol_misuse;
 mod double_free;
-mod dump_notes;
+mod engine;
 mod event_timing;
-mod evidence;
-mod fault_cause;
-mod fault_details;
-mod finding;
-mod fragmentation;
-mod framework_help;
+mod findings;
 mod hang;
-mod holders;
 mod host_buffer_changed;
 mod host_pointer_argument;
 mod host_race;
 mod invalid_free;
 mod invalid_launch;
 mod invalid_pool_region;
-mod kernel_access;
 mod kernel_fault;
-mod laggards;
 mod leak;
-mod library_calls;
 mod memory_corrupted;
-mod nccl_races;
 mod no_context;
-mod observed;
 mod out_of_bounds;
 mod out_of_memory;
-mod ranks;
-mod retries;
-mod rule;
-mod saved;
 mod stale_registration;
 mod stream_race;
-mod suspects;
+mod support;
 mod undersized_operand;
 mod uninitialized_read;
 mod unordered_free;
@@ -57,27 +38,27 @@ mod wait_before_record;
 mod wrong_direction;
 
 pub use api_error::RULE as API_ERROR;
-pub use check::Options;
-pub use checker::Checker;
+pub use collective_mismatch::order::{Inversion, Link, Succession, report_inversion};
 pub use collective_mismatch::{Absence, AbsentRank, Mismatch, RULE as COLLECTIVE_MISMATCH, Side, report_mismatch};
-pub use collective_order::{Inversion, Link, Succession, report_inversion};
-pub use evidence::place;
-pub use fault_details::{FailedAssertion, FaultDetails};
-pub use finding::{Finding, FindingId, Findings, Hop, Leftovers, RankSite};
+pub use engine::Checker;
+pub use engine::Options;
+pub use findings::{FailedAssertion, FaultDetails};
+pub use findings::{Finding, FindingId, Findings, Hop, Leftovers, RankSite};
+pub use findings::{Rule, Severity};
 pub use hang::RULE as HANG;
-pub use holders::{Holder, holders};
+pub use hang::laggards::{Laggard, Whereabouts, add_laggards};
 pub use kernel_fault::RULE as KERNEL_FAULT;
-pub use laggards::{Laggard, Whereabouts, add_laggards};
 pub use leak::RULE as LEAK;
-pub use library_calls::lower_findings_inside_libraries;
-pub use rule::{Rule, Severity};
+pub use support::evidence::place;
+pub use support::holders::{Holder, holders};
+pub use support::library_calls::lower_findings_inside_libraries;
 
-/// Each module has a `RULE`, and a function `check` that makes its check for one process. A module after `+` has
-/// another check for the same rule.
+/// Each module has a `RULE`, and a function `detector` that makes its detector for one process. A submodule after `+` has a
+/// second detector for the same rule.
 macro_rules! rules {
     ($($module:ident $(+ $more:ident)?,)*) => {
         pub static RULES: &[&Rule] = &[$(&$module::RULE),*];
-        static CHECKS: &[checker::NewCheck] = &[$($module::check $(, $more::check)?),*];
+        static DETECTORS: &[engine::NewDetector] = &[$($module::detector $(, $module::$more::detector)?),*];
     };
 }
 
@@ -102,7 +83,7 @@ rules! {
     unordered_free,
     destroyed_in_flight,
     wait_before_record,
-    stream_race + nccl_races,
+    stream_race + nccl,
     uninitialized_read,
     stale_registration,
     no_context,
@@ -124,7 +105,7 @@ pub fn find(id: &str) -> Result<&'static Rule, String> {
 }
 
 pub fn checker(options: Options) -> Checker {
-    Checker::new(CHECKS, options)
+    Checker::new(DETECTORS, options)
 }
 
 #[cfg(test)]

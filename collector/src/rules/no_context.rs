@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use cutrace_wire::api::Layer;
 use cutrace_wire::status::Status;
 
@@ -16,7 +15,7 @@ Asking whether there is a context, as cuCtxGetDevice does, is no mistake.",
     help: "call cuCtxSetCurrent or cudaSetDevice on this thread first",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

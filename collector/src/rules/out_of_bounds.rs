@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Finding, Findings, Key};
-use super::kernel_access::{self, WithKernels, at_offset, is_by_library};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::kernel_access::{self, WithKernels, at_offset, is_by_library};
 use crate::event::Variable;
 use crate::model::shape::{Operand, operands};
 use crate::model::{Call, CallTree, KernelAccess, ProcessView, Target};
@@ -28,7 +27,7 @@ kernels is a note, since they load whole vectors and ignore the rest.",
     help: "check the size, the offset and the pitch against the allocation",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(WithKernels(judge, judge_access))
 }
 

@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options};
-use super::evidence::place;
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::place;
 use crate::event::{Ending, ThreadId};
 use crate::model::{ProcessView, Use};
 use cutrace_wire::api::{Effect, Memory, Role};
@@ -20,7 +19,7 @@ It is a note when the thread's next call clears the error, since the program the
     help: "unregister host memory before freeing it or registering it again",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(StaleRegistration::default())
 }
 
@@ -30,7 +29,7 @@ struct StaleRegistration {
     waiting: BTreeMap<ThreadId, (Key, Finding)>,
 }
 
-impl Check for StaleRegistration {
+impl Detector for StaleRegistration {
     fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
         !self.waiting.is_empty()
     }

@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::Findings;
-use super::observed::{self, finding};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Findings, Rule, Severity};
+use super::support::observed::{self, finding};
 use crate::model::{Fact, Shortfall};
 use crate::text::{bytes, number};
 
@@ -23,7 +22,7 @@ if the scalar's value is unknown, as it is on the device, and for the inputs of 
     help: "compare the dimensions in the call and its descriptors with those that the buffer was allocated for",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,9 +1,8 @@
-use super::check::{Check, FinishedCall, Options};
-use super::finding::{Findings, Key};
-use super::kernel_access::{self, WithKernels, at_offset, is_by_library, is_by_nvidia};
-use super::library_calls::is_inside_one_package_call;
-use super::observed::finding;
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Findings, Key, Rule, Severity};
+use super::support::kernel_access::{self, WithKernels, at_offset, is_by_library, is_by_nvidia};
+use super::support::library_calls::is_inside_one_package_call;
+use super::support::observed::finding;
 use crate::model::{Fact, KernelAccess, ProcessView, Target};
 
 pub static RULE: Rule = Rule {
@@ -27,7 +26,7 @@ kernels are notes.",
     help: "check that the kernel which should fill this buffer is given it",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(WithKernels(judge, judge_access))
 }
 

@@ -1,9 +1,7 @@
-use super::certainty::Graded;
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::{Finding, Findings};
-use super::framework_help::{Fix, help};
-use super::observed::{self, action, finding, with_access};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Graded, Options, Stateless};
+use super::findings::{Finding, Findings, Rule, Severity};
+use super::support::framework_help::{Fix, help};
+use super::support::observed::{self, action, finding, with_access};
 use crate::model::{Class, Fact, Reuse};
 use cutrace_wire::api::{Memory, Role};
 
@@ -24,7 +22,7 @@ it uses a fresh block on another stream, while the block's own stream may still 
     help: "record an event after the earlier call, and make the later call's stream wait for it",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,8 +1,7 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::evidence::{DeadUse, dead_uses};
-use super::finding::{Finding, Findings, Key};
-use super::observed::report_dead;
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::{DeadUse, dead_uses};
+use super::support::observed::report_dead;
 use crate::model::{Cause, Class};
 use cutrace_wire::api::Kind;
 
@@ -20,7 +19,7 @@ Destroying a stream or an event that still has work pending is legal, and so is 
     help: "destroy a handle once, after its last use",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options};
-use super::evidence::is_teardown;
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::is_teardown;
 use crate::model::ProcessView;
 use cutrace_wire::api::Effect;
 
@@ -18,7 +17,7 @@ A child that calls exec, or that does not use CUDA, is fine. So is forking befor
     help: "fork before the first CUDA call, or start workers with exec (in Python, the \"spawn\" start method)",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(UseAfterFork::default())
 }
 
@@ -28,7 +27,7 @@ struct UseAfterFork {
     first: Option<Key>,
 }
 
-impl Check for UseAfterFork {
+impl Detector for UseAfterFork {
     fn needs_routine_calls(&self, view: ProcessView<'_>) -> bool {
         view.process.inherited_driver
     }

@@ -1,10 +1,9 @@
-use super::check::{Check, FinishedCall, Options};
-use super::evidence::{DeadUse, dead_uses, place, released, who_released};
-use super::finding::{Finding, Findings, Key};
-use super::framework_help::{Fix, help};
-use super::kernel_access::{self, WithKernels, at_offset, is_by_library};
-use super::observed::report_dead;
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::{DeadUse, dead_uses, place, released, who_released};
+use super::support::framework_help::{Fix, help};
+use super::support::kernel_access::{self, WithKernels, at_offset, is_by_library};
+use super::support::observed::report_dead;
 use crate::model::{Cause, Class, KernelAccess, Object, ProcessView, Target};
 use cutrace_wire::kernel_check::Problem;
 
@@ -34,7 +33,7 @@ framework's own kernels.",
     help: "free memory after its last use, and update every copy of the pointer when it is reallocated",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(WithKernels(judge, judge_access))
 }
 

@@ -1,8 +1,7 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::evidence::{DeadUse, dead_uses, place};
-use super::finding::{Finding, Findings, Key};
-use super::observed::report_dead;
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::{DeadUse, dead_uses, place};
+use super::support::observed::report_dead;
 use crate::model::{CallTree, Cause, Class, ProcessView};
 use cutrace_wire::status::Status;
 
@@ -20,7 +19,7 @@ A reset does not destroy stream-ordered memory, memory from cuMemCreate, graphs,
     help: "destroy what a context owns before the reset, or leave it to the reset",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::evidence::is_teardown;
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::is_teardown;
 use cutrace_wire::api::Effect;
 use cutrace_wire::status::Status;
 
@@ -18,7 +17,7 @@ It is a note when the call comes from a shared library, since many libraries exp
     help: "release CUDA resources before main returns, or leave them to the end of the process",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,7 +1,6 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::Findings;
-use super::observed::{self, finding, with_access};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Findings, Rule, Severity};
+use super::support::observed::{self, finding, with_access};
 use crate::model::{Conflict, Fact};
 
 pub static RULE: Rule = Rule {
@@ -15,7 +14,7 @@ streams went on to use the same pointer with nothing else to order them.",
     help: "call cudaStreamWaitEvent after the cudaEventRecord that it is meant to wait for",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -1,6 +1,5 @@
-use super::check::{Check, FinishedCall, Options, Stateless};
-use super::finding::{Finding, Findings, Key};
-use super::rule::{Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options, Stateless};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::model::shape::operands;
 use crate::model::{Call, CallTree, Class, Object, ProcessView};
 use cutrace_wire::api::{Memory, Role, Side, Space};
@@ -17,7 +16,7 @@ Managed and pinned memory have addresses on both sides, so any kind suits them."
     help: "the target comes first and the source second; cudaMemcpyDefault works the direction out by itself",
 };
 
-pub fn check(_: Options) -> Box<dyn Check> {
+pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(Stateless(judge))
 }
 

@@ -2,11 +2,11 @@
 
 mod calls;
 
-use super::document::Report;
-use super::frames::Stack;
-use super::policy::Policy;
+use super::finish::Policy;
+use super::stacks::Stack;
 use crate::analysis::Results;
 use crate::event::{ThreadId, Time};
+use crate::report::document::report::Report;
 use crate::text::{counted, number, printable};
 use anyhow::Result;
 use calls::{Calls, Thread};

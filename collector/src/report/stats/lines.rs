@@ -2,7 +2,7 @@
 
 use crate::event::{Catalog, PYTHON_MODULE, ProcessId, StackId, is_users_python};
 use crate::model::CallSite;
-use crate::report::frames::{Frame, Stack};
+use crate::report::stacks::{Frame, Stack};
 use cutrace_wire::pool::Pool;
 use rustc_hash::FxHashMap;
 

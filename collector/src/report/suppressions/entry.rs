@@ -1,6 +1,6 @@
 //! One entry of a suppression file.
 
-use crate::report::frames::Frame;
+use crate::report::stacks::Frame;
 use crate::text::file_name;
 use serde::Serialize;
 

@@ -4,7 +4,7 @@
 //! literal part, and one search of a frame for all of those parts gives the few entries that are worth trying.
 
 use super::entry::Entry;
-use crate::report::frames::Frame;
+use crate::report::stacks::Frame;
 use crate::rules::Rule;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use anyhow::Result;

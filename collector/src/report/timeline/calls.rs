@@ -5,7 +5,7 @@ use super::run_timeline::RunTimeline;
 use crate::event::{Catalog, ThreadId, Time, status_name};
 use crate::model::{Call, CallSite, CallTree, Outcome};
 use crate::report::arguments::{KernelNames, Value, arguments};
-use crate::report::policy::Policy;
+use crate::report::finish::Policy;
 use cutrace_wire::api::Layer;
 use rustc_hash::FxHashMap;
 use serde::Serialize;

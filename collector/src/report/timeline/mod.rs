@@ -15,11 +15,11 @@ mod streams;
 
 pub use format::Format;
 
-use super::notices::kept_part;
-use super::policy::Policy;
+use super::finish::Policy;
 use crate::analysis::{Results, replay};
 use crate::event::Time;
 use crate::model::{Change, Observer, ProcessView};
+use crate::report::document::notices::kept_part;
 use anyhow::Result;
 use bytesize::ByteSize;
 use entry::{EntryKind, Track};

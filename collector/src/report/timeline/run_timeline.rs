@@ -4,7 +4,7 @@ use super::entry::{EntryKind, NoArgs, Track};
 use super::file::TimelineFile;
 use crate::analysis::Results;
 use crate::event::{ProcessId, StackId, ThreadId, Time};
-use crate::report::frames::Stack;
+use crate::report::stacks::Stack;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;

@@ -1,0 +1,6 @@
+//! The report's content, apart from how it is shown. Serialized, it is the JSON.
+
+pub mod kernel_coverage;
+pub mod notices;
+pub mod report;
+pub mod watch_coverage;

@@ -1,0 +1,222 @@
+//! The report's content, with its stacks resolved. Serialized, it is what `--json` writes.
+
+use super::kernel_coverage::KernelCoverage;
+use super::notices::{Notice, about_collectives, notices};
+use super::watch_coverage::WatchCoverage;
+use crate::analysis::Results;
+use crate::event::{Ending, Platform, ProcessId};
+use crate::report::finish::{Finding, Place, Policy, Related, merge_repeats, without_notes};
+use crate::report::suppressions::Entry;
+use crate::rules::{self, Severity};
+use cutrace_wire::message::{Check, Obstacle};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    pub summary: Summary,
+    platform: Platform,
+    pub findings: Vec<Finding>,
+    /// The calls that were cut off by the end of their process.
+    pub interrupted: Vec<Interrupted>,
+    pub processes: Vec<Process>,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    /// No notice says that something went unchecked.
+    pub complete: bool,
+    pub calls: u64,
+    pub launches: u64,
+    pub dropped: u64,
+    pub errors: u64,
+    pub warnings: u64,
+    pub notes: u64,
+    /// Findings that `--allow` or a suppression has removed.
+    pub suppressed: u64,
+    pub alive_at_exit: rules::Leftovers,
+    pub guard: Option<Coverage>,
+    pub kernels: Option<KernelCoverage>,
+    pub verify: Option<WatchCoverage>,
+    /// Some run had a check that finds the causes of wrong numbers.
+    #[serde(skip)]
+    pub has_deep_checks: bool,
+}
+
+/// How much of the program's memory `--guard` placed, over the whole run.
+#[derive(Default, Serialize)]
+pub struct Coverage {
+    pub guarded_allocations: u64,
+    pub guarded_bytes: u64,
+    pub unguarded_allocations: u64,
+    pub unguarded_bytes: u64,
+    pub reasons: BTreeSet<&'static str>,
+    /// The program had a pool, whose blocks have no guards of their own.
+    pub has_pools: bool,
+}
+
+impl Coverage {
+    fn add(&mut self, obstacle: Option<Obstacle>, (allocations, bytes): (u64, u64)) {
+        let (count, total) = match obstacle {
+            None => (&mut self.guarded_allocations, &mut self.guarded_bytes),
+            Some(_) => (&mut self.unguarded_allocations, &mut self.unguarded_bytes),
+        };
+        *count += allocations;
+        *total = total.saturating_add(bytes);
+        self.reasons.extend(obstacle.map(|obstacle| match obstacle {
+            Obstacle::Limit => "past --guard-limit",
+            Obstacle::Capture => "made during a stream capture",
+            Obstacle::Refused => "refused by the driver",
+            Obstacle::Kind => "managed, stream-ordered or mapped memory",
+        }));
+    }
+}
+
+#[derive(Serialize)]
+pub struct Interrupted {
+    #[serde(flatten)]
+    pub at: Related,
+    /// A finding is about this call.
+    #[serde(skip)]
+    pub explained: bool,
+    #[serde(skip)]
+    pub rank: Option<u32>,
+}
+
+#[derive(Serialize)]
+pub struct Process {
+    pub pid: u32,
+    pub host: String,
+    pub rank: Option<u32>,
+    pub executable: String,
+    pub exit_code: Option<u32>,
+    pub signal: Option<String>,
+    /// It made no call, and is listed only because a signal killed it or it outlived the run.
+    #[serde(skip)]
+    pub is_bystander: bool,
+}
+
+impl Process {
+    pub fn new(run: &Results, id: ProcessId, ending: Ending) -> Option<Self> {
+        let process = run.catalog.process(id)?;
+        let (exit_code, signal) = match ending {
+            Ending::Exited(code) => (Some(code), None),
+            Ending::Killed(signal) => (None, Some(signal.to_string())),
+            _ => (None, None),
+        };
+        // A trace that lacks its start does not say which processes made calls there.
+        let has_no_calls = run.kept.is_none() && run.totals.activity.get(&id).is_none_or(|it| it.calls == 0);
+        Some(Self {
+            pid: process.pid,
+            host: run.catalog.host.clone(),
+            rank: run.catalog.rank(id),
+            executable: process.executable.clone(),
+            exit_code,
+            signal,
+            is_bystander: has_no_calls && matches!(ending, Ending::Killed(_) | Ending::Untraced),
+        })
+    }
+
+    /// Such as `rank 1 (process 7, ./app)`, or `process 7 (./app)`.
+    pub fn title(&self) -> String {
+        match self.rank {
+            Some(rank) => format!("rank {rank} (process {}, {})", self.pid, self.executable),
+            None => format!("process {} ({})", self.pid, self.executable),
+        }
+    }
+}
+
+impl Report {
+    pub fn new(runs: &[Results], policy: &Policy) -> Self {
+        let mut report = Self {
+            version: 1,
+            summary: Summary::default(),
+            platform: Platform::default(),
+            findings: Vec::new(),
+            interrupted: Vec::new(),
+            processes: Vec::new(),
+            notices: Vec::new(),
+        };
+        for run in runs {
+            report.add(run, runs, policy);
+        }
+        report.notices.extend(about_collectives(runs));
+        let mut seen = FxHashSet::default();
+        report.notices.retain(|notice| seen.insert(notice.clone()));
+        let complete = report.notices.iter().all(|notice| !notice.makes_incomplete);
+        report.findings = merge_repeats(report.findings);
+        let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
+        let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note].map(count);
+        report.summary = Summary { complete, errors, warnings, notes, ..report.summary };
+        if !policy.shows(Severity::Note) {
+            report.findings = without_notes(report.findings);
+        }
+        report
+    }
+
+    /// The entries of a suppression file that would drop every finding.
+    pub fn suppressions(&self) -> impl Iterator<Item = Entry> {
+        self.findings.iter().flat_map(|finding| {
+            let leads = [finding.place.stack.lead()].into_iter().chain(finding.other_leads.iter().map(Some));
+            leads.map(|lead| Entry::for_finding(finding.rule, lead))
+        })
+    }
+
+    fn add(&mut self, run: &Results, runs: &[Results], policy: &Policy) {
+        let Results { catalog, findings, totals, .. } = run;
+        self.platform.add(&catalog.platform);
+        if catalog.session.has(Check::Guard) {
+            let coverage = self.summary.guard.get_or_insert_default();
+            coverage.has_pools |= !totals.segments.is_empty() || !totals.unseen_pools.is_empty();
+            for (obstacle, amount) in &totals.guard {
+                coverage.add(*obstacle, *amount);
+            }
+        }
+        if catalog.session.has(Check::Kernels) {
+            let kernels = self.summary.kernels.get_or_insert_default();
+            totals.kernels.iter().for_each(|(coverage, launches)| kernels.add(*coverage, *launches));
+        }
+        // A trace that has lost its start has the counts of only a part of the run.
+        if catalog.session.has(Check::Verify) && run.kept.is_none() {
+            self.summary.verify.get_or_insert_default().add(&totals.watches);
+        }
+        self.summary.has_deep_checks |=
+            [Check::Kernels, Check::Guard, Check::Verify].iter().any(|it| catalog.session.has(*it));
+        self.summary.calls += totals.calls;
+        self.summary.launches += totals.launches;
+        self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);
+        self.summary.alive_at_exit.add(findings.leftovers);
+        self.add_findings(run, runs, policy);
+        let explained = findings.explained_calls();
+        self.interrupted.extend(totals.interrupted.iter().map(|&(site, outcome)| Interrupted {
+            at: Related { label: outcome.describe(site.api.layer), place: Place::new(run, site) },
+            explained: explained.contains(&(site.thread, site.time)),
+            rank: catalog.thread(site.thread).and_then(|thread| catalog.rank(thread.process)),
+        }));
+        self.processes.extend(totals.endings.iter().filter_map(|&(id, ending)| Process::new(run, id, ending)));
+        self.notices.extend(notices(run));
+    }
+
+    fn add_findings(&mut self, run: &Results, runs: &[Results], policy: &Policy) {
+        let Results { catalog, findings, .. } = run;
+        let (mut positions, mut causes) = (FxHashMap::default(), Vec::new());
+        for finding in findings.in_order() {
+            let Some(severity) = policy.severity_of(finding, catalog) else {
+                self.summary.suppressed += u64::from(policy.shows(finding.severity));
+                continue;
+            };
+            positions.insert(finding.id, self.findings.len());
+            causes.extend(finding.cause.map(|cause| (self.findings.len(), cause)));
+            let mut finding = Finding::new(run, runs, finding);
+            finding.severity = severity;
+            self.findings.push(finding);
+        }
+        // A finding whose cause was allowed or suppressed stands by itself.
+        for (at, cause) in causes {
+            self.findings[at].consequence_of = positions.get(&cause).copied();
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Which findings a user wants, and how severe.
+
+use crate::event::Catalog;
+use crate::report::stacks::Stack;
+use crate::report::suppressions::Suppressions;
+use crate::rules::{Finding, Rule, Severity};
+
+#[derive(Default)]
+pub struct Policy {
+    pub with_notes: bool,
+    pub allowed: Vec<&'static Rule>,
+    pub denied: Vec<&'static Rule>,
+    pub suppressions: Suppressions,
+}
+
+impl Policy {
+    /// `None` if it is allowed or suppressed. A note stays one: it is no likelier for being denied.
+    pub fn severity_of(&self, finding: &Finding, catalog: &Catalog) -> Option<Severity> {
+        let is_among = |rules: &[&Rule]| rules.iter().any(|rule| rule.id == finding.rule.id);
+        let is_suppressed = !self.suppressions.is_empty()
+            && self.suppressions.matches(finding.rule, Stack::of(catalog, finding.site.stack).frames());
+        match finding.severity {
+            _ if is_suppressed || is_among(&self.allowed) => None,
+            Severity::Warning if is_among(&self.denied) => Some(Severity::Error),
+            severity => Some(severity),
+        }
+    }
+
+    pub fn shows(&self, severity: Severity) -> bool {
+        self.with_notes || severity != Severity::Note
+    }
+}

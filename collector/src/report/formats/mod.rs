@@ -1,0 +1,5 @@
+//! The report on a terminal and as SARIF. These only format it.
+
+pub mod sarif;
+pub mod summary_lines;
+pub mod terminal;

@@ -1,0 +1,10 @@
+//! Stacks as people read them: which frame is the user's, which operator made the call, and the source line.
+
+mod frames;
+mod operator;
+mod python_frames;
+mod source;
+
+pub use frames::{Frame, Stack};
+pub use operator::Operation;
+pub use source::{Sources, short_path};

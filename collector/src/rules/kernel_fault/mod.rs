@@ -1,0 +1,267 @@
+pub(super) mod cause;
+pub(super) mod suspects;
+
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{FailedAssertion, FaultDetails, Finding, Findings, Key, Rule, Severity};
+use super::support::dump_notes::{dump_notes, triple};
+use crate::event::{Ending, status_name};
+use crate::model::{CallSite, DeviceReport, Fault, ProcessView, Suspect};
+use crate::text::{counted, shorten};
+use cause::cause_of;
+use cutrace_wire::api::{Effect, Role};
+use cutrace_wire::message::{self, DeviceAssertion};
+use std::ops::Range;
+use suspects::{Ranked, describe_arguments, rank, title};
+
+pub static RULE: Rule = Rule {
+    id: "kernel-fault",
+    severity: Severity::Error,
+    summary: "The device reports a fault",
+    explanation: "\
+A kernel has touched memory that it must not, failed an assertion or trapped. CUDA reports that from some later call, and \
+from every call after it, until the context is reset. All of those calls are counted in one finding.
+
+The suspects are the launches that were not known to have finished, grouped by stack, and the finding is at the likeliest. \
+First come those that an error or a warning is about, and those with a pointer that leads nowhere. Then come the program's own \
+kernels, in CUDA, Triton, CuPy or numba, before those of packages and compilers, and last those of frameworks and NVIDIA. \
+Among the rest, a launch comes first if it has a null pointer, has never finished, or has another shape or other numbers than \
+when it last did. The finding says why its launch leads, or that nothing tells the first suspects apart. With many suspects, \
+the terminal shows three, and --json has the rest.
+
+On Linux, a failed assertion needs no option. The finding gives its text, its file and line, one thread that failed it, and \
+how many did. The suspects are then the launches of the kernel that holds the assertion, and the finding is at the earliest. \
+If the assertion is in a device function, whose name does not tell the kernel, every unfinished launch stays a suspect.
+
+--pinpoint narrows the suspects to one for each busy stream. --core adds the exception, the block, the thread and, for code \
+that was compiled with -lineinfo, the line. --guard makes an overrun or a stale pointer fault at once. --kernels reports the \
+access itself, with the allocation that it missed.",
+    help: "",
+};
+
+pub fn detector(_: Options) -> Box<dyn Detector> {
+    Box::new(KernelFault::default())
+}
+
+/// The most suspects that a finding lists, and gives the arguments of.
+const LISTED: usize = 64;
+const DETAILED: usize = 4;
+/// What the terminal shows: this many of a longer list of suspects, and about this many lines of arguments.
+const SHOWN_OF_MANY: usize = 3;
+const CHAINS_SHOWN: usize = 12;
+
+#[derive(Default)]
+struct KernelFault {
+    /// The fault that has not been reset. A dump or an assertion's text may yet revise its finding.
+    current: Option<Key>,
+    faults: u64,
+    failed_calls: u64,
+    failed_allocation: Option<CallSite>,
+}
+
+impl KernelFault {
+    fn close(&mut self, findings: &mut Findings) {
+        let failed_calls = std::mem::take(&mut self.failed_calls).saturating_sub(1);
+        if let Some(finding) = self.current.take().and_then(|key| findings.get(key)) {
+            self.faults += 1;
+            finding.notes.extend(
+                (failed_calls > 0).then(|| format!("{} failed because of it", counted(failed_calls, "later call"))),
+            );
+        }
+    }
+}
+
+impl Detector for KernelFault {
+    fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
+        self.current.is_some()
+    }
+
+    fn follow(&mut self, finished: FinishedCall<'_>, _: &mut Findings) {
+        let tree = finished.tree;
+        if tree.went_wrong() && tree.site.api.has(Role::ResultSlot) && !finished.view.process.has_faulted() {
+            self.failed_allocation = Some(tree.site);
+        }
+    }
+
+    fn judge(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
+        let FinishedCall { tree, view, .. } = finished;
+        let has_faulted = view.process.has_faulted();
+        if self.current.is_some() && (!has_faulted || tree.site.api.effect == Effect::ResetPrimary) {
+            self.close(findings);
+        }
+        // A library has its own ways to say that the device is gone.
+        let reports_fault =
+            tree.fault().is_some() || has_faulted && tree.site.api.layer.is_library() && tree.went_wrong();
+        self.failed_calls += u64::from(reports_fault);
+        reports_fault
+    }
+
+    fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
+        let DeviceReport::Fault(fault) = report else { return };
+        if let Some(finding) = describe(fault, &rank(fault, view, findings, self.failed_allocation), view) {
+            // Each fault has a finding of its own, which the report merges with its repeats.
+            let key = *self.current.insert(Key::new(&RULE, (view.id, self.faults)));
+            let (cause, processes) = (cause_of(fault, view, findings), [view.id].into());
+            findings.replace(key, Finding { cause, processes, ..finding });
+        }
+    }
+
+    fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
+        self.close(findings);
+    }
+}
+
+fn describe(fault: &Fault, ranked: &[Ranked<'_>], view: ProcessView<'_>) -> Option<Finding> {
+    let is_named = ranked.len() == 1 && !fault.is_partial;
+    let is_kernel_named = is_named || fault.is_kernel_known && !fault.assertions.is_empty();
+    let reporter_label = if fault.error.is_some() {
+        "the first call to return the error"
+    } else {
+        "the driver stopped the program in this call"
+    };
+    let reason = ranked.first_chunk().and_then(|[first, second]| first.likelihood.reason(second.likelihood));
+    let mut message = message(fault, if is_kernel_named { ranked } else { &[] }, view);
+    let mut finding = match ranked.first() {
+        Some(Ranked { suspect, .. }) => {
+            let label = match suspect.launches {
+                1 if is_named => "launched here".into(),
+                several if is_named => format!("one of {} from this line", counted(several, "launch")),
+                _ if reason.is_some() && !is_kernel_named => {
+                    message += &format!(", most likely in {}", title(suspect, view));
+                    format!("suspect 1, the likeliest: {}", launches(suspect, view))
+                }
+                _ if is_kernel_named => format!("suspect 1, the earliest: {}", launches(suspect, view)),
+                _ => format!("suspect 1: {}", launches(suspect, view)),
+            };
+            let reporter = fault.site.filter(|site| site.time != suspect.site.time);
+            let finding = Finding::at(&RULE, suspect.site, message, label);
+            reporter.into_iter().fold(finding, |finding, site| finding.related(reporter_label, site))
+        }
+        None => {
+            let label = if fault.site.is_some() { reporter_label } else { "" };
+            Finding::at(&RULE, fault.site.or(view.process.initialized)?, message, label.into())
+        }
+    };
+    if ranked.len() > 1 && !is_kernel_named {
+        let equals = ranked.iter().take_while(|other| other.likelihood == ranked[0].likelihood).count() as u64;
+        finding.notes.push(match reason {
+            Some(reason) => format!("of {}, suspect 1 leads because {reason}", counted(ranked.len() as u64, "suspect")),
+            None => {
+                format!("nothing tells the first {} apart, so this line may be innocent", counted(equals, "suspect"))
+            }
+        });
+    }
+    let details = FaultDetails {
+        assertion: failed_assertion(fault),
+        unlikely_related: list_suspects(&mut finding, ranked, view),
+        unlikely_chains: detail_suspects(&mut finding, ranked, is_named, view),
+    };
+    finding.fault = Some(Box::new(details));
+    finding.notes.extend(assertion_notes(fault));
+    finding.notes.extend(fault.dump.iter().flat_map(dump_notes));
+    finding.notes.extend(advice(fault, ranked, is_named, view));
+    finding.dump = fault.dump.clone().map(Box::new);
+    Some(finding)
+}
+
+/// It names the kernel if all of the `culprits` launched the same one.
+fn message(fault: &Fault, culprits: &[Ranked<'_>], view: ProcessView<'_>) -> String {
+    let mut titles = culprits.iter().map(|culprit| title(culprit.suspect, view));
+    let kernel = titles.next().filter(|first| titles.all(|other| other == *first));
+    if let Some(assertion) = fault.assertions.first() {
+        let place = kernel.map_or("on the device".into(), |kernel| format!("in {kernel}"));
+        return format!("assertion `{}` failed {place}", assertion.text.trim_end());
+    }
+    let error = fault.error.map(|(layer, status)| status_name(layer, status));
+    let cause = fault.dump.as_ref().and_then(|dump| dump.exception.as_deref()).or(error.as_deref());
+    let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+    format!("{} faulted{cause}", kernel.as_deref().unwrap_or("the device"))
+}
+
+fn launches(suspect: &Suspect, view: ProcessView<'_>) -> String {
+    format!("{} of {}", counted(suspect.launches, "launch"), title(suspect, view))
+}
+
+/// Adds all but the first as related calls, and returns which of those calls are the unlikely ones.
+fn list_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], view: ProcessView<'_>) -> Range<usize> {
+    for (number, Ranked { suspect, .. }) in (1..).zip(ranked).take(LISTED).skip(1) {
+        finding.related.push((format!("suspect {number}: {}", launches(suspect, view)), suspect.site));
+    }
+    let unlikely = if ranked.len() > DETAILED { ranked.len().min(LISTED) - SHOWN_OF_MANY } else { 0 };
+    finding.related.len() - unlikely..finding.related.len()
+}
+
+/// Adds the arguments and the causes of the likeliest, and returns which chains are not about the very likeliest of many.
+fn detail_suspects(
+    finding: &mut Finding,
+    ranked: &[Ranked<'_>],
+    is_named: bool,
+    view: ProcessView<'_>,
+) -> Range<usize> {
+    let mut likely_chains = 0;
+    for (number, Ranked { suspect, causes, .. }) in (1..).zip(ranked).take(DETAILED) {
+        let subject = if is_named { String::new() } else { format!("suspect {number}: ") };
+        if let [work] = &suspect.works[..] {
+            finding
+                .related
+                .extend((work.site.time != suspect.site.time).then(|| ("put in the graph here".into(), work.site)));
+            finding.chains.extend(describe_arguments(&subject, work, view));
+        }
+        finding.related.extend(causes.iter().map(|(cause, site)| (format!("may be explained by {cause}"), *site)));
+        if number == 1 || ranked.len() <= DETAILED && finding.chains.len() <= CHAINS_SHOWN {
+            likely_chains = finding.chains.len();
+        }
+    }
+    likely_chains..finding.chains.len()
+}
+
+fn failed_assertion(fault: &Fault) -> Option<FailedAssertion> {
+    let DeviceAssertion { file, line, function, block, thread, text } = fault.assertions.first()?.clone();
+    Some(FailedAssertion { text, file, line, function, block, thread, failed_threads: fault.failed_threads })
+}
+
+fn assertion_notes(fault: &Fault) -> Vec<String> {
+    let Some((first, others)) = fault.assertions.split_first() else { return Vec::new() };
+    let place = |DeviceAssertion { file, line, function, .. }: &DeviceAssertion| match function.as_str() {
+        "" | "unknown" => format!("{file}:{line}"),
+        function => format!("{file}:{line}, in {}", shorten(function)),
+    };
+    let thread = format!("thread {}, block {}", triple(first.thread), triple(first.block));
+    let threads = match fault.failed_threads {
+        1 => format!("it failed in {thread}"),
+        several => format!("{} failed, among them {thread}", counted(several, "thread")),
+    };
+    let others = others.iter().map(|other| format!("`{}` failed too, at {}", other.text.trim_end(), place(other)));
+    [format!("the assertion is at {}", place(first)), threads].into_iter().chain(others).collect()
+}
+
+fn advice(fault: &Fault, ranked: &[Ranked<'_>], is_named: bool, view: ProcessView<'_>) -> Vec<String> {
+    let has = |check| view.catalog.session.has(check);
+    let is_explained = !fault.assertions.is_empty() || ranked.iter().any(|suspect| !suspect.causes.is_empty());
+    let lines = [
+        (
+            ranked.is_empty() && !view.process.history_lost,
+            "every launch was known to have finished, so a copy or a memset may be the cause",
+        ),
+        (fault.is_partial, "launches older than these may have been running too"),
+        (ranked.len() > LISTED, "there are more suspects than are listed"),
+        (!is_named && fault.is_pinpointed && !ranked.is_empty(), "each suspect was running on a stream of its own"),
+        (
+            ranked.iter().map(|ranked| ranked.suspect.launches).sum::<u64>() > 1 && !has(message::Check::Pinpoint),
+            "run with --pinpoint to find out which launch it was",
+        ),
+        (
+            has(message::Check::Guard) && !is_explained,
+            "under --guard, an access past the end of an allocation or to freed memory faults",
+        ),
+        (
+            !has(message::Check::Core) && !is_explained,
+            "no earlier call explains the fault; run with --core to get the kernel, its thread and its line",
+        ),
+        (
+            !has(message::Check::Kernels) && !is_explained && cause::is_bad_access(fault),
+            "run with --kernels to get the access, and the allocation or the tensor that it missed",
+        ),
+        (has(message::Check::Core) && fault.dump.is_none(), "the driver wrote no core dump"),
+    ];
+    lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line.into()).collect()
+}

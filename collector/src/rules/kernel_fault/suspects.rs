@@ -1,0 +1,184 @@
+//! Ranks and describes the launches that may be behind a fault.
+
+use crate::event::Author;
+use crate::model::signature::Numbers;
+use crate::model::{AccessRole, CallSite, Class, Fault, History, ProcessView, Stray, Suspect, Work};
+use crate::rules::findings::{Finding, Findings, Hop, Rule, Severity};
+use crate::rules::support::evidence::place;
+use cutrace_wire::api::Effect;
+
+/// The mistakes that can make a kernel fault.
+static CAUSES: [&Rule; 10] = [
+    &crate::rules::use_after_reset::RULE,
+    &crate::rules::use_after_destroy::RULE,
+    &crate::rules::use_after_free::RULE,
+    &crate::rules::device_symbol_misuse::RULE,
+    &crate::rules::undersized_operand::RULE,
+    &crate::rules::out_of_bounds::RULE,
+    &crate::rules::host_pointer_argument::RULE,
+    &crate::rules::dangling_nested_pointer::RULE,
+    &crate::rules::unordered_free::RULE,
+    &crate::rules::destroyed_in_flight::RULE,
+];
+const CAUSES_SHOWN: usize = 3;
+const ARGUMENTS_SHOWN: usize = 8;
+
+pub struct Ranked<'a> {
+    pub suspect: &'a Suspect,
+    /// What may explain a fault in it.
+    pub causes: Vec<(String, CallSite)>,
+    pub likelihood: Likelihood,
+}
+
+/// The likeliest is the least. The fields come in the order of their weight.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Likelihood {
+    evidence: Evidence,
+    author: Author,
+    /// Neither a note nor a null pointer speaks against it.
+    has_no_lead: bool,
+    history: History,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    Finding,
+    WildPointer,
+    None,
+}
+
+impl Likelihood {
+    /// Why it comes before `next`, unless nothing tells them apart.
+    pub fn reason(self, next: Self) -> Option<&'static str> {
+        Some(match self {
+            _ if self == next => return None,
+            Self { evidence: Evidence::Finding, .. } => "an earlier finding is about it",
+            Self { evidence: Evidence::WildPointer, .. } => "one of its pointers leads to no live allocation",
+            Self { author: Author::User, .. } if next.author != Author::User => "it is the program's own kernel",
+            _ if self.author != next.author => "the others are a framework's or NVIDIA's",
+            _ if self.has_no_lead != next.has_no_lead => "one of its pointers is null or doubtful",
+            Self { history: History::NeverFinished, .. } => "no launch of it from here has finished yet",
+            _ => "its shape or its numbers have changed since it last finished",
+        })
+    }
+}
+
+/// Likeliest first. Among equals, the line with the fewest launches comes first, and then the earliest.
+pub fn rank<'a>(
+    fault: &'a Fault,
+    view: ProcessView<'_>,
+    findings: &Findings,
+    failed_allocation: Option<CallSite>,
+) -> Vec<Ranked<'a>> {
+    let mut earlier: Vec<_> = findings.all().iter().filter(|finding| may_cause_fault(finding, view)).collect();
+    earlier.sort_by_key(|finding| finding.severity);
+    let ranked = fault.suspects.iter().map(|suspect| {
+        let about: Vec<_> = earlier.iter().filter(|it| is_about(it, suspect)).take(CAUSES_SHOWN).collect();
+        let failure = failed_allocation.filter(|_| suspect.stray.is_some());
+        let evidence = match about.first() {
+            Some(cause) if cause.severity != Severity::Note => Evidence::Finding,
+            _ if suspect.stray == Some(Stray::Wild) || failure.is_some() || has_freed_pointer(suspect, view) => {
+                Evidence::WildPointer
+            }
+            _ => Evidence::None,
+        };
+        let has_no_lead = about.is_empty() && suspect.stray.is_none();
+        let likelihood = Likelihood { evidence, author: author(suspect, view), has_no_lead, history: suspect.history };
+        let found = about.iter().map(|it| (format!("{}[{}]: {}", it.severity.name(), it.rule.id, it.message), it.site));
+        let causes = found.chain(failure.map(|site| ("this failed allocation".into(), site))).collect();
+        Ranked { suspect, causes, likelihood }
+    });
+    let mut ranked: Vec<_> = ranked.collect();
+    // The first launch that fails an assertion stops the rest, and its arguments need not look wrong.
+    if !fault.is_kernel_known || fault.assertions.is_empty() {
+        ranked.sort_by_key(|ranked| (ranked.likelihood, ranked.suspect.launches));
+    }
+    ranked
+}
+
+/// Whether it is a mistake of this process, of a kind that can make a kernel fault.
+pub fn may_cause_fault(finding: &Finding, view: ProcessView<'_>) -> bool {
+    finding.processes.contains(&view.id) && CAUSES.iter().any(|rule| rule.id == finding.rule.id)
+}
+
+/// A mistake in a launch that had finished is not about the suspect, though that launch came from the same line.
+pub fn is_about(finding: &Finding, suspect: &Suspect) -> bool {
+    let mut sites = [finding.site].into_iter().chain(finding.related.iter().map(|(_, site)| *site));
+    finding.latest >= suspect.site.time && sites.any(|site| site.stack.is_some() && site.stack == suspect.site.stack)
+}
+
+/// For a graph, that of its likeliest kernel.
+fn author(suspect: &Suspect, view: ProcessView<'_>) -> Author {
+    let of_work = |work: &Work| match work.site.api.layer.is_library() {
+        true => Author::Library,
+        false => view.catalog.kernel_author(work.kernel, work.site.stack),
+    };
+    suspect.works.iter().map(|work| of_work(work)).min().unwrap_or(Author::Package)
+}
+
+/// Whether an argument of its own leads to memory that CUDA had taken back. That is only a note for NVIDIA's kernels.
+fn has_freed_pointer(suspect: &Suspect, view: ProcessView<'_>) -> bool {
+    suspect.works.iter().any(|work| {
+        let arguments = work.accesses.iter().filter(|access| {
+            matches!(access.role, AccessRole::Argument(word) if word.member.is_none())
+                && view.process.objects.live_memory(access.address).is_none()
+        });
+        let mut objects = arguments.filter_map(|access| access.object).map(|id| view.object(id));
+        objects.any(|object| object.block.is_none() && object.release.is_some_and(|it| it.site.time < work.site.time))
+    })
+}
+
+/// ``kernel `gather` ``, or ``a graph with `a`, `b` ``.
+pub fn title(suspect: &Suspect, view: ProcessView<'_>) -> String {
+    const KERNELS_SHOWN: usize = 3;
+    let mut names: Vec<String> = Vec::new();
+    for name in suspect.works.iter().map(|work| view.catalog.kernel_name(work.kernel)).filter(|name| !name.is_empty()) {
+        let name = if names.len() < KERNELS_SHOWN { format!("`{name}`") } else { "...".into() };
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    match (suspect.site.api.effect == Effect::LaunchGraph, names.join(", ")) {
+        (true, names) if names.is_empty() => "a graph".into(),
+        (true, names) => format!("a graph with {names}"),
+        (false, names) if names.is_empty() => "a kernel".into(),
+        (false, names) => format!("kernel {names}"),
+    }
+}
+
+/// One line for the shape and the numbers, and one for each pointer.
+pub fn describe_arguments(subject: &str, work: &Work, view: ProcessView<'_>) -> Vec<Vec<Hop>> {
+    let Some(kernel) = work.kernel.and_then(|id| view.catalog.kernel(id)) else { return Vec::new() };
+    let [grid, block] = work.shape.map(|[x, y, z]| format!("{x}x{y}x{z}"));
+    let numbers: String = Numbers::of(kernel)
+        .values(&work.parameters)
+        .take(ARGUMENTS_SHOWN)
+        .map(|(at, value)| format!(", argument {at} is {value}"))
+        .collect();
+    let pointers = work.accesses.iter().filter_map(|access| {
+        let AccessRole::Argument(word) = access.role else { return None };
+        let member = word.member.map(|offset| format!(", offset {offset},")).unwrap_or_default();
+        let name = format!("{subject}argument {}{member}", word.parameter);
+        let Some(object) = access.object.map(|id| view.object(id)) else {
+            let what = match access.address {
+                0 => "null".into(),
+                address if access.is_host => format!("{address:#x}, in ordinary host memory"),
+                address => format!("{address:#x}, in no allocation"),
+            };
+            return Some(vec![Hop::new(format!("{name} is {what}"), None)]);
+        };
+        let what = if let Class::Memory(_) = object.class {
+            format!("points to {}", place(access.address, object))
+        } else {
+            format!("is {}", object.describe())
+        };
+        // Dropping a block after the launch is how pools are meant to be used.
+        let release = object.release.filter(|release| object.block.is_none() || release.site.time < work.site.time);
+        let release = release.map(|release| Hop::new("released at ", Some(release.site)));
+        Some([Hop::new(format!("{name} {what} from "), Some(object.created_by))].into_iter().chain(release).collect())
+    });
+    [vec![Hop::new(format!("{subject}grid {grid}, block {block}{numbers}"), None)]]
+        .into_iter()
+        .chain(pointers.take(ARGUMENTS_SHOWN))
+        .collect()
+}

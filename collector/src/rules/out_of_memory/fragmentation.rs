@@ -1,0 +1,45 @@
+//! Tells when a pool fails because its free memory is in pieces, and which lines keep it so.
+
+use crate::model::{Class, MemoryCategory, ProcessView};
+use crate::rules::support::holders::{Holder, Holders};
+use cutrace_wire::api::Memory;
+use cutrace_wire::pool::Refusal;
+
+pub struct Fragmentation {
+    /// The free bytes in segments that cannot be given back, since each has a live block.
+    pub pinned: u64,
+    pub segments: u64,
+    /// The lines of those blocks. Each one's `bytes` are the free ones that it pins, and its site is in the emptiest segment.
+    pub pins: Vec<Holder>,
+    /// So much is pinned that this, rather than what the program holds, is why the request failed.
+    pub is_main_cause: bool,
+}
+
+/// `None` if too little is pinned to matter. Mapped segments are left out, since a pool can unmap their free parts.
+pub fn fragmentation(refusal: &Refusal, view: ProcessView<'_>) -> Option<Fragmentation> {
+    let (objects, category) = (&view.process.objects, Some(MemoryCategory::Device(refusal.device.unwrap_or(0))));
+    let segments = objects.held().filter(|it| {
+        it.segment_of == Some(refusal.pool) && it.class == Class::Memory(Memory::Device) && it.category() == category
+    });
+    let mut pins = Holders::new(objects.live_blocks().any(|block| view.catalog.has_python(block.created_by.stack)));
+    let (mut reserved, mut pinned, mut count) = (0u64, 0u64, 0);
+    for segment in segments {
+        let blocks = objects.blocks.live_in(segment.address..segment.end()).map(|id| view.object(id));
+        let blocks: Vec<_> = blocks.filter(|block| block.block_category().is_some()).collect();
+        let sizes = blocks.iter().filter_map(|it| it.block).map(|block| block.pool_size);
+        let free = sizes.fold(segment.size, u64::saturating_sub);
+        reserved = reserved.saturating_add(segment.size);
+        if free > 0 && !blocks.is_empty() {
+            blocks.iter().for_each(|block| pins.add(block, free / blocks.len() as u64, view));
+            (pinned, count) = (pinned.saturating_add(free), count + 1);
+        }
+    }
+    // The device may have had room for a part of the request, so less than all of it may be enough.
+    let is_much = pinned >= reserved / 4 && pinned >= refusal.size / 2;
+    (count > 0 && (is_much || pinned >= refusal.size && pinned >= reserved / 20)).then(|| Fragmentation {
+        pinned,
+        segments: count,
+        pins: pins.largest_first(),
+        is_main_cause: is_much && (pinned >= refusal.size || pinned >= reserved / 2),
+    })
+}

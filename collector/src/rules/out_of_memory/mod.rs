@@ -1,0 +1,149 @@
+pub(super) mod fragmentation;
+
+use super::engine::{Detector, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::framework_help::{Fix, help};
+use super::support::holders::{self, Holder, holders, with_holders};
+use crate::event::{Ending, ThreadId};
+use crate::model::{CallSite, DeviceReport, Object, ProcessView};
+use crate::text::{counted, size};
+use cutrace_wire::pool::{Pool, Refusal};
+use fragmentation::{Fragmentation, fragmentation};
+
+pub static RULE: Rule = Rule {
+    id: "out-of-memory",
+    severity: Severity::Error,
+    summary: "A framework's pool refuses a request, and the program fails because of it",
+    explanation: "\
+The request that fails is usually innocent. So the finding is at the line whose tensors or arrays hold the most memory at \
+that moment, and lists the request, the other holders, and how much the pool had reserved without using it. A request that is \
+larger than all that is held is blamed itself.
+
+A pool gives a segment back only when all of it is free. If much of the pool is free, but in segments that live blocks pin, the \
+cause is fragmentation. The finding then says so, is at the line whose blocks pin the most, and gives the framework's remedy.
+
+It is an error if the program then exits with a failure or crashes, and the thread that asked gets no other block first. A \
+refusal that the program survives, as in a search for the largest batch, is a note. A cudaMalloc that fails outside a pool is \
+an api-error, with the same list of holders.",
+    help: "drop what is no longer needed: a list that keeps tensors also keeps all that their gradients need, unless it gets `.detach()` or `.item()`",
+};
+
+const SMALLER_REQUEST: &str = "check the shape that this line asks for, or work on smaller parts";
+const FEWER_ARRAYS: &str = "drop what is no longer needed, or move it to the host";
+
+const LONG_LIVED_FIRST: &str = "allocate long-lived blocks before short-lived ones, or from a pool of their own";
+const REFUSED: &str = "the request that was refused";
+const PINS_LISTED: usize = 3;
+
+pub fn detector(_: Options) -> Box<dyn Detector> {
+    Box::new(OutOfMemory::default())
+}
+
+#[derive(Default)]
+struct OutOfMemory {
+    /// The last refusal of each thread that has got no block since.
+    unanswered: Vec<(ThreadId, Key, Finding)>,
+}
+
+impl OutOfMemory {
+    fn survive(&mut self, thread: ThreadId, findings: &mut Findings) {
+        for (_, key, finding) in self.unanswered.extract_if(.., |(asker, ..)| *asker == thread) {
+            report_survived(key, finding, findings);
+        }
+    }
+}
+
+impl Detector for OutOfMemory {
+    fn follows_objects(&self) -> bool {
+        true
+    }
+
+    fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
+        if let DeviceReport::Refused { site, refusal } = report {
+            self.survive(site.thread, findings);
+            let finding = describe(*site, refusal, view);
+            self.unanswered.push((site.thread, Key::new(&RULE, (finding.site.stack, site.stack)), finding));
+        }
+    }
+
+    fn object_created(&mut self, object: &Object, findings: &mut Findings) {
+        if object.block.is_some() {
+            self.survive(object.created_by.thread, findings);
+        }
+    }
+
+    fn process_ended(&mut self, ending: Ending, view: ProcessView<'_>, findings: &mut Findings) {
+        let has_failed = match ending {
+            Ending::Exited(code) => code != 0,
+            Ending::Killed(signal) => signal.is_crash(),
+            Ending::Vanished => true,
+            Ending::Replaced | Ending::Untraced => false,
+        };
+        for (_, key, finding) in self.unanswered.drain(..) {
+            if has_failed && !view.process.has_faulted() && !view.process.history_lost {
+                findings.report(key, || finding);
+            } else {
+                report_survived(key, finding, findings);
+            }
+        }
+    }
+}
+
+fn report_survived(key: Key, finding: Finding, findings: &mut Findings) {
+    findings.report(key.severity(Severity::Note), || finding.note("the program did not fail because of it"));
+}
+
+fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding {
+    let holders = holders(refusal.device.unwrap_or(0), view);
+    let failure = format!("{} could not allocate {}", refusal.pool.name(), size(refusal.size));
+    let (pieces, remedy) =
+        (fragmentation(refusal, view), help(Fix::Defragment, refusal.pool).unwrap_or(LONG_LIVED_FIRST));
+    let mut finding = match (&pieces, holders.split_first().filter(|_| holders::total(&holders) > refusal.size)) {
+        (Some(pieces @ Fragmentation { is_main_cause: true, pins, .. }), _) => {
+            let message = format!("{failure} because of fragmentation: {}", free_but_pinned(pieces));
+            let finding = Finding::at(&RULE, pins[0].site, message, pins_label(&pins[0]));
+            with_pins(finding.related(REFUSED, site), &pins[1..]).with_help(Some(remedy))
+        }
+        (_, Some((largest, others))) => {
+            let message = format!("{failure}, and this line holds {}", largest.amount());
+            let finding = Finding::at(&RULE, largest.site, message, "holds the most".into());
+            let help = (refusal.pool != Pool::PyTorch).then_some(FEWER_ARRAYS);
+            with_holders(finding.related(REFUSED, site), others).with_help(help)
+        }
+        (_, None) => {
+            let message = format!("{failure}, which is more than all that the program holds");
+            let finding = Finding::at(&RULE, site, message, "asked for here".into());
+            with_holders(finding, &holders).with_help(Some(SMALLER_REQUEST))
+        }
+    };
+    if let Some((allocated, reserved)) = refusal.allocated.zip(refusal.reserved) {
+        let free = reserved.saturating_sub(allocated);
+        finding.notes.push(format!("the pool had {} in use, and {} reserved but free", size(allocated), size(free)));
+        if free >= refusal.size && pieces.is_none() {
+            finding.notes.push("that is enough in all, but it is in smaller pieces or kept for other streams".into());
+        }
+    }
+    match pieces.filter(|pieces| !pieces.is_main_cause) {
+        Some(pieces) => {
+            let note = format!("fragmentation adds to it: {}; {remedy}", free_but_pinned(&pieces));
+            with_pins(finding.note(note), &pieces.pins[..1])
+        }
+        None => finding,
+    }
+}
+
+fn free_but_pinned(pieces: &Fragmentation) -> String {
+    format!(
+        "{} is free, but in {} that the pool cannot give back",
+        size(pieces.pinned),
+        counted(pieces.segments, "segment")
+    )
+}
+
+fn pins_label(pin: &Holder) -> String {
+    format!("pins {} of free memory with {}", size(pin.bytes), pin.objects())
+}
+
+fn with_pins(finding: Finding, pins: &[Holder]) -> Finding {
+    pins.iter().take(PINS_LISTED).fold(finding, |finding, pin| finding.related(pins_label(pin), pin.site))
+}

@@ -1,0 +1,80 @@
+//! What the rules share that report the accesses which `--kernels` saw inside a kernel.
+
+use crate::model::{DeviceReport, KernelAccess, Object, ProcessView};
+use crate::rules::engine::{Detector, FinishedCall};
+use crate::rules::findings::{Finding, Findings, Key, Rule, Severity};
+use crate::text::{self, bytes};
+use cutrace_wire::kernel_check::{AccessKind, BadAccess};
+
+/// A check that has one function for calls, and one for accesses inside kernels.
+pub struct WithKernels(
+    pub fn(FinishedCall<'_>, &mut Findings) -> bool,
+    pub fn(&KernelAccess, ProcessView<'_>, &mut Findings),
+);
+
+impl Detector for WithKernels {
+    fn judge(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
+        self.0(finished, findings)
+    }
+
+    fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
+        if let DeviceReport::KernelAccess(found) = report {
+            self.1(found, view, findings);
+        }
+    }
+}
+
+pub fn is_by_nvidia(found: &KernelAccess, view: ProcessView<'_>) -> bool {
+    found.site.api.layer.is_library() || view.catalog.is_from_nvidia(found.site.stack)
+}
+
+pub fn is_by_library(found: &KernelAccess, view: ProcessView<'_>) -> bool {
+    found.access.is_from_library || is_by_nvidia(found, view)
+}
+
+/// `at offset -512 of a tensor of 8,192 bytes`.
+pub fn at_offset(access: &BadAccess, object: &Object) -> String {
+    let sign = if access.address < object.address { "-" } else { "" };
+    format!("at offset {sign}{} of {}", text::number(access.address.abs_diff(object.address)), object.describe())
+}
+
+/// One line of a kernel gives one finding, which counts launches. `place` ends the message, and `finish` adds to it.
+pub fn report(
+    (rule, severity): (&'static Rule, Severity),
+    found: &KernelAccess,
+    view: ProcessView<'_>,
+    findings: &mut Findings,
+    place: impl FnOnce() -> String,
+    finish: impl FnOnce(Finding) -> Finding,
+) {
+    let KernelAccess { site, kernel, access, .. } = found;
+    let launched_from = view.catalog.users_python_line(site.stack).ok_or(site.stack);
+    let is_read = access.kind == AccessKind::Read;
+    let key = Key::new(rule, (launched_from, &access.kernel, access.lines.first(), is_read)).severity(severity);
+    // A line is many instructions, and each has its own report.
+    if let Some(known) = findings.get(key).and_then(|finding| finding.kernel_access.as_mut())
+        && std::mem::replace(&mut known.launch, access.launch) == access.launch
+    {
+        return;
+    }
+    findings.report(key, || {
+        let name = match access.kernel.as_str() {
+            "" => view.catalog.kernel_name(*kernel),
+            mangled => text::shorten(&text::demangle(mangled)),
+        };
+        let subject = if name.is_empty() { "a kernel".into() } else { format!("kernel `{name}`") };
+        let verb = match access.kind {
+            AccessKind::Read => "reads",
+            AccessKind::Write => "writes",
+            AccessKind::Atomic => "atomically updates",
+        };
+        let message = format!("{subject} {verb} {} {}", bytes(access.size.into()), place());
+        let [thread, block] = [access.thread, access.block].map(|[x, y, z]| format!("({x}, {y}, {z})"));
+        let mut finding = Finding::at(rule, *site, message, "launched here".into())
+            .note(format!("the first to do so was thread {thread} of block {block}"));
+        if access.lines.is_empty() && !is_by_library(found, view) {
+            finding = finding.note("compile the kernel with -lineinfo to get its line");
+        }
+        finish(Finding { kernel_access: Some(Box::new(access.clone())), ..finding })
+    });
+}

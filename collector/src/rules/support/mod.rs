@@ -1,0 +1,10 @@
+//! What several rules share.
+
+pub mod dump_notes;
+pub mod evidence;
+pub mod framework_help;
+pub mod holders;
+pub mod kernel_access;
+pub mod library_calls;
+pub mod observed;
+pub mod ranks;
