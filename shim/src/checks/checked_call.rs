@@ -8,7 +8,7 @@ use crate::cuda::driver::Driver;
 use cutrace_wire::api::{Api, Kind, Role};
 use std::ops::Deref;
 
-const PER_THREAD_STREAM: u64 = 2;
+pub const PER_THREAD_STREAM: u64 = 2;
 
 /// A driver call in progress, with what all checks share.
 pub struct CheckedCall {
@@ -19,7 +19,7 @@ pub struct CheckedCall {
     pub failures: &'static Failures,
 }
 
-/// One that has succeeded, so its pointers are good and its results can be read.
+/// A call that has succeeded, so its pointers are good and its results can be read.
 pub struct SucceededCall(CheckedCall);
 
 /// The arguments and results of a call.
@@ -34,14 +34,14 @@ impl CheckedCall {
         self.call.argument(index)
     }
 
-    /// Its arguments, before it has run.
+    /// The call's arguments, before it has run.
     #[cfg_attr(windows, expect(dead_code, reason = "only Linux has --kernels"))]
     pub fn inputs(&self) -> Option<CallValues> {
         let values = ThreadState::get().with_recorder(true, |recorder| recorder.inputs(self.call))?;
         Some(CallValues { api: self.api, driver: self.driver, values })
     }
 
-    /// Its argument `stream`, as a function without a per-thread variant must be given it. `None` if that is being captured.
+    /// The call's argument `stream`, as a function without a per-thread variant must be given it. `None` if that is being captured.
     pub fn stream_unless_captured(&self, stream: u64) -> Option<u64> {
         let stream = if stream == 0 && self.api.per_thread { PER_THREAD_STREAM } else { stream };
         (!self.captures.include(&self.driver.device_api, stream)).then_some(stream)

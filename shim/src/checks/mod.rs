@@ -2,15 +2,23 @@
 //!
 //! They too only record what they see. Whether it is a mistake is for the collector to say.
 //!
-//! Each is an implementation of [`Check`], with a line in [`ALL`].
+//! Each is an implementation of [`Check`], with a line in [`ALL`] or in `PATCHING`.
 
+#[cfg(target_os = "linux")]
+mod bounds;
 mod check;
 mod checked_call;
 mod core_dump;
+#[cfg(target_os = "linux")]
+mod device;
 mod gpu_timing;
 mod guard;
 #[cfg(target_os = "linux")]
-mod kernels;
+mod instrument;
+#[cfg(target_os = "linux")]
+mod launch;
+#[cfg(target_os = "linux")]
+mod memory;
 mod messages;
 mod pinpoint;
 mod stream_captures;
@@ -18,9 +26,9 @@ mod verify;
 
 pub use gpu_timing::hand_over_cupti;
 #[cfg(target_os = "linux")]
-pub use kernels::{device_query, spacing};
-#[cfg(target_os = "linux")]
 pub use verify::early_access;
+#[cfg(target_os = "linux")]
+pub use {bounds::spacing, instrument::device_query};
 
 use crate::capture::call::Call;
 use crate::capture::observer::Observer;
@@ -40,19 +48,22 @@ use std::sync::Mutex;
 use stream_captures::StreamCaptures;
 
 /// Makes a check from the session's settings. It must do nothing else, since its result may be dropped unused.
-type Constructor = fn(&'static Session) -> Box<dyn Check>;
+type Constructor<T> = fn(&'static Session) -> Box<T>;
 
-/// Every check, in the order in which they see a call.
-const ALL: &[(CheckId, Constructor)] = &[
+/// The checks, in the order in which they see a call.
+const ALL: &[(CheckId, Constructor<dyn Check>)] = &[
     (CheckId::Pinpoint, |session| Box::new(pinpoint::Pinpoint::new(session.control))),
     (CheckId::Core, |session| Box::new(core_dump::CoreDump::new(session, core_dump::Trigger::Fault))),
     (CheckId::HangDump, |session| Box::new(core_dump::CoreDump::new(session, core_dump::Trigger::Request))),
     (CheckId::Guard, |session| Box::new(guard::Guard::new(&session.settings))),
     (CheckId::Verify, |session| Box::new(verify::Verify::new(&session.settings))),
-    #[cfg(target_os = "linux")]
-    (CheckId::Kernels, |_| Box::new(kernels::Kernels::new())),
     (CheckId::Gpu, |_| Box::<gpu_timing::GpuTiming>::default()),
 ];
+
+/// The checks that patch kernels. They see a call last, through the one `Instrument` that they share.
+#[cfg(target_os = "linux")]
+const PATCHING: &[(CheckId, Constructor<dyn instrument::client::Client>)] =
+    &[(CheckId::Kernels, |_| Box::<bounds::Bounds>::default())];
 
 static ACTIVE: PerSession<Checks> = PerSession::new();
 
@@ -61,7 +72,7 @@ pub struct Checks {
     list: Vec<(CheckId, Box<dyn Check>)>,
     follows_pointers: bool,
     captures: StreamCaptures,
-    /// By device.
+    /// The primary context of each device.
     primary_contexts: Mutex<FxHashMap<u32, u64>>,
     failures: Failures,
 }
@@ -89,10 +100,16 @@ pub fn pool_changed(change: &PoolChange) {
     unsafe { shielded_at(os::errno_location(), tell) };
 }
 
+fn wanted<T: ?Sized>(table: &[(CheckId, Constructor<T>)], session: &'static Session) -> Vec<(CheckId, Box<T>)> {
+    let wanted = table.iter().filter(|(id, _)| session.settings.checks & id.bit() != 0);
+    wanted.map(|(id, make)| (*id, make(session))).collect()
+}
+
 impl Checks {
     fn new(session: &'static Session) -> Self {
-        let wanted = ALL.iter().filter(|(id, _)| session.settings.checks & id.bit() != 0);
-        let list: Vec<_> = wanted.map(|(id, make)| (*id, make(session))).collect();
+        let list = wanted(ALL, session);
+        #[cfg(target_os = "linux")]
+        let list = Vec::from_iter(list.into_iter().chain(instrument::shared_by(wanted(PATCHING, session))));
         Self {
             follows_pointers: list.iter().any(|(_, check)| check.follows_pointers()),
             list,

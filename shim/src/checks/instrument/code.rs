@@ -1,8 +1,11 @@
-//! What `--kernels` needs from a module's device code. The driver shows that only while it loads the module.
+//! What the checks need from a module's device code. The driver shows that only while it loads the module.
 
+use crate::capture::thread_state::ThreadState;
+use crate::os::{self, sync::lock};
 use cutrace_wire::kernel_check::MAX_CODE_BYTES;
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashSet;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,11 +15,13 @@ const INSTRUCTION_BYTES: usize = 16;
 const BULK_COPIES: [u16; 5] = [0x3b5, 0x3b6, 0x3ba, 0x3bb, 0x5b4];
 
 pub struct Code {
-    /// From 1.
-    pub id: u64,
+    /// Ids count from 1.
+    id: u64,
     /// The whole cubin, if it has line information.
-    pub with_lines: Option<Vec<u8>>,
-    /// The names of the kernels that have such instructions.
+    with_lines: Option<Vec<u8>>,
+    /// The threads that have sent the cubin to the collector.
+    senders: Mutex<FxHashSet<u32>>,
+    /// The names of the kernels that have bulk copies.
     bulk_copiers: FxHashSet<Vec<u8>>,
 }
 
@@ -33,7 +38,21 @@ impl Code {
         });
         let has_lines = cubin.len() <= MAX_CODE_BYTES && file.section_by_name(".debug_line").is_some();
         let id = READ.fetch_add(1, Relaxed) + 1;
-        Some(Self { id, with_lines: has_lines.then(|| cubin.into()), bulk_copiers: bulk_copiers.collect() })
+        Some(Self {
+            id,
+            with_lines: has_lines.then(|| cubin.into()),
+            senders: Mutex::default(),
+            bulk_copiers: bulk_copiers.collect(),
+        })
+    }
+
+    /// Makes sure that the collector has the code's lines before this thread's next message. Returns the code's id.
+    pub fn send_lines(&self) -> Option<u64> {
+        let cubin = self.with_lines.as_ref()?;
+        if lock(&self.senders).insert(os::thread::id()) {
+            ThreadState::get().with_recorder(false, |recorder| recorder.device_code(self.id, cubin));
+        }
+        Some(self.id)
     }
 
     pub fn has_bulk_copies(&self, kernel: &[u8]) -> bool {

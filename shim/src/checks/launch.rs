@@ -1,11 +1,14 @@
-//! The arguments of a kernel's launch, or of its node in a graph, that `--kernels` goes by.
+//! The arguments of a kernel's launch, or of its node in a graph.
 
-use super::selection::Shape;
-use crate::checks::checked_call::CallValues;
+use super::checked_call::{CallValues, PER_THREAD_STREAM};
+use crate::os;
 use cutrace_wire::api::{Kind, Role};
 
+/// The grid, and the block.
+pub type Shape = [u32; 6];
+
 pub struct Launch {
-    /// Its handle, or 0.
+    /// The kernel's handle, or 0.
     pub kernel: u64,
     pub shape: Shape,
     pub stream: u64,
@@ -27,5 +30,15 @@ impl Launch {
             }
         }
         launch
+    }
+}
+
+/// Tells streams apart within a context, where all threads' per-thread streams have the same handle.
+#[derive(PartialEq, Eq, Hash)]
+pub struct StreamKey(u64, u32);
+
+impl StreamKey {
+    pub fn of(stream: u64) -> Self {
+        Self(stream, if stream == PER_THREAD_STREAM { os::thread::id() } else { 0 })
     }
 }

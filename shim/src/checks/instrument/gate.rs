@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
-/// Further contexts share the last.
+/// Contexts beyond this many share the last gate.
 const GATES: usize = 64;
 
-/// One for each context, since the kernels of different GPUs often wait for each other.
+/// Each context has its own gate, since the kernels of different GPUs often wait for each other.
 pub struct Gates([Gate; GATES]);
 
 #[derive(Default)]
@@ -88,12 +88,12 @@ impl Gate {
         })
     }
 
-    /// Then other threads may be launching at any time.
+    /// Once the gate is broken, other threads may be launching at any time.
     pub fn is_broken(&self) -> bool {
         self.is_broken.load(SeqCst)
     }
 
-    /// Breaks the gate if that takes too long.
+    /// Waits, and breaks the gate if that takes too long.
     #[cold]
     pub fn wait_until(&self, is_done: impl Fn() -> bool) {
         let start = Instant::now();

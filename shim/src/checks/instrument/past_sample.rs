@@ -1,7 +1,7 @@
 //! The launches that a warm program repeats, which need only be counted.
 //!
-//! A framework empties the caches between two launches. Asking the `Selection` then waits for memory half a dozen times,
-//! and this waits once.
+//! A framework empties the caches between two launches. A lookup here costs one cache miss, against about six in
+//! `Selection`.
 
 use rustc_hash::FxBuildHasher;
 use std::hash::{BuildHasher, Hash};
@@ -25,7 +25,7 @@ impl PastSample {
         Self { clearings: 0.into(), slots: Box::new([const { AtomicU64::new(0) }; SLOTS]) }
     }
 
-    /// It lasts until the next [`Self::clear`]. So it must be taken before the facts that lead to [`Self::insert`].
+    /// A key lasts until the next [`Self::clear`]. So it must be taken before the facts that lead to [`Self::insert`].
     #[inline]
     pub fn key(&self, launch: impl Hash) -> LaunchKey {
         // An empty slot is 0.

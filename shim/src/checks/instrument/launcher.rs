@@ -1,39 +1,37 @@
 //! Decides whether each launch is checked, and patches, arms and unpatches its kernel to match.
 
-use super::device_shadow::DeviceShadow;
-use super::devices::Devices;
+use super::client::{CheckedLaunch, Client};
 use super::gate::Gates;
-use super::launch::Launch;
-use super::news::News;
+use super::launch_data::DataSlots;
 use super::past_sample::LaunchKey;
-use super::reports::ReportRing;
 use super::sanitizer::BUSY;
 use super::selection::{Description, Kernel, Module};
-use super::shadows::Shadows;
-use super::shared_state::{CURRENT, CurrentCall, SharedState, as_own_work};
-use super::spacing;
+use super::shared_state::{CURRENT, CurrentCall, SharedState};
 use crate::checks::checked_call::CheckedCall;
+use crate::checks::device::own_work::as_own_work;
+use crate::checks::device::per_context::PerContext;
+use crate::checks::launch::Launch;
 use crate::checks::messages::send;
-use crate::cuda::driver::Driver;
 use crate::cuda::functions::{CallError, CallResult, result_of};
-use crate::os::sync::{Locked, lock};
+use crate::os::sync::lock;
 use cutrace_wire::api::Effect;
 use cutrace_wire::kernel_check::Coverage;
-use cutrace_wire::message::{self, Message};
+use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-/// The system may put this much before a block's own shared memory.
-const RESERVED_SHARED_BYTES: u64 = 1024;
 const DISABLE_TIMING: u32 = 2;
 
 pub struct Launcher {
-    devices: Mutex<Devices>,
-    pub shadows: Shadows,
-    /// A thread takes its turn there first, then locks its context's shadow, and `devices` last.
+    /// A context's lock is also held while its modules are patched or unpatched.
+    pub contexts: PerContext<DataSlots>,
+    /// A thread takes its turn at the gate first, then locks its context, and what the clients have last.
     gates: Gates,
+    /// Kernels in graphs whose modules have yet to be patched.
+    unpatched: Mutex<Vec<Arc<Kernel>>>,
+    checked_launches: AtomicU64,
     /// The context of the first launch, and whether there has been another.
     first_context: AtomicU64,
     has_several_contexts: AtomicBool,
@@ -42,35 +40,22 @@ pub struct Launcher {
 impl Launcher {
     pub fn new() -> Self {
         Self {
-            devices: Mutex::default(),
-            shadows: Shadows::new(),
+            contexts: PerContext::default(),
             gates: Gates::new(),
+            unpatched: Mutex::default(),
+            checked_launches: 0.into(),
             first_context: 0.into(),
             has_several_contexts: false.into(),
         }
-    }
-
-    pub fn devices(&self) -> Locked<'_, Devices> {
-        lock(&self.devices)
     }
 
     pub fn has_several_contexts(&self) -> bool {
         self.has_several_contexts.load(Relaxed)
     }
 
-    pub fn collect(&self, state: &SharedState, driver: Option<&Driver>) {
-        if self.shadows.rings().any(ReportRing::has_news) {
-            as_own_work(|| self.devices().collect(state, &self.shadows, driver));
-        }
-    }
-
-    pub fn tell_within_limit(&self, state: &SharedState, news: Option<News>) {
-        let mut backlog = state.backlog();
-        news.into_iter().for_each(|news| backlog.add(news));
-        if backlog.is_full() {
-            drop(backlog);
-            self.devices().catch_up(state);
-        }
+    pub fn end_context(&self, context: u64) {
+        self.contexts.remove(context);
+        lock(&self.unpatched).retain(|kernel| kernel.module.context != context);
     }
 
     fn kernel_of(&self, state: &SharedState, call: &CheckedCall, handle: u64) -> Option<Arc<Kernel>> {
@@ -85,7 +70,8 @@ impl Launcher {
         known.or_else(|| {
             // SAFETY: the handle is from the call in progress.
             let description = (handle != 0).then(|| unsafe { Description::ask(call.driver, handle) })??;
-            Some(state.selection().add_kernel(context, handle, description))
+            let misses_copies = |kernel: &Kernel| state.clients().any(|client| client.misses_copies(kernel));
+            Some(state.selection().add_kernel(context, handle, description, misses_copies))
         })
     }
 
@@ -96,7 +82,7 @@ impl Launcher {
         self.gates.of(context).enter();
         let key = state.past_sample.key((context, launch.kernel, launch.shape));
         if state.past_sample.contains(key) && !call.captures.is_any() {
-            state.tell_all_written();
+            state.clients().for_each(Client::all_given_unseen);
             let outlook = Some(Coverage::PastSample);
             return CURRENT.set(CurrentCall { context, outlook, is_unpatched: true, ..CurrentCall::default() });
         }
@@ -116,18 +102,15 @@ impl Launcher {
         let mut coverage = selection.choose(&kernel, launch.shape);
         let is_warm = selection.is_warm();
         drop(selection);
-        spacing::set_delaying(!is_warm);
+        state.clients().for_each(|client| client.set_warm(is_warm));
         if kernel.module.is_idle_after(coverage.is_checked()) {
             self.unpatch(state, call, &kernel.module);
         }
         if coverage.is_checked() {
-            // With both kinds, only the device knows how the second is aligned.
-            let (fixed, dynamic) = (kernel.static_shared_bytes, launch.shared_bytes);
-            let shared_end = if fixed == 0 || dynamic == 0 { RESERVED_SHARED_BYTES + fixed + dynamic } else { 0 };
-            coverage = self.arm(state, call, stream, Some(&kernel), shared_end).unwrap_or(coverage);
-        } else {
-            // In a warm program, that is cheaper than looking at each argument.
-            self.tell_within_limit(state, is_warm.then_some(News::AllWritten));
+            coverage = self.arm(state, call, stream, Some((&kernel, launch))).unwrap_or(coverage);
+        } else if is_warm {
+            // This is cheaper than looking at each argument.
+            state.clients().for_each(Client::all_given_unseen);
         }
         let is_unpatched = !kernel.module.is_patched.load(Relaxed);
         if !is_warm {
@@ -145,32 +128,38 @@ impl Launcher {
     pub fn before_graph_launch(&'static self, state: &SharedState, call: &CheckedCall) {
         if let Some(stream) = call.stream_unless_captured(call.argument(1)) {
             self.gates.of(call.driver.current_context()).enter();
-            let outlook = self.arm(state, call, stream, None, 0).unwrap_or(Coverage::Checked);
+            let outlook = self.arm(state, call, stream, None).unwrap_or(Coverage::Checked);
             CurrentCall::update(|current| current.outlook = Some(outlook));
         }
     }
 
-    /// Makes the next launch on `stream` a checked one. Returns the obstacle, if there is one.
+    /// Makes the next launch on `stream` a checked one. If it cannot be checked, returns why.
     fn arm(
         &'static self,
         state: &SharedState,
         call: &CheckedCall,
         stream: u64,
-        kernel: Option<&Arc<Kernel>>,
-        shared_end: u64,
+        launch: Option<(&Arc<Kernel>, &Launch)>,
     ) -> Option<Coverage> {
-        let (driver, context) = (call.driver, call.driver.current_context());
+        let (cuda, context) = (&call.driver.device_api, call.driver.current_context());
+        let kernel = launch.map(|(kernel, _)| kernel);
         let is_patched = kernel.is_none_or(|it| it.module.is_patched.load(Relaxed));
-        if call.captures.is_any() && !(is_patched && self.shadows.with_ready(context, |_| ()).is_some()) {
+        if call.captures.is_any() && !(is_patched && self.contexts.with_ready(context, |_| ()).is_some()) {
             return Some(Coverage::DuringCapture);
         }
         let prepare = || {
-            self.make_ready(state, call, context, kernel, |shadow| {
-                let plan = |applied| self.devices().plan(state, context, applied);
-                shadow.prepare(&driver.device_api, stream, shared_end, plan)
+            self.make_ready(state, call, context, kernel, |slots| {
+                let data = slots.next(cuda, stream, state.clients().map(|it| it.part().end).max().unwrap_or(0))?;
+                let number = self.checked_launches.fetch_add(1, Relaxed) + 1;
+                let shared_bytes = launch.map(|(kernel, launch)| (kernel.static_shared_bytes, launch.shared_bytes));
+                for client in state.clients() {
+                    let launch =
+                        CheckedLaunch { context, stream, number, part: data + client.part().start, shared_bytes };
+                    client.prepare(cuda, &launch, &mut slots.scratch)?;
+                }
+                Ok((number, data))
             })
         };
-        let cuda = &driver.device_api;
         match if call.captures.is_any() { cuda.in_relaxed_capture_mode(prepare) } else { prepare() } {
             Ok((number, launch_data)) => {
                 send(Message::Checking(number));
@@ -188,17 +177,17 @@ impl Launcher {
     pub fn add_to_graph(&'static self, state: &SharedState, call: &CheckedCall) {
         let handle = call.inputs().map(|values| Launch::of(&values).kernel).filter(|handle| *handle != 0);
         let Some(kernel) = handle.and_then(|handle| self.kernel_of(state, call, handle)) else { return };
-        // Another kernel of its module may have had it patched.
+        // Another kernel of the module may have had the module patched.
         kernel.module.is_in_graph.store(true, Relaxed);
         if kernel.coverage.is_checked() {
-            self.devices().unpatched.push(kernel);
+            lock(&self.unpatched).push(kernel);
             self.patch_graphs(state, call);
         }
     }
 
     pub fn patch_graphs(&'static self, state: &SharedState, call: &CheckedCall) {
         call.captures.without_any(|| {
-            let kernels = std::mem::take(&mut self.devices().unpatched);
+            let kernels = std::mem::take(&mut *lock(&self.unpatched));
             for kernel in kernels {
                 let context = kernel.module.context;
                 // A kernel that stays unpatched is counted at each replay.
@@ -208,27 +197,25 @@ impl Launcher {
         });
     }
 
-    /// Gives `context`, which must be the current one, its shadow, and patches `kernel`. Then runs `work`.
+    /// Sets the clients up in `context`, which must be the current one, and patches `kernel`. Then runs `work`.
     fn make_ready<T>(
         &'static self,
         state: &SharedState,
         call: &CheckedCall,
         context: u64,
         kernel: Option<&Arc<Kernel>>,
-        work: impl FnOnce(&mut DeviceShadow) -> CallResult<T>,
+        work: impl FnOnce(&mut DataSlots) -> CallResult<T>,
     ) -> CallResult<T> {
-        let run = || {
-            let add = || {
-                let _rings_unread = self.devices();
-                self.shadows.add(context)
-            };
-            let report = |error: &CallError| report_failure(call, *error);
-            let own = self.shadows.existing(context).map_or_else(add, Ok).inspect_err(report)?;
-            let mut attempt = own.lock();
-            let shadow = own.set_up(&mut attempt, &call.driver.device_api, &state.sanitizer).inspect_err(report)?;
-            kernel.map_or(Ok(()), |kernel| patch(state, kernel))?;
-            work(shadow)
+        let set_up = || {
+            let (cuda, mut slots) = (&call.driver.device_api, DataSlots::default());
+            state
+                .clients()
+                .try_for_each(|client| client.set_up(cuda, &state.sanitizer, context, &mut slots.scratch))?;
+            Ok(slots)
         };
+        let work = |slots: &mut _| kernel.map_or(Ok(()), |kernel| patch(state, kernel)).and_then(|()| work(slots));
+        let run =
+            || self.contexts.with(context, set_up, work).inspect_err(|error| report_failure(state, call, *error))?;
         let is_settled = |module: &Module| module.is_patched.load(Relaxed) || module.was_refused.load(Relaxed);
         if kernel.is_none_or(|kernel| is_settled(&kernel.module)) { run() } else { self.gates.of(context).alone(run) }
     }
@@ -237,7 +224,7 @@ impl Launcher {
     fn unpatch(&'static self, state: &SharedState, call: &CheckedCall, module: &Module) {
         let (cuda, gate) = (&call.driver.device_api, self.gates.of(module.context));
         let is_wanted = || !gate.is_broken() && module.is_patched.load(Relaxed) && !module.is_in_graph.load(Relaxed);
-        // Its kernels must not be running. A plain wait would hang if some kernel runs until the host goes on.
+        // The module's kernels must not be running. A plain wait would hang if some kernel runs until the host goes on.
         let wait_for_device = || {
             let event = result_of(|event| cuda.create_event(event, DISABLE_TIMING))?;
             let outcome = cuda.record_context(module.context, event).and_then(|()| {
@@ -248,7 +235,7 @@ impl Launcher {
         };
         let unpatch = || {
             if is_wanted() && wait_for_device().is_ok() && is_wanted() {
-                self.shadows.with_ready(module.context, |_| {
+                self.contexts.with_ready(module.context, |_| {
                     state.sanitizer.unpatch(module.handle).map(|()| module.note_unpatched())
                 });
             }
@@ -259,14 +246,14 @@ impl Launcher {
     }
 }
 
-/// Its context's shadow must be set up and locked. A module that has refused is not asked again.
+/// The kernel's context must be set up and locked. A module that has refused is not asked again.
 fn patch(state: &SharedState, kernel: &Arc<Kernel>) -> CallResult {
     let Module { handle, is_patched, was_refused, .. } = &*kernel.module;
     if was_refused.load(Relaxed) {
         return Err(CallError { function: "sanitizerPatchModule", status: Status::NOT_SUPPORTED });
     }
     if !is_patched.load(Relaxed) {
-        let outcome = state.sanitizer.patch(*handle, kernel.accesses);
+        let outcome = state.sanitizer.patch(*handle, state.clients().flat_map(|client| client.patches(kernel)));
         outcome.inspect_err(|error| was_refused.store(error.status != BUSY.status, Relaxed))?;
         is_patched.store(true, Relaxed);
         state.past_sample.clear();
@@ -292,14 +279,14 @@ pub fn count_kernels(state: &SharedState, effect: Effect) {
         send(Message::KernelsLaunched(coverage, count));
         // What a graph's kernels are given is no longer known, and a launch was expected to be checked.
         if coverage != Coverage::Checked && (effect == Effect::LaunchGraph || coverage != outlook) {
-            state.tell(News::AllWritten);
+            state.clients().for_each(Client::all_given_unseen);
         }
     }
 }
 
 /// Without a live context, it is the program's launch that is at fault.
-fn report_failure(call: &CheckedCall, error: CallError) {
+fn report_failure(state: &SharedState, call: &CheckedCall, error: CallError) {
     if call.driver.current_context() != 0 && error.status != BUSY.status {
-        call.failures.report(message::Check::Kernels, error);
+        state.clients.iter().for_each(|(id, _)| call.failures.report(*id, error));
     }
 }

@@ -1,4 +1,4 @@
-//! Answers `cudaGetDevice` without the runtime, under `--kernels`.
+//! Answers `cudaGetDevice` without the runtime, while the Sanitizer API is in use.
 //!
 //! Once it is subscribed to, the Sanitizer API is called around every function of the runtime and of the driver.
 //! `cudaGetDevice` only calls `cuCtxGetDevice`, so it pays for that twice, and PyTorch calls it twelve times for each launch.
@@ -11,9 +11,9 @@ use cutrace_wire::status::Status;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A function to call in its place, or 0. If that fails, the runtime has to be asked after all.
+/// A function to call in place of `cudaGetDevice`, or 0. If that fails, the runtime has to be asked after all.
 pub static SHORTCUT: AtomicUsize = AtomicUsize::new(0);
-/// What it is while it is open. A forked child, which CUDA refuses, finds none.
+/// The shortcut's value while it is open. A forked child, which CUDA refuses, finds none.
 static CHOSEN: PerSession<usize> = PerSession::new();
 
 /// A launch has succeeded, which shows that CUDA is up.
@@ -43,7 +43,7 @@ unsafe extern "C" fn only_device(device: *mut u32) -> u32 {
     if device.is_null() || CHOSEN.get().is_none() {
         return Status::INVALID_VALUE.0;
     }
-    // SAFETY: the program has given it for the answer.
+    // SAFETY: the program has given this place for the answer.
     unsafe { device.write_unaligned(0) };
     Status::SUCCESS.0
 }

@@ -1,7 +1,7 @@
 //! The kernels and modules that have been launched, and which launches are to be checked.
 
 use super::code::Code;
-use super::sanitizer::Accesses;
+use crate::checks::launch::Shape;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::result_of;
 use crate::os;
@@ -43,16 +43,13 @@ const KERNEL_LIBRARIES: [&str; 15] = [
     "/cupy/random/",
 ];
 
-/// The grid, and the block.
-pub type Shape = [u32; 6];
-
 pub struct Module {
     pub handle: u64,
     pub context: u64,
     pub code: Option<Arc<Code>>,
     pub is_patched: AtomicBool,
     pub was_refused: AtomicBool,
-    /// An executable graph may hold its patched code.
+    /// An executable graph may hold the module's patched code.
     pub is_in_graph: AtomicBool,
     unchecked_launches: AtomicU32,
     patience: AtomicU32,
@@ -63,11 +60,13 @@ pub struct Kernel {
     function: u64,
     pub module: Arc<Module>,
     pub is_from_library: bool,
-    pub accesses: Accesses,
-    /// What its launches get, unless the sample or an obstacle says otherwise.
+    pub is_from_cublas: bool,
+    /// The user has given a pattern for the kernels to be checked.
+    pub is_asked_for: bool,
+    /// What the kernel's launches get, unless the sample or an obstacle says otherwise.
     pub coverage: Coverage,
     pub static_shared_bytes: u64,
-    /// Its code's addresses are in the [`Selection`].
+    /// The addresses of the kernel's code are in the [`Selection`].
     pub is_located: AtomicBool,
 }
 
@@ -91,7 +90,7 @@ pub struct Description {
 pub struct Selection {
     pattern: Option<Regex>,
     sample: Option<u32>,
-    /// By the context and by each handle that the kernel has.
+    /// Each kernel is entered under its context, once for each of its handles.
     kernels: FxHashMap<(u64, u64), Arc<Kernel>>,
     modules: FxHashMap<u64, Arc<Module>>,
     code: FxHashMap<u64, Arc<Code>>,
@@ -160,7 +159,13 @@ impl Selection {
         self.kernels.get(&(context, handle))
     }
 
-    pub fn add_kernel(&mut self, context: u64, handle: u64, description: Description) -> Arc<Kernel> {
+    pub fn add_kernel(
+        &mut self,
+        context: u64,
+        handle: u64,
+        description: Description,
+        misses_copies: impl Fn(&Kernel) -> bool,
+    ) -> Arc<Kernel> {
         let Description { name, function, module, static_shared_bytes, launcher } = description;
         let module = self.modules.entry(module).or_insert_with(|| {
             Arc::new(Module {
@@ -177,30 +182,28 @@ impl Selection {
         let (module, bytes) = (module.clone(), name.to_bytes());
         let is_from = |libraries: &[&str]| libraries.iter().any(|part| launcher.contains(part));
         let is_from_library = is_from(&KERNEL_LIBRARIES) || bytes.starts_with(b"cupy_");
-        // Moving tiles is nearly all that a library's matrix product does. The collector checks the extents of cuBLAS's
-        // operands anyway, and its reads draw only notes.
-        let async_copies = self.pattern.is_some() || !is_from(&["/libcublas"]);
-        let accesses = Accesses { async_copies, shared: !is_from_library };
         let coverage = if !self.matches(bytes) {
             Coverage::NotChosen
         } else if is_from(&COMMUNICATION_LIBRARIES) {
             Coverage::Communication
-        } else if !async_copies || module.code.as_ref().map_or(is_from_library, |code| code.has_bulk_copies(bytes)) {
-            Coverage::CheckedWithoutBulkCopies
         } else {
             Coverage::Checked
         };
-        let is_located = false.into();
-        let kernel = Arc::new(Kernel {
+        let mut kernel = Kernel {
             name,
             function,
             module,
             is_from_library,
-            accesses,
+            is_from_cublas: is_from(&["/libcublas"]),
+            is_asked_for: self.pattern.is_some(),
             coverage,
             static_shared_bytes,
-            is_located,
-        });
+            is_located: false.into(),
+        };
+        if coverage.is_checked() && misses_copies(&kernel) {
+            kernel.coverage = Coverage::CheckedWithoutBulkCopies;
+        }
+        let kernel = Arc::new(kernel);
         self.kernels.extend([handle, function].map(|key| ((context, key), kernel.clone())));
         kernel
     }
@@ -253,7 +256,7 @@ impl Selection {
         self.forget(|known| known.handle == module);
     }
 
-    /// Its handles may be reused. Its addresses are kept, for the reports that have not been read yet.
+    /// Forgets modules, whose handles may be reused. Their addresses are kept, for the reports that have not been read yet.
     pub fn forget(&mut self, is_gone: impl Fn(&Module) -> bool) {
         if self.modules.extract_if(|_, module| is_gone(module)).count() > 0 {
             let gone = self.kernels.extract_if(|_, kernel| is_gone(&kernel.module));

@@ -1,12 +1,12 @@
 //! What the Sanitizer API calls, from inside the driver.
 
 use super::code::Code;
-use super::news::News;
 use super::sanitizer::{
     DEVICE_MEMORY_ALLOCATED, HOST_MEMORY_ALLOCATED, KERNEL_NODE, LAUNCH_BEGINS, LaunchData, MODULE_LOADED,
     MODULE_UNLOADING, MemoryData, ModuleData, NODE_BEGINS, NodeData,
 };
-use super::shared_state::{CURRENT, CurrentCall, IS_OWN_WORK, SharedState};
+use super::shared_state::{CURRENT, CurrentCall, SharedState};
+use crate::checks::device::own_work::IS_OWN_WORK;
 use crate::record::shield::shielded;
 use cutrace_wire::kernel_check::Coverage;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,9 +31,8 @@ pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: u
                 state.past_sample.clear();
             }
             DEVICE_MEMORY_ALLOCATED | HOST_MEMORY_ALLOCATED => {
-                // If it is an allocation to be checked, its call's hook says so next.
                 let &MemoryData { address, size } = &*(details as *const MemoryData);
-                state.tell(News::Foreign(address..address.saturating_add(size)));
+                state.clients().for_each(|client| client.driver_allocated(address..address.saturating_add(size)));
             }
             LAUNCH_BEGINS if !IS_OWN_WORK.get() => begin_launch(state, &*(details as *const LaunchData)),
             NODE_BEGINS if (*(details as *const NodeData)).node_type == KERNEL_NODE => {

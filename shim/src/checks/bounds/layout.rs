@@ -1,13 +1,14 @@
 //! The structs and numbers of `device/shadow.h`, which explains them.
 
-use std::sync::atomic::AtomicU32;
+use crate::checks::device::kernel::Image;
+use crate::checks::device::ring::Stamped;
 
 pub const GRANULE: u64 = 64;
 pub const PAGE_BITS: u32 = 21;
 pub const TABLE_BITS: u32 = 13;
 /// The words of one page.
 pub const SHADOW_PAGE_BYTES: u64 = (1 << PAGE_BITS) / GRANULE * 8;
-/// Enough for a `Launch`.
+/// This check's part of a launch's data is large enough for a `Launch`.
 pub const LAUNCH_BYTES: u64 = 1024;
 pub const REPORTS: usize = 1 << 15;
 pub const CHANGES: usize = 32;
@@ -72,23 +73,7 @@ pub struct Report {
     pub problem: u32,
 }
 
-#[repr(C, align(8))]
-pub struct StampedReport {
-    pub report: Report,
-    pub stamp: AtomicU32,
-}
-
-const _: () = assert!(size_of::<StampedReport>() == 64);
-
-/// The driver reads an image's headers in place.
-#[repr(C, align(16))]
-pub struct Image<T: ?Sized>(T);
+const _: () = assert!(size_of::<Stamped<Report>>() == 64);
 
 pub static PATCH: &Image<[u8]> = &Image(*include_bytes!("../../../device/patch.fatbin"));
 pub static UPDATE: &Image<[u8]> = &Image(*include_bytes!("../../../device/update.fatbin"));
-
-impl Image<[u8]> {
-    pub fn address(&self) -> usize {
-        self.0.as_ptr().addr()
-    }
-}

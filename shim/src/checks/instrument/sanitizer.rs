@@ -1,5 +1,6 @@
-//! The part of NVIDIA's Sanitizer API that `--kernels` uses.
+//! The part of NVIDIA's Sanitizer API that the shim uses.
 
+use crate::checks::device::kernel::Image;
 use crate::cuda::functions::{CallError, CallResult, exported, functions, result_of};
 use crate::os;
 use cutrace_wire::sanitizer;
@@ -14,7 +15,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// Another context's patching has gone on for too long. A later attempt may succeed.
 pub const BUSY: CallError = CallError { function: "sanitizerPatchModule", status: Status::NOT_READY };
 
-// A domain, and a callback in it.
+// Each of these is a domain, and a callback in it.
 pub const MODULE_LOADED: (u32, u32) = (3, 9);
 pub const MODULE_UNLOADING: (u32, u32) = (3, 10);
 pub const DEVICE_MEMORY_ALLOCATED: (u32, u32) = (3, 11);
@@ -22,17 +23,16 @@ pub const HOST_MEMORY_ALLOCATED: (u32, u32) = (3, 13);
 pub const LAUNCH_BEGINS: (u32, u32) = (5, 1);
 pub const NODE_BEGINS: (u32, u32) = (10, 4);
 
-// Kinds of instruction, each with its function in `device/patch.cu`.
-const GLOBAL_PATCH: (u32, &CStr) = (3, c"cutrace_global");
-const ASYNC_COPY_PATCH: (u32, &CStr) = (14, c"cutrace_async_copy");
-const SHARED_PATCH: (u32, &CStr) = (4, c"cutrace_shared");
-
-/// Those to patch, beside plain global accesses.
+/// The kinds of instruction that can be patched.
 #[derive(Clone, Copy)]
-pub struct Accesses {
-    pub async_copies: bool,
-    pub shared: bool,
+pub enum Instruction {
+    GlobalAccess = 3,
+    SharedAccess = 4,
+    AsyncCopy = 14,
 }
+
+/// A kind of instruction, and the name of the device function to be called before each.
+pub type Patch = (Instruction, &'static CStr);
 
 pub type Callback = unsafe extern "C" fn(data: usize, domain: u32, id: u32, details: usize);
 
@@ -115,13 +115,13 @@ fn in_turn(work: impl FnOnce() -> CallResult) -> CallResult {
 impl Sanitizer {
     pub fn open() -> CallResult<Self> {
         let own_file = os::modules::with_module_at(os::modules::own_address(), |module| module.path());
-        // SAFETY: it is made to be loaded into a running program.
+        // SAFETY: the library is made to be loaded into a running program.
         let library =
             sanitizer::find(own_file.as_deref()).and_then(|path| unsafe { libloading::Library::new(&path) }.ok());
         os::loader::clear_error();
         let missing = CallError { function: sanitizer::LIBRARY, status: Status::SYMBOL_NOT_FOUND };
         let library = Box::leak(Box::new(library.ok_or(missing)?));
-        // SAFETY: it has these functions, and is never unloaded.
+        // SAFETY: the library has these functions, and is never unloaded.
         Ok(unsafe { Self::of(&|symbol| exported(library, symbol)) })
     }
 
@@ -132,12 +132,11 @@ impl Sanitizer {
             .try_for_each(|(domain, id)| self.enable_callback(1, subscriber, domain, id))
     }
 
-    pub fn patch(&self, module: u64, Accesses { async_copies, shared }: Accesses) -> CallResult {
-        let patches = [Some(GLOBAL_PATCH), async_copies.then_some(ASYNC_COPY_PATCH), shared.then_some(SHARED_PATCH)];
+    pub fn patch(&self, module: u64, patches: impl Iterator<Item = Patch>) -> CallResult {
         in_turn(|| {
-            for (kind, function) in patches.into_iter().flatten() {
+            for (kind, function) in patches {
                 // SAFETY: the name ends with a 0.
-                unsafe { self.choose_patch(kind, module, function.as_ptr()) }?;
+                unsafe { self.choose_patch(kind as u32, module, function.as_ptr()) }?;
             }
             self.patch_module(module)
         })
@@ -147,14 +146,12 @@ impl Sanitizer {
         in_turn(|| self.unpatch_module(module))
     }
 
-    /// # Safety
-    /// `image` must be the address of a whole fatbin.
-    pub unsafe fn load_patches(&self, image: usize, context: u64) -> CallResult {
-        // SAFETY: the caller's promise.
-        in_turn(|| unsafe { self.add_patches(image, context) })
+    pub fn load_patches(&self, image: &'static Image<[u8]>, context: u64) -> CallResult {
+        // SAFETY: the image is whole.
+        in_turn(|| unsafe { self.add_patches(image.address(), context) })
     }
 
-    /// Gives the patch `data` in this launch. With 0 it checks nothing.
+    /// Gives the patch `data` in this launch. With 0 the patch checks nothing.
     pub fn arm(&self, launch: &LaunchData, data: u64) -> CallResult {
         self.set_launch_data(launch.launch, launch.function, launch.stream, data)
     }

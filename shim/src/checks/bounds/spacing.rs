@@ -56,6 +56,12 @@ struct State<T> {
     held_bytes: u64,
 }
 
+impl<T> Default for Quarantine<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T> Quarantine<T> {
     pub const fn new() -> Self {
         Self(Mutex::new(State { dropped: VecDeque::new(), held: VecDeque::new(), held_bytes: 0 }))
@@ -103,7 +109,7 @@ impl<T> Quarantine<T> {
         self.release_while(|state| state.held.len() > MAX_HELD_PIECES || state.held_bytes > MAX_HELD_BYTES, release);
     }
 
-    /// Comes before a request of `size` bytes.
+    /// Releases all pieces before a large request, of `size` bytes.
     pub fn make_room(&self, size: u64, release: impl Fn(T)) {
         if size >= LARGE_REQUEST {
             self.release_while(|_| true, release);

@@ -1,0 +1,18 @@
+//! Tells the calls and callbacks that a check causes from the program's.
+
+use std::cell::Cell;
+
+thread_local! {
+    /// The thread's calls and callbacks are a check's own doing.
+    pub static IS_OWN_WORK: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn as_own_work<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_OWN_WORK.set(self.0);
+        }
+    }
+    crate::os::interruptions::while_holding(Restore(IS_OWN_WORK.replace(true)), work)
+}

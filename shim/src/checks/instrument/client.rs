@@ -1,0 +1,61 @@
+//! What a check that patches the program's kernels is.
+
+use super::sanitizer::{Patch, Sanitizer};
+use super::selection::Kernel;
+use crate::checks::check::Check;
+use crate::checks::device::scratch::Scratch;
+use crate::cuda::device_api::DeviceApi;
+use crate::cuda::driver::Driver;
+use crate::cuda::functions::CallResult;
+use cutrace_wire::message;
+use std::ops::Range;
+
+pub type Clients = Vec<(message::Check, Box<dyn Client>)>;
+
+/// A launch of a kernel or a graph that is about to be made with its patches at work.
+pub struct CheckedLaunch {
+    pub context: u64,
+    pub stream: u64,
+    /// The collector knows the launch by this number.
+    pub number: u64,
+    /// The address of the client's part of the launch's data.
+    pub part: u64,
+    /// The bytes of static and of dynamic shared memory. A graph has no such figures.
+    pub shared_bytes: Option<(u64, u64)>,
+}
+
+/// A client's hooks for calls, pools and ended contexts run once the Sanitizer API has opened, and not in own work.
+pub trait Client: Check {
+    /// The client's bytes in each launch's data. Its patches get the address of the whole, so the offset is fixed.
+    fn part(&self) -> Range<u64>;
+
+    /// The Sanitizer API has opened.
+    fn start(&self) {}
+
+    /// Loads the client's patches into `context`, which is the current one. It is called again if a later client was busy.
+    fn set_up(&'static self, cuda: &DeviceApi, api: &Sanitizer, context: u64, scratch: &mut Scratch) -> CallResult;
+
+    /// The patches for the module of `kernel`, which is the first of that module to be checked.
+    fn patches(&self, kernel: &Kernel) -> Vec<Patch>;
+
+    /// Whether those patches miss some of the kernel's bulk or asynchronous copies.
+    fn misses_copies(&self, kernel: &Kernel) -> bool;
+
+    /// Queues on the launch's stream what fills the client's part.
+    fn prepare(&self, cuda: &DeviceApi, launch: &CheckedLaunch, scratch: &mut Scratch) -> CallResult;
+
+    /// Sends what the patches have reported. It follows every call. There is no driver after a fault, or at the end.
+    fn collect(&self, driver: Option<&Driver>);
+
+    /// Whether the program is warm: so far past its sample that it checks no launches.
+    fn set_warm(&self, _is_warm: bool) {}
+
+    /// Kernels run whose accesses no patch sees, and whose arguments are not looked at. This must take no lock.
+    fn all_given_unseen(&self) {}
+
+    /// A kernel has been given these words. The patches see its accesses only in the memory of the context `checked_in`.
+    fn given_unseen(&self, _words: &[u64], _checked_in: Option<u64>) {}
+
+    /// The driver has allocated memory, perhaps for itself, and holds its locks.
+    fn driver_allocated(&self, _range: Range<u64>) {}
+}
