@@ -6,6 +6,7 @@ pub mod api;
 pub mod arch;
 pub mod clock;
 pub mod kernel_check;
+pub mod libraries;
 pub mod marks;
 pub mod message;
 pub mod nccl;

@@ -8,7 +8,7 @@ pub enum Pool {
     CuPy,
     /// Any allocator that describes itself through NVTX's memory extension. NVTX calls its blocks regions.
     Nvtx,
-    /// JAX's.
+    /// The pool that JAX uses.
     Xla,
     TensorFlow,
 }
@@ -46,11 +46,11 @@ pub struct Block {
     pub size: u64,
     /// What the pool counts as in use, after rounding up.
     pub pool_size: u64,
-    /// NVTX does not say.
+    /// The device's number, which NVTX does not give.
     pub device: Option<u32>,
     /// The handle of the stream that the pool keeps the block for. 0 is the default stream.
     pub stream: Option<u64>,
-    /// `None` for NVTX's process-wide heap, and for the other pools.
+    /// The block's NVTX heap. It is `None` for the process-wide heap, and in the other pools.
     pub heap: Option<HeapId>,
     /// PyTorch was sending some stream's or thread's requests on this device to a private pool, of a graph or a
     /// `MemPool`. It is also set for a block that was restored from a checkpoint of such a pool.
@@ -79,7 +79,7 @@ pub enum PoolChange {
         heap: Option<HeapId>,
     },
     Refused(Refusal),
-    /// Only NVTX has this one and those below.
+    /// Only NVTX makes this change and those below.
     Resized {
         address: u64,
         size: u64,
@@ -100,7 +100,7 @@ pub enum PoolChange {
 }
 
 impl PoolChange {
-    /// Enough for the longest.
+    /// The longest change fits in this many words.
     pub const MAX_WORDS: usize = 8;
 
     /// Returns the part of `buffer` that it has used.

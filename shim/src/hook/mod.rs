@@ -185,7 +185,7 @@ pub unsafe fn end(pending: &PendingCall, mut result: u64, after_lookup: impl FnO
         nccl::after_exit(Status(result as u32));
     }
     if (plan.allocates || plan.kernel.is_some()) && status.is_ok() {
-        pools::unseen::after_device_use(ThreadState::get());
+        pools::after_device_use(ThreadState::get());
     }
     if plan.is_special && status.is_ok() && plan.layer == Layer::Driver {
         match plan.effect {

@@ -1,7 +1,7 @@
 //! Spaces the allocations that the program asks the driver for.
 
 use super::change_log::ChangeLog;
-use super::spacing::{self, MAX_RETRIES, PADDING, Quarantine};
+use super::spacing::{self, Attempt, PADDING, Quarantine};
 use crate::capture::thread_state::ThreadState;
 use crate::checks::checked_call::CheckedCall;
 use crate::checks::memory::LiveMemory;
@@ -21,17 +21,14 @@ pub fn allocate_spaced(call: &CheckedCall, size: u64, held: &Held, memory: &Live
         memory.tell(MemoryEvent::Freed { address, size: None, stays_mapped: false });
         let _ = cuda.in_context(context, || cuda.free(address));
     };
-    held.make_room(size, release);
-    for retries in 0.. {
-        let address = result_of(|address| cuda.allocate(address, size + PADDING)).ok()?;
-        let piece = address..address + size + PADDING;
-        if retries == MAX_RETRIES || !held.wants(piece.clone()) {
-            return Some(address);
+    let allocate = |padded, may_hold| match result_of(|address| cuda.allocate(address, padded)) {
+        Ok(address) if may_hold && held.wants(address..address + padded) => {
+            memory.tell(MemoryEvent::Held(address..address + padded, Owner { context, is_managed: false }));
+            Attempt::Hold((address, context), padded)
         }
-        memory.tell(MemoryEvent::Held(piece, Owner { context, is_managed: false }));
-        held.hold((address, context), size + PADDING, release);
-    }
-    None
+        result => Attempt::Done(result.ok()),
+    };
+    held.allocate(size, allocate, release)
 }
 
 /// Makes a call of `cuMemAllocAsync` or `cuMemAllocFromPoolAsync` with padding. `None` leaves the request to the driver.

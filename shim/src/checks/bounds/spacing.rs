@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// An allocator is asked at most this many more times for one request.
-pub const MAX_RETRIES: u32 = 4;
+const MAX_RETRIES: u32 = 4;
 /// Larger requests fail anyway, and their size could overflow.
 const MAX_PADDED: u64 = 1 << 48;
 
@@ -45,6 +45,14 @@ pub(super) fn set_delaying(is_wanted: bool) {
 #[inline]
 pub fn applies_to(size: u64) -> bool {
     PADS.load(Relaxed) && (1..MAX_PADDED).contains(&size)
+}
+
+/// What became of one request to an allocator.
+pub enum Attempt<R, T> {
+    /// The program gets this result.
+    Done(R),
+    /// This piece, of so many bytes, is to be held.
+    Hold(T, u64),
 }
 
 /// The pieces that are held back from one allocator. `T` is what it takes to release one.
@@ -89,7 +97,7 @@ impl<T> Quarantine<T> {
         is_programs
     }
 
-    /// Whether a piece that the allocator has just handed out should go to [`Self::hold`].
+    /// Whether a piece that the allocator has just handed out should be held.
     pub fn wants(&self, piece: Range<u64>) -> bool {
         if !DELAYS.load(Relaxed) {
             return false;
@@ -100,20 +108,29 @@ impl<T> Quarantine<T> {
         dropped.len() < before && piece.end - piece.start <= MAX_PIECE_BYTES
     }
 
+    /// Asks for `size` bytes and their padding until the allocator gives something that is not to be held. `allocate` is
+    /// given the padded size, and whether its piece may be held.
+    pub fn allocate<R>(&self, size: u64, allocate: impl Fn(u64, bool) -> Attempt<R, T>, release: impl Fn(T)) -> R {
+        if size >= LARGE_REQUEST {
+            self.release_while(|_| true, &release);
+        }
+        let mut retries = 0;
+        loop {
+            match allocate(size + PADDING, retries < MAX_RETRIES) {
+                Attempt::Done(result) => return result,
+                Attempt::Hold(piece, bytes) => self.hold(piece, bytes, &release),
+            }
+            retries += 1;
+        }
+    }
+
     /// The oldest pieces that no longer fit go to `release`.
-    pub fn hold(&self, piece: T, bytes: u64, release: impl Fn(T)) {
+    fn hold(&self, piece: T, bytes: u64, release: impl Fn(T)) {
         let mut state = self.state();
         state.held.push_back((piece, bytes));
         state.held_bytes += bytes;
         drop(state);
         self.release_while(|state| state.held.len() > MAX_HELD_PIECES || state.held_bytes > MAX_HELD_BYTES, release);
-    }
-
-    /// Releases all pieces before a large request, of `size` bytes.
-    pub fn make_room(&self, size: u64, release: impl Fn(T)) {
-        if size >= LARGE_REQUEST {
-            self.release_while(|_| true, release);
-        }
     }
 
     pub fn has(&self, is_wanted: impl Fn(&T) -> bool) -> bool {

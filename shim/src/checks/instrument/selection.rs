@@ -6,6 +6,7 @@ use crate::cuda::driver::Driver;
 use crate::cuda::functions::result_of;
 use crate::os;
 use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::libraries::{LibraryRole, is_library_kernel};
 use rangemap::RangeMap;
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
@@ -22,26 +23,6 @@ const FIRST_PATIENCE: u32 = 16;
 const MOST_PATIENCE: u32 = 1024;
 /// After this many launches in a row that are past the sample, the program counts as warm.
 const WARM_AFTER: u32 = 256;
-
-const COMMUNICATION_LIBRARIES: [&str; 2] = ["/libnccl", "/libnvshmem"];
-/// Parts of the paths of the libraries that launch kernels of their own, and never the user's.
-const KERNEL_LIBRARIES: [&str; 15] = [
-    "/libcublas",
-    "/libcudnn",
-    "/libcufft",
-    "/libcurand",
-    "/libcusolver",
-    "/libcusparse",
-    "/libcutensor",
-    "/libcudss",
-    "/libnpp",
-    "/libnvinfer",
-    "/libtorch_cuda",
-    "/xla_cuda_plugin",
-    "/cupy/cuda/cub.",
-    "/cupy/cuda/thrust.",
-    "/cupy/random/",
-];
 
 pub struct Module {
     pub handle: u64,
@@ -138,7 +119,7 @@ fn launcher() -> String {
     let outside = os::unwind::backtrace().into_iter().filter(|address| !os::modules::is_ours(*address as usize));
     let paths = outside.filter_map(|address| os::modules::describe(address as usize));
     let mut paths = paths.map(|module| String::from_utf8_lossy(&module.path).into_owned());
-    paths.find(|path| !path.contains("/libcudart")).unwrap_or_default()
+    paths.find(|path| !LibraryRole::Runtime.fits(path)).unwrap_or_default()
 }
 
 impl Selection {
@@ -180,11 +161,10 @@ impl Selection {
             })
         });
         let (module, bytes) = (module.clone(), name.to_bytes());
-        let is_from = |libraries: &[&str]| libraries.iter().any(|part| launcher.contains(part));
-        let is_from_library = is_from(&KERNEL_LIBRARIES) || bytes.starts_with(b"cupy_");
+        let is_from_library = is_library_kernel(&launcher, bytes);
         let coverage = if !self.matches(bytes) {
             Coverage::NotChosen
-        } else if is_from(&COMMUNICATION_LIBRARIES) {
+        } else if LibraryRole::Communication.fits(&launcher) {
             Coverage::Communication
         } else {
             Coverage::Checked
@@ -194,7 +174,7 @@ impl Selection {
             function,
             module,
             is_from_library,
-            is_from_cublas: is_from(&["/libcublas"]),
+            is_from_cublas: LibraryRole::Cublas.fits(&launcher),
             is_asked_for: self.pattern.is_some(),
             coverage,
             static_shared_bytes,

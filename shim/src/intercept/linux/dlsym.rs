@@ -7,7 +7,7 @@ use crate::arch::exports::{Decision, define_dlsym};
 use crate::intercept::{newer_functions, thunks};
 use crate::os::loader::{Dlsym, clear_error, hidden_function, look_up_next, next_definition};
 use crate::os::modules;
-use crate::pools::cupy;
+use crate::pools;
 use crate::record::shield::shielded;
 use cutrace_wire::api::Api;
 use libc::{RTLD_DEFAULT, RTLD_NEXT, c_char, c_int, c_void};
@@ -29,18 +29,18 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
         return Decision { answer: 0, jump_to: next };
     }
     let answer = shielded(|| {
+        // SAFETY: these are the program's own arguments to that function.
+        let find = || unsafe { transmute::<usize, Dlsym>(next)(handle, name.as_ptr()) };
         if has_handle {
             references::review_new_modules();
-        }
-        if name == cupy::INIT_FUNCTION && has_handle {
-            // SAFETY: these are the program's own arguments to that function.
-            return cupy::wrap_init(unsafe { transmute::<usize, Dlsym>(next)(handle, name.as_ptr()) });
+            if let Some(wrapper) = pools::SOURCES.iter().find_map(|source| source.attach_at_lookup(name, &find)) {
+                return Some(wrapper);
+            }
         }
         if !is_cudas || modules::is_ours(caller) {
             return None;
         }
-        // SAFETY: these are the program's own arguments to that function.
-        let found = unsafe { transmute::<usize, Dlsym>(next)(handle, name.as_ptr()) };
+        let found = find();
         let Some(api) = api else {
             let name = unknown.filter(|_| resolve::is_in_newer_driver(found))?;
             let thunk = newer_functions::watch(name, found);

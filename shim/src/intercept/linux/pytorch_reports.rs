@@ -1,7 +1,7 @@
 //! Exports the two functions through which PyTorch's allocators tell its profiler of their blocks.
 
 use crate::os::modules;
-use crate::pools::pytorch::{self, Device, REPORT_OUT_OF_MEMORY, REPORT_USAGE};
+use crate::pools::pytorch::linux::{self as pytorch, Device, REPORT_OUT_OF_MEMORY, REPORT_USAGE};
 use crate::record::shield::shielded;
 use std::mem::transmute;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -53,7 +53,7 @@ pub fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
         Some(slot) => slot.binding()?,
         None => Box::leak(Box::new(Binding::new(api, target, || driver_at(target)))),
     };
-    modules::with_module_at(caller, crate::pools::pytorch::attach);
+    crate::pools::SOURCES.iter().for_each(|source| source.attach(caller));
     // Generated code is in no module, so its page stands for one.
     let page = caller & !4095..(caller | 4095) + 1;
     let callers = modules::with_module_at(caller, |module| module.addresses()).unwrap_or(page);

@@ -6,7 +6,7 @@
 use super::python_api::{Attribute, DEALLOC_SLOT, MethodDefinition, Object, Python};
 use crate::capture::block_request::BlockRequest;
 use crate::capture::thread_state::ThreadState;
-use crate::checks::spacing::{self, MAX_RETRIES, PADDING, Quarantine};
+use crate::checks::spacing::{self, Attempt, Quarantine};
 use crate::os::memory_reader::MemoryReader;
 use crate::os::modules;
 use crate::pools::output::{are_pools_wanted, is_recording, record, report_unseen};
@@ -25,7 +25,7 @@ pub const INIT_FUNCTION: &CStr = c"PyInit_memory";
 const TYPE_DEALLOC: usize = 48;
 const MODULE_NAME: u64 = 40;
 const MODULE_SLOTS: u64 = 72;
-/// Of the `PyMethodDef` in one of Cython's function objects, and in one of CPython's method descriptors.
+/// The offset of the `PyMethodDef` in one of Cython's function objects, and in one of CPython's method descriptors.
 const METHOD_DEFINITION: [u64; 2] = [16, 40];
 
 const EXEC_SLOT: u32 = 2;
@@ -42,10 +42,10 @@ struct Method {
     flags: c_int,
 }
 
-/// Its objects are never released.
+/// What the wrappers need from CuPy's module. These objects are never released.
 struct CuPy {
     python: Python,
-    /// Of `MemoryPool`, and of `SingleDeviceMemoryPool`. The first calls the second in C, past the wrapper.
+    /// The `malloc` of `MemoryPool` and of `SingleDeviceMemoryPool`. The first calls the second in C, past the wrapper.
     mallocs: [Method; 2],
     free: Method,
     dealloc: unsafe extern "C-unwind" fn(Object),
@@ -68,7 +68,7 @@ unsafe impl Send for CuPy {}
 unsafe impl Sync for CuPy {}
 
 static CUPY: OnceLock<CuPy> = OnceLock::new();
-/// References to `MemoryPointer`s.
+/// The blocks that are held back from the pools, as references to `MemoryPointer`s.
 static HELD: Quarantine<usize> = Quarantine::new();
 static REAL_INIT: AtomicUsize = AtomicUsize::new(0);
 static REAL_EXEC: AtomicUsize = AtomicUsize::new(0);
@@ -145,7 +145,7 @@ unsafe fn find_method(python: &Python, class: Object, name: &CStr) -> Option<*mu
     })
 }
 
-/// Touches nothing unless everything that it needs is as expected.
+/// Installs the wrappers. It touches nothing unless everything that it needs is as expected.
 ///
 /// # Safety
 /// The GIL must be held, and `module` must be `cupy.cuda.memory`.
@@ -264,7 +264,7 @@ unsafe extern "C-unwind" fn alloc(size: Object, skip_dispatch: c_int) -> Option<
     }
 }
 
-// Each of these needs the GIL, and live objects of the classes that their names say.
+// Each of these methods needs the GIL, and live objects of the classes that their names say.
 impl CuPy {
     /// The size in a call of `malloc`, if the block is to be spaced. Arrays pass it as the one positional argument.
     unsafe fn size_to_space(&self, method: &Method, [a, b, c]: [usize; 3]) -> Option<u64> {
@@ -279,24 +279,24 @@ impl CuPy {
         // SAFETY: see above. Each held reference is released once.
         unsafe {
             let release = |pointer: usize| (python.release)(Object::new_unchecked(pointer as *mut u8));
-            let (padded, mut retries) = ((python.from_size)(size + PADDING)?, 0);
-            let argument = if method.flags == ONE_OBJECT { padded.addr().get() } else { (&raw const padded) as usize };
-            HELD.make_room(size, release);
-            loop {
+            let allocate = |padded, may_hold| {
+                let Some(padded) = (python.from_size)(padded) else { return Attempt::Done(None) };
+                let argument =
+                    if method.flags == ONE_OBJECT { padded.addr().get() } else { (&raw const padded) as usize };
                 let mut request = BlockRequest::default();
                 request.is_spaced = true;
                 current.set(request);
                 let result = (method.real)(pool, argument, 1, 0);
                 current.take();
-                let block = result.and_then(|pointer| python.quietly(|| self.block(pointer, None)));
-                let is_wanted = |it: &Block| retries < MAX_RETRIES && HELD.wants(it.address..it.address + it.pool_size);
-                let Some((pointer, block)) = result.zip(block.filter(is_wanted)) else {
-                    (python.release)(padded);
-                    return result;
-                };
-                HELD.hold(pointer.as_ptr() as usize, block.pool_size, release);
-                retries += 1;
-            }
+                (python.release)(padded);
+                match result.zip(result.and_then(|pointer| python.quietly(|| self.block(pointer, None)))) {
+                    Some((pointer, it)) if may_hold && HELD.wants(it.address..it.address + it.pool_size) => {
+                        Attempt::Hold(pointer.as_ptr() as usize, it.pool_size)
+                    }
+                    _ => Attempt::Done(result),
+                }
+            };
+            HELD.allocate(size, allocate, release)
         }
     }
 
@@ -328,7 +328,7 @@ impl CuPy {
         }
     }
 
-    /// `None` for a request of 0 bytes, which takes nothing from the pool.
+    /// The block behind a `MemoryPointer`. There is none for a request of 0 bytes, which takes nothing from the pool.
     unsafe fn block(&self, pointer: Object, size: Option<u64>) -> Option<Block> {
         // SAFETY: see above.
         unsafe {

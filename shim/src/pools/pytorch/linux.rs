@@ -6,9 +6,10 @@
 //!
 //! The wrappers have nothing to clean up, so C++ exceptions pass through them.
 
+use super::settings::is_switched_off;
 use crate::capture::block_request::BlockRequest;
 use crate::capture::thread_state::ThreadState;
-use crate::checks::spacing::{self, MAX_RETRIES, PADDING, Quarantine};
+use crate::checks::spacing::{self, Attempt, Quarantine};
 use crate::os::memory_reader::MemoryReader;
 use crate::os::modules::{self, Module};
 use crate::pools::output::{are_pools_wanted, is_recording, record};
@@ -60,7 +61,7 @@ static RAW_ALLOC: Real = Real::new();
 static RAW_ALLOC_WITH_STREAM: Real = Real::new();
 static BEGIN_PRIVATE: Real = Real::new();
 static END_PRIVATE: Real = Real::new();
-/// Found only if the pool is on, and so its blocks can be spaced.
+/// `raw_delete` is found only if the pool is on, and so its blocks can be spaced.
 static RAW_DELETE: Real = Real::new();
 static GET_CURRENT_STREAM: Real = Real::new();
 static GET_STREAM_HANDLE: Real = Real::new();
@@ -71,7 +72,7 @@ static PATCHED_SLOT: AtomicUsize = AtomicUsize::new(0);
 /// For each device, how many private pools are taking requests.
 static OPEN_PRIVATE_POOLS: [AtomicU32; 256] = [const { AtomicU32::new(0) }; 256];
 
-/// Blocks, by their addresses.
+/// The blocks that are held back from the pool, by their addresses.
 static HELD: Quarantine<u64> = Quarantine::new();
 
 /// Patches the allocator, if `module` is its library. PyTorch counts the devices before it allocates, so the library's
@@ -92,8 +93,8 @@ pub fn attach(module: &Module<'_>) {
     }
 }
 
-/// Returns the slot of `allocate`. A mangled name holds the types of the parameters, and a slot is patched only if it
-/// points to the function of that name. Nothing is touched unless all are found.
+/// Patches the vtable, and returns the slot of `allocate`. A mangled name holds the types of the parameters, and a slot
+/// is patched only if it points to the function of that name. Nothing is touched unless all are found.
 fn patch(module: &Module<'_>) -> Option<usize> {
     macro_rules! method {
         ($rest:literal) => {
@@ -139,7 +140,7 @@ fn patch(module: &Module<'_>) -> Option<usize> {
     Some(slots[0].0)
 }
 
-/// `real` asks the allocator `this` for a number of bytes.
+/// Makes a request, and leaves its size and stream for [`on_usage`]. `real` asks the allocator `this` for a number of bytes.
 #[inline(always)]
 fn with_request(this: usize, size: usize, stream: Option<u64>, real: impl Fn(usize) -> usize + Copy) -> usize {
     let request = BlockRequest::new(size as u64, stream);
@@ -154,21 +155,20 @@ fn with_request(this: usize, size: usize, stream: Option<u64>, real: impl Fn(usi
 
 /// A held block's `DataPtr` is overwritten without being destroyed, which leaves the block to us.
 #[inline(never)]
-fn with_spacing(this: usize, mut request: BlockRequest, real: &dyn Fn(usize) -> usize) -> usize {
+fn with_spacing(this: usize, request: BlockRequest, real: &dyn Fn(usize) -> usize) -> usize {
     // SAFETY: it is a block of this allocator that nothing else owns.
     let release = |block| unsafe { RAW_DELETE.get::<unsafe extern "C-unwind" fn(usize, u64)>()(this, block) };
-    let (current, padded, mut retries) = (&ThreadState::get().block_request, request.size + PADDING, 0);
-    HELD.make_room(request.size, release);
-    loop {
-        (request.is_spaced, request.may_be_held) = (true, retries < MAX_RETRIES);
+    let allocate = |padded, may_hold| {
+        let (current, mut request) = (&ThreadState::get().block_request, request);
+        (request.is_spaced, request.may_be_held) = (true, may_hold);
         current.set(request);
         let result = real(padded as usize);
         match current.take().held {
-            0 => return result,
-            block => HELD.hold(block, padded, release),
+            0 => Attempt::Done(result),
+            block => Attempt::Hold(block, padded),
         }
-        retries += 1;
-    }
+    };
+    HELD.allocate(request.size, allocate, release)
 }
 
 /// The `DataPtr` that it returns is built at `result`.
@@ -213,7 +213,7 @@ fn is_wanted(device: Device) -> bool {
     device.kind == CUDA_DEVICE && PATCHED_SLOT.load(Acquire) != 0 && is_recording()
 }
 
-/// `bytes` is negative for a free.
+/// Records a block that the allocator has handed out, or taken back if `bytes` is negative.
 #[inline]
 pub fn on_usage(address: u64, bytes: i64, device: Device) {
     if !is_wanted(device) {
@@ -285,10 +285,6 @@ pub fn why_unseen() -> Option<UnseenReason> {
         _ if is_switched_off() || PATCHED_SLOT.load(Acquire) != 0 => None,
         _ => Some(UnseenReason::UnrecognizedVersion),
     }
-}
-
-fn is_switched_off() -> bool {
-    std::env::var("PYTORCH_NO_CUDA_MEMORY_CACHING").is_ok_and(|value| value != "0")
 }
 
 /// The mangled name of the class of the C++ object that `variable` points to.

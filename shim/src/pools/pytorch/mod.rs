@@ -1,0 +1,39 @@
+//! PyTorch's caching allocator, whose blocks are recorded only on Linux.
+
+#[cfg(target_os = "linux")]
+pub mod linux;
+mod settings;
+
+use super::source::PoolSource;
+use cutrace_wire::libraries::{Framework, LibraryRole, Names};
+use cutrace_wire::pool::{Pool, UnseenReason};
+
+pub struct Source;
+
+impl PoolSource for Source {
+    fn pool(&self) -> Pool {
+        Pool::PyTorch
+    }
+
+    fn libraries(&self) -> Vec<Names> {
+        LibraryRole::UsesPool.libraries(Framework::PyTorch)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn attach(&self, caller: usize) {
+        crate::os::modules::with_module_at(caller, linux::attach);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn why_unseen(&self) -> Option<UnseenReason> {
+        linux::why_unseen()
+    }
+
+    #[cfg(windows)]
+    fn why_unseen(&self) -> Option<UnseenReason> {
+        let is_async = |name| std::env::var(name).is_ok_and(|options| options.contains("cudaMallocAsync"));
+        let has_no_pool =
+            settings::is_switched_off() || is_async("PYTORCH_CUDA_ALLOC_CONF") || is_async("PYTORCH_ALLOC_CONF");
+        (!has_no_pool).then_some(UnseenReason::Unsupported)
+    }
+}

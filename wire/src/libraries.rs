@@ -1,0 +1,128 @@
+//! The one table that tells NVIDIA's libraries and those of frameworks by their paths.
+
+use Framework::{CuPy, PyTorch, TensorFlow, Triton, Xla};
+use LibraryRole::*;
+use Names::{File, Library, Package, Path};
+
+/// The frameworks that have native libraries. Not each has a pool, and not each pool is a framework's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framework {
+    PyTorch,
+    Triton,
+    CuPy,
+    Xla,
+    TensorFlow,
+}
+
+/// What a library is or does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LibraryRole {
+    /// One of NVIDIA's libraries, other than the runtime.
+    Nvidia,
+    Runtime,
+    /// Linux's driver library.
+    Driver,
+    Cublas,
+    Nccl,
+    /// Its kernels wait for other GPUs.
+    Communication,
+    /// It launches kernels of its own, and never the user's.
+    OwnKernels,
+    /// It launches the kernels that its callers have written.
+    Launcher,
+    /// It only passes its callers' calls on to CUDA.
+    Binding,
+    /// The calls that it makes are its framework's own.
+    OwnCalls,
+    /// An allocation or a launch that comes through it shows that its framework's pool is in use.
+    UsesPool,
+    /// It takes memory from CUDA only for its framework's pool.
+    Allocator,
+    /// It may be installed apart from Python, so its folder does not show that it is a framework's.
+    Standalone,
+}
+
+/// A way to know some libraries by their paths.
+#[derive(Clone, Copy)]
+pub enum Names {
+    /// Starts of names, in lower case and without Linux's `lib`: `nccl` fits `libnccl.so.2` and `NCCL64.dll`.
+    Library(&'static [&'static str]),
+    /// Starts of file names.
+    File(&'static [&'static str]),
+    /// Parts of paths.
+    Path(&'static [&'static str]),
+    /// The extension modules of this Python package.
+    Package(&'static str),
+}
+
+const TABLE: &[(Option<Framework>, Names, &[LibraryRole])] = &[
+    (None, Library(&["cudart"]), &[Runtime, Binding]),
+    (None, Library(&["cuda."]), &[Nvidia, Driver]),
+    (None, Library(&["cublas"]), &[Nvidia, OwnKernels, Cublas]),
+    (None, Library(&["cudnn", "cufft", "curand", "cusolver", "cusparse", "cutensor"]), &[Nvidia, OwnKernels]),
+    (None, Library(&["cudss", "npp", "nvinfer"]), &[Nvidia, OwnKernels]),
+    (None, Library(&["nccl"]), &[Nvidia, Communication, Nccl]),
+    (None, Library(&["nvshmem"]), &[Nvidia, Communication]),
+    (None, Library(&["cufile", "cupti", "nvjpeg", "nvrtc", "nvidia-", "nvcuvid", "nvoptix", "nvblas"]), &[Nvidia]),
+    (None, Library(&["nvcuda.", "nvcuda64."]), &[Nvidia]),
+    // Python's `ctypes` calls through this one.
+    (None, File(&["libffi"]), &[Launcher]),
+    (Some(PyTorch), Library(&["c10_cuda"]), &[Standalone, OwnCalls, UsesPool, Allocator]),
+    (Some(PyTorch), Library(&["torch_cuda"]), &[Standalone, OwnCalls, UsesPool, OwnKernels]),
+    (Some(PyTorch), Library(&["torch_python"]), &[Standalone, OwnCalls]),
+    (Some(PyTorch), Library(&["c10.", "torch.", "torch_cpu.", "torch_nvshmem."]), &[Standalone]),
+    (Some(Triton), File(&["__triton_launcher", "cuda_utils."]), &[Launcher]),
+    (Some(CuPy), Package("cupy"), &[OwnCalls]),
+    (Some(CuPy), Package("cupy_backends"), &[Binding]),
+    (Some(CuPy), Path(&["/cupy/cuda/memory."]), &[UsesPool]),
+    (Some(CuPy), Path(&["/cupy/cuda/cub.", "/cupy/cuda/thrust.", "/cupy/random/"]), &[OwnKernels]),
+    (Some(Xla), File(&["xla_cuda_plugin"]), &[OwnCalls, UsesPool, OwnKernels]),
+    (Some(Xla), Package("jaxlib"), &[OwnCalls]),
+    (Some(Xla), Path(&["/pjrt_c_api_gpu_plugin.", "/jaxlib/xla_extension."]), &[UsesPool]),
+    (Some(TensorFlow), Library(&["tensorflow"]), &[OwnCalls]),
+    (Some(TensorFlow), File(&["libtensorflow_framework.", "libtensorflow_cc."]), &[UsesPool]),
+    (Some(TensorFlow), File(&["_pywrap_tensorflow_internal."]), &[UsesPool]),
+];
+
+impl Names {
+    pub fn fit(self, path: &str) -> bool {
+        let file = path.rsplit('/').next().unwrap_or_default();
+        match self {
+            Library(starts) => {
+                let file = file.to_ascii_lowercase();
+                let name = file.strip_prefix("lib").or(file.ends_with(".dll").then_some(&file));
+                name.is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+            }
+            File(starts) => starts.iter().any(|start| file.starts_with(start)),
+            Path(parts) => parts.iter().any(|part| path.contains(part)),
+            Package(name) => file.contains(".cp") && path.rsplit(['/', '\\']).skip(1).take(4).any(|it| it == name),
+        }
+    }
+}
+
+impl LibraryRole {
+    fn rows(self) -> impl Iterator<Item = (Option<Framework>, Names)> {
+        TABLE.iter().filter(move |(.., roles)| roles.contains(&self)).map(|&(framework, names, _)| (framework, names))
+    }
+
+    /// Whether the library at `path` has this role.
+    pub fn fits(self, path: &str) -> bool {
+        self.rows().any(|(_, names)| names.fit(path))
+    }
+
+    /// The framework in which the library at `path` has this role.
+    pub fn framework_of(self, path: &str) -> Option<Framework> {
+        self.rows().find(|(_, names)| names.fit(path))?.0
+    }
+
+    /// The libraries that have this role in `framework`.
+    pub fn libraries(self, framework: Framework) -> Vec<Names> {
+        self.rows().filter(|(owner, _)| *owner == Some(framework)).map(|(_, names)| names).collect()
+    }
+}
+
+/// Whether a kernel is a library's own, given the path of the library that launched it. CuPy launches its own kernels
+/// the way it launches the user's, so only their names tell.
+pub fn is_library_kernel(launcher: &str, kernel: &[u8]) -> bool {
+    OwnKernels.fits(launcher) || kernel.starts_with(b"cupy_")
+}
