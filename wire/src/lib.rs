@@ -21,7 +21,9 @@ pub mod sanitizer;
 pub mod scalar;
 pub mod settings;
 pub mod shared;
+pub mod signature;
 pub mod status;
+pub mod tensor_layouts;
 pub mod untraced;
 pub mod watch;
 

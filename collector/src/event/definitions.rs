@@ -2,6 +2,7 @@
 
 use super::ids::{ModuleId, ProcessId};
 use cutrace_wire::message::Check;
+use cutrace_wire::signature::Pointee;
 
 const UNSUPPORTED: &str = "unsupported:";
 
@@ -99,16 +100,6 @@ pub enum Content {
     Texture,
     /// In an array or a union, which may be only partly filled.
     Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pointee {
-    /// Numbers.
-    Plain,
-    /// `void` or bytes, which may be anything.
-    Untyped,
-    /// Structs or pointers.
-    Structured,
 }
 
 /// The host-side symbol of a `__device__` or `__constant__` variable.

@@ -22,9 +22,9 @@ mod status;
 pub use call::{Detail, Details, Enter, Exit, Limits};
 pub use catalog::Catalog;
 pub use communicator::{Meeting, Membership, NcclOperation, Rendezvous};
+pub use cutrace_wire::signature::Pointee;
 pub use definitions::{
-    Address, Content, Kernel, Module, PYTHON_MODULE, Parameter, Pointee, Process, Session, Slot, Symbol, Thread,
-    Variable,
+    Address, Content, Kernel, Module, PYTHON_MODULE, Parameter, Process, Session, Slot, Symbol, Thread, Variable,
 };
 pub use ids::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
 pub use kernel_author::Author;

@@ -3,7 +3,6 @@
 mod access;
 mod doubt;
 mod kernels;
-mod layouts;
 pub mod signature;
 
 pub use access::{Access, AccessRole, QueuedAccess, Work};

@@ -2,9 +2,8 @@
 //!
 //! Everything else in those structs, and all of a `foreach` kernel's table, may be left over from earlier calls.
 
-use crate::event::Kernel;
-
-const PYTORCH_KERNEL: &str = "_ZN2at6native";
+/// How the mangled names of PyTorch's kernels begin.
+pub const PYTORCH_KERNEL: &str = "_ZN2at6native";
 /// How `std::array<char *, N>` and its forerunner `at::detail::Array<char *, N>` begin in a mangled name.
 const POINTER_ARRAYS: [&str; 2] = ["St5arrayIPcLm", "5ArrayIPcLi"];
 /// An `OffsetCalculator` has a count and 25 divisors, and then 25 strides for each tensor.
@@ -12,7 +11,7 @@ const CALCULATOR_BYTES: u32 = 4 + 25 * 12;
 const STRIDES_BYTES: u32 = 25 * 4;
 /// A `ReduceOp` ends with its source, two results, three buffers and two words of numbers.
 const REDUCTION_TAIL_BYTES: u32 = 64;
-/// These begin with the address of their tensor's data.
+/// The templates that begin with the address of a tensor's data.
 const TENSOR_VIEWS: [&str; 2] = ["TensorInfo<", "PackedTensorAccessor<"];
 
 /// The address of a tensor's first element, which the kernel reads or writes.
@@ -23,8 +22,8 @@ pub struct TensorSlot {
 }
 
 /// The tensors in one parameter of an elementwise kernel or a reduction, or nothing if its layout is not known.
-pub fn tensor_slots(kernel: &Kernel, parameter: usize) -> Vec<TensorSlot> {
-    let (name, size) = (kernel.name.as_str(), kernel.parameters[parameter].size);
+/// `name` is the kernel's mangled name, and `size` is the parameter's.
+pub fn tensor_slots(name: &str, parameter: usize, size: u32) -> Vec<TensorSlot> {
     let Some(rest) = name.strip_prefix(PYTORCH_KERNEL) else { return Vec::new() };
     let function = rest.split('I').next().unwrap_or(rest);
     let output_first = |start: u32, count: u32| {
@@ -34,7 +33,7 @@ pub fn tensor_slots(kernel: &Kernel, parameter: usize) -> Vec<TensorSlot> {
         2 if function.contains("elementwise_kernel") && pointer_count(name).is_some_and(|count| size == 8 * count) => {
             output_first(0, size / 8)
         }
-        // For tensors that are not contiguous: a lambda that has captured a calculator, the pointers and a small functor.
+        // Strided tensors come in a lambda, which has captured a calculator, the pointers and a small functor.
         1 if function == "18elementwise_kernel" && name.contains("gpu_kernel_impl") => {
             let start = |count: u32| (CALCULATOR_BYTES + STRIDES_BYTES * count).next_multiple_of(8);
             let count = (1..=8).rfind(|count| start(*count) + 8 * count <= size);
@@ -49,7 +48,7 @@ pub fn tensor_slots(kernel: &Kernel, parameter: usize) -> Vec<TensorSlot> {
 }
 
 /// If a parameter of this type begins with a tensor's address: whether the kernel can write that tensor.
-pub fn is_writable_view(type_name: &str) -> Option<bool> {
+pub(crate) fn is_writable_view(type_name: &str) -> Option<bool> {
     let (template, arguments) = type_name.split_at(type_name.find('<')? + 1);
     let is_view = ["at::", "torch::"].iter().any(|start| template.starts_with(start))
         && TENSOR_VIEWS.iter().any(|view| template.ends_with(view));
@@ -64,12 +63,11 @@ fn pointer_count(name: &str) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Parameter;
 
     /// The offset of each tensor in the last parameter, and whether it is an output.
     fn slots(name: &str, sizes: &[u32]) -> Vec<(u32, bool)> {
-        let parameters = sizes.iter().map(|&size| Parameter { offset: 0, size }).collect();
-        let slots = tensor_slots(&Kernel { name: name.into(), parameters }, sizes.len() - 1);
+        let last = sizes.len() - 1;
+        let slots = tensor_slots(name, last, sizes[last]);
         slots.iter().map(|slot| (slot.offset, slot.is_output)).collect()
     }
 
