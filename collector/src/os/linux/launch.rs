@@ -2,7 +2,7 @@
 
 use super::job::{Job, Marks};
 use super::listener::Listener;
-use super::relay::{self, News};
+use super::relay::{self, RelayEvent};
 use super::strays::Strays;
 use super::{descriptors, inherited, signals, witness};
 use crate::event::{Ending, Signal};
@@ -23,7 +23,7 @@ pub struct Program {
     pub executable: String,
     strays: Strays,
     pid: u32,
-    news: Receiver<News>,
+    events: Receiver<RelayEvent>,
     ending: Option<Ending>,
 }
 
@@ -46,12 +46,12 @@ impl Program {
             .envs(variables.iter().copied());
         let (_, session) = variables.iter().find(|(name, _)| *name == SESSION_VARIABLE).expect("`run` sets it");
         let strays = Strays::listen(session);
-        let (pid, news) = relay::start(inherited::pass_to(&mut program), command)?;
+        let (pid, events) = relay::start(inherited::pass_to(&mut program), command)?;
         // Only now, so that the program keeps its own limit.
         descriptors::raise_limit();
         let job =
             Job::launched(pid, Marks { variable: format!("{SESSION_VARIABLE}={session}"), library: library.into() });
-        Ok(Self { job, executable: command[0].to_string_lossy().into(), strays, pid, news, ending: None })
+        Ok(Self { job, executable: command[0].to_string_lossy().into(), strays, pid, events, ending: None })
     }
 
     pub fn pid(&self) -> u32 {
@@ -67,10 +67,10 @@ impl Program {
     /// program's end or signals from after it.
     pub fn take_interrupt(&mut self) -> bool {
         let mut was_interrupted = false;
-        for news in self.news.try_iter() {
-            match news {
-                News::Interrupt => was_interrupted = true,
-                News::Ended(ending) => {
+        for event in self.events.try_iter() {
+            match event {
+                RelayEvent::Interrupt => was_interrupted = true,
+                RelayEvent::Ended(ending) => {
                     HAS_DIED_OF_SIGINT.store(ending == Ending::Killed(SIGINT), Relaxed);
                     self.ending = Some(ending);
                     break;

@@ -28,7 +28,8 @@ const JOB_CONTROL_STOPS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 /// What a terminal sends to a whole process group.
 const FROM_TERMINAL: [c_int; 6] = [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU];
 
-pub enum News {
+/// What the relay tells the thread that waits for the program.
+pub enum RelayEvent {
     /// A signal has come that ends a process by default.
     Interrupt,
     Ended(Ending),
@@ -52,11 +53,11 @@ struct Relay {
     witnessed: FxHashMap<c_int, Instant>,
     held: VecDeque<HeldSignal>,
     give_up_at: Option<Instant>,
-    news: Sender<News>,
+    events: Sender<RelayEvent>,
 }
 
 /// Starts `program`, whose words are `command`, and returns its pid. No other thread may have been started.
-pub fn start(program: &mut Command, command: &[OsString]) -> io::Result<(u32, Receiver<News>)> {
+pub fn start(program: &mut Command, command: &[OsString]) -> io::Result<(u32, Receiver<RelayEvent>)> {
     SignalSet::all().block_only_these();
     // If SIGCHLD stayed ignored, the system would discard the program's status.
     signals::set_action(SIGCHLD, libc::SIG_DFL);
@@ -65,7 +66,7 @@ pub fn start(program: &mut Command, command: &[OsString]) -> io::Result<(u32, Re
         .map_err(|error| io::Error::other(format!("cannot start the process that watches for its signals: {error}")))?;
     let early = Vec::from_iter(std::iter::from_fn(|| inbox.take()).filter(|info| !is_for_cutrace(info)));
     let program = program.spawn()?.id();
-    let (news, receiver) = crossbeam_channel::unbounded();
+    let (events, receiver) = crossbeam_channel::unbounded();
     let relay = Relay {
         inbox,
         command: command.into(),
@@ -76,7 +77,7 @@ pub fn start(program: &mut Command, command: &[OsString]) -> io::Result<(u32, Re
         witnessed: FxHashMap::default(),
         held: VecDeque::new(),
         give_up_at: None,
-        news,
+        events,
     };
     early.iter().for_each(|info| send(program as i32, info));
     std::thread::Builder::new().spawn(move || relay.run())?;
@@ -171,7 +172,7 @@ impl Relay {
             }
             StopRequest::note(signal);
             if ends_by_default(signal) && !signals::is_ignored(signal) {
-                let _ = self.news.send(News::Interrupt);
+                let _ = self.events.send(RelayEvent::Interrupt);
             }
             self.held.push_back(HeldSignal {
                 info,
@@ -242,7 +243,7 @@ impl Relay {
                     // A signal to the group has come before the end that it caused.
                     self.take_signals();
                     self.ended_at = Some(Instant::now());
-                    let _ = self.news.send(News::Ended(ending(status)));
+                    let _ = self.events.send(RelayEvent::Ended(ending(status)));
                 }
             }
         }
