@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod arch;
+pub mod checks;
 pub mod clock;
 pub mod kernel_check;
 pub mod libraries;

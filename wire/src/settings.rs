@@ -3,7 +3,7 @@
 //! The collector sends these when it admits a process. But it may be slow or stopped, and some settings are needed before
 //! there is one. So the shim also reads them itself, from the options that the collector has or will have.
 
-use crate::message::Check;
+use crate::checks::{self, CheckId};
 use crate::{COMMAND_VARIABLE, OPTIONS_VARIABLE};
 use bytesize::ByteSize;
 use std::env;
@@ -12,23 +12,26 @@ use std::env;
 pub struct Settings {
     pub all_calls: bool,
     pub no_pools: bool,
-    /// A set of `Check::bit`s.
+    /// A set of `CheckId::bit`s.
     pub checks: u32,
-    /// The most memory that each of these checks may add.
-    pub guard_limit: u64,
-    pub verify_limit: u64,
+    /// The most memory that each check may add, by its `CheckId`.
+    pub limits: [u64; checks::COUNT],
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { all_calls: false, no_pools: false, checks: 0, guard_limit: 4 << 30, verify_limit: 2 << 30 }
+        Self { all_calls: false, no_pools: false, checks: 0, limits: checks::ALL.map(CheckId::default_limit) }
     }
 }
 
 impl Settings {
+    pub fn limit(&self, check: CheckId) -> u64 {
+        self.limits[check as usize]
+    }
+
     /// Whether a query of the driver matters even if it succeeds. `--guard` corrects the answers about its memory.
     pub fn needs_answers(self) -> bool {
-        self.all_calls || self.checks & Check::Guard.bit() != 0
+        self.all_calls || self.checks & CheckId::Guard.bit() != 0
     }
 }
 
@@ -38,14 +41,14 @@ pub fn split_options(text: &str) -> Option<Vec<String>> {
     shlex::split(&text.trim_start_matches('\u{feff}').replace('\r', ""))
 }
 
-/// Those of the `cutrace run` that this process descends from.
+/// The options of the `cutrace run` that this process descends from.
 pub fn options_of_run() -> Option<Vec<String>> {
     let mut words = shlex::split(&env::var(COMMAND_VARIABLE).ok()?)?;
     let _program = words.pop()?;
     Some(words)
 }
 
-/// Those of a collector that this process would start now.
+/// The options of a collector that this process would start now.
 pub fn options_of_own_collector() -> Vec<String> {
     match env::var_os(OPTIONS_VARIABLE) {
         Some(text) => text.to_str().and_then(split_options),
@@ -78,31 +81,28 @@ impl KernelOptions {
 }
 
 impl Settings {
-    /// Those of a collector that this process would start now.
+    /// The settings of a collector that this process would start now.
     pub fn of_own_collector() -> Self {
         Self::from_options(&options_of_own_collector())
     }
 
     /// Picks the settings out of the options of `run`. Refusing bad options is left to the collector.
     pub fn from_options(words: &[String]) -> Self {
-        let mut settings = Self::default();
-        for (name, value) in names_and_values(words) {
-            let size = |default| value.parse().map_or(default, |size: ByteSize| size.as_u64());
-            match name {
-                "--all-calls" => settings.all_calls = true,
-                "--no-pools" => settings.no_pools = true,
-                "--pinpoint" | "--hang-timeout" => settings.checks |= Check::Pinpoint.bit(),
-                "--core" => settings.checks |= Check::Core.bit() | Check::Pinpoint.bit(),
-                "--guard" => settings.checks |= Check::Guard.bit() | Check::Pinpoint.bit(),
-                "--on-hang" if value == "dump" => settings.checks |= Check::HangDump.bit(),
-                "--verify" => settings.checks |= Check::Verify.bit(),
-                "--gpu" if cfg!(target_os = "linux") => settings.checks |= Check::Gpu.bit(),
-                "--kernels" if cfg!(target_os = "linux") => settings.checks |= Check::Kernels.bit(),
-                "--guard-limit" => settings.guard_limit = size(settings.guard_limit),
-                "--verify-limit" => settings.verify_limit = size(settings.verify_limit),
-                _ => {}
-            }
+        let value_of = |wanted: &str| {
+            names_and_values(words).find_map(|(name, value)| (name.strip_prefix("--")? == wanted).then_some(value))
+        };
+        let has = |flag: &str| match flag.split_once(' ') {
+            Some((name, value)) => value_of(name) == Some(value),
+            None => value_of(flag).is_some(),
+        };
+        let wanted =
+            checks::with_implied(|check| has(check.name()) || check == CheckId::Pinpoint && has("hang-timeout"));
+        let limit = |check: CheckId| value_of(check.spec().limit.as_ref()?.name)?.parse::<ByteSize>().ok();
+        Self {
+            all_calls: has("all-calls"),
+            no_pools: has("no-pools"),
+            checks: wanted.filter(|check| check.is_available()).map(CheckId::bit).sum(),
+            limits: checks::ALL.map(|check| limit(check).map_or(check.default_limit(), |size| size.as_u64())),
         }
-        settings
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Either side may find any bits in them, so they hold atomics only.
 
+use crate::checks;
 use crate::marks::Marks;
 use crate::ring::{Positions, Ring};
 use crate::settings::Settings;
@@ -75,12 +76,11 @@ pub struct SharedSettings {
     all_calls: Flag,
     no_pools: Flag,
     checks: AtomicU32,
-    guard_limit: AtomicU64,
-    verify_limit: AtomicU64,
+    limits: [AtomicU64; checks::COUNT],
 }
 
 impl SharedSettings {
-    pub fn store(&self, Settings { all_calls, no_pools, checks, guard_limit, verify_limit }: Settings) {
+    pub fn store(&self, Settings { all_calls, no_pools, checks, limits }: Settings) {
         if all_calls {
             self.all_calls.raise();
         }
@@ -88,8 +88,7 @@ impl SharedSettings {
             self.no_pools.raise();
         }
         self.checks.store(checks, Ordering::Relaxed);
-        self.guard_limit.store(guard_limit, Ordering::Relaxed);
-        self.verify_limit.store(verify_limit, Ordering::Relaxed);
+        self.limits.iter().zip(limits).for_each(|(shared, limit)| shared.store(limit, Ordering::Relaxed));
     }
 
     pub fn load(&self) -> Settings {
@@ -97,8 +96,7 @@ impl SharedSettings {
             all_calls: self.all_calls.is_raised(),
             no_pools: self.no_pools.is_raised(),
             checks: self.checks.load(Ordering::Relaxed),
-            guard_limit: self.guard_limit.load(Ordering::Relaxed),
-            verify_limit: self.verify_limit.load(Ordering::Relaxed),
+            limits: self.limits.each_ref().map(|limit| limit.load(Ordering::Relaxed)),
         }
     }
 }
@@ -106,9 +104,9 @@ impl SharedSettings {
 #[repr(C)]
 pub struct Control {
     // Written by the shim before it connects to the collector.
-    /// Stays first in every version.
+    /// The fingerprint stays first in every version.
     pub fingerprint: AtomicU64,
-    /// Tells this process from every other, as its pid does not.
+    /// The token tells this process from every other, as its pid does not.
     pub token: AtomicU64,
     /// The token of the process that this one was forked from, if that one had called CUDA; otherwise 0.
     pub parent_token: AtomicU64,
@@ -118,7 +116,7 @@ pub struct Control {
     // Written by the collector before it answers.
     pub settings: SharedSettings,
     pub core_path: Text<MAX_CORE_PATH_BYTES>,
-    /// After all of the above.
+    /// The collector raises this after it has written the settings and the path.
     pub admitted: Flag,
 
     // Written by the shim as it runs.
@@ -133,7 +131,7 @@ pub struct Control {
     pub exiting: Flag,
 
     // Written by the collector as it runs.
-    /// Advances for as long as the collector is worth waiting for.
+    /// The heartbeat advances for as long as the collector is worth waiting for.
     pub heartbeat: AtomicU64,
     /// The report is out, and nothing reads the rings any more.
     pub closed: Flag,

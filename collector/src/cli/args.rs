@@ -1,12 +1,12 @@
 //! The command line.
 
+use super::check_flags::CheckFlags;
 use crate::live::settings::OnHang;
 use crate::report::timeline::Format;
 use crate::rules::RULES;
 use bytesize::ByteSize;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
-use regex_lite::Regex;
 use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -126,9 +126,10 @@ pub struct Tracing {
     #[command(flatten)]
     pub checks: Checks,
     #[command(flatten)]
-    pub device: DeviceChecks,
-    #[command(flatten)]
-    pub kernel_checks: KernelChecks,
+    pub device: CheckFlags,
+    /// Check only the first N launches of each kernel and launch shape
+    #[arg(long, value_name = "N", requires = "kernels")]
+    pub kernels_sample: Option<NonZeroU32>,
     #[command(flatten)]
     pub hangs: Hangs,
     /// Keep only the end of the trace, in files that never pass this size; implies --no-timeline
@@ -205,38 +206,6 @@ pub struct TimelineArgs {
     pub window: TimeWindow,
     #[arg(required = true, value_name = "TRACE")]
     pub traces: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct DeviceChecks {
-    /// Name the launch that faults, from progress marks
-    #[arg(long)]
-    pub pinpoint: bool,
-    /// Stop at a fault, and report its thread and device source line; implies --pinpoint
-    #[arg(long)]
-    pub core: bool,
-    /// End each allocation at an unmapped page, so that overruns fault at once; implies --pinpoint
-    #[arg(long)]
-    pub guard: bool,
-    /// The most device memory that --guard may add
-    #[arg(long, value_name = "SIZE", default_value = "4GiB", requires = "guard")]
-    pub guard_limit: ByteSize,
-    /// Check that memory which no kernel is given reads back as it was written, and that the host waits for copies
-    #[arg(long)]
-    pub verify: bool,
-    /// The most host memory that --verify may add
-    #[arg(long, value_name = "SIZE", default_value = "2GiB", requires = "verify")]
-    pub verify_limit: ByteSize,
-}
-
-#[derive(Args)]
-pub struct KernelChecks {
-    /// Check each memory access inside kernels: in all, or in those whose names match
-    #[arg(long, value_name = "REGEX", num_args = 0..=1, require_equals = true, default_missing_value = "", value_parser = Regex::new)]
-    pub kernels: Option<Regex>,
-    /// Check only the first N launches of each kernel and launch shape
-    #[arg(long, value_name = "N", requires = "kernels")]
-    pub kernels_sample: Option<NonZeroU32>,
 }
 
 #[derive(Args)]

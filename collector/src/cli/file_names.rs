@@ -10,6 +10,7 @@ use crate::os;
 use crate::report::say;
 use crate::trace::TraceFile;
 use anyhow::{Context, Result, bail, ensure};
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::shared::MAX_CORE_PATH_BYTES;
 use std::ffi::OsString;
 use std::fs::File;
@@ -95,7 +96,7 @@ impl FileNames {
                 gen_suppressions: gen_suppressions.as_deref().map(|pattern| process.expand(pattern).0),
             },
             program: program.into(),
-            has_core: options.device.core || options.dumps_on_hang(),
+            has_core: options.wants(CheckId::Core) || options.wants(CheckId::HangDump),
             keep: options.keep.map(|size| size.as_u64()),
         }
     }

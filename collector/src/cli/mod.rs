@@ -1,6 +1,7 @@
 //! The `cutrace` command.
 
 mod args;
+mod check_flags;
 mod destination;
 mod exit_code;
 mod failure;

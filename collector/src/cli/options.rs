@@ -1,12 +1,12 @@
 //! What the options of the command line mean to the rest of the collector.
 
-use super::args::{ALL_RULES, Checks, DeviceChecks, ErrorExit, Tracing};
+use super::args::{ALL_RULES, Checks, ErrorExit, Tracing};
 use crate::live::settings::{OnHang, Settings};
 use crate::report::suppressions::{self, Suppressions};
 use crate::report::{Policy, Report, say};
 use crate::{os, rules};
 use anyhow::{Result, bail, ensure};
-use cutrace_wire::message::Check;
+use cutrace_wire::checks::{self, CheckId, Systems};
 use cutrace_wire::sanitizer;
 use std::env;
 
@@ -40,14 +40,33 @@ impl Checks {
 }
 
 impl Tracing {
-    pub fn dumps_on_hang(&self) -> bool {
-        self.hangs.on_hang == OnHang::Dump
+    /// The opt-in checks that these options turn on.
+    fn wanted(&self) -> impl Iterator<Item = CheckId> {
+        checks::with_implied(|check| match check {
+            CheckId::Pinpoint if self.hangs.hang_timeout.is_some() => true,
+            CheckId::Gpu => self.gpu,
+            CheckId::HangDump => self.hangs.on_hang == OnHang::Dump,
+            _ => self.device.given.contains(&check),
+        })
     }
 
-    /// Refuses the options that this system has nothing like.
+    pub fn wants(&self, check: CheckId) -> bool {
+        self.wanted().any(|wanted| wanted == check)
+    }
+
+    /// Refuses the options that this system has nothing like, and the checks that cannot work together.
     pub fn check_system(&self) -> Result<()> {
-        let lacks_dumps = os::UNSUPPORTED_CHECKS.contains(&Check::HangDump);
-        ensure!(!(self.dumps_on_hang() && lacks_dumps), "--on-hang dump needs Linux; here, use --on-hang kill");
+        for check in self.wanted() {
+            let name = check.name();
+            if let Systems::LinuxOrUse(instead) = check.spec().systems {
+                ensure!(check.is_available(), "--{name} needs Linux; here, use {instead}");
+            }
+            if let Some(other) = check.spec().conflicts.iter().find(|other| self.wants(**other)).map(|it| it.name()) {
+                bail!(
+                    "--{name} cannot work beside --{other}, since the driver serves one tool at a time; make a run for each"
+                );
+            }
+        }
         ensure!(
             self.keep.is_none() || os::REPLACES_OPEN_FILES,
             "--keep needs Linux; here, the trace holds the whole run"
@@ -55,27 +74,18 @@ impl Tracing {
         Ok(())
     }
 
-    /// The path of the library that `--kernels` needs, if that flag was given. Refuses a run in which it cannot work.
+    /// The path of the Sanitizer API, if a check needs it. Refuses a run that lacks it.
     pub fn sanitizer_library(&self) -> Result<Option<String>> {
-        if self.kernel_checks.kernels.is_none() {
+        let Some(name) = self.wanted().find(|check| check.spec().patches_kernels).map(CheckId::name) else {
             return Ok(None);
-        }
-        ensure!(!os::UNSUPPORTED_CHECKS.contains(&Check::Kernels), "--kernels needs Linux; here, use --guard --verify");
-        for (is_given, flag) in
-            [(self.gpu, "--gpu"), (self.device.core, "--core"), (self.dumps_on_hang(), "--on-hang dump")]
-        {
-            ensure!(
-                !is_given,
-                "--kernels cannot work beside {flag}, since the driver serves one tool at a time; make a run for each"
-            );
-        }
+        };
         let Some(path) = sanitizer::find(env::current_exe().ok().as_deref()) else {
             let (library, variable) = (sanitizer::LIBRARY, sanitizer::VARIABLE);
             if let Some(named) = env::var_os(variable) {
                 bail!("{variable} must name NVIDIA's {library}, but there is no file {}", named.display());
             }
             bail!(
-                "--kernels needs NVIDIA's {library}; run `pip install nvidia-cuda-sanitizer-api`, \
+                "--{name} needs NVIDIA's {library}; run `pip install nvidia-cuda-sanitizer-api`, \
                  or set CUDA_HOME to a CUDA toolkit, or {variable} to that file"
             );
         };
@@ -83,18 +93,7 @@ impl Tracing {
     }
 
     pub fn settings(&self) -> Settings {
-        let DeviceChecks { pinpoint, core, guard, guard_limit, verify, verify_limit } = self.device;
-        let checks = [
-            (pinpoint || core || guard || self.hangs.hang_timeout.is_some(), Check::Pinpoint),
-            (core, Check::Core),
-            (guard, Check::Guard),
-            (verify, Check::Verify),
-            (self.gpu, Check::Gpu),
-            (self.kernel_checks.kernels.is_some(), Check::Kernels),
-            (self.dumps_on_hang(), Check::HangDump),
-        ];
-        let wanted = checks.into_iter().filter_map(|(wanted, check)| wanted.then_some(check));
-        let (unsupported, checks): (Vec<_>, _) = wanted.partition(|check| os::UNSUPPORTED_CHECKS.contains(check));
+        let (checks, unsupported): (Vec<_>, _) = self.wanted().partition(|check| check.is_available());
         for check in &unsupported {
             say(&format!("--{} is not available on this system; tracing goes on without it", check.name()));
         }
@@ -103,8 +102,7 @@ impl Tracing {
             no_pools: self.no_pools,
             checks,
             unsupported,
-            guard_limit: guard_limit.as_u64(),
-            verify_limit: verify_limit.as_u64(),
+            limits: self.device.limits,
             core_prefix: None,
             hang_timeout: self.hangs.hang_timeout,
             on_hang: self.hangs.on_hang,

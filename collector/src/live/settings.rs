@@ -1,6 +1,6 @@
 //! What the collector asks of each traced process.
 
-use cutrace_wire::message::Check;
+use cutrace_wire::checks::{self, CheckId};
 use cutrace_wire::settings;
 use cutrace_wire::shared::Control;
 use std::path::PathBuf;
@@ -9,11 +9,10 @@ use std::time::Duration;
 pub struct Settings {
     pub all_calls: bool,
     pub no_pools: bool,
-    pub checks: Vec<Check>,
+    pub checks: Vec<CheckId>,
     /// The checks that were asked for, and that this system cannot do.
-    pub unsupported: Vec<Check>,
-    pub guard_limit: u64,
-    pub verify_limit: u64,
+    pub unsupported: Vec<CheckId>,
+    pub limits: [u64; checks::COUNT],
     /// With `--core` or `--on-hang dump`: the absolute path that a pid and a suffix are added to.
     pub core_prefix: Option<PathBuf>,
     pub hang_timeout: Option<Duration>,
@@ -36,8 +35,7 @@ impl Settings {
             all_calls: self.all_calls,
             no_pools: self.no_pools,
             checks: self.checks.iter().fold(0, |all, check| all | check.bit()),
-            guard_limit: self.guard_limit,
-            verify_limit: self.verify_limit,
+            limits: self.limits,
         }
     }
 
@@ -46,7 +44,7 @@ impl Settings {
         control.settings.store(self.for_shim());
         let path = self.core_prefix.as_ref()?.with_added_extension(format!("{pid}.nvcudmp"));
         control.core_path.store(path.as_os_str().as_encoded_bytes());
-        // One from an earlier run must not be taken for this one's.
+        // A dump from an earlier run must not be taken for this one's.
         let _ = std::fs::remove_file(&path);
         Some(path)
     }

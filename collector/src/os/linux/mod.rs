@@ -25,9 +25,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 pub use witness::serve_if_asked as serve_if_helper;
 
-/// The checks that this system cannot do.
-pub const UNSUPPORTED_CHECKS: [cutrace_wire::message::Check; 0] = [];
-
 /// Whether an open file can be replaced by a rename, as `--keep` does.
 pub const REPLACES_OPEN_FILES: bool = true;
 

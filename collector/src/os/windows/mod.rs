@@ -11,15 +11,11 @@ pub mod signals;
 pub mod status_socket;
 pub mod watch;
 
-use cutrace_wire::message::Check;
 pub use cutrace_wire::os::Shared;
 use std::fs::File;
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 use windows_sys::Win32::System::Threading::QueryFullProcessImageNameW;
-
-/// The checks that this system cannot do.
-pub const UNSUPPORTED_CHECKS: [Check; 3] = [Check::Gpu, Check::Kernels, Check::HangDump];
 
 /// Whether an open file can be replaced by a rename, as `--keep` does.
 pub const REPLACES_OPEN_FILES: bool = false;

@@ -139,7 +139,7 @@ impl Check for Guard {
 
 impl Guard {
     pub fn new(settings: &Settings) -> Self {
-        Self { limit: settings.guard_limit, exit_handler: Once::new(), state: Mutex::default() }
+        Self { limit: settings.limit(message::Check::Guard), exit_handler: Once::new(), state: Mutex::default() }
     }
 
     /// The status of a call that the driver must not see. Whatever the driver would refuse is left to it.

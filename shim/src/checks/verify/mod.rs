@@ -18,6 +18,7 @@ use crate::os;
 use crate::os::sync::lock;
 use crate::record::shield::shielded;
 use cutrace_wire::api::{Effect, Kind, Memory, Role, Side};
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::message::{CallInfo, Comparison, Message};
 use cutrace_wire::region::Region;
 use cutrace_wire::settings::Settings;
@@ -178,7 +179,7 @@ impl Check for Verify {
 
 impl Verify {
     pub fn new(settings: &Settings) -> Self {
-        let limit = settings.verify_limit;
+        let limit = settings.limit(CheckId::Verify);
         Self {
             limit,
             state: Mutex::default(),

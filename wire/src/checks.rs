@@ -1,0 +1,124 @@
+//! The table of opt-in checks. The command line, its help and the shim's settings all come from it.
+
+use serde::{Deserialize, Serialize};
+
+pub struct Spec {
+    /// The check's flag, without the dashes. Traces store this name.
+    pub name: &'static str,
+    pub flag: Flag,
+    /// The checks that this one turns on. Their own lists are not followed.
+    pub implies: &'static [CheckId],
+    /// The checks that need the driver's one place for a tool, as this one does.
+    pub conflicts: &'static [CheckId],
+    pub systems: Systems,
+    pub limit: Option<Limit>,
+    /// The check needs NVIDIA's Sanitizer API.
+    pub patches_kernels: bool,
+}
+
+/// How the command line asks for a check, with the help for that flag.
+pub enum Flag {
+    Switch(&'static str),
+    /// The flag may be followed by `=REGEX`.
+    Pattern(&'static str),
+    /// The collector declares the flag among its other options.
+    Elsewhere,
+}
+
+pub enum Systems {
+    All,
+    /// On another system, tracing goes on without the check.
+    LinuxOrSkip,
+    /// On another system, the run is refused, and these options are suggested instead.
+    LinuxOrUse(&'static str),
+}
+
+/// The option for the most memory that a check may add.
+pub struct Limit {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+const PLAIN: Spec = Spec {
+    name: "",
+    flag: Flag::Elsewhere,
+    implies: &[],
+    conflicts: &[],
+    systems: Systems::All,
+    limit: None,
+    patches_kernels: false,
+};
+
+macro_rules! checks {
+    ($($id:ident { $($field:ident: $value:expr),* $(,)? })*) => {
+        /// An option that acts on the device.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum CheckId { $($id),* }
+
+        pub const COUNT: usize = [$(CheckId::$id),*].len();
+        pub const ALL: [CheckId; COUNT] = [$(CheckId::$id),*];
+        static SPECS: [Spec; COUNT] = [$(Spec { $($field: $value,)* ..PLAIN }),*];
+    };
+}
+
+checks! {
+    Pinpoint { name: "pinpoint", flag: Flag::Switch("Name the launch that faults, from progress marks") }
+    Core {
+        name: "core",
+        flag: Flag::Switch("Stop at a fault, and report its thread and device source line; implies --pinpoint"),
+        implies: &[CheckId::Pinpoint],
+    }
+    Guard {
+        name: "guard",
+        flag: Flag::Switch("End each allocation at an unmapped page, so that overruns fault at once; implies --pinpoint"),
+        implies: &[CheckId::Pinpoint],
+        limit: Some(Limit { name: "guard-limit", default: "4GiB", help: "The most device memory that --guard may add" }),
+    }
+    Verify {
+        name: "verify",
+        flag: Flag::Switch(
+            "Check that memory which no kernel is given reads back as it was written, and that the host waits for copies",
+        ),
+        limit: Some(Limit { name: "verify-limit", default: "2GiB", help: "The most host memory that --verify may add" }),
+    }
+    Gpu { name: "gpu", systems: Systems::LinuxOrSkip }
+    Kernels {
+        name: "kernels",
+        flag: Flag::Pattern("Check each memory access inside kernels: in all, or in those whose names match"),
+        conflicts: &[CheckId::Gpu, CheckId::Core, CheckId::HangDump],
+        systems: Systems::LinuxOrUse("--guard --verify"),
+        patches_kernels: true,
+    }
+    HangDump { name: "on-hang dump", systems: Systems::LinuxOrUse("--on-hang kill") }
+}
+
+impl CheckId {
+    pub fn spec(self) -> &'static Spec {
+        &SPECS[self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        self.spec().name
+    }
+
+    pub fn bit(self) -> u32 {
+        1 << self as u32
+    }
+
+    pub fn is_available(self) -> bool {
+        cfg!(target_os = "linux") || matches!(self.spec().systems, Systems::All)
+    }
+
+    /// The bytes that the check may add unless the user says otherwise. A check without a limit has 0.
+    pub fn default_limit(self) -> u64 {
+        let default = self.spec().limit.as_ref().and_then(|limit| limit.default.parse::<bytesize::ByteSize>().ok());
+        default.map_or(0, |size| size.as_u64())
+    }
+}
+
+/// The checks that are asked for, and those that they imply, in the order of the table.
+pub fn with_implied(is_asked_for: impl Fn(CheckId) -> bool) -> impl Iterator<Item = CheckId> {
+    let turns_on = |given: CheckId, check| given == check || given.spec().implies.contains(&check);
+    ALL.into_iter().filter(move |check| ALL.into_iter().any(|given| turns_on(given, *check) && is_asked_for(given)))
+}
