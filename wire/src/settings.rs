@@ -106,3 +106,15 @@ impl Settings {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_brings_what_it_implies_and_its_default_limit() {
+        let settings = Settings::from_options(&split_options("--guard --verify-limit=3KiB --on-hang kill").unwrap());
+        assert_eq!(settings.checks, CheckId::Guard.bit() | CheckId::Pinpoint.bit());
+        assert_eq!([CheckId::Guard, CheckId::Verify].map(|check| settings.limit(check)), [4 << 30, 3 << 10]);
+    }
+}
