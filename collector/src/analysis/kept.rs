@@ -77,7 +77,7 @@ impl SavedResults {
         let lists_leaks = options.leak_check && !rules::Options::default().with(&catalog.session.options).leak_check;
         let saved: Vec<_> =
             self.findings.into_values().filter_map(|it| Finding::restore(it, rules::RULES, ranges)).collect();
-        // The live run may not have looked for leaks, and it reports a fault only once the process has ended.
+        // The live run may not have looked for leaks, and cutrace 0.1 saved a fault only once the process had ended.
         let is_news = |found: &&Finding| {
             let has = |is_wanted: &dyn Fn(&Finding) -> bool| {
                 saved.iter().any(|it| it.rule.id == found.rule.id && is_wanted(it))

@@ -27,7 +27,7 @@ impl Observer for Observers {
 
     fn kept_sites(&self) -> Vec<CallSite> {
         let findings = self.checker.findings.all().iter();
-        let sites = findings.flat_map(|finding| finding.related.iter().map(|(_, site)| *site).chain([finding.site]));
+        let sites = findings.flat_map(|finding| finding.related_sites().chain([finding.site]));
         sites.chain(self.totals.interrupted.iter().map(|(site, _)| *site)).collect()
     }
 }
@@ -120,10 +120,9 @@ impl Analysis {
         value
     }
 
-    fn take_results(&mut self, mut findings: Findings) -> Results {
+    fn take_results(&mut self, findings: Findings) -> Results {
         let (catalog, ranges) = (take(&mut self.model.catalog), take(&mut self.model.ranges));
         let mut totals = take(&mut self.observers.totals);
-        rules::lower_findings_inside_libraries(&mut findings, &catalog);
         let was_interrupted = totals.was_interrupted;
         totals.interrupted.retain(|&(site, outcome)| was_interrupted || was_cut_off(site, outcome, &catalog));
         Results { catalog, ranges, findings, totals, incomplete: None, kept: None, uncompared: Default::default() }

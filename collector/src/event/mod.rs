@@ -7,6 +7,7 @@ mod call;
 mod catalog;
 mod communicator;
 mod definitions;
+pub mod finding;
 mod ids;
 mod kernel_author;
 mod kinds;

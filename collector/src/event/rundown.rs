@@ -1,11 +1,13 @@
 //! What each segment of a trace under `--keep` says about the run before it.
 
-use super::communicator::{Meeting, Membership, NcclOperation};
+use super::communicator::{Membership, NcclOperation};
+use super::finding::{Details, Note, Related, Subject};
 use super::ids::{ProcessId, StackId, ThreadId};
-use super::outcome::{CoreDump, Ending};
+use super::outcome::Ending;
+use crate::text::Phrase;
 use cutrace_wire::api::{Kind, Memory};
-use cutrace_wire::kernel_check::{BadAccess, Coverage};
-use cutrace_wire::message::{DeviceAssertion, Obstacle};
+use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::message::Obstacle;
 use cutrace_wire::pool::Block;
 
 /// A call that may no longer be in the trace.
@@ -89,37 +91,18 @@ pub struct SavedFinding {
     pub cause: Option<u64>,
     pub rule: String,
     pub severity: String,
-    pub message: String,
     pub site: SavedSite,
-    pub label: String,
-    pub related: Vec<LabelledSite>,
-    pub notes: Vec<String>,
+    pub subject: Subject<SavedSite>,
+    pub variant: u64,
+    pub message: Phrase,
+    pub label: Phrase,
+    pub related: Vec<Related<SavedSite>>,
+    pub notes: Vec<Note<SavedSite>>,
     pub help: String,
-    pub chains: Vec<Vec<SavedHop>>,
-    pub dump: Option<Box<CoreDump>>,
-    pub assertion: Option<DeviceAssertion>,
-    pub failed_threads: u64,
-    pub unlikely_related: std::ops::Range<u64>,
-    pub unlikely_chains: std::ops::Range<u64>,
-    pub kernel_access: Option<Box<BadAccess>>,
+    pub details: Details,
     pub count: u64,
-    pub is_listed_last: bool,
     pub processes: Vec<ProcessId>,
     pub ranks: Vec<u32>,
-    pub meeting: Option<Meeting>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct LabelledSite {
-    pub label: String,
-    pub site: SavedSite,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct SavedHop {
-    pub before: String,
-    pub site: Option<SavedSite>,
-    pub after: String,
 }
 
 /// The whole run so far, apart from its findings. A later one replaces it.

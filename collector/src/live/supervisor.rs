@@ -5,7 +5,7 @@ use crate::analysis::Analysis;
 use crate::event::batch::Probe;
 use crate::event::{ProcessId, Time};
 use crate::report::status::RunStatus;
-use crate::report::{Policy, Report};
+use crate::report::{Policy, Report, final_severity};
 use crate::rules::{self, Finding, FindingId, Severity};
 use crossbeam_channel::{Receiver, Sender};
 use rustc_hash::FxHashMap;
@@ -45,7 +45,8 @@ impl Supervisor<'_> {
     /// Prints the findings that `is_wanted` and that are errors under the policy. Returns their processes.
     fn announce(&self, analysis: &mut Analysis, is_wanted: impl Fn(&Finding) -> bool) -> Vec<ProcessId> {
         analysis.results_so_far(|run| {
-            let is_error = |finding: &Finding| self.policy.severity_of(finding, &run.catalog) == Some(Severity::Error);
+            let is_error =
+                |finding: &Finding| final_severity(finding, &run.catalog, self.policy) == Some(Severity::Error);
             run.findings.retain(|finding| is_wanted(finding) && is_error(finding));
             if !run.findings.all().is_empty() {
                 let report = Report::new(std::slice::from_ref(run), self.policy);

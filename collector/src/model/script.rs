@@ -5,6 +5,7 @@ use crate::event::{
     Address, Detail, Ending, Enter, Event, Exit, Kernel, KernelId, Module, ModuleId, Parameter, PoolEvent, Process,
     ProcessId, StackId, Thread, ThreadId,
 };
+use crate::report::{Policy, final_severity};
 use crate::rules::{self, Severity};
 use cutrace_wire::api::Api;
 use cutrace_wire::pool::{Block, Pool, PoolChange};
@@ -187,13 +188,12 @@ impl Script {
     /// The rule of each finding in order, with `note:` before that of a note.
     pub fn findings(&self) -> Vec<String> {
         let results = self.analyze(rules::Options::default());
-        let prefix = |severity| if severity == Severity::Note { "note:" } else { "" };
-        results
-            .findings
-            .in_order()
-            .iter()
-            .map(|finding| format!("{}{}", prefix(finding.severity), finding.rule.id))
-            .collect()
+        let policy = Policy { with_notes: true, ..Policy::default() };
+        let describe = |finding: &rules::Finding| {
+            let is_note = final_severity(finding, &results.catalog, &policy) == Some(Severity::Note);
+            format!("{}{}", if is_note { "note:" } else { "" }, finding.rule.id)
+        };
+        results.findings.in_order().into_iter().map(describe).collect()
     }
 }
 

@@ -117,7 +117,7 @@ fn a_graph_still_knows_memory_that_was_freed_before_a_sweep() {
     let [finding] = results.findings.in_order()[..] else { panic!("not one finding") };
     let expected =
         "the target of cuMemsetD8Async points to 100 bytes of device memory that cuMemFree had already freed";
-    assert_eq!(finding.message, expected);
+    assert_eq!(finding.message.to_string(), expected);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

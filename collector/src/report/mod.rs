@@ -20,7 +20,7 @@ pub mod timeline;
 
 pub use document::notices::{kept_part, saved_notices};
 pub use document::report::Report;
-pub use finish::Policy;
+pub use finish::{Policy, final_severity};
 
 use std::io::Write;
 

@@ -225,29 +225,3 @@ fn a_fault_after_a_reset_has_only_its_own_assertion() {
     let threads: Vec<_> = findings.iter().map(|finding| finding["assertion"]["failed_threads"].as_u64()).collect();
     assert_eq!(threads, [Some(40), None, Some(2)]);
 }
-
-#[test]
-fn a_finding_whose_cause_has_become_a_note_stands_by_itself() {
-    let mut script = Script::new();
-    let in_library = |line| [("libcufft.so.12", line), ("app", 1)];
-    script.allocate(A, 8).with_stack(&in_library(1)).free(A).with_stack(&in_library(2));
-    script.fail("cuMemFree_v2", &[("pointer", A)], 1).with_stack(&in_library(3));
-    script.fail("cuMemFree_v2", &[("pointer", A)], 1).with_stack(&[("app", 2)]);
-    for (with_notes, severities) in [(false, &["error"][..]), (true, &["note", "error"])] {
-        let report = Report::new(&[script.analyze(Options::default())], &Policy { with_notes, ..Policy::default() });
-        assert_eq!(Vec::from_iter(report.findings.iter().map(|finding| finding.severity.name())), severities);
-        assert!(report.findings.iter().all(|finding| finding.consequence_of.is_none()));
-        assert!(report.render().contains("double-free"));
-    }
-}
-
-#[test]
-fn findings_that_a_damaged_trace_links_in_a_circle_are_all_shown() {
-    let mut script = Script::new();
-    script.allocate(A, 8).free(A).fail("cuMemFree_v2", &[("pointer", A)], 1).fail("cuMemFree_v2", &[("pointer", A)], 1);
-    let mut results = script.analyze(Options::default());
-    let [first, second] = results.findings.all_mut() else { panic!("not two findings") };
-    (first.cause, second.cause) = (Some(second.id), Some(first.id));
-    let text = Report::new(&[results], &Policy::default()).render();
-    assert_eq!(text.matches("double-free").count(), 2, "{text}");
-}

@@ -93,7 +93,7 @@ fn report_escapes(finished: FinishedCall<'_>, findings: &mut Findings) {
         let site = observation.site;
         findings.report(Key::new(&RULE, (site.stack, begin.stack)).severity(Severity::Warning), || {
             let message = format!("{} ran outside the stream capture, but the graph reads its result", site.api.name);
-            let finding = Finding::at(&RULE, site, message, "queued on a stream that is not being captured".into())
+            let finding = Finding::at(&RULE, site, message, "queued on a stream that is not being captured")
                 .related("the capture began here", begin)
                 .related("captured work reads the result here", consumer);
             let finding = match input {

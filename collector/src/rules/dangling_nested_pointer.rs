@@ -1,7 +1,8 @@
 use super::engine::{Detector, FinishedCall, Options, Stateless};
-use super::findings::{Finding, Findings, Hop, Rule, Severity};
+use super::findings::{Findings, Rule, Severity};
 use super::support::observed::{self, finding, subject, with_origin};
-use crate::model::{AccessRole, Fact, Origin, Path};
+use crate::event::finding::{Note, NoteKind};
+use crate::model::{AccessRole, CallSite, Fact, Origin, Path};
 use crate::text::{bytes, number};
 
 pub static RULE: Rule = Rule {
@@ -30,29 +31,29 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         let uploaded = links.last()?.uploaded;
         Some((release.site.stack, move || {
             let (subject, freer) = (subject(origin, finished.view), release.site.api.name);
-            let statement = format!("{subject} leads to {} that {freer} had already freed", target.describe());
+            let statement = subject + format!(" leads to {} that {freer} had already freed", target.describe());
             let finding = with_origin(finding(&RULE, observation, statement, "launched here").created(target), origin);
-            let finding = finding
+            let mut finding = finding
                 .related("the pointer to it was uploaded here", uploaded)
                 .related("freed here", release.site)
                 .after_release_of(target);
-            Finding { chains: paths.iter().map(|path| chain(origin, path)).collect(), ..finding }
+            finding.notes.extend(paths.iter().map(|path| chain(origin, path)));
+            finding
         }))
     })
 }
 
-fn chain(origin: &Origin, path: &Path) -> Vec<Hop> {
+fn chain(origin: &Origin, path: &Path) -> Note<CallSite> {
     let start = match origin {
         Origin::Work { role: AccessRole::Argument(word), .. } => {
             format!("argument {}", word.parameter)
         }
         _ => "an operand".into(),
     };
-    let hops = path.links.iter().map(|link| Hop {
-        before: format!("{}-byte buffer from ", number(link.holder.size)),
-        site: Some(link.holder.created_by),
-        after: if link.offset > 0 { format!(", offset {}", number(link.offset)) } else { String::new() },
+    let chain = path.links.iter().fold(Note::new(NoteKind::Plain, start), |chain, link| {
+        let chain =
+            chain.then(format!(" -> {}-byte buffer from ", number(link.holder.size)), Some(link.holder.created_by));
+        if link.offset > 0 { chain.then(format!(", offset {}", number(link.offset)), None) } else { chain }
     });
-    let end = Hop::new(format!("{} freed at ", bytes(path.target.size)), Some(path.release.site));
-    [Hop::new(start, None)].into_iter().chain(hops).chain([end]).collect()
+    chain.then(format!(" -> {} freed at ", bytes(path.target.size)), Some(path.release.site))
 }

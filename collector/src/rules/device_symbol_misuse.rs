@@ -77,7 +77,7 @@ fn judge_kernel(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         let Fact::HostPointer { origin, address, .. } = &observation.fact else { return None };
         let variable = finished.view.process.variable_at(*address)?;
         Some(((), move || {
-            let statement = format!("{} points to {}", subject(origin, finished.view), symbol_of(variable));
+            let statement = subject(origin, finished.view) + format!(" points to {}", symbol_of(variable));
             with_origin(finding(&RULE, observation, statement, "launched here"), origin)
         }))
     })

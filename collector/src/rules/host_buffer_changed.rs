@@ -33,7 +33,7 @@ impl Detector for HostBufferChanged {
                     site.api.name,
                     object.describe()
                 );
-                Finding::at(&RULE, *site, message, "queued here".into()).created(object)
+                Finding::at(&RULE, *site, message, "queued here").created(object)
             });
         }
     }

@@ -186,7 +186,7 @@ fn select<'a>(observation: &'a Graded, view: ProcessView<'a>) -> Option<((), Bui
             if observation.certainty != Certainty::Possible && view.process.variable_at(*address).is_none() =>
         {
             Box::new(move || {
-                let statement = format!("{} points to ordinary host memory", subject(origin, view));
+                let statement = subject(origin, view) + " points to ordinary host memory";
                 with_origin(finding(&RULE, observation, statement, "launched here"), origin)
                     .note(format!("the pointer is {address:#x}"))
             })
@@ -196,6 +196,7 @@ fn select<'a>(observation: &'a Graded, view: ProcessView<'a>) -> Option<((), Bui
             let statement =
                 format!("`{name}` of {function} points to ordinary host memory, but the pointer mode is device");
             finding(&RULE, observation, statement, "passed here")
+                .variant(name)
                 .related("the mode was set here", *mode_set_by)
                 .note(format!("the pointer is {address:#x}"))
                 .note("set the pointer mode back to host before this call, or keep the scalar in device memory")
@@ -210,7 +211,7 @@ fn select_device_scalar(observation: &Graded) -> Option<((), impl FnOnce() -> Fi
     Some(((), move || {
         let function = observation.site.api.name;
         let statement = format!("`{name}` of {function} points to device memory, but the pointer mode is host");
-        let finding = finding(&RULE, observation, statement, "passed here").created(object);
+        let finding = finding(&RULE, observation, statement, "passed here").variant(name).created(object);
         match mode_set_by {
             Some(site) => finding.related("the mode was set here", *site),
             None => finding.note("the mode has never been set, and host is the default"),

@@ -36,7 +36,7 @@ impl Detector for HostRace {
         let touched_at = catalog.users_python_line(site.stack).ok_or(site.stack);
         findings.report(Key::new(&RULE, (touched_at, copy.stack)), || {
             let message = format!("the host uses the target of {} before that copy has run", copy.api.name);
-            Finding::at(&RULE, site, message, "used here".into())
+            Finding::at(&RULE, site, message, "used here")
                 .related("the copy was queued here", copy)
                 .with_help(catalog.framework(copy.stack).and_then(|framework| help(Fix::WaitOnHost, framework)))
         });

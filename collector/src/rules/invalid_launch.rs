@@ -45,10 +45,11 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
             call.parameters().and_then(|(id, _)| view.catalog.kernel(id)).filter(|kernel| !kernel.name.is_empty());
         let kernel =
             kernel.map(|kernel| format!("of `{}` ", text::shorten(&text::demangle(&kernel.name)))).unwrap_or_default();
-        match broken_limit(call, status) {
+        let finding = match broken_limit(call, status) {
             Some(limit) => Finding::new(&RULE, tree, format!("{kernel}was refused: {limit}")),
             None => Finding::new(&RULE, tree, format!("{kernel}was refused")).with_driver_log(tree),
-        }
+        };
+        finding.variant((status, kernel))
     });
     true
 }

@@ -54,7 +54,7 @@ fn span(range: &Range<u64>) -> String {
 }
 
 fn describe(site: CallSite, problem: &BadRegion) -> Finding {
-    let finding = |message: String| Finding::at(&RULE, site, message, "described here".into());
+    let finding = |message: String| Finding::at(&RULE, site, message, "described here");
     match problem {
         BadRegion::Overlaps { region, other } => {
             let (new, old) = (span(region), span(&other.pool_range()));

@@ -1,5 +1,6 @@
 use super::engine::{Certainty, Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Leftovers, Rule, Severity};
+use crate::event::finding::Details;
 use crate::event::{Ending, StackId};
 use crate::model::{CallSite, Cause, Class, DeviceReport, Fact, Object, ObjectId, Origin, ProcessView};
 use crate::text;
@@ -141,6 +142,8 @@ fn describe(class: Class, group: &Group) -> Finding {
     };
     let until = group.reset.map_or("exit", |reset| reset.api.name);
     let message = format!("{subject} from {} still alive at {until}", group.created_by.api.name);
-    let finding = Finding { is_listed_last: true, ..Finding::at(&RULE, group.created_by, message, label.into()) };
-    group.reset.into_iter().fold(finding, |finding, reset| finding.related("destroyed with its context here", reset))
+    Finding::at(&RULE, group.created_by, message, label)
+        .variant(class)
+        .with_details(Details::Leak)
+        .related_all("destroyed with its context here", group.reset)
 }

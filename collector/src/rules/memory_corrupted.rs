@@ -80,10 +80,10 @@ impl MemoryCorrupted {
             site.api.name,
             object.describe()
         );
-        let mut finding = Finding::at(&RULE, site, message, "read back here".into())
+        let mut finding = Finding::at(&RULE, site, message, "read back here")
             .created(object)
-            .related("last known to be correct here", *last_right);
-        finding.related.extend(copied.map(|site| ("copied into this buffer here".into(), site)));
+            .related("last known to be correct here", *last_right)
+            .related_all("copied into this buffer here", *copied);
 
         let since: Vec<_> =
             self.recent.iter().filter(|call| last_right.time < call.time && call.time < site.time).collect();
@@ -95,9 +95,9 @@ impl MemoryCorrupted {
                 None => {}
             }
         }
-        finding.related.extend(
-            places.iter().rev().map(|(site, count)| (format!("{} since then", counted(*count, "call")), *site)),
-        );
+        for (site, count) in places.into_iter().rev() {
+            finding = finding.related(format!("{} since then", counted(count, "call")), site);
+        }
 
         let [first, end] =
             [difference.first.start, difference.first.end].map(|address| address.saturating_sub(object.address));
@@ -132,9 +132,9 @@ fn describe_canary(site: Option<CallSite>, object: &Object, changed: &Range<i64>
     let message = format!("something has written {side} of {}", object.describe());
     // The call with which a runtime tidies up at exit is no place in the program.
     let finding = match site.filter(|site| site.api.effect != Effect::ReleasePrimary) {
-        Some(site) => Finding::at(&RULE, site, message, "the damage was found in this call".into()).created(object),
-        None => Finding::at(&RULE, object.created_by, message, "allocated here".into()),
+        Some(site) => Finding::at(&RULE, site, message, "the damage was found in this call").created(object),
+        None => Finding::at(&RULE, object.created_by, message, "allocated here"),
     };
-    let finding = writers.iter().fold(finding, |finding, site| finding.related("given to a kernel here", *site));
+    let finding = finding.variant(side).related_all("given to a kernel here", writers.iter().copied());
     finding.note(format!("the changed bytes are at offsets {} to {}", changed.start, changed.end.saturating_sub(1)))
 }

@@ -42,16 +42,16 @@ pub use collective_mismatch::order::{Inversion, Link, Succession, report_inversi
 pub use collective_mismatch::{Absence, AbsentRank, Mismatch, RULE as COLLECTIVE_MISMATCH, Side, report_mismatch};
 pub use engine::Checker;
 pub use engine::Options;
-pub use findings::{FailedAssertion, FaultDetails};
-pub use findings::{Finding, FindingId, Findings, Hop, Leftovers, RankSite};
-pub use findings::{Rule, Severity};
+pub use findings::{Finding, FindingId, Findings, Leftovers, Rule, Severity};
 pub use hang::RULE as HANG;
 pub use hang::laggards::{Laggard, Whereabouts, add_laggards};
 pub use kernel_fault::RULE as KERNEL_FAULT;
 pub use leak::RULE as LEAK;
-pub use support::evidence::place;
+pub use stream_race::RULE as STREAM_RACE;
+pub use support::evidence::{place, python_frames};
 pub use support::holders::{Holder, holders};
-pub use support::library_calls::lower_findings_inside_libraries;
+pub use support::ranks::RankSite;
+pub use unordered_free::RULE as UNORDERED_FREE;
 
 /// Each module has a `RULE`, and a function `detector` that makes its detector for one process. A submodule after `+` has a
 /// second detector for the same rule.

@@ -108,6 +108,7 @@ fn judge_operand(
         };
         let offset = number(region.start.saturating_sub(object.address));
         Finding::new(&RULE, tree, predicate)
+            .variant(side)
             .created(object)
             .note(format!("the {side} spans {}{shape}, from offset {offset}", bytes(region.bytes())))
     });

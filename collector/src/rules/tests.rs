@@ -13,10 +13,15 @@ mod retries;
 mod suspects;
 mod synchronous_copies;
 
-use super::Options;
+use super::{Finding, Options};
 use crate::model::script::Script;
 
 const A: u64 = 0x7000_0000;
+
+/// The words of each note, without the source lines in it.
+fn notes(finding: &Finding) -> Vec<String> {
+    finding.notes.iter().map(|note| note.clauses.iter().map(|clause| clause.words.as_str()).collect()).collect()
+}
 
 #[test]
 fn expected_answers_are_notes() {
@@ -50,7 +55,7 @@ fn several_calls_after_one_reset_are_one_finding_and_no_leak() {
     script.allocate(A, 100).allocate(A + 512, 100).call("cuDevicePrimaryCtxReset_v2", &[]).free(A).free(A + 512);
     let results = script.analyze(Options { leak_check: true });
     let [finding] = results.findings.in_order()[..] else { panic!("not one finding") };
-    assert_eq!((finding.count, finding.related.last().unwrap().0.as_str()), (2, "and again here"));
+    assert_eq!((finding.count, finding.related.last().unwrap().label.to_string()), (2, "and again here".into()));
 }
 
 #[test]

@@ -49,11 +49,9 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
                 format!("{}: {}", observation.site.api.name, statement(short)),
                 "used here",
             )
-            .created(&short.object);
-            let finding = short
-                .described
-                .into_iter()
-                .fold(finding, |finding, site| finding.related("put in the descriptor here", site));
+            .variant(&short.operand)
+            .created(&short.object)
+            .related_all("put in the descriptor here", short.described);
             finished.observations.iter().fold(finding, |finding, other| match &other.fact {
                 Fact::Undersized(other) if other.operand != short.operand => {
                     finding.note(format!("also, {}", statement(other)))

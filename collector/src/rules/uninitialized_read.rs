@@ -1,9 +1,10 @@
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Findings, Key, Rule, Severity};
+use super::support::evidence::python_frames;
 use super::support::kernel_access::{self, WithKernels, at_offset, is_by_library, is_by_nvidia};
-use super::support::library_calls::is_inside_one_package_call;
 use super::support::observed::finding;
-use crate::model::{Fact, KernelAccess, ProcessView, Target};
+use crate::event::{Catalog, Symbol, is_in_python_installation};
+use crate::model::{CallSite, Fact, KernelAccess, ProcessView, Target};
 
 pub static RULE: Rule = Rule {
     id: "uninitialized-read",
@@ -73,4 +74,19 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         }
     }
     false
+}
+
+/// Whether one function of an installed Python package led to both calls, with none of the program's code in between.
+fn is_inside_one_package_call(first: CallSite, second: CallSite, catalog: &Catalog) -> bool {
+    let stacks = [first, second].map(|site| python_frames(site, catalog));
+    let [one, other] = &stacks;
+    let shared = one.iter().zip(other).take_while(|(one, other)| one == other).count();
+    // Where the stacks part, they are either at two lines of one function, or in two functions called from one line.
+    let innermost_shared = match (one.get(shared), other.get(shared)) {
+        (Some(one), Some(other)) if (&one.file, &one.function) == (&other.file, &other.function) => shared,
+        (None, None) if shared > 0 => shared - 1,
+        _ => return false,
+    };
+    let is_installed = |frame: &&Symbol| frame.file.as_deref().is_some_and(is_in_python_installation);
+    first.thread == second.thread && stacks.iter().all(|stack| stack[innermost_shared..].iter().all(is_installed))
 }

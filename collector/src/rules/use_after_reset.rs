@@ -2,6 +2,7 @@ use super::engine::{Detector, FinishedCall, Options, Stateless};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::evidence::{DeadUse, dead_uses, place};
 use super::support::observed::report_dead;
+use crate::event::finding::RelatedKind;
 use crate::model::{CallTree, Cause, Class, ProcessView};
 use cutrace_wire::status::Status;
 
@@ -25,7 +26,6 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
 
 /// How many further lines of the same mistake a finding shows.
 const REPEATS_SHOWN: usize = 3;
-const AGAIN: &str = "and again here";
 
 fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
     let FinishedCall { tree, view, .. } = finished;
@@ -37,10 +37,10 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
     // One reset in the wrong place is one mistake, however many calls come after it.
     let key = Key::new(&RULE, (release.site.stack, tree.site.api.family));
     if let Some(first) = findings.get(key) {
-        let shown = first.related.iter().filter(|(label, _)| label == AGAIN).map(|(_, site)| site.stack);
+        let shown = first.related.iter().filter(|it| it.kind == RelatedKind::Repeat).map(|it| it.site.stack);
         let shown: Vec<_> = shown.chain([first.site.stack]).collect();
         if shown.len() <= REPEATS_SHOWN && !shown.contains(&tree.site.stack) {
-            first.related.push((AGAIN.into(), tree.site));
+            first.add_related(RelatedKind::Repeat, "and again here", tree.site);
         }
     }
     findings.report(key, || {

@@ -1,5 +1,9 @@
 //! Small pieces of English, of names and of terminal hygiene.
 
+mod phrase;
+
+pub use phrase::{Part, Phrase};
+
 use msvc_demangler::DemangleFlags;
 use std::borrow::Cow;
 use thousands::Separable;

@@ -63,12 +63,13 @@ pub fn heap_bytes(event: &Event) -> usize {
 }
 
 fn finding_bytes(finding: &SavedFinding) -> usize {
-    let SavedFinding { message, label, help, related, notes, chains, .. } = finding;
-    let texts = [message, label, help].into_iter().chain(notes).chain(related.iter().map(|related| &related.label));
+    let SavedFinding { message, label, help, related, notes, .. } = finding;
+    let phrases = [message, label].into_iter().chain(related.iter().map(|related| &related.label));
     size_of_val(finding)
-        + texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+        + help.len()
+        + phrases.map(|phrase| size_of_val(&phrase.parts[..])).sum::<usize>()
         + size_of_val(&related[..])
-        + chains.iter().map(|chain| size_of_val(chain) + size_of_val(&chain[..])).sum::<usize>()
+        + notes.iter().map(|note| size_of_val(note) + size_of_val(&note.clauses[..])).sum::<usize>()
 }
 
 fn symbol_bytes(symbol: &Symbol) -> usize {

@@ -25,7 +25,9 @@ pub fn add_absent_ranks(
     found_at: u64,
     locate: impl Fn(usize, ProcessId) -> Option<Whereabouts>,
 ) {
-    let Some(Meeting { member, rendezvous }) = hang.meeting else { return };
+    let Some(Meeting { member, rendezvous }) = hang.details.meeting().filter(|it| it.member.is_possible()) else {
+        return;
+    };
     let Some(communicator) = job.communicators.get(&member.communicator).filter(|it| !it.is_ambiguous) else { return };
     let is_awaited =
         |rank: u32| if let Rendezvous::Peer(peer) = rendezvous { rank == peer } else { rank != member.rank };

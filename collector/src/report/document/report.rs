@@ -4,12 +4,14 @@ use super::kernel_coverage::KernelCoverage;
 use super::notices::{Notice, about_collectives, notices};
 use super::watch_coverage::WatchCoverage;
 use crate::analysis::Results;
+use crate::event::finding::RelatedKind;
 use crate::event::{Ending, Platform, ProcessId};
-use crate::report::finish::{Finding, Place, Policy, Related, merge_repeats, without_notes};
+use crate::model::CallSite;
+use crate::report::finish::{Finding, Place, Policy, Related, finish};
 use crate::report::suppressions::Entry;
-use crate::rules::{self, Severity};
+use crate::rules;
 use cutrace_wire::message::{Check, Obstacle};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -38,7 +40,7 @@ pub struct Summary {
     /// Findings that `--allow` or a suppression has removed.
     pub suppressed: u64,
     pub alive_at_exit: rules::Leftovers,
-    pub guard: Option<Coverage>,
+    pub guard: Option<GuardCoverage>,
     pub kernels: Option<KernelCoverage>,
     pub verify: Option<WatchCoverage>,
     /// Some run had a check that finds the causes of wrong numbers.
@@ -48,7 +50,7 @@ pub struct Summary {
 
 /// How much of the program's memory `--guard` placed, over the whole run.
 #[derive(Default, Serialize)]
-pub struct Coverage {
+pub struct GuardCoverage {
     pub guarded_allocations: u64,
     pub guarded_bytes: u64,
     pub unguarded_allocations: u64,
@@ -58,7 +60,7 @@ pub struct Coverage {
     pub has_pools: bool,
 }
 
-impl Coverage {
+impl GuardCoverage {
     fn add(&mut self, obstacle: Option<Obstacle>, (allocations, bytes): (u64, u64)) {
         let (count, total) = match obstacle {
             None => (&mut self.guarded_allocations, &mut self.guarded_bytes),
@@ -140,20 +142,17 @@ impl Report {
             processes: Vec::new(),
             notices: Vec::new(),
         };
-        for run in runs {
-            report.add(run, runs, policy);
+        let finished = finish(runs, policy);
+        for (at, run) in runs.iter().enumerate() {
+            report.add(run, |site| finished.explained_calls.contains(&(at, site.thread, site.time)));
         }
         report.notices.extend(about_collectives(runs));
         let mut seen = FxHashSet::default();
         report.notices.retain(|notice| seen.insert(notice.clone()));
         let complete = report.notices.iter().all(|notice| !notice.makes_incomplete);
-        report.findings = merge_repeats(report.findings);
-        let count = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count() as u64;
-        let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note].map(count);
-        report.summary = Summary { complete, errors, warnings, notes, ..report.summary };
-        if !policy.shows(Severity::Note) {
-            report.findings = without_notes(report.findings);
-        }
+        let ([errors, warnings, notes], suppressed) = (finished.counts, finished.suppressed);
+        report.summary = Summary { complete, errors, warnings, notes, suppressed, ..report.summary };
+        report.findings = finished.findings;
         report
     }
 
@@ -165,7 +164,7 @@ impl Report {
         })
     }
 
-    fn add(&mut self, run: &Results, runs: &[Results], policy: &Policy) {
+    fn add(&mut self, run: &Results, is_explained: impl Fn(CallSite) -> bool) {
         let Results { catalog, findings, totals, .. } = run;
         self.platform.add(&catalog.platform);
         if catalog.session.has(Check::Guard) {
@@ -189,34 +188,16 @@ impl Report {
         self.summary.launches += totals.launches;
         self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);
         self.summary.alive_at_exit.add(findings.leftovers);
-        self.add_findings(run, runs, policy);
-        let explained = findings.explained_calls();
         self.interrupted.extend(totals.interrupted.iter().map(|&(site, outcome)| Interrupted {
-            at: Related { label: outcome.describe(site.api.layer), place: Place::new(run, site) },
-            explained: explained.contains(&(site.thread, site.time)),
+            at: Related {
+                kind: RelatedKind::Plain,
+                label: outcome.describe(site.api.layer).into(),
+                place: Place::new(run, site),
+            },
+            explained: is_explained(site),
             rank: catalog.thread(site.thread).and_then(|thread| catalog.rank(thread.process)),
         }));
         self.processes.extend(totals.endings.iter().filter_map(|&(id, ending)| Process::new(run, id, ending)));
         self.notices.extend(notices(run));
-    }
-
-    fn add_findings(&mut self, run: &Results, runs: &[Results], policy: &Policy) {
-        let Results { catalog, findings, .. } = run;
-        let (mut positions, mut causes) = (FxHashMap::default(), Vec::new());
-        for finding in findings.in_order() {
-            let Some(severity) = policy.severity_of(finding, catalog) else {
-                self.summary.suppressed += u64::from(policy.shows(finding.severity));
-                continue;
-            };
-            positions.insert(finding.id, self.findings.len());
-            causes.extend(finding.cause.map(|cause| (self.findings.len(), cause)));
-            let mut finding = Finding::new(run, runs, finding);
-            finding.severity = severity;
-            self.findings.push(finding);
-        }
-        // A finding whose cause was allowed or suppressed stands by itself.
-        for (at, cause) in causes {
-            self.findings[at].consequence_of = positions.get(&cause).copied();
-        }
     }
 }

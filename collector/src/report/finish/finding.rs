@@ -1,16 +1,17 @@
-//! One finding as the report holds it, with its stacks resolved.
+//! One finding as the report holds it, with its stacks resolved. Serialized, it is what the JSON has.
 
 use crate::analysis::Results;
+use crate::event::finding::{self, Clause, Details, NoteKind, RelatedKind};
 use crate::event::{CoreDump, Symbol};
 use crate::model::CallSite;
 use crate::report::stacks::{Frame, Operation, Stack};
-use crate::rules::{self, FailedAssertion, FaultDetails, Severity};
-use crate::text;
+use crate::rules::{self, FindingId, Severity};
+use crate::text::{self, Phrase};
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, SourceLine};
+use cutrace_wire::message::DeviceAssertion;
 use serde::Serialize;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 /// Where on the device a fault or a bad access happened.
 #[derive(Serialize)]
@@ -65,39 +66,64 @@ pub struct Place {
 
 #[derive(Serialize)]
 pub struct Related {
-    pub label: String,
+    #[serde(skip)]
+    pub kind: RelatedKind,
+    pub label: Phrase,
     #[serde(flatten)]
     pub place: Place,
 }
 
 #[derive(Serialize)]
+#[serde(transparent)]
+pub struct Note {
+    #[serde(skip)]
+    pub kind: NoteKind,
+    pub text: String,
+}
+
+/// With the block and the thread of its first failure.
+#[derive(Serialize)]
+pub struct FailedAssertion {
+    #[serde(flatten)]
+    pub first: DeviceAssertion,
+    failed_threads: u64,
+}
+
+/// The position of a finding's run among those that are reported together, and its id in that run.
+pub type JobFindingId = (usize, FindingId);
+
+#[derive(Serialize)]
 pub struct Finding {
     pub rule: &'static str,
     pub severity: Severity,
-    pub message: String,
+    pub message: Phrase,
     pub count: u64,
-    pub label: String,
+    pub label: Phrase,
     #[serde(flatten)]
     pub place: Place,
     pub related: Vec<Related>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
     pub help: Cow<'static, str>,
     device: Option<DevicePlace>,
     pub assertion: Option<FailedAssertion>,
-    /// The related calls and the notes that the terminal leaves out.
+    pub ranks: BTreeSet<u32>,
+    /// The position in the report of the finding that this one follows from. It is set last, from `cause`.
+    pub consequence_of: Option<usize>,
     #[serde(skip)]
-    pub unlikely_related: Range<usize>,
+    pub(super) id: JobFindingId,
     #[serde(skip)]
-    pub unlikely_notes: Range<usize>,
-    /// The host and the pid of each process that it happened in, and the ranks of those that have one.
+    pub(super) cause: Option<JobFindingId>,
+    #[serde(skip)]
+    pub(super) variant: u64,
+    /// The kernel that it is about.
+    #[serde(skip)]
+    pub kernel: Option<String>,
+    /// The host and the pid of each process that it happened in.
     #[serde(skip)]
     pub processes: BTreeSet<(String, u32)>,
-    pub ranks: BTreeSet<u32>,
-    /// The position in the report of the finding that this one follows from.
-    pub consequence_of: Option<usize>,
     /// The module that made the call on the user's behalf, if one did.
     #[serde(skip)]
-    pub library: Option<String>,
+    pub(super) library: Option<String>,
     /// The leading frames of the notes from other lines that were merged into this one.
     #[serde(skip)]
     pub other_leads: Vec<Frame>,
@@ -132,86 +158,70 @@ impl Place {
     }
 }
 
+impl DevicePlace {
+    /// Its line in the kernel, as a related call of the launch at `launch`.
+    fn as_related(&self, launch: &Place) -> Option<Related> {
+        self.stack.lead()?;
+        let label = match self {
+            Self { access: Some(_), .. } => "the access is here",
+            Self { exception: Some(_), .. } => "the device faulted here",
+            _ => "the kernel is running here",
+        };
+        let (stack, operation) = (self.stack.clone(), Operation::default());
+        let place = Place { call: "device code", stack, operation, nvtx_range: None, ..*launch };
+        Some(Related { kind: RelatedKind::Plain, label: label.into(), place })
+    }
+}
+
 impl Finding {
-    /// `run` is the one of `runs` that has it.
-    pub fn new(run: &Results, runs: &[Results], finding: &rules::Finding) -> Self {
-        let catalog = &run.catalog;
-        let rules::Finding {
-            rule,
-            severity,
-            message,
-            site,
-            label,
-            related,
-            related_in_other_runs,
-            help,
-            ranks,
-            mut notes,
-            chains,
-            dump,
-            fault,
-            kernel_access,
-            count,
-            processes,
-            ..
-        } = finding.clone();
-        let FaultDetails { assertion, unlikely_related, unlikely_chains } = *fault.unwrap_or_default();
-        let place = Place::new(run, site);
+    /// `finding` is of the run at position `at`.
+    pub(super) fn new(runs: &[Results], at: usize, finding: rules::Finding) -> Self {
+        let (run, catalog) = (&runs[at], &runs[at].catalog);
+        let place = Place::new(run, finding.site);
         let line = |site: CallSite| Stack::of(catalog, site.stack).line_near(place.stack.lead());
-        let hop = |hop: &rules::Hop| format!("{}{}{}", hop.before, hop.site.map(line).unwrap_or_default(), hop.after);
-        notes.splice(0..0, chains.iter().map(|chain| chain.iter().map(hop).collect::<Vec<_>>().join(" -> ")));
-        let device = dump.map(|dump| DevicePlace::of_dump(*dump));
-        let device = device.or(kernel_access.map(|access| DevicePlace::of_access(*access)));
-        let on_device = device.iter().filter(|device| device.stack.lead().is_some()).map(|device| Related {
-            label: match device {
-                DevicePlace { access: Some(_), .. } => "the access is here",
-                DevicePlace { exception: Some(_), .. } => "the device faulted here",
-                _ => "the kernel is running here",
+        let clause = |it: Clause<CallSite>| it.words + &it.line_of.map(line).unwrap_or_default();
+        let notes = finding.notes.into_iter();
+        let notes =
+            notes.map(|it| Note { kind: it.kind, text: it.clauses.into_iter().map(clause).collect() }).collect();
+        let dump = finding.details.dump().cloned().map(DevicePlace::of_dump);
+        let (device, assertion) = match finding.details {
+            Details::Access(access) => (Some(DevicePlace::of_access(*access)), None),
+            Details::Fault { assertion: Some(first), failed_threads, .. } => {
+                (dump, Some(FailedAssertion { first, failed_threads }))
             }
-            .into(),
-            place: Place {
-                call: "device code",
-                stack: device.stack.clone(),
-                operation: Operation::default(),
-                nvtx_range: None,
-                ..place
-            },
+            _ => (dump, None),
+        };
+        let related = finding.related.into_iter().filter_map(|finding::Related { kind, label, site }| {
+            let run = if let RelatedKind::OtherRun(other) = kind { runs.get(other as usize)? } else { run };
+            Some(Related { kind, label, place: Place::new(run, site) })
         });
-        let related = related.into_iter().map(|(label, site)| Related { label, place: Place::new(run, site) });
-        let shift = on_device.clone().count();
-        let elsewhere = related_in_other_runs
-            .into_iter()
-            .filter_map(|(label, at)| Some(Related { label, place: Place::new(runs.get(at.run)?, at.site) }));
-        let related = on_device.chain(related).chain(elsewhere).collect();
+        let mut related: Vec<_> = device.iter().filter_map(|it| it.as_related(&place)).chain(related).collect();
+        related.sort_by_key(|related| matches!(related.kind, RelatedKind::OtherRun(_)));
         let users_module = place.stack.lead().and_then(|frame| frame.module.as_deref());
-        let library = catalog.caller(site.stack).map(|module| module.name()).filter(|name| Some(*name) != users_module);
+        let library = catalog.caller(finding.site.stack).map(|it| it.name()).filter(|name| Some(*name) != users_module);
+        let processes = finding.processes.iter();
+        let own_ranks = processes.clone().filter_map(|id| catalog.rank(*id)).filter(|_| finding.ranks.is_empty());
         Self {
-            consequence_of: None,
+            rule: finding.rule.id,
+            severity: finding.severity,
+            message: finding.message,
+            count: finding.count,
+            label: finding.label,
             library: library.map(String::from),
-            other_leads: Vec::new(),
-            rule: rule.id,
-            severity,
-            message,
-            count,
-            label,
             place,
             related,
             notes,
-            help,
+            help: finding.help,
             device,
             assertion,
-            unlikely_related: unlikely_related.start + shift..unlikely_related.end + shift,
-            unlikely_notes: unlikely_chains,
-            ranks: processes
-                .iter()
-                .filter_map(|id| catalog.rank(*id))
-                .filter(|_| finding.ranks.is_empty())
-                .chain(ranks)
-                .collect(),
-            processes: processes
-                .iter()
-                .filter_map(|id| Some((catalog.host.clone(), catalog.process(*id)?.pid)))
-                .collect(),
+            ranks: own_ranks.chain(finding.ranks.iter().copied()).collect(),
+            consequence_of: None,
+            id: (at, finding.id),
+            cause: finding.cause.map(|cause| (at, cause)),
+            variant: finding.variant,
+            kernel: finding.subject.kernel,
+            processes: processes.filter_map(|id| Some((catalog.host.clone(), catalog.process(*id)?.pid))).collect(),
+            other_leads: Vec::new(),
         }
     }
 }

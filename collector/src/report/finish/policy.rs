@@ -15,11 +15,11 @@ pub struct Policy {
 
 impl Policy {
     /// `None` if it is allowed or suppressed. A note stays one: it is no likelier for being denied.
-    pub fn severity_of(&self, finding: &Finding, catalog: &Catalog) -> Option<Severity> {
+    pub(super) fn apply(&self, finding: &Finding, severity: Severity, catalog: &Catalog) -> Option<Severity> {
         let is_among = |rules: &[&Rule]| rules.iter().any(|rule| rule.id == finding.rule.id);
         let is_suppressed = !self.suppressions.is_empty()
             && self.suppressions.matches(finding.rule, Stack::of(catalog, finding.site.stack).frames());
-        match finding.severity {
+        match severity {
             _ if is_suppressed || is_among(&self.allowed) => None,
             Severity::Warning if is_among(&self.denied) => Some(Severity::Error),
             severity => Some(severity),

@@ -1,12 +1,12 @@
 //! The report as compiler-style messages.
 
+use crate::event::finding::{NoteKind, RelatedKind};
 use crate::report::document::report::{Interrupted, Report};
 use crate::report::finish::{Finding, Mistake, Place, Related, mistakes};
 use crate::report::stacks::{Frame, Sources, short_path};
 use crate::rules::Severity;
-use crate::text::{self, counted, printable};
+use crate::text::{self, Phrase, counted, printable};
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
-use std::ops::Range;
 
 /// More than this scrolls the first finding, which matters most, out of sight. `--json` has them all.
 const FINDINGS_SHOWN: usize = 50;
@@ -21,7 +21,7 @@ const HOW_TO_GET_LINES: &str = "to see source lines, compile with -g (/Zi for MS
 
 struct Mark<'a> {
     kind: AnnotationKind,
-    label: &'a str,
+    label: &'a Phrase,
     place: &'a Place,
 }
 
@@ -34,17 +34,20 @@ fn related(related: &Related) -> Mark<'_> {
 }
 
 /// Leaves out the template arguments of PyTorch's kernels, which say less than the operator's name does.
-fn with_short_kernel_names(text: &str) -> String {
-    let shorten = |part: &str| match part.split_once('<') {
-        Some((name, _)) if part.starts_with("at::native::") && part.ends_with('>') => format!("{name}<...>"),
-        _ => part.into(),
-    };
-    text.split('`').map(shorten).collect::<Vec<_>>().join("`")
+fn short_kernel_name(name: &str) -> String {
+    match name.split_once('<') {
+        Some((template, _)) if name.starts_with("at::native::") && name.ends_with('>') => format!("{template}<...>"),
+        _ => name.into(),
+    }
 }
 
 impl Mark<'_> {
     fn short_label(&self) -> String {
-        if self.place.operation.operator.is_some() { with_short_kernel_names(self.label) } else { self.label.into() }
+        if self.place.operation.operator.is_some() {
+            self.label.with_names(short_kernel_name)
+        } else {
+            self.label.to_string()
+        }
     }
 
     fn full_label(&self) -> String {
@@ -137,10 +140,6 @@ fn diagnostic(title: Group<'_>, marks: &[Mark<'_>], footer: Vec<Element<'static>
     Renderer::styled().render(&[group.elements(package_lines(marks)).elements(footer)]) + "\n"
 }
 
-fn without<'a, T>(items: &'a [T], left_out: &Range<usize>) -> impl Iterator<Item = &'a T> {
-    items[..left_out.start].iter().chain(&items[left_out.end..])
-}
-
 /// What the findings of one report share while they are rendered.
 struct Context {
     sources: Sources,
@@ -165,8 +164,9 @@ impl Finding {
             }
         });
         let is_new = |related: &&Related| cause.is_none_or(|cause| !cause.already_shows(related));
-        let others: Vec<_> = without(&self.related, &self.unlikely_related).filter(is_new).collect();
-        let more = (others.len().saturating_sub(RELATED_SHOWN) + self.unlikely_related.len()) as u64;
+        let (unlikely, others): (Vec<_>, Vec<_>) = self.related.iter().partition(|it| it.kind == RelatedKind::Unlikely);
+        let others: Vec<_> = others.into_iter().filter(is_new).collect();
+        let more = (others.len().saturating_sub(RELATED_SHOWN) + unlikely.len()) as u64;
         let primary = Mark { kind: AnnotationKind::Primary, label: &self.label, place: &self.place };
         let marks: Vec<_> = [primary].into_iter().chain(others.into_iter().take(RELATED_SHOWN).map(related)).collect();
         let more = (more > 0).then(|| format!("--json has {}", counted(more, "more related call")));
@@ -178,9 +178,9 @@ impl Finding {
             [] => context.several_processes.then(|| format!("in process {}", self.place.pid)),
             ref ranks => Some(format!("on {}", text::ranks(ranks))),
         };
-        let more_arguments = (more.is_none() && !self.unlikely_notes.is_empty())
+        let more_arguments = (more.is_none() && self.notes.iter().any(|note| note.kind == NoteKind::Unlikely))
             .then(|| "--json has the arguments of more suspects".into());
-        let notes = without(&self.notes, &self.unlikely_notes).cloned();
+        let notes = self.notes.iter().filter(|note| note.kind != NoteKind::Unlikely).map(|note| note.text.clone());
         let notes =
             notes.chain(more).chain(more_arguments).chain(repeats).chain(process).map(|note| line(Level::NOTE, &note));
         let mut footer: Vec<_> = notes.collect();
@@ -199,15 +199,14 @@ impl Finding {
         // A graph's kernel was launched by an operator during the capture.
         let mut launches = self.related.iter().filter(|related| related.place.call.contains("LaunchKernel"));
         let captured = launches.find_map(|launch| launch.place.operation.operator.as_ref());
-        match self.place.operation.operator.as_ref().or(captured.filter(|_| self.place.call.contains("GraphLaunch"))) {
-            Some(operator) if self.assertion.is_some() => {
-                let without_kernel = self.message.rsplit_once(" in kernel `").map(|(assertion, _)| assertion);
-                without_kernel.map_or(self.message.clone(), |assertion| format!("{assertion} in {operator}"))
+        let operator =
+            self.place.operation.operator.as_ref().or(captured.filter(|_| self.place.call.contains("GraphLaunch")));
+        match (operator.filter(|_| self.kernel.is_some()), &self.assertion) {
+            (Some(operator), Some(failed)) => {
+                format!("assertion `{}` failed in {operator}", failed.first.text.trim_end())
             }
-            Some(operator) if self.message.contains("kernel `") => {
-                format!("{operator}: {}", with_short_kernel_names(&self.message))
-            }
-            _ => self.message.clone(),
+            (Some(operator), None) => format!("{operator}: {}", self.message.with_names(short_kernel_name)),
+            (None, _) => self.message.to_string(),
         }
     }
 
@@ -220,8 +219,9 @@ impl Finding {
     /// Whether a call that is related to one of its consequences would say nothing new.
     fn already_shows(&self, related: &Related) -> bool {
         let is_same_call = |place: &Place| (place.tid, place.time_ns) == (related.place.tid, related.place.time_ns);
-        // A fault points back at its cause with a label that quotes the cause's message.
-        related.label.ends_with(&self.message) || self.related.iter().any(|own| is_same_call(&own.place))
+        let points_back =
+            related.kind == RelatedKind::Cause && related.place.stack.frames() == self.place.stack.frames();
+        points_back || self.related.iter().any(|own| is_same_call(&own.place))
     }
 }
 
@@ -240,7 +240,7 @@ impl Mistake<'_> {
 
 impl Interrupted {
     fn render(&self, sources: &mut Sources) -> String {
-        let Related { label, place } = &self.at;
+        let Related { label, place, .. } = &self.at;
         let message = format!("thread {} was in {} when process {} ended", place.tid, place.call, place.pid);
         let title = Group::with_title(Level::NOTE.primary_title(message));
         diagnostic(title, &[Mark { kind: AnnotationKind::Primary, label, place }], Vec::new(), sources) + "\n"

@@ -7,10 +7,10 @@ use serde::Serialize;
 /// Each field is a pattern.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Entry {
-    pub(super) rule: Option<String>,
-    pub(super) function: Option<String>,
-    pub(super) module: Option<String>,
-    pub(super) file: Option<String>,
+    pub rule: Option<String>,
+    pub function: Option<String>,
+    pub module: Option<String>,
+    pub file: Option<String>,
 }
 
 impl Entry {

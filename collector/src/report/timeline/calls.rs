@@ -5,7 +5,7 @@ use super::run_timeline::RunTimeline;
 use crate::event::{Catalog, ThreadId, Time, status_name};
 use crate::model::{Call, CallSite, CallTree, Outcome};
 use crate::report::arguments::{KernelNames, Value, arguments};
-use crate::report::finish::Policy;
+use crate::report::finish::{Policy, final_severity};
 use cutrace_wire::api::Layer;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -56,9 +56,8 @@ impl Calls {
     pub fn mark_findings(&mut self, timeline: &mut RunTimeline<'_, '_>, policy: &Policy) {
         for finding in timeline.run.findings.in_order() {
             let time = timeline.shifted(finding.site.time);
-            let severity = policy.severity_of(finding, &timeline.run.catalog);
-            let Some(severity) = severity.filter(|severity| policy.shows(*severity) && timeline.shows(time, time))
-            else {
+            let severity = final_severity(finding, &timeline.run.catalog, policy);
+            let Some(severity) = severity.filter(|_| timeline.shows(time, time)) else {
                 continue;
             };
             let args = json!({ "message": finding.message, "count": finding.count, "from": *timeline.place(finding.site.stack) });
@@ -72,7 +71,7 @@ impl Calls {
                 args,
             );
             timeline.file.commit(0);
-            for &(_, related) in finding.related.iter().filter(|(_, related)| key(*related) != key(finding.site)) {
+            for related in finding.related_sites().filter(|related| key(*related) != key(finding.site)) {
                 self.ends.entry(key(related)).or_default().others.push(finding.site);
                 self.ends.entry(key(finding.site)).or_default().others.push(related);
             }

@@ -5,6 +5,7 @@ use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::holders::{holders, with_holders};
 use crate::event::{Ending, status_name};
 use crate::model::{CallTree, DeviceReport, ProcessView, Stray};
+use crate::text::Phrase;
 use cutrace_wire::api::{Effect, Kind, Memory, Role};
 use cutrace_wire::message::CallInfo;
 use cutrace_wire::status::Status;
@@ -74,7 +75,8 @@ struct Refusal {
 
 impl Refusal {
     fn report_as_note(self, why: &str, findings: &mut Findings) {
-        findings.report_many(self.key.severity(Severity::Note), self.finding.count, || self.finding.note(why));
+        findings
+            .report_many(self.key.severity(Severity::Note), self.finding.count, || self.finding.variant(why).note(why));
     }
 }
 
@@ -147,7 +149,8 @@ impl Detector for ApiError {
             }
             return true;
         }
-        findings.report(key, || describe(tree, status, view));
+        // The report merges what a library expects from all its lines, unless the driver has had other words for it.
+        findings.report(key, || describe(tree, status, view).variant(tree.driver_log().filter(|_| expected)));
         true
     }
 
@@ -191,8 +194,8 @@ fn reads_error(tree: &CallTree) -> bool {
 
 fn describe(tree: &CallTree, status: Status, view: ProcessView<'_>) -> Finding {
     let mut finding = Finding::new(&RULE, tree, format!("returned {}", status_name(tree.site.api.layer, status)));
-    finding.label.clear();
-    finding = finding.with_driver_log(tree);
+    finding.label = Phrase::default();
+    finding = finding.variant(status).with_driver_log(tree);
     if status == Status::OUT_OF_MEMORY && DEVICE_ALLOCATIONS.iter().any(|role| tree.site.api.has(*role)) {
         let device = tree.calls.iter().rev().find_map(|call| view.process.device_of(call.context));
         finding = with_holders(finding, &holders(device.unwrap_or(0), view));

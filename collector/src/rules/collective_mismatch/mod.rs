@@ -1,8 +1,8 @@
 pub(super) mod order;
 
 use super::engine::{Detector, Options, Stateless};
-use super::findings::{Finding, Findings, Key, RankSite, Rule, Severity};
-use super::support::ranks::{add_related, fate, ranks};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::ranks::{RankSite, add_related, fate, ranks};
 use crate::event::{Ending, NcclOperation, ProcessId};
 use crate::model::CallSite;
 use crate::text::{counted, number};
@@ -103,8 +103,10 @@ pub fn report_mismatch(communicator: u64, mismatch: &Mismatch, runs: &mut [&mut 
     finding.cause = findings.all().iter().find(has_failed).map(|cause| cause.id);
     let is_error = finding.severity == Severity::Error;
     let id = findings.replace(Key::new(&RULE, communicator), finding).filter(|_| is_error);
-    for hang in
-        findings.all_mut().iter_mut().filter(|it| it.meeting.is_some_and(|it| it.member.communicator == communicator))
+    for hang in findings
+        .all_mut()
+        .iter_mut()
+        .filter(|it| it.details.meeting().is_some_and(|it| it.member.communicator == communicator))
     {
         hang.cause = id;
     }
@@ -116,22 +118,21 @@ fn describe(mismatch: &Mismatch, odd: &Side) -> Finding {
     let absences = absences(&mismatch.absent);
     let collective = format!("collective {}", number(mismatch.number));
     let subject = format!("{collective} of a communicator of {}", counted(mismatch.size.into(), "rank"));
+    let differences = others.iter().flat_map(|side| side.operation.differences(&odd.operation));
+    let differences = Vec::from_iter(BTreeSet::from_iter(differences));
+    let absent = absences.first().map(|(_, first)| std::mem::discriminant(&first.absence));
     let message = match absences.first().filter(|_| others.is_empty()) {
         Some((absence, _)) => format!("{absence} without calling {collective}"),
-        None => {
-            let differences = others.iter().flat_map(|side| side.operation.differences(&odd.operation));
-            let differences = Vec::from_iter(BTreeSet::from_iter(differences));
-            format!("the ranks disagree on the {} of {subject}", differences.join(" and the "))
-        }
+        None => format!("the ranks disagree on the {} of {subject}", differences.join(" and the ")),
     };
-    let mut finding = Finding::at(&RULE, odd.at.site, message, label(odd));
+    let mut finding = Finding::at(&RULE, odd.at.site, message, label(odd)).variant((differences, absent));
     (finding.processes, finding.ranks) = ([odd.at.process].into(), odd.ranks.clone());
     finding.severity =
         RULE.severity.unless(others.is_empty() && mismatch.absent.iter().all(|it| it.absence.is_excusable()));
     for side in others.iter().take(LISTED) {
         add_related((odd.at.run, &mut finding), label(side), side.at);
     }
-    finding.notes.extend(
+    finding.add_notes(
         others
             .get(LISTED..)
             .filter(|rest| !rest.is_empty())
@@ -140,7 +141,7 @@ fn describe(mismatch: &Mismatch, odd: &Side) -> Finding {
     for (index, (absence, first)) in absences.iter().take(LISTED).enumerate() {
         match first.site.map(|site| RankSite { run: first.run, process: first.process, site }) {
             Some(at) => add_related((odd.at.run, &mut finding), format!("{absence} here"), at),
-            None if index > 0 || !others.is_empty() => finding.notes.push(format!("{absence} without calling it")),
+            None if index > 0 || !others.is_empty() => finding.add_notes([format!("{absence} without calling it")]),
             None => {}
         }
     }

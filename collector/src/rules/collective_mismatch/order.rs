@@ -3,8 +3,8 @@
 use super::RULE;
 use crate::event::ProcessId;
 use crate::model::CallSite;
-use crate::rules::findings::{Finding, Findings, Key, RankSite, Severity};
-use crate::rules::support::ranks::add_related;
+use crate::rules::findings::{Finding, Findings, Key, Severity};
+use crate::rules::support::ranks::{RankSite, add_related};
 
 const SAME_ORDER: &str = "make all ranks issue the collectives of different communicators in one order";
 

@@ -1,130 +1,115 @@
-//! What rules report. One mistake gives one finding, with a count of its repeats.
+//! One mistake, as a rule reports it.
 
-use super::details::FaultDetails;
 use super::rule::{Rule, Severity};
-use crate::event::{CoreDump, Meeting, ProcessId, ThreadId, Time};
+use crate::event::finding::{Details, Note, NoteKind, Related, RelatedKind, Subject};
+use crate::event::{ProcessId, Time};
 use crate::model::{CallSite, CallTree, Class, Object, Seq};
+use crate::text::Phrase;
 use cutrace_wire::api::Memory;
-use cutrace_wire::kernel_check::BadAccess;
-use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, Hash};
-
-/// Distinct findings of each severity past this many are only counted.
-const MAX_FINDINGS: usize = 10_000;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// Tells the findings of one run apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct FindingId(pub usize);
+pub struct FindingId(pub(super) usize);
 
 #[derive(Clone)]
 pub struct Finding {
-    /// Set when it is reported.
+    /// It is set when the finding is reported.
     pub id: FindingId,
-    /// The earlier error or warning that this one follows from.
+    /// The error or warning that this one follows from.
     pub cause: Option<FindingId>,
-    /// When the object was created that the call was given after its release.
-    pub released_object: Option<Seq>,
-    /// The call that created the object that it is about.
-    pub object_origin: Option<CallSite>,
-    /// When it was last repeated.
-    pub latest: Time,
     pub rule: &'static Rule,
     pub severity: Severity,
-    pub message: String,
     /// The first offending call.
     pub site: CallSite,
-    /// What became of that call.
-    pub label: String,
-    /// The calls that led to it, in the order in which the report shows them.
-    pub related: Vec<(String, CallSite)>,
-    pub related_in_other_runs: Vec<(String, RankSite)>,
-    pub notes: Vec<String>,
-    /// The rule's, or a framework's own way to fix it.
+    pub subject: Subject<CallSite>,
+    /// Tells apart the mistakes of one rule that have the same stacks and the same kernel. See [`Self::variant`].
+    pub variant: u64,
+    pub message: Phrase,
+    /// What became of the call.
+    pub label: Phrase,
+    /// In the order in which the report shows them, as are the notes.
+    pub related: Vec<Related<CallSite>>,
+    pub notes: Vec<Note<CallSite>>,
+    /// The rule's own, or a framework's way to fix the mistake.
     pub help: Cow<'static, str>,
-    /// Notes that mention source lines, such as a chain of pointers. The report writes them once it knows those lines.
-    pub chains: Vec<Vec<Hop>>,
-    pub dump: Option<Box<CoreDump>>,
-    pub fault: Option<Box<FaultDetails>>,
-    /// What `--kernels` saw. Its `launch` is that of the latest repeat.
-    pub kernel_access: Option<Box<BadAccess>>,
+    pub details: Details,
     pub count: u64,
-    /// It causes no other finding, so it comes after them all, whenever its call was.
-    pub is_listed_last: bool,
+    /// The time of its latest repeat.
+    pub latest: Time,
     /// Every process that it happened in.
     pub processes: BTreeSet<ProcessId>,
     /// The ranks that it is about, if those are not just the ranks of these processes.
     pub ranks: Vec<u32>,
-    /// Where a hang waits for other ranks.
-    pub meeting: Option<Meeting>,
+    /// If the call was given an object after its release: when that object was created.
+    pub(super) released_object: Option<Seq>,
 }
 
-/// A call of one rank. `run` is the position of its trace among those that are reported together.
-#[derive(Clone, Copy)]
-pub struct RankSite {
-    pub run: usize,
-    pub process: ProcessId,
-    pub site: CallSite,
-}
-
-/// One part of a chain: some text, the line of a call, and more text.
-#[derive(Clone)]
-pub struct Hop {
-    pub before: String,
-    pub site: Option<CallSite>,
-    pub after: String,
-}
-
-impl Hop {
-    /// `before`, and then the line of `site`.
-    pub fn new(before: impl Into<String>, site: Option<CallSite>) -> Self {
-        Self { before: before.into(), site, after: String::new() }
-    }
+/// FxHash is too weak to stand in for equality.
+pub(super) fn strong_hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 impl Finding {
-    pub fn at(rule: &'static Rule, site: CallSite, message: String, label: String) -> Self {
+    /// Its subject is the first kernel that `message` names.
+    pub fn at(rule: &'static Rule, site: CallSite, message: impl Into<Phrase>, label: impl Into<Phrase>) -> Self {
+        let message = message.into();
         Self {
             id: FindingId::default(),
             cause: None,
-            released_object: None,
-            object_origin: None,
-            latest: site.time,
             rule,
             severity: rule.severity,
-            message,
             site,
-            label,
+            subject: Subject { kernel: message.first_kernel(), object: None },
+            variant: 0,
+            message,
+            label: label.into(),
             related: Vec::new(),
-            related_in_other_runs: Vec::new(),
             notes: Vec::new(),
             help: rule.help.into(),
-            chains: Vec::new(),
-            dump: None,
-            fault: None,
-            kernel_access: None,
+            details: Details::None,
             count: 1,
-            is_listed_last: false,
+            latest: site.time,
             processes: BTreeSet::new(),
             ranks: Vec::new(),
-            meeting: None,
+            released_object: None,
         }
     }
 
     /// A finding about a call. Its message starts with the call's name.
-    pub fn new(rule: &'static Rule, tree: &CallTree, predicate: impl std::fmt::Display) -> Self {
-        let message = format!("{} {predicate}", tree.site.api.name);
+    pub fn new(rule: &'static Rule, tree: &CallTree, predicate: impl Into<Phrase>) -> Self {
+        let message = Phrase::from(format!("{} ", tree.site.api.name)) + predicate;
         Self::at(rule, tree.site, message, tree.root().outcome.describe(tree.site.api.layer))
     }
 
-    pub fn related(mut self, label: impl Into<String>, site: CallSite) -> Self {
-        self.related.push((label.into(), site));
+    /// Keeps the report from merging it with a finding at the same lines that has other `facts`. They must be equal in
+    /// every rank and trace that has the mistake, so they are no sizes, addresses or ids.
+    pub fn variant(self, facts: impl Hash) -> Self {
+        Self { variant: strong_hash((self.variant, facts)), ..self }
+    }
+
+    pub fn related(mut self, label: impl Into<Phrase>, site: CallSite) -> Self {
+        self.add_related(RelatedKind::Plain, label, site);
         self
     }
 
-    pub fn created(self, object: &Object) -> Self {
+    pub fn related_all(self, label: &str, sites: impl IntoIterator<Item = CallSite>) -> Self {
+        sites.into_iter().fold(self, |finding, site| finding.related(label, site))
+    }
+
+    pub fn add_related(&mut self, kind: RelatedKind, label: impl Into<Phrase>, site: CallSite) {
+        self.related.push(Related { kind, label: label.into(), site });
+    }
+
+    /// The related calls that are in its own run.
+    pub fn related_sites(&self) -> impl Iterator<Item = CallSite> {
+        self.related.iter().filter(|it| !matches!(it.kind, RelatedKind::OtherRun(_))).map(|related| related.site)
+    }
+
+    /// Makes `object` its subject, and shows where that came from.
+    pub fn created(mut self, object: &Object) -> Self {
         let label = match object.class {
             _ if object.block.is_some() => "allocated here",
             Class::Memory(Memory::Registered) => "registered here",
@@ -135,7 +120,8 @@ impl Finding {
             Class::Memory(_) => "allocated here",
             Class::Handle(_) => "created here",
         };
-        Self { object_origin: Some(object.created_by), ..self.related(label, object.created_by) }
+        self.subject.object = Some(object.created_by);
+        self.related(label, object.created_by)
     }
 
     /// The call was given `object` after its release. Later findings of that kind follow from the first.
@@ -147,183 +133,27 @@ impl Finding {
         Self { help: help.map_or(self.help, Cow::from), ..self }
     }
 
-    pub fn with_driver_log(self, tree: &CallTree) -> Self {
-        tree.driver_log()
-            .into_iter()
-            .flat_map(str::lines)
-            .fold(self, |finding, line| finding.note(format!("the driver says: {line}")))
+    pub fn with_details(self, details: Details) -> Self {
+        Self { details, ..self }
+    }
+
+    pub fn in_process(self, process: ProcessId) -> Self {
+        Self { processes: [process].into(), ..self }
+    }
+
+    pub fn with_driver_log(mut self, tree: &CallTree) -> Self {
+        self.add_notes(
+            tree.driver_log().into_iter().flat_map(str::lines).map(|line| format!("the driver says: {line}")),
+        );
+        self
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Self {
-        self.notes.push(note.into());
+        self.add_notes([note]);
         self
     }
-}
 
-/// Findings with equal keys are repeats of one mistake.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Key {
-    rule: &'static str,
-    severity: Severity,
-    mistake: u64,
-}
-
-impl Key {
-    pub fn new(rule: &'static Rule, mistake: impl Hash) -> Self {
-        // FxHash is too weak to stand in for equality.
-        let hasher = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default();
-        Self { rule: rule.id, severity: rule.severity, mistake: hasher.hash_one(mistake) }
-    }
-
-    /// The same call from the same stack, with whatever else tells two mistakes there apart.
-    pub fn of(rule: &'static Rule, tree: &CallTree, detail: impl Hash) -> Self {
-        Self::new(rule, (tree.site.stack, tree.site.api.family, detail))
-    }
-
-    pub fn severity(self, severity: Severity) -> Self {
-        Self { severity, ..self }
-    }
-}
-
-/// What the program still held when it exited or reset a context.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Leftovers {
-    pub allocations: u64,
-    pub bytes: u64,
-    pub handles: u64,
-}
-
-impl Leftovers {
-    pub fn add(&mut self, more: Self) {
-        self.allocations += more.allocations;
-        self.bytes = self.bytes.saturating_add(more.bytes);
-        self.handles += more.handles;
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct Findings {
-    /// The one that the rules are looking at.
-    pub process: Option<ProcessId>,
-    pub now: Time,
-    list: Vec<Finding>,
-    /// The first error or warning about each object that was used or freed after its release.
-    first_after_release: FxHashMap<(Option<ProcessId>, Seq), FindingId>,
-    positions: FxHashMap<Key, usize>,
-    kept: [usize; 3],
-    /// When each object was created that a finding explains the leak of.
-    explained_leaks: FxHashSet<Seq>,
-    /// Occurrences of errors and warnings that found no room in the list.
-    pub omitted: u64,
-    pub omitted_notes: u64,
-    /// Counted instead of reported, without `--leak-check`.
-    pub leftovers: Leftovers,
-}
-
-impl Findings {
-    /// Counts a repeat, or builds the finding if it is the first.
-    pub fn report(&mut self, key: Key, build: impl FnOnce() -> Finding) {
-        self.report_many(key, 1, build);
-    }
-
-    pub fn report_many(&mut self, key: Key, count: u64, build: impl FnOnce() -> Finding) {
-        let (process, now) = (self.process, self.now);
-        if let Some(finding) = self.get(key) {
-            finding.count += count;
-            finding.latest = now;
-            finding.processes.extend(process);
-        } else if self.kept[key.severity as usize] < MAX_FINDINGS {
-            let processes = process.into_iter().collect();
-            self.add(key, Finding { severity: key.severity, count, latest: now, processes, ..build() });
-        } else if key.severity == Severity::Note {
-            self.omitted_notes += count;
-        } else {
-            self.omitted += count;
-        }
-    }
-
-    fn add(&mut self, key: Key, mut finding: Finding) {
-        finding.id = FindingId(self.list.len());
-        if let Some(object) = finding.released_object.filter(|_| finding.severity != Severity::Note) {
-            let first = *self.first_after_release.entry((self.process, object)).or_insert(finding.id);
-            finding.cause = Some(first).filter(|first| *first != finding.id);
-        }
-        self.kept[key.severity as usize] += 1;
-        self.positions.insert(key, self.list.len());
-        self.list.push(finding);
-    }
-
-    /// Reports `finding` in the place of an earlier one with its key. Returns its id, unless there is no room for it.
-    pub fn replace(&mut self, key: Key, finding: Finding) -> Option<FindingId> {
-        if !self.positions.contains_key(&key) {
-            self.report(key, || finding.clone());
-        }
-        let kept = self.get(key)?;
-        *kept = Finding { id: kept.id, count: kept.count, latest: kept.latest, ..finding };
-        Some(kept.id)
-    }
-
-    pub fn get(&mut self, key: Key) -> Option<&mut Finding> {
-        self.positions.get(&key).map(|at| &mut self.list[*at])
-    }
-
-    /// Turns the findings that `applies` to into notes, and says `why` in each.
-    pub fn lower_to_notes(&mut self, why: &str, applies: impl Fn(&Finding) -> bool) {
-        for finding in self.list.iter_mut().filter(|finding| finding.severity != Severity::Note && applies(finding)) {
-            finding.severity = Severity::Note;
-            finding.notes.push(why.into());
-        }
-    }
-
-    /// A finding already says why this object will never be released.
-    pub fn explain_leak(&mut self, object: &Object) {
-        self.explained_leaks.insert(object.created_seq);
-    }
-
-    pub fn explains_leak(&self, object: &Object) -> bool {
-        self.explained_leaks.contains(&object.created_seq)
-    }
-
-    /// Adds findings that were made elsewhere. They get new ids, and follow only from each other.
-    pub fn adopt(&mut self, findings: Vec<Finding>) {
-        let ids: FxHashMap<_, _> =
-            findings.iter().map(|finding| finding.id).zip((self.list.len()..).map(FindingId)).collect();
-        for (finding, id) in findings.into_iter().zip((self.list.len()..).map(FindingId)) {
-            let cause = finding.cause.and_then(|cause| ids.get(&cause).copied()).filter(|cause| *cause != id);
-            self.list.push(Finding { id, cause, ..finding });
-        }
-    }
-
-    /// For a copy that gets no more reports.
-    pub fn retain(&mut self, is_wanted: impl Fn(&Finding) -> bool) {
-        self.positions.clear();
-        self.list.retain(is_wanted);
-    }
-
-    pub fn all(&self) -> &[Finding] {
-        &self.list
-    }
-
-    pub fn all_mut(&mut self) -> &mut [Finding] {
-        &mut self.list
-    }
-
-    /// The calls that an error or a warning is about.
-    pub fn explained_calls(&self) -> FxHashSet<(ThreadId, Time)> {
-        let mut calls = FxHashSet::default();
-        for finding in self.list.iter().filter(|finding| finding.severity != Severity::Note) {
-            calls.insert((finding.site.thread, finding.site.time));
-            if finding.dump.is_some() {
-                calls.extend(finding.related.iter().map(|(_, site)| (site.thread, site.time)));
-            }
-        }
-        calls
-    }
-
-    /// In the order in which they happened, since a cause comes before its effects.
-    pub fn in_order(&self) -> Vec<&Finding> {
-        let mut list: Vec<_> = self.list.iter().collect();
-        list.sort_by_key(|finding| (finding.is_listed_last, finding.site.time));
-        list
+    pub fn add_notes(&mut self, notes: impl IntoIterator<Item = impl Into<String>>) {
+        self.notes.extend(notes.into_iter().map(|words| Note::new(NoteKind::Plain, words)));
     }
 }

@@ -1,12 +1,13 @@
-//! The end of a hang's chain, where that is other ranks.
+//! Adds to a hang the ranks that it waits for.
 
+use crate::event::finding::{Note, NoteKind};
 use crate::event::{Ending, Rendezvous};
 use crate::model::CallSite;
-use crate::rules::findings::{Finding, RankSite};
-use crate::rules::support::ranks::{add_related, fate, ranks};
+use crate::rules::findings::Finding;
+use crate::rules::support::ranks::{RankSite, add_related, fate, ranks};
+use crate::text::Part;
 
 const LISTED: usize = 4;
-const ELSEWHERE: &str = "of the communicator";
 
 /// Where a process is.
 #[derive(Clone, Copy)]
@@ -30,24 +31,27 @@ pub struct Laggard {
 
 /// `unseen` are the ranks that no trace shows, by their numbers in the communicator. A later call adds the ranks of other traces.
 pub fn add_laggards((run, hang): (usize, &mut Finding), laggards: &[Laggard], unseen: &[u32]) {
-    let Some(rendezvous) = hang.meeting.map(|meeting| meeting.rendezvous) else { return };
+    let Some(rendezvous) = hang.details.meeting().map(|meeting| meeting.rendezvous) else { return };
     let behind = || laggards.iter().filter(|it| it.is_behind);
     let numbers = |is_cut| Vec::from_iter(behind().filter(|it| it.is_cut == is_cut).map(|it| it.rank));
     let (late, cut) = (numbers(false), numbers(true));
-    hang.notes.retain(|note| !note.contains(ELSEWHERE));
+    hang.notes.retain(|note| note.kind != NoteKind::UnseenRanks);
     if !late.is_empty() && matches!(rendezvous, Rendezvous::Collective(_)) {
-        hang.message += &format!("; {} not joined it", ranks(&late, ["has", "have"]));
+        hang.message.parts.push(Part::Words(format!("; {} not joined it", ranks(&late, ["has", "have"]))));
     }
     if !cut.is_empty() {
-        hang.notes
-            .push(format!("{} not joined it as far as the traces go, which are cut", ranks(&cut, ["has", "have"])));
+        hang.add_notes([format!(
+            "{} not joined it as far as the traces go, which are cut",
+            ranks(&cut, ["has", "have"])
+        )]);
     }
     if !unseen.is_empty() {
-        let subject = ranks(unseen, [ELSEWHERE; 2]);
-        hang.notes.push(match rendezvous {
+        let subject = ranks(unseen, ["of the communicator"; 2]);
+        let words = match rendezvous {
             Rendezvous::Creation => format!("{subject} did not call this, or did so in another trace"),
             _ => format!("{subject} went unseen; give the traces of all ranks to `cutrace report`"),
-        });
+        };
+        hang.notes.push(Note::new(NoteKind::UnseenRanks, words));
     }
     let place = |it: &Laggard| (it.at.map(|at| (at.run, at.site.stack, at.site.api.id)), it.is_in_call, it.ending);
     let mut groups: Vec<(&Laggard, Vec<u32>)> = Vec::new();
@@ -70,7 +74,7 @@ pub fn add_laggards((run, hang): (usize, &mut Finding), laggards: &[Laggard], un
             (Some(at), false, None) => {
                 add_related((run, hang), format!("{subject} in no CUDA call, and last queued work here"), at);
             }
-            (None, _, Some(_)) => hang.notes.push(subject),
+            (None, _, Some(_)) => hang.add_notes([subject]),
             (None, _, None) => {}
         }
     }

@@ -3,9 +3,10 @@ pub(super) mod laggards;
 use super::engine::{Detector, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::dump_notes::dump_notes;
+use crate::event::finding::Details;
 use crate::event::{Catalog, Rendezvous};
 use crate::model::{Blocker, DeviceReport, Obstacle, ProcessView, Stall};
-use crate::text::{counted, number, seconds};
+use crate::text::{Phrase, counted, number, seconds};
 
 pub static RULE: Rule = Rule {
     id: "hang",
@@ -44,7 +45,7 @@ impl Detector for Hang {
         match report {
             DeviceReport::Stalled(stall) => {
                 let key = Key::new(&RULE, (view.id, stall.site.stack));
-                let latest = Finding { processes: [view.id].into(), ..finding(stall, view.catalog) };
+                let latest = finding(stall, view.catalog).in_process(view.id);
                 findings.report(key, || latest.clone());
                 // The latest stall at a place decides whether the process ended in it.
                 if findings.get(key).is_some() {
@@ -55,12 +56,12 @@ impl Detector for Hang {
             DeviceReport::Resumed => {
                 if let Some(finding) = self.open.take().and_then(|key| findings.get(key)) {
                     finding.severity = Severity::Warning;
-                    finding.notes.push("the program went on later".into());
+                    finding.add_notes(["the program went on later"]);
                 }
             }
             DeviceReport::Dumped(dump) if let Some(finding) = self.open.and_then(|key| findings.get(key)) => {
-                finding.notes.extend(dump_notes(dump));
-                finding.dump = Some(dump.clone());
+                finding.add_notes(dump_notes(dump));
+                finding.details = Details::Hang { meeting: finding.details.meeting(), dump: Some(dump.clone()) };
             }
             _ => {}
         }
@@ -74,19 +75,18 @@ fn finding(stall: &Stall, catalog: &Catalog) -> Finding {
         true => (format!("{call} has said \"not ready\" for {waited}"), "polled here"),
         false => (format!("{call} has been blocked for {waited}"), "blocked here"),
     };
-    let mut finding =
-        Finding::at(&RULE, stall.site, format!("{state}{}", cause(stall, blockers, catalog)), label.into());
     let meeting =
         |blocker: &Blocker| if let Obstacle::Nccl(call) = blocker.obstacle { Some(call.meeting) } else { None };
-    finding.meeting = blockers.iter().find_map(meeting).or(stall.meeting.filter(|_| blockers.is_empty()));
-    finding.related.extend(stall.record.map(|record| ("the event was recorded here".into(), record)));
-    finding = blockers.iter().fold(finding, |finding, blocker| with_blocker(finding, blocker, catalog));
-    finding
-        .related
-        .extend(stall.also_blocked.iter().take(LISTED).map(|site| ("another thread waits here".into(), *site)));
+    let meeting = blockers.iter().find_map(meeting).or(stall.meeting.filter(|_| blockers.is_empty()));
+    let finding = Finding::at(&RULE, stall.site, Phrase::from(state) + cause(stall, blockers, catalog), label)
+        .variant((stall.is_polling, meeting.is_some(), blockers.first().map(|first| first.has_begun)))
+        .with_details(Details::Hang { meeting, dump: None })
+        .related_all("the event was recorded here", stall.record);
+    let finding = blockers.iter().fold(finding, |finding, blocker| with_blocker(finding, blocker, catalog));
+    let finding = finding.related_all("another thread waits here", stall.also_blocked.iter().take(LISTED).copied());
 
     let has = |is_kind: fn(Obstacle) -> bool| blockers.iter().any(|blocker| is_kind(blocker.obstacle));
-    if finding.meeting.is_some() {
+    if meeting.is_some() {
         finding.with_help(Some(FIND_RANKS))
     } else if blockers.is_empty() {
         finding.with_help(Some("look at the thread in a debugger, or raise --hang-timeout if the call is only slow"))
@@ -112,26 +112,23 @@ fn finding(stall: &Stall, catalog: &Catalog) -> Finding {
 }
 
 /// The end of the message.
-fn cause(stall: &Stall, blockers: &[Blocker], catalog: &Catalog) -> String {
+fn cause(stall: &Stall, blockers: &[Blocker], catalog: &Catalog) -> Phrase {
     let mut names: Vec<_> = blockers.iter().map(|blocker| name(blocker.obstacle, catalog)).collect();
     names.dedup();
     match blockers.first() {
         None if stall.meeting.is_some() => ": it waits for other ranks".into(),
         None => ", and no unfinished work explains that".into(),
-        Some(first) if first.has_begun => format!(": {} is still running", names[0]),
-        Some(_) => format!(": {} has not finished", names.join(" or ")),
+        Some(first) if first.has_begun => Phrase::from(": ") + names.remove(0) + " is still running",
+        Some(_) => Phrase::from(": ") + Phrase::join(names, " or ") + " has not finished",
     }
 }
 
-fn name(obstacle: Obstacle, catalog: &Catalog) -> String {
+fn name(obstacle: Obstacle, catalog: &Catalog) -> Phrase {
     match obstacle {
-        Obstacle::Kernel(kernel) => match catalog.kernel_name(kernel) {
-            name if name.is_empty() => "a kernel".into(),
-            name => format!("kernel `{name}`"),
-        },
+        Obstacle::Kernel(kernel) => Phrase::kernel(catalog.kernel_name(kernel)),
         Obstacle::Graph => "a graph".into(),
         Obstacle::Nccl(call) => match call.meeting.rendezvous {
-            Rendezvous::Collective(at) => format!("collective {} ({})", number(at), call.site.api.name),
+            Rendezvous::Collective(at) => format!("collective {} ({})", number(at), call.site.api.name).into(),
             Rendezvous::Creation | Rendezvous::Peer(_) => call.site.api.name.into(),
         },
         Obstacle::HostFunction => "a host function".into(),
@@ -145,9 +142,9 @@ fn with_blocker(finding: Finding, blocker: &Blocker, catalog: &Catalog) -> Findi
         return finding.related(format!("the {} was queued here", call.operation), blocker.site);
     }
     let verb = if matches!(blocker.obstacle, Obstacle::Kernel(_) | Obstacle::Graph) { "launched" } else { "queued" };
-    let mut finding = finding.related(format!("{} was {verb} here", name(blocker.obstacle, catalog)), blocker.site);
+    let finding = finding.related(name(blocker.obstacle, catalog) + format!(" was {verb} here"), blocker.site);
     let Obstacle::Value { memory, writer, .. } = blocker.obstacle else { return finding };
-    finding.related.extend(memory.map(|site| ("that memory was allocated here".into(), site)));
+    let finding = finding.related_all("that memory was allocated here", memory);
     match writer {
         Some(site) => finding.related("the latest write of that value was queued here", site),
         None => finding.note("no stream was told to write that value, so the host, a copy or a kernel must"),

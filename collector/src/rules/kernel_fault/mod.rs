@@ -2,15 +2,15 @@ pub(super) mod cause;
 pub(super) mod suspects;
 
 use super::engine::{Detector, FinishedCall, Options};
-use super::findings::{FailedAssertion, FaultDetails, Finding, Findings, Key, Rule, Severity};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::dump_notes::{dump_notes, triple};
+use crate::event::finding::{Details, NoteKind, RelatedKind};
 use crate::event::{Ending, status_name};
 use crate::model::{CallSite, DeviceReport, Fault, ProcessView, Suspect};
-use crate::text::{counted, shorten};
+use crate::text::{Phrase, counted, shorten};
 use cause::cause_of;
 use cutrace_wire::api::{Effect, Role};
 use cutrace_wire::message::{self, DeviceAssertion};
-use std::ops::Range;
 use suspects::{Ranked, describe_arguments, rank, title};
 
 pub static RULE: Rule = Rule {
@@ -47,7 +47,7 @@ const LISTED: usize = 64;
 const DETAILED: usize = 4;
 /// What the terminal shows: this many of a longer list of suspects, and about this many lines of arguments.
 const SHOWN_OF_MANY: usize = 3;
-const CHAINS_SHOWN: usize = 12;
+const ARGUMENT_LINES_SHOWN: usize = 12;
 
 #[derive(Default)]
 struct KernelFault {
@@ -63,7 +63,7 @@ impl KernelFault {
         let failed_calls = std::mem::take(&mut self.failed_calls).saturating_sub(1);
         if let Some(finding) = self.current.take().and_then(|key| findings.get(key)) {
             self.faults += 1;
-            finding.notes.extend(
+            finding.add_notes(
                 (failed_calls > 0).then(|| format!("{} failed because of it", counted(failed_calls, "later call"))),
             );
         }
@@ -100,8 +100,9 @@ impl Detector for KernelFault {
         if let Some(finding) = describe(fault, &rank(fault, view, findings, self.failed_allocation), view) {
             // Each fault has a finding of its own, which the report merges with its repeats.
             let key = *self.current.insert(Key::new(&RULE, (view.id, self.faults)));
-            let (cause, processes) = (cause_of(fault, view, findings), [view.id].into());
-            findings.replace(key, Finding { cause, processes, ..finding });
+            let mut finding = finding.in_process(view.id);
+            finding.cause = cause_of(fault, view, findings);
+            findings.replace(key, finding);
         }
     }
 
@@ -124,99 +125,88 @@ fn describe(fault: &Fault, ranked: &[Ranked<'_>], view: ProcessView<'_>) -> Opti
         Some(Ranked { suspect, .. }) => {
             let label = match suspect.launches {
                 1 if is_named => "launched here".into(),
-                several if is_named => format!("one of {} from this line", counted(several, "launch")),
-                _ if reason.is_some() && !is_kernel_named => {
-                    message += &format!(", most likely in {}", title(suspect, view));
-                    format!("suspect 1, the likeliest: {}", launches(suspect, view))
+                several if is_named => format!("one of {} from this line", counted(several, "launch")).into(),
+                _ if is_kernel_named => launches("suspect 1, the earliest", suspect, view),
+                _ if reason.is_some() => {
+                    message = message + ", most likely in " + title(suspect, view);
+                    launches("suspect 1, the likeliest", suspect, view)
                 }
-                _ if is_kernel_named => format!("suspect 1, the earliest: {}", launches(suspect, view)),
-                _ => format!("suspect 1: {}", launches(suspect, view)),
+                _ => launches("suspect 1", suspect, view),
             };
             let reporter = fault.site.filter(|site| site.time != suspect.site.time);
-            let finding = Finding::at(&RULE, suspect.site, message, label);
-            reporter.into_iter().fold(finding, |finding, site| finding.related(reporter_label, site))
+            Finding::at(&RULE, suspect.site, message, label).related_all(reporter_label, reporter)
         }
         None => {
             let label = if fault.site.is_some() { reporter_label } else { "" };
-            Finding::at(&RULE, fault.site.or(view.process.initialized)?, message, label.into())
+            Finding::at(&RULE, fault.site.or(view.process.initialized)?, message, label)
         }
     };
+    list_suspects(&mut finding, ranked, view);
+    detail_suspects(&mut finding, ranked, is_named, view);
     if ranked.len() > 1 && !is_kernel_named {
         let equals = ranked.iter().take_while(|other| other.likelihood == ranked[0].likelihood).count() as u64;
-        finding.notes.push(match reason {
+        finding.add_notes([match reason {
             Some(reason) => format!("of {}, suspect 1 leads because {reason}", counted(ranked.len() as u64, "suspect")),
             None => {
                 format!("nothing tells the first {} apart, so this line may be innocent", counted(equals, "suspect"))
             }
-        });
+        }]);
     }
-    let details = FaultDetails {
-        assertion: failed_assertion(fault),
-        unlikely_related: list_suspects(&mut finding, ranked, view),
-        unlikely_chains: detail_suspects(&mut finding, ranked, is_named, view),
-    };
-    finding.fault = Some(Box::new(details));
-    finding.notes.extend(assertion_notes(fault));
-    finding.notes.extend(fault.dump.iter().flat_map(dump_notes));
-    finding.notes.extend(advice(fault, ranked, is_named, view));
-    finding.dump = fault.dump.clone().map(Box::new);
-    Some(finding)
+    finding.add_notes(assertion_notes(fault));
+    finding.add_notes(fault.dump.iter().flat_map(dump_notes));
+    finding.add_notes(advice(fault, ranked, is_named, view));
+    let (assertion, dump) = (fault.assertions.first().cloned(), fault.dump.clone().map(Box::new));
+    let finding = finding.variant((error_name(fault), assertion.as_ref().map(|assertion| &assertion.text)));
+    Some(finding.with_details(Details::Fault { assertion, failed_threads: fault.failed_threads, dump }))
 }
 
-/// It names the kernel if all of the `culprits` launched the same one.
-fn message(fault: &Fault, culprits: &[Ranked<'_>], view: ProcessView<'_>) -> String {
+/// The dump's name for the fault, or else that of the error.
+fn error_name(fault: &Fault) -> Option<String> {
+    let exception = fault.dump.as_ref().and_then(|dump| dump.exception.clone());
+    exception.or_else(|| fault.error.map(|(layer, status)| status_name(layer, status).to_string()))
+}
+
+/// The message names the kernel if all of the `culprits` launched the same one.
+fn message(fault: &Fault, culprits: &[Ranked<'_>], view: ProcessView<'_>) -> Phrase {
     let mut titles = culprits.iter().map(|culprit| title(culprit.suspect, view));
     let kernel = titles.next().filter(|first| titles.all(|other| other == *first));
     if let Some(assertion) = fault.assertions.first() {
-        let place = kernel.map_or("on the device".into(), |kernel| format!("in {kernel}"));
-        return format!("assertion `{}` failed {place}", assertion.text.trim_end());
+        let place = kernel.map_or("on the device".into(), |kernel| Phrase::from("in ") + kernel);
+        return Phrase::from(format!("assertion `{}` failed ", assertion.text.trim_end())) + place;
     }
-    let error = fault.error.map(|(layer, status)| status_name(layer, status));
-    let cause = fault.dump.as_ref().and_then(|dump| dump.exception.as_deref()).or(error.as_deref());
-    let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
-    format!("{} faulted{cause}", kernel.as_deref().unwrap_or("the device"))
+    let cause = error_name(fault).map(|cause| format!(": {cause}")).unwrap_or_default();
+    kernel.unwrap_or("the device".into()) + format!(" faulted{cause}")
 }
 
-fn launches(suspect: &Suspect, view: ProcessView<'_>) -> String {
-    format!("{} of {}", counted(suspect.launches, "launch"), title(suspect, view))
+fn launches(heading: &str, suspect: &Suspect, view: ProcessView<'_>) -> Phrase {
+    Phrase::from(format!("{heading}: {} of ", counted(suspect.launches, "launch"))) + title(suspect, view)
 }
 
-/// Adds all but the first as related calls, and returns which of those calls are the unlikely ones.
-fn list_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], view: ProcessView<'_>) -> Range<usize> {
+/// Adds all suspects but the first as related calls.
+fn list_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], view: ProcessView<'_>) {
     for (number, Ranked { suspect, .. }) in (1..).zip(ranked).take(LISTED).skip(1) {
-        finding.related.push((format!("suspect {number}: {}", launches(suspect, view)), suspect.site));
+        let is_shown = number <= SHOWN_OF_MANY || ranked.len() <= DETAILED;
+        let kind = if is_shown { RelatedKind::Plain } else { RelatedKind::Unlikely };
+        finding.add_related(kind, launches(&format!("suspect {number}"), suspect, view), suspect.site);
     }
-    let unlikely = if ranked.len() > DETAILED { ranked.len().min(LISTED) - SHOWN_OF_MANY } else { 0 };
-    finding.related.len() - unlikely..finding.related.len()
 }
 
-/// Adds the arguments and the causes of the likeliest, and returns which chains are not about the very likeliest of many.
-fn detail_suspects(
-    finding: &mut Finding,
-    ranked: &[Ranked<'_>],
-    is_named: bool,
-    view: ProcessView<'_>,
-) -> Range<usize> {
-    let mut likely_chains = 0;
+/// Adds the arguments and the causes of the likeliest suspects.
+fn detail_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], is_named: bool, view: ProcessView<'_>) {
     for (number, Ranked { suspect, causes, .. }) in (1..).zip(ranked).take(DETAILED) {
         let subject = if is_named { String::new() } else { format!("suspect {number}: ") };
         if let [work] = &suspect.works[..] {
-            finding
-                .related
-                .extend((work.site.time != suspect.site.time).then(|| ("put in the graph here".into(), work.site)));
-            finding.chains.extend(describe_arguments(&subject, work, view));
+            if work.site.time != suspect.site.time {
+                finding.add_related(RelatedKind::Plain, "put in the graph here", work.site);
+            }
+            let mut notes = describe_arguments(&subject, work, view);
+            if number > 1 && (ranked.len() > DETAILED || finding.notes.len() + notes.len() > ARGUMENT_LINES_SHOWN) {
+                notes.iter_mut().for_each(|note| note.kind = NoteKind::Unlikely);
+            }
+            finding.notes.extend(notes);
         }
-        finding.related.extend(causes.iter().map(|(cause, site)| (format!("may be explained by {cause}"), *site)));
-        if number == 1 || ranked.len() <= DETAILED && finding.chains.len() <= CHAINS_SHOWN {
-            likely_chains = finding.chains.len();
-        }
+        finding.related.extend(causes.iter().cloned());
     }
-    likely_chains..finding.chains.len()
-}
-
-fn failed_assertion(fault: &Fault) -> Option<FailedAssertion> {
-    let DeviceAssertion { file, line, function, block, thread, text } = fault.assertions.first()?.clone();
-    Some(FailedAssertion { text, file, line, function, block, thread, failed_threads: fault.failed_threads })
 }
 
 fn assertion_notes(fault: &Fault) -> Vec<String> {

@@ -1,10 +1,12 @@
 //! Ranks and describes the launches that may be behind a fault.
 
 use crate::event::Author;
+use crate::event::finding::{Note, NoteKind, Related, RelatedKind};
 use crate::model::signature::Numbers;
 use crate::model::{AccessRole, CallSite, Class, Fault, History, ProcessView, Stray, Suspect, Work};
-use crate::rules::findings::{Finding, Findings, Hop, Rule, Severity};
+use crate::rules::findings::{Finding, Findings, Rule, Severity};
 use crate::rules::support::evidence::place;
+use crate::text::{Part, Phrase};
 use cutrace_wire::api::Effect;
 
 /// The mistakes that can make a kernel fault.
@@ -20,13 +22,14 @@ static CAUSES: [&Rule; 10] = [
     &crate::rules::unordered_free::RULE,
     &crate::rules::destroyed_in_flight::RULE,
 ];
+const EXPLAINED: &str = "may be explained by";
 const CAUSES_SHOWN: usize = 3;
 const ARGUMENTS_SHOWN: usize = 8;
 
 pub struct Ranked<'a> {
     pub suspect: &'a Suspect,
     /// What may explain a fault in it.
-    pub causes: Vec<(String, CallSite)>,
+    pub causes: Vec<Related<CallSite>>,
     pub likelihood: Likelihood,
 }
 
@@ -84,8 +87,13 @@ pub fn rank<'a>(
         };
         let has_no_lead = about.is_empty() && suspect.stray.is_none();
         let likelihood = Likelihood { evidence, author: author(suspect, view), has_no_lead, history: suspect.history };
-        let found = about.iter().map(|it| (format!("{}[{}]: {}", it.severity.name(), it.rule.id, it.message), it.site));
-        let causes = found.chain(failure.map(|site| ("this failed allocation".into(), site))).collect();
+        let found = about.iter().map(|it| {
+            let label =
+                Phrase::from(format!("{EXPLAINED} {}[{}]: ", it.severity.name(), it.rule.id)) + it.message.clone();
+            Related { kind: RelatedKind::Cause, label, site: it.site }
+        });
+        let label = format!("{EXPLAINED} this failed allocation").into();
+        let causes = found.chain(failure.map(|site| Related { kind: RelatedKind::Plain, label, site })).collect();
         Ranked { suspect, causes, likelihood }
     });
     let mut ranked: Vec<_> = ranked.collect();
@@ -103,7 +111,7 @@ pub fn may_cause_fault(finding: &Finding, view: ProcessView<'_>) -> bool {
 
 /// A mistake in a launch that had finished is not about the suspect, though that launch came from the same line.
 pub fn is_about(finding: &Finding, suspect: &Suspect) -> bool {
-    let mut sites = [finding.site].into_iter().chain(finding.related.iter().map(|(_, site)| *site));
+    let mut sites = [finding.site].into_iter().chain(finding.related_sites());
     finding.latest >= suspect.site.time && sites.any(|site| site.stack.is_some() && site.stack == suspect.site.stack)
 }
 
@@ -129,25 +137,25 @@ fn has_freed_pointer(suspect: &Suspect, view: ProcessView<'_>) -> bool {
 }
 
 /// ``kernel `gather` ``, or ``a graph with `a`, `b` ``.
-pub fn title(suspect: &Suspect, view: ProcessView<'_>) -> String {
+pub fn title(suspect: &Suspect, view: ProcessView<'_>) -> Phrase {
     const KERNELS_SHOWN: usize = 3;
-    let mut names: Vec<String> = Vec::new();
-    for name in suspect.works.iter().map(|work| view.catalog.kernel_name(work.kernel)).filter(|name| !name.is_empty()) {
-        let name = if names.len() < KERNELS_SHOWN { format!("`{name}`") } else { "...".into() };
+    let mut kernels =
+        suspect.works.iter().map(|work| view.catalog.kernel_name(work.kernel)).filter(|name| !name.is_empty());
+    if suspect.site.api.effect != Effect::LaunchGraph {
+        return Phrase::kernel(kernels.next().unwrap_or_default());
+    }
+    let mut names: Vec<Phrase> = Vec::new();
+    for name in kernels {
+        let name = if names.len() < KERNELS_SHOWN { Part::Mention(name).into() } else { "...".into() };
         if !names.contains(&name) {
             names.push(name);
         }
     }
-    match (suspect.site.api.effect == Effect::LaunchGraph, names.join(", ")) {
-        (true, names) if names.is_empty() => "a graph".into(),
-        (true, names) => format!("a graph with {names}"),
-        (false, names) if names.is_empty() => "a kernel".into(),
-        (false, names) => format!("kernel {names}"),
-    }
+    Phrase::from(if names.is_empty() { "a graph" } else { "a graph with " }) + Phrase::join(names, ", ")
 }
 
 /// One line for the shape and the numbers, and one for each pointer.
-pub fn describe_arguments(subject: &str, work: &Work, view: ProcessView<'_>) -> Vec<Vec<Hop>> {
+pub fn describe_arguments(subject: &str, work: &Work, view: ProcessView<'_>) -> Vec<Note<CallSite>> {
     let Some(kernel) = work.kernel.and_then(|id| view.catalog.kernel(id)) else { return Vec::new() };
     let [grid, block] = work.shape.map(|[x, y, z]| format!("{x}x{y}x{z}"));
     let numbers: String = Numbers::of(kernel)
@@ -165,7 +173,7 @@ pub fn describe_arguments(subject: &str, work: &Work, view: ProcessView<'_>) -> 
                 address if access.is_host => format!("{address:#x}, in ordinary host memory"),
                 address => format!("{address:#x}, in no allocation"),
             };
-            return Some(vec![Hop::new(format!("{name} is {what}"), None)]);
+            return Some(Note::new(NoteKind::Plain, format!("{name} is {what}")));
         };
         let what = if let Class::Memory(_) = object.class {
             format!("points to {}", place(access.address, object))
@@ -174,10 +182,10 @@ pub fn describe_arguments(subject: &str, work: &Work, view: ProcessView<'_>) -> 
         };
         // Dropping a block after the launch is how pools are meant to be used.
         let release = object.release.filter(|release| object.block.is_none() || release.site.time < work.site.time);
-        let release = release.map(|release| Hop::new("released at ", Some(release.site)));
-        Some([Hop::new(format!("{name} {what} from "), Some(object.created_by))].into_iter().chain(release).collect())
+        let note = Note::new(NoteKind::Plain, format!("{name} {what}")).then(" from ", Some(object.created_by));
+        Some(release.into_iter().fold(note, |note, release| note.then(" -> released at ", Some(release.site))))
     });
-    [vec![Hop::new(format!("{subject}grid {grid}, block {block}{numbers}"), None)]]
+    [Note::new(NoteKind::Plain, format!("{subject}grid {grid}, block {block}{numbers}"))]
         .into_iter()
         .chain(pointers.take(ARGUMENTS_SHOWN))
         .collect()

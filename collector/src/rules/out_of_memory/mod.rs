@@ -106,21 +106,21 @@ fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding
         }
         (_, Some((largest, others))) => {
             let message = format!("{failure}, and this line holds {}", largest.amount());
-            let finding = Finding::at(&RULE, largest.site, message, "holds the most".into());
+            let finding = Finding::at(&RULE, largest.site, message, "holds the most");
             let help = (refusal.pool != Pool::PyTorch).then_some(FEWER_ARRAYS);
             with_holders(finding.related(REFUSED, site), others).with_help(help)
         }
         (_, None) => {
             let message = format!("{failure}, which is more than all that the program holds");
-            let finding = Finding::at(&RULE, site, message, "asked for here".into());
+            let finding = Finding::at(&RULE, site, message, "asked for here");
             with_holders(finding, &holders).with_help(Some(SMALLER_REQUEST))
         }
     };
     if let Some((allocated, reserved)) = refusal.allocated.zip(refusal.reserved) {
         let free = reserved.saturating_sub(allocated);
-        finding.notes.push(format!("the pool had {} in use, and {} reserved but free", size(allocated), size(free)));
+        finding.add_notes([format!("the pool had {} in use, and {} reserved but free", size(allocated), size(free))]);
         if free >= refusal.size && pieces.is_none() {
-            finding.notes.push("that is enough in all, but it is in smaller pieces or kept for other streams".into());
+            finding.add_notes(["that is enough in all, but it is in smaller pieces or kept for other streams"]);
         }
     }
     match pieces.filter(|pieces| !pieces.is_main_cause) {

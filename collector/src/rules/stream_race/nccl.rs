@@ -36,9 +36,10 @@ fn before_launch(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         Some((operation.stack, move || {
             let (call, queued) = (observation.site.api.name, operation.api.name);
             let statement = format!("{call} depends on {queued}, which NCCL may not have put on its stream yet");
-            let mut finding = finding(&RULE, observation, statement, "may come first").with_help(Some(POLL));
-            finding.related.extend((operation.time != returned_by.time).then(|| ("called here".into(), operation)));
-            finding.related("returned ncclInProgress", returned_by)
+            finding(&RULE, observation, statement, "may come first")
+                .related_all("called here", (operation.time != returned_by.time).then_some(operation))
+                .related("returned ncclInProgress", returned_by)
+                .with_help(Some(POLL))
         }))
     })
 }

@@ -1,7 +1,8 @@
 //! Questions that several rules ask about a call.
 
+use crate::event::{Address, Catalog, PYTHON_MODULE, Symbol};
 use crate::model::shape::claimed_space;
-use crate::model::{Call, CallTree, Class, Object, ProcessView, Release, Use};
+use crate::model::{Call, CallSite, CallTree, Class, Object, ProcessView, Release, Use};
 use crate::text;
 use cutrace_wire::api::{Effect, Kind, Layer, Memory, Role, Side, Space};
 
@@ -83,4 +84,10 @@ pub fn place(address: u64, object: &Object) -> String {
         0 => object.describe(),
         offset => format!("offset {} of {}", text::number(offset), object.describe()),
     }
+}
+
+/// The Python frames of a call, outermost first.
+pub fn python_frames(site: CallSite, catalog: &Catalog) -> Vec<&Symbol> {
+    let is_python = |frame: &&Address| catalog.module(frame.module).is_some_and(|module| module.path == PYTHON_MODULE);
+    catalog.addresses(site.stack).iter().rev().filter(is_python).flat_map(|frame| catalog.symbols(*frame)).collect()
 }

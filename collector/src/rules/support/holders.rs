@@ -93,9 +93,9 @@ pub fn total(holders: &[Holder]) -> u64 {
 /// Adds the first few as related places, and the sum of the rest.
 pub fn with_holders(mut finding: Finding, holders: &[Holder]) -> Finding {
     let (listed, rest) = holders.split_at(holders.len().min(LISTED));
-    finding.related.extend(listed.iter().map(|holder| (format!("holds {}", holder.amount()), holder.site)));
+    finding = listed.iter().fold(finding, |finding, it| finding.related(format!("holds {}", it.amount()), it.site));
     if !rest.is_empty() {
-        finding.notes.push(format!("{} more in {}", size(total(rest)), counted(rest.len() as u64, "other place")));
+        finding.add_notes([format!("{} more in {}", size(total(rest)), counted(rest.len() as u64, "other place"))]);
     }
     finding
 }

@@ -1,9 +1,10 @@
 //! What the rules share that report the accesses which `--kernels` saw inside a kernel.
 
+use crate::event::finding::Details;
 use crate::model::{DeviceReport, KernelAccess, Object, ProcessView};
 use crate::rules::engine::{Detector, FinishedCall};
 use crate::rules::findings::{Finding, Findings, Key, Rule, Severity};
-use crate::text::{self, bytes};
+use crate::text::{self, Phrase, bytes};
 use cutrace_wire::kernel_check::{AccessKind, BadAccess};
 
 /// A check that has one function for calls, and one for accesses inside kernels.
@@ -52,7 +53,7 @@ pub fn report(
     let is_read = access.kind == AccessKind::Read;
     let key = Key::new(rule, (launched_from, &access.kernel, access.lines.first(), is_read)).severity(severity);
     // A line is many instructions, and each has its own report.
-    if let Some(known) = findings.get(key).and_then(|finding| finding.kernel_access.as_mut())
+    if let Some(Details::Access(known)) = findings.get(key).map(|finding| &mut finding.details)
         && std::mem::replace(&mut known.launch, access.launch) == access.launch
     {
         return;
@@ -62,19 +63,18 @@ pub fn report(
             "" => view.catalog.kernel_name(*kernel),
             mangled => text::shorten(&text::demangle(mangled)),
         };
-        let subject = if name.is_empty() { "a kernel".into() } else { format!("kernel `{name}`") };
         let verb = match access.kind {
             AccessKind::Read => "reads",
             AccessKind::Write => "writes",
             AccessKind::Atomic => "atomically updates",
         };
-        let message = format!("{subject} {verb} {} {}", bytes(access.size.into()), place());
+        let message = Phrase::kernel(name) + format!(" {verb} {} {}", bytes(access.size.into()), place());
         let [thread, block] = [access.thread, access.block].map(|[x, y, z]| format!("({x}, {y}, {z})"));
-        let mut finding = Finding::at(rule, *site, message, "launched here".into())
+        let mut finding = Finding::at(rule, *site, message, "launched here")
             .note(format!("the first to do so was thread {thread} of block {block}"));
         if access.lines.is_empty() && !is_by_library(found, view) {
             finding = finding.note("compile the kernel with -lineinfo to get its line");
         }
-        finish(Finding { kernel_access: Some(Box::new(access.clone())), ..finding })
+        finish(finding.variant(verb).with_details(Details::Access(Box::new(access.clone()))))
     });
 }

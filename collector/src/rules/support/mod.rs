@@ -5,6 +5,5 @@ pub mod evidence;
 pub mod framework_help;
 pub mod holders;
 pub mod kernel_access;
-pub mod library_calls;
 pub mod observed;
 pub mod ranks;

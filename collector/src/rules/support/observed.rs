@@ -5,6 +5,7 @@ use super::framework_help::{Fix, help};
 use crate::model::{AccessRole, Cause, Class, Doubt, Doubts, Fact, Object, Origin, ProcessView, QueuedAccess, Release};
 use crate::rules::engine::{Certainty, FinishedCall, Graded};
 use crate::rules::findings::{Finding, Findings, Key, Rule, Severity};
+use crate::text::{Part, Phrase};
 use cutrace_wire::api::{Effect, Side};
 use std::hash::Hash;
 
@@ -55,22 +56,23 @@ pub fn with_grounds(finding: Finding, observation: &Graded) -> Finding {
     }
 }
 
-pub fn finding(rule: &'static Rule, observation: &Graded, statement: String, label: &str) -> Finding {
-    Finding::at(rule, observation.site, statement, label.into())
+pub fn finding(rule: &'static Rule, observation: &Graded, statement: impl Into<Phrase>, label: &str) -> Finding {
+    Finding::at(rule, observation.site, statement, label)
 }
 
 /// ``argument 1 of kernel `scale` ``, or `operand A`.
-pub fn subject(origin: &Origin, view: ProcessView<'_>) -> String {
+pub fn subject(origin: &Origin, view: ProcessView<'_>) -> Phrase {
     match origin {
-        Origin::Operand(name, _) => format!("operand `{name}`"),
+        Origin::Operand(name, _) => format!("operand `{name}`").into(),
         Origin::Work { site, kernel, role, .. } => match role {
             AccessRole::Argument(word) => {
                 let member = word.member.map(|offset| format!("offset {offset} in ")).unwrap_or_default();
-                format!("{member}argument {} of kernel `{}`", word.parameter, view.catalog.kernel_name(*kernel))
+                Phrase::from(format!("{member}argument {} of ", word.parameter))
+                    + Part::Kernel(view.catalog.kernel_name(*kernel))
             }
-            AccessRole::Operand { .. } => format!("an operand of {}", site.api.name),
-            AccessRole::Transfer(Side::Src, _) => format!("the source of {}", site.api.name),
-            AccessRole::Transfer(Side::Dst, _) => format!("the target of {}", site.api.name),
+            AccessRole::Operand { .. } => format!("an operand of {}", site.api.name).into(),
+            AccessRole::Transfer(Side::Src, _) => format!("the source of {}", site.api.name).into(),
+            AccessRole::Transfer(Side::Dst, _) => format!("the target of {}", site.api.name).into(),
         },
     }
 }
@@ -79,7 +81,7 @@ pub fn subject(origin: &Origin, view: ProcessView<'_>) -> String {
 pub fn with_origin(finding: Finding, origin: &Origin) -> Finding {
     match origin {
         Origin::Work { site, .. } if site.time != finding.site.time => finding.related("put in the graph here", *site),
-        Origin::Operand(_, Some(site)) => finding.related("put in the descriptor here", *site),
+        Origin::Operand(name, site) => finding.variant(name).related_all("put in the descriptor here", *site),
         _ => finding,
     }
 }
@@ -100,7 +102,7 @@ pub fn report_dead(
                 Class::Handle(_) => format!("is {}", object.describe()),
             };
             let (subject, verb) = (subject(origin, finished.view), released(object));
-            let statement = format!("{subject} {relation} that {}", who_released(object, *release));
+            let statement = subject + format!(" {relation} that {}", who_released(object, *release));
             let is_replay = observation.site.api.effect == Effect::LaunchGraph;
             let fix = if is_replay { Fix::KeepForGraph } else { Fix::KeepForCall };
             let label = format!("{verb}{} here", if release.cause == Cause::Reset { " with its context" } else { "" });
@@ -125,5 +127,5 @@ pub fn action(access: &QueuedAccess) -> String {
 /// Adds where an access was queued, and where it was put in its graph.
 pub fn with_access(finding: Finding, label: &str, access: &QueuedAccess) -> Finding {
     let finding = if access.site.time == finding.site.time { finding } else { finding.related(label, access.site) };
-    access.captured().into_iter().fold(finding, |finding, site| finding.related("put in the graph here", site))
+    finding.related_all("put in the graph here", access.captured())
 }

@@ -1,8 +1,18 @@
 //! What findings about several ranks have in common.
 
-use crate::event::Ending;
-use crate::rules::findings::{Finding, RankSite};
+use crate::event::finding::RelatedKind;
+use crate::event::{Ending, ProcessId};
+use crate::model::CallSite;
+use crate::rules::findings::Finding;
 use crate::text;
+
+/// A call of one rank. `run` is the position of its trace among those that are reported together.
+#[derive(Clone, Copy)]
+pub struct RankSite {
+    pub run: usize,
+    pub process: ProcessId,
+    pub site: CallSite,
+}
 
 /// `rank 2` or `ranks 0-3, 7`, and then the form of a verb that fits.
 pub fn ranks(numbers: &[u32], [one, several]: [&str; 2]) -> String {
@@ -22,9 +32,6 @@ pub fn fate(ending: Ending) -> String {
 
 /// Adds a call to a finding of the run at position `run`.
 pub fn add_related((run, finding): (usize, &mut Finding), label: String, other: RankSite) {
-    if other.run == run {
-        finding.related.push((label, other.site));
-    } else {
-        finding.related_in_other_runs.push((label, other));
-    }
+    let kind = if other.run == run { RelatedKind::Plain } else { RelatedKind::OtherRun(other.run as u32) };
+    finding.add_related(kind, label, other.site);
 }

@@ -1,5 +1,6 @@
 //! When a pool's refusal is the program's end, and whose fault it is.
 
+use super::notes;
 use crate::event::Ending;
 use crate::model::script::Script;
 use crate::rules::{Finding, Options};
@@ -32,21 +33,24 @@ impl Script {
     }
 }
 
-fn labels(finding: &Finding) -> Vec<&str> {
-    finding.related.iter().map(|(label, _)| label.as_str()).collect()
+fn labels(finding: &Finding) -> Vec<String> {
+    finding.related.iter().map(|related| related.label.to_string()).collect()
 }
 
 #[test]
 fn the_largest_holder_is_blamed_and_not_the_request() {
     let finding = with_tensors().refuse(2 * MIB).first_finding();
-    assert_eq!(finding.message, "PyTorch could not allocate 2.0 MiB, and this line holds 8.0 MiB in 1 tensor");
+    assert_eq!(
+        finding.message.to_string(),
+        "PyTorch could not allocate 2.0 MiB, and this line holds 8.0 MiB in 1 tensor"
+    );
     assert_eq!(labels(&finding), ["the request that was refused", "holds 1.0 MiB in 1 tensor"]);
-    assert_eq!(finding.notes[0], "the pool had 9.0 MiB in use, and 11.0 MiB reserved but free");
+    assert_eq!(notes(&finding)[0], "the pool had 9.0 MiB in use, and 11.0 MiB reserved but free");
 }
 
 #[test]
 fn a_request_for_more_than_is_held_is_blamed_itself() {
-    assert_eq!(with_tensors().refuse(100 * MIB).first_finding().label, "asked for here");
+    assert_eq!(with_tensors().refuse(100 * MIB).first_finding().label.to_string(), "asked for here");
 }
 
 #[test]
@@ -89,15 +93,15 @@ fn with_each_segment_holding(bytes: u64) -> Script {
 fn much_free_memory_in_pinned_segments_is_fragmentation() {
     let finding = with_each_segment_holding(MIB).refuse(30 * MIB).first_finding();
     let message = "PyTorch could not allocate 30.0 MiB because of fragmentation: 76.0 MiB is free, but in 4 segments";
-    assert!(finding.message.starts_with(message), "{}", finding.message);
-    assert!(finding.label.starts_with("pins ") && finding.help.contains("expandable_segments"));
+    assert!(finding.message.to_string().starts_with(message), "{}", finding.message);
+    assert!(finding.label.to_string().starts_with("pins ") && finding.help.contains("expandable_segments"));
 }
 
 #[test]
 fn a_little_of_it_is_only_a_second_cause_and_less_is_none() {
     let with_notes = |held, request| {
         let finding = with_each_segment_holding(held).refuse(request).first_finding();
-        (finding.label, finding.notes.iter().any(|note| note.contains("expandable_segments")))
+        (finding.label.to_string(), notes(&finding).iter().any(|note| note.contains("expandable_segments")))
     };
     assert_eq!(with_notes(18 * MIB, 4 * MIB), ("holds the most".into(), true));
     assert_eq!(with_notes(20 * MIB - 4096, 8192), ("holds the most".into(), false));

@@ -1,5 +1,6 @@
 //! Which of the launches that may have been running leads the finding of a fault.
 
+use super::notes;
 use crate::event::Detail;
 use crate::model::script::Script;
 use crate::rules::{Finding, Options};
@@ -36,8 +37,8 @@ fn fault(steps: &[&[Launch]]) -> Finding {
 #[track_caller]
 fn assert_leads(name: &str, reason: &str, steps: &[&[Launch]]) {
     let finding = fault(steps);
-    assert!(finding.message.ends_with(&format!(", most likely in kernel `{name}`")), "{}", finding.message);
-    assert!(finding.notes[0].contains(reason), "{}", finding.notes[0]);
+    assert!(finding.message.to_string().ends_with(&format!(", most likely in kernel `{name}`")), "{}", finding.message);
+    assert!(notes(&finding).iter().any(|note| note.contains(reason)), "{:?}", notes(&finding));
 }
 
 #[test]
@@ -68,8 +69,8 @@ fn any_launch_from_a_line_can_speak_against_it() {
 #[test]
 fn without_evidence_the_finding_says_that_its_line_may_be_innocent() {
     let finding = fault(&[&[("u", APP, [A, 1]), ("v", APP, [A, 1]), ("t", TORCH, [A, 1])]]);
-    assert_eq!(finding.message, "the device faulted: CUDA_ERROR_ILLEGAL_ADDRESS");
-    assert_eq!(finding.notes[0], "nothing tells the first 2 suspects apart, so this line may be innocent");
+    assert_eq!(finding.message.to_string(), "the device faulted: CUDA_ERROR_ILLEGAL_ADDRESS");
+    assert!(notes(&finding).contains(&"nothing tells the first 2 suspects apart, so this line may be innocent".into()));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::helpers::{ONE_SEGMENT, SEGMENT_FOR_EACH_CHUNK, pack, read, unpack, write};
 use super::samples;
-use crate::event::Event;
+use crate::event::{Event, Rendezvous};
 use crate::trace::v2::framing::take_record;
 use crate::trace::v2::records::{DETAIL_TAGS, EVENT_TAGS, write_detail, write_event};
 use std::collections::BTreeSet;
@@ -34,6 +34,24 @@ fn version_2_is_written_and_read_as_its_golden_bytes_say() {
     let file = write(&samples::version_2(), 1, ONE_SEGMENT);
     expect_test::expect_file!["golden/version-2.txt"].assert_eq(&hex(&file));
     assert_eq!(read(&file), (samples::version_2(), None));
+}
+
+#[test]
+fn version_2_as_cutrace_0_1_wrote_it_opens_whole_with_its_findings_migrated() {
+    let (events, incomplete) = read(&pack(2, &chunks(include_str!("golden/version-2-of-0.1.txt"))));
+    let (findings, others): (Vec<_>, Vec<_>) =
+        events.into_iter().map(|(_, event)| event).partition(|event| matches!(event, Event::Finding(_)));
+    let samples = Vec::from_iter(samples::version_2().into_iter().map(|(_, event)| event));
+    assert!(incomplete.is_none() && others.len() > 100 && others.iter().all(|event| samples.contains(event)));
+    let [_, Event::Finding(hang), _] = &findings[..] else { panic!("{findings:?}") };
+    let words = |at: usize| String::from_iter(hang.notes[at].clauses.iter().map(|clause| clause.words.as_str()));
+    assert_eq!(
+        [hang.message.to_string(), hang.related[0].label.to_string(), words(0), words(1)],
+        ["message", "related", "ba", "note"]
+    );
+    assert_eq!((hang.id, hang.cause, hang.count, &hang.ranks[..]), (1, Some(0), 7, &[8][..]));
+    assert_eq!(hang.details.meeting().unwrap().rendezvous, Rendezvous::Collective(3));
+    assert!(hang.details.dump().is_some());
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! An event of every kind, with every variant and detail. Neighbouring fields differ, so that a swap shows.
 
 use super::helpers::Events;
+use crate::event::finding::{Details, Note, NoteKind, Related, RelatedKind, Subject};
 use crate::event::rundown::*;
 use crate::event::*;
+use crate::text::{Part, Phrase};
 use cutrace_wire::api::{Api, Communication, Field, Kind, Memory};
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, Coverage, Problem, SourceLine};
 use cutrace_wire::message::*;
@@ -346,29 +348,33 @@ fn long_jobs() -> Vec<Event> {
         State::Call { site: site(), depth: 1, context: 5, inputs: vec![Argument { name: "flags".into(), value: 2 }] },
         State::Ended(Ending::Exited(1)),
     ];
-    let finding = |rendezvous| SavedFinding {
+    let finding = |details| SavedFinding {
         id: 1,
         cause: Some(0),
         rule: "hang".into(),
         severity: "error".into(),
-        message: "message".into(),
         site: site(),
+        subject: Subject { kernel: Some("k".into()), object: Some(site()) },
+        variant: 9,
+        message: Phrase::kernel("k".into()) + "words" + Part::Mention("m".into()),
         label: "label".into(),
-        related: vec![LabelledSite { label: "related".into(), site: site() }],
-        notes: vec!["note".into()],
+        related: [
+            RelatedKind::Plain,
+            RelatedKind::Repeat,
+            RelatedKind::Cause,
+            RelatedKind::Unlikely,
+            RelatedKind::OtherRun(2),
+        ]
+        .map(|kind| Related { kind, label: "related".into(), site: site() })
+        .into(),
+        notes: [NoteKind::Plain, NoteKind::Unlikely, NoteKind::UnseenRanks]
+            .map(|kind| Note::new(kind, "a").then("b", Some(site())))
+            .into(),
         help: "help".into(),
-        chains: vec![vec![SavedHop { before: "b".into(), site: Some(site()), after: "a".into() }]],
-        dump: Some(Box::default()),
-        assertion: None,
-        failed_threads: 2,
-        unlikely_related: 3..4,
-        unlikely_chains: 5..6,
-        kernel_access: None,
+        details,
         count: 7,
-        is_listed_last: true,
         processes: vec![PROCESS],
         ranks: vec![8],
-        meeting: Some(Meeting { member, rendezvous }),
     };
     let summary = SavedSummary {
         calls: 1,
@@ -388,9 +394,10 @@ fn long_jobs() -> Vec<Event> {
         vec![Event::DumpRequested(PROCESS), Event::RundownBegins, Event::RundownCut, Event::Summary(Box::new(summary))];
     all.extend(messages.map(|message| Event::Message(THREAD, message)));
     all.extend(states.map(|state| Event::State(PROCESS, Box::new(state))));
-    all.extend(
-        [Rendezvous::Creation, Rendezvous::Collective(3), Rendezvous::Peer(0)]
-            .map(|it| Event::Finding(Box::new(finding(it)))),
-    );
+    let hangs = [Rendezvous::Creation, Rendezvous::Collective(3), Rendezvous::Peer(0)]
+        .map(|rendezvous| Details::Hang { meeting: Some(Meeting { member, rendezvous }), dump: None });
+    let fault = Details::Fault { assertion: None, failed_threads: 2, dump: Some(Box::default()) };
+    let details = hangs.into_iter().chain([fault, Details::Leak, Details::None]);
+    all.extend(details.map(|details| Event::Finding(Box::new(finding(details)))));
     all
 }

@@ -3,6 +3,7 @@
 use super::chunk_builder::NEXT_RECORD;
 use super::framing::{DecodeError, Tag, read_fields, skipped, take_record};
 use super::ids::{IdKind, NextIds, Renumbering};
+use super::prose_finding;
 use super::records::{COPY_TAG, CopyRecord, SEGMENT_TAG, SIGNATURE_TAG, SegmentRecord, SignatureRecord, read_event};
 use super::stored::LoadContext;
 use crate::event::Event;
@@ -50,6 +51,7 @@ impl Decoder {
             SEGMENT_TAG => self.start_segment(fields).map(|()| None),
             SIGNATURE_TAG => self.read_signature(fields).map(|()| None),
             COPY_TAG => self.read_copy(fields),
+            prose_finding::TAG => prose_finding::read(fields, &mut self.buffer, &mut self.context).map(Some),
             _ => self.read_event(tag, fields, None),
         };
         let skipped_details = std::mem::take(&mut self.context.skipped);

@@ -26,16 +26,17 @@ macro_rules! stored_structs {
 
 /// `enum Name for type::in::Memory { Unit, Tuple(name: StoredType), Struct { field: StoredType } }`
 macro_rules! stored_enums {
-    ($(enum $name:ident for $memory:path {
+    ($($(#[$attribute:meta])* enum $name:ident $(<$life:lifetime>)? for $memory:path {
         $($variant:ident $(($item:ident: $item_type:ty))? $({ $($field:ident: $stored:ty),* })?),* $(,)?
     })*) => {$(
         #[derive(Serialize, Deserialize)]
-        pub enum $name {
+        $(#[$attribute])*
+        pub enum $name $(<$life>)? {
             $($variant $(($item_type))? $({ $($field: $stored),* })?),*
         }
 
         #[allow(unused_variables, reason = "an enum without fields converts nothing")]
-        impl<'a> Stored<'a, $memory> for $name {
+        impl<'a> Stored<'a, $memory> for $name $(<$life>)? {
             fn store(value: &'a $memory, references: &mut References) -> Self {
                 type Memory = $memory;
                 match value {$(

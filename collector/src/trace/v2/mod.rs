@@ -9,6 +9,7 @@ mod fields;
 pub(super) mod framing;
 mod ids;
 mod macros;
+mod prose_finding;
 pub(super) mod records;
 mod rundown_fields;
 mod stored;

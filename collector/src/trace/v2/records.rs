@@ -145,9 +145,10 @@ record_table! {
     113 => [Event::RundownBegins] {}
     114 => [Event::State(process, state)] { process: Id, state: Box<State> }
     115 => [Event::RundownCut] {}
-    116 => [Event::Finding(finding)] { finding: Box<Finding<'a>> }
+    // 116 is only read, by `prose_finding.rs`.
     117 => [Event::Summary(summary)] { summary: Box<Summary> }
     118 => [Event::Message(thread, Message::ReadBack(watch))] { thread: Id, watch: Watch }
+    119 => [Event::Finding(finding)] { finding: Box<Finding<'a>> }
 }
 
 record_table! {

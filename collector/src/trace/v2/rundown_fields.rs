@@ -4,10 +4,11 @@ use super::fields::{BadAccess, Block, CoreDump, Coverage, DeviceAssertion, Endin
 use super::framing::DecodeError;
 use super::macros::{stored_enums, stored_structs};
 use super::stored::{Id, LoadContext, OptionalId, References, Stored};
-use crate::event::{self, rundown};
+use crate::event::rundown::SavedSite;
+use crate::event::{self, finding, rundown};
+use crate::text;
 use cutrace_wire::api;
 use serde::{Deserialize, Serialize};
-use std::ops::Range;
 
 stored_structs! {
     struct Site for rundown::SavedSite {
@@ -38,31 +39,28 @@ stored_structs! {
     }
     struct Collective for rundown::SavedCollective { operation: NcclOperation, site: Site }
     struct Argument for rundown::Argument { name: String, value: u64 }
-    struct LabelledSite for rundown::LabelledSite { label: String, site: Site }
-    struct Hop for rundown::SavedHop { before: String, site: Option<Site>, after: String }
+    struct Phrase for text::Phrase { parts: Vec<Part> }
+    struct Subject for finding::Subject<SavedSite> { kernel: Option<String>, object: Option<Site> }
+    struct Related for finding::Related<SavedSite> { kind: RelatedKind, label: Phrase, site: Site }
+    struct Clause for finding::Clause<SavedSite> { words: String, line_of: Option<Site> }
+    struct Note for finding::Note<SavedSite> { kind: NoteKind, clauses: Vec<Clause> }
     struct Finding<'a> for rundown::SavedFinding {
         id: u64,
         cause: Option<u64>,
         rule: &'a str,
         severity: &'a str,
-        message: &'a str,
         site: Site,
-        label: &'a str,
-        related: Vec<LabelledSite>,
-        notes: Vec<&'a str>,
+        subject: Subject,
+        variant: u64,
+        message: Phrase,
+        label: Phrase,
+        related: Vec<Related>,
+        notes: Vec<Note>,
         help: &'a str,
-        chains: Vec<Vec<Hop>>,
-        dump: Option<Box<CoreDump<'a>>>,
-        assertion: Option<DeviceAssertion<'a>>,
-        failed_threads: u64,
-        unlikely_related: Range<u64>,
-        unlikely_chains: Range<u64>,
-        kernel_access: Option<Box<BadAccess<'a>>>,
+        details: Details<'a>,
         count: u64,
-        is_listed_last: bool,
         processes: Vec<Id>,
         ranks: Vec<u32>,
-        meeting: Option<Meeting>,
     }
     struct GuardCount for rundown::GuardCount { obstacle: Option<Obstacle>, allocations: u64, bytes: u64 }
     struct KernelCount for rundown::KernelCount { coverage: Coverage, launches: u64 }
@@ -94,6 +92,17 @@ stored_enums! {
         AllReduce, ReduceScatter, Reduce, Broadcast, AllGather, AllToAll, Gather, Scatter, Send, Receive, Split,
     }
     enum Rendezvous for event::Rendezvous { Creation, Collective(number: u64), Peer(rank: u32) }
+    enum Part for text::Part { Words(words: String), Kernel(name: String), Mention(name: String) }
+    enum RelatedKind for finding::RelatedKind { Plain, Repeat, Cause, Unlikely, OtherRun(run: u32) }
+    enum NoteKind for finding::NoteKind { Plain, Unlikely, UnseenRanks }
+    #[serde(bound(deserialize = "'de: 'a"))]
+    enum Details<'a> for finding::Details {
+        None,
+        Fault { assertion: Option<DeviceAssertion<'a>>, failed_threads: u64, dump: Option<Box<CoreDump<'a>>> },
+        Hang { meeting: Option<Meeting>, dump: Option<Box<CoreDump<'a>>> },
+        Access(access: Box<BadAccess<'a>>),
+        Leak,
+    }
     enum State for rundown::State {
         Context { context: u64, device: u32, is_primary: bool },
         Handle { kind: Kind, object: Object },

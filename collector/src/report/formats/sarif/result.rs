@@ -4,6 +4,7 @@ use super::paths::SourceRoot;
 use crate::report::finish::{Finding, Place};
 use crate::report::stacks::Frame;
 use crate::rules::RULES;
+use crate::text::Phrase;
 use serde_json::{Value, json};
 
 /// GitHub shows no more locations of a result, and refuses a file in which one has ten times as many.
@@ -21,8 +22,9 @@ pub fn message(text: &str) -> Value {
 }
 
 /// GitHub takes no empty message.
-fn label_of(place: &Place, label: &str) -> String {
-    place.labelled(if label.is_empty() { place.call } else { label })
+fn label_of(place: &Place, label: &Phrase) -> String {
+    let label = label.to_string();
+    place.labelled(if label.is_empty() { place.call } else { &label })
 }
 
 pub struct ResultWriter {
@@ -88,7 +90,10 @@ impl ResultWriter {
         });
         // GitHub shows a related location only where the message links to it.
         let links = (1..).zip(&related).map(|(id, (_, label))| format!("[{}]({id})", escaped(label)));
-        let lines = [finding.message.clone()].into_iter().chain(finding.place.context()).chain(finding.notes.clone());
+        let lines = [finding.message.to_string()]
+            .into_iter()
+            .chain(finding.place.context())
+            .chain(finding.notes.iter().map(|note| note.text.clone()));
         let text = lines.map(|line| escaped(&line)).chain(links).collect::<Vec<_>>().join("\n");
 
         let (own, mut room) =
