@@ -111,14 +111,13 @@ impl Totals {
     }
 
     fn count_guarded(&mut self, call: &Call) {
-        let obstacle = match call.info {
-            Some(CallInfo::Guarded) => None,
-            Some(CallInfo::Unguarded(obstacle)) if call.succeeded() => Some(obstacle),
-            info => {
-                self.refused_export |= info == Some(CallInfo::RefusedByGuard);
-                return;
-            }
-        };
+        self.refused_export |= call.info.contains(&CallInfo::RefusedByGuard);
+        let outcome = call.find_info(|info| match info {
+            CallInfo::Guarded => Some(None),
+            CallInfo::Unguarded(reason) if call.succeeded() => Some(Some(reason)),
+            _ => None,
+        });
+        let Some(obstacle) = outcome else { return };
         let (allocations, bytes) = self.guard.entry(obstacle).or_default();
         *allocations += 1;
         *bytes = bytes.saturating_add(allocated_bytes(Class::Memory(Memory::Device), call));

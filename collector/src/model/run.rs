@@ -17,7 +17,7 @@ use crate::event::{
     self, Catalog, CoreDump, Ending, Enter, Event, Exit, PoolEvent, ProcessId, StackId, ThreadId, Time,
 };
 use cutrace_wire::api::{Api, Field, Kind, Layer};
-use cutrace_wire::message::{Action, CallInfo, Check, Message};
+use cutrace_wire::message::{Action, Check, Message};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -319,11 +319,11 @@ impl Update<'_> {
     fn message(&mut self, thread: ThreadId, message: &Message) {
         let (open, process) = (self.threads.get(thread), &mut *self.process);
         match message {
-            Message::Call(info) => match (open.and_then(|open| open.innermost()), *info) {
-                (Some(call), CallInfo::Correlation(number)) => call.correlations.push(number),
-                (Some(call), other) => call.info = Some(other),
-                (None, _) => {}
-            },
+            Message::Call(info) => {
+                if let Some(call) = open.and_then(|open| open.innermost()) {
+                    call.info.push(*info);
+                }
+            }
             Message::Checking(number) if let Some(open) = &open => {
                 process.device.checked_launches.begin(*number, open.tree.site, self.seq);
             }

@@ -106,7 +106,7 @@ impl Verifier {
             checkpoints.remove(region.start..region.end);
             checkpoints.extend(known.into_iter().filter(|(range, _)| !range.is_empty()));
         }
-        let Some(CallInfo::Awaits(number)) = call.info else { return None };
+        let number = call.find_info(|info| if let CallInfo::Awaits(number) = info { Some(number) } else { None })?;
         let copy = match source {
             Some((object, region)) if is_on_host(object) && target.is_none_or(|(object, _)| !is_on_host(object)) => {
                 Compared::Upload(object.filter(|object| !may_yet_write(object.id, region, position, inputs)).copied())

@@ -14,7 +14,7 @@ pub enum Outcome {
     Returned(Status),
     /// The process ended inside the call.
     Interrupted(Ending),
-    /// In progress, left by a jump or an exception, or with its exit among lost records.
+    /// The call is in progress, was left by a jump or an exception, or has its exit among lost records.
     Unknown,
 }
 
@@ -31,11 +31,11 @@ pub struct Use {
 /// How a call ties in with the work on streams.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StreamLinks {
-    /// The stream that it put a launch or a transfer on, and that stream's context.
+    /// The stream that the call put a launch or a transfer on, and that stream's context.
     pub queued_on: Option<(StreamId, u64)>,
-    /// The call that recorded the event that it waited for.
+    /// The call that recorded the event that this one waited for.
     pub awaited_record: Option<CallSite>,
-    /// The transfer that it queued may have held up the host.
+    /// The transfer that the call queued may have held up the host.
     pub may_block: bool,
 }
 
@@ -59,17 +59,16 @@ pub struct Call {
     pub api: &'static Api,
     pub field_index: &'static FieldIndex,
     pub depth: u8,
-    /// That of its entry.
+    /// The sequence number of the call's entry.
     pub seq: Seq,
     pub begin: Time,
     pub end: Time,
     pub context: u64,
-    /// One for each field so far: the inputs, and after the exit the outputs.
+    /// There is a value for each field so far: the inputs, and after the exit the outputs.
     pub values: Vec<u64>,
     pub details: Vec<Detail>,
-    pub info: Option<CallInfo>,
-    /// CUPTI's numbers for the work that it queued.
-    pub correlations: Vec<u32>,
+    /// What the shim has said about the call, in order. Each check may add to it.
+    pub info: Vec<CallInfo>,
     pub streams: StreamLinks,
     pub outcome: Outcome,
     pub uses: Vec<Use>,
@@ -106,8 +105,7 @@ impl Call {
             context: 0,
             values: Vec::new(),
             details: Vec::new(),
-            info: None,
-            correlations: Vec::new(),
+            info: Vec::new(),
             streams: StreamLinks::default(),
             outcome: Outcome::Unknown,
             uses: Vec::new(),
@@ -119,13 +117,13 @@ impl Call {
     /// Starts another call in a cleared one, whose lists keep their capacity.
     pub fn restart(&mut self, api: &'static Api, seq: Seq, begin: Time) {
         (self.api, self.field_index, self.seq, self.begin, self.end) = (api, FieldIndex::of(api), seq, begin, begin);
-        (self.info, self.streams, self.outcome) = (None, StreamLinks::default(), Outcome::Unknown);
+        (self.streams, self.outcome) = (StreamLinks::default(), Outcome::Unknown);
     }
 
     pub fn clear(&mut self) {
         self.values.clear();
         self.details.clear();
-        self.correlations.clear();
+        self.info.clear();
         self.uses.clear();
         self.operands.clear();
         self.releasing.clear();
@@ -162,6 +160,16 @@ impl Call {
     /// The value of the field that the table of calls gives this name.
     pub fn named(&self, name: &str) -> Option<u64> {
         self.fields().find(|(field, _)| field.name == name).map(|(_, value)| value)
+    }
+
+    /// The latest of the call's infos that `pick` takes.
+    pub fn find_info<T>(&self, pick: impl Fn(CallInfo) -> Option<T>) -> Option<T> {
+        self.info.iter().rev().copied().find_map(pick)
+    }
+
+    /// CUPTI's numbers for the work that the call queued.
+    pub fn correlations(&self) -> impl Iterator<Item = u32> {
+        self.info.iter().filter_map(|info| if let CallInfo::Correlation(number) = info { Some(*number) } else { None })
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -208,7 +216,7 @@ impl Call {
         self.details.iter().find_map(|detail| if let Detail::Limits(limits) = detail { Some(*limits) } else { None })
     }
 
-    /// Whether it is a copy or a memset of nothing, which touches no memory.
+    /// Whether the call is a copy or a memset of nothing, which touches no memory.
     pub fn is_empty_transfer(&self) -> bool {
         let sizes = [Role::Bytes, Role::Width, Role::Height, Role::Depth];
         matches!(self.api.effect, Effect::Copy | Effect::Memset)

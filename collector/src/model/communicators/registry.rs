@@ -230,17 +230,19 @@ impl Communicators {
     fn split(&mut self, call: &Call, env: &CallEnv<'_>, changes: &mut Vec<Change>) {
         let parent = call.named("parent").and_then(|handle| self.all.get_mut(&handle));
         let child = parent.map(|parent| parent.children.identify(parent.member.communicator, call));
-        if let Some(CallInfo::SplitPending(slot)) = call.info {
+        if let Some(slot) =
+            call.find_info(|info| if let CallInfo::SplitPending(slot) = info { Some(slot) } else { None })
+        {
             self.pending_splits.remove(&slot);
             if self.pending_splits.len() == MAX_PENDING_SPLITS {
                 self.pending_splits.pop_first();
             }
             self.pending_splits.extend(child.map(|child| (slot, (child, env.site))));
         }
-        let member = match (child, call.info) {
-            (Some(child), Some(CallInfo::Member { rank, size })) => membership(child, rank, size),
+        let member = call.find_info(|info| match info {
+            CallInfo::Member { rank, size } => membership(child?, rank, size),
             _ => None,
-        };
+        });
         self.set(call.named("comm"), member);
         member.into_iter().for_each(|member| announce(changes, CommunicatorChange::Joined(member, env.site)));
     }

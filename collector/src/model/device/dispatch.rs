@@ -86,7 +86,7 @@ pub fn add_object(device: &mut Device, object: &Object, is_guarded: bool, contex
 
 /// The same for an object that `call` has just created.
 pub fn follow_creation(device: &mut Device, object: &Object, call: &Call, objects: &Objects, env: &CallEnv<'_>) {
-    let is_guarded = matches!(object.class, Class::Memory(_)) && call.info == Some(CallInfo::Guarded);
+    let is_guarded = matches!(object.class, Class::Memory(_)) && call.info.contains(&CallInfo::Guarded);
     let context = if call.api.has(Role::Use(Kind::GreenContext)) { 0 } else { object.context };
     add_object(device, object, is_guarded, context);
     follow_import_or_mapping(device, object, call);

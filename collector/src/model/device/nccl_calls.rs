@@ -56,7 +56,7 @@ pub fn exit_nccl_call(
         changes.extend(running.iter().filter_map(|(launch, stream)| launched(launch.call, *stream, env)));
         queued.extend(running);
     }
-    if call.info == Some(CallInfo::InProgress) {
+    if call.info.contains(&CallInfo::InProgress) {
         let operation =
             |(launch, stream): (&Launch, _)| Operation { handle: launch.handle, stream, work: launch.work.clone() };
         device.communicators.in_progress.add(env.site, queued.into_iter().map(operation).collect());

@@ -111,7 +111,7 @@ pub fn finish_events(device: &mut Device, call: &Call, objects: &Objects) -> Opt
 }
 
 fn add_launch(device: &mut Device, call: &Call, launched: Launched, position: Position, env: &CallEnv<'_>) {
-    let mark = if let Some(CallInfo::Mark(mark)) = call.info { Some(mark) } else { None };
+    let mark = call.find_info(|info| if let CallInfo::Mark(mark) = info { Some(mark) } else { None });
     device.in_flight.add(launched, env.site, position, mark, &device.order);
 }
 

@@ -110,14 +110,14 @@ impl Streams {
             let time = timeline.shifted(call.begin);
             if let Some(stream) = stream
                 && is_drawn
-                && call.correlations.is_empty()
+                && call.correlations().next().is_none()
             {
                 let name = call.parameters().map_or(tree.site.api.name, |(id, _)| kernels.short(view.catalog, id));
                 let track = self.track(timeline, view.id, stream, time, time);
                 timeline.file.add(EntryKind::Instant, "submission", name, (track, time), NoArgs {});
                 timeline.file.commit(0);
             }
-            for &number in &call.correlations {
+            for number in call.correlations() {
                 let position = is_drawn.then(|| (timeline.thread(tree.site.thread), time));
                 let submission = Submission { stream, call: tree.site.api.name, stack: tree.site.stack, position };
                 let waiting = self.submissions.entry(view.id).or_default();

@@ -200,7 +200,7 @@ fn describe(tree: &CallTree, status: Status, view: ProcessView<'_>) -> Finding {
         let device = tree.calls.iter().rev().find_map(|call| view.process.device_of(call.context));
         finding = with_holders(finding, &holders(device.unwrap_or(0), view));
     }
-    if tree.calls.iter().any(|call| call.info == Some(CallInfo::RefusedByGuard)) {
+    if tree.calls.iter().any(|call| call.info.contains(&CallInfo::RefusedByGuard)) {
         finding = finding.note("memory that is allocated under --guard cannot be shared with another process; run this program without --guard");
     }
     finding
