@@ -10,7 +10,7 @@ pub const PADDING: u64 = 1024;
 
 /// What became of a kernel's launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Coverage {
+pub enum LaunchCoverage {
     Checked,
     /// Its bulk and tensor-map copies cannot be checked, or it is cuBLAS's and its asynchronous ones were left out. Its
     /// other accesses were checked.
@@ -28,7 +28,7 @@ pub enum Coverage {
     NoMemory,
 }
 
-impl Coverage {
+impl LaunchCoverage {
     pub const ALL: [Self; 8] = [
         Self::Checked,
         Self::CheckedWithoutBulkCopies,

@@ -1,8 +1,8 @@
 //! Facts that are no call's arguments or results: what the program runs on, what it says of itself through NVTX,
 //! and what the opt-in checks saw.
 
-pub use crate::checks::CheckId as Check;
-use crate::kernel_check::{BadAccess, Coverage};
+use crate::checks::CheckId;
+use crate::kernel_check::{BadAccess, LaunchCoverage};
 use crate::pool::{Pool, UnseenReason};
 use crate::watch::Watch;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ pub enum Message {
     /// `CUDA_LAUNCH_BLOCKING` is set, so a launch that returns has finished.
     LaunchesBlock,
     /// A driver function that a check needs is missing, or has refused.
-    Unavailable(Check, String, u32),
+    Unavailable(CheckId, String, u32),
     /// `--verify` had no room to remember an upload.
     ShadowFull,
     /// Bytes beside the guarded allocation at this address have changed: these, counted from its start.
@@ -46,7 +46,7 @@ pub enum Message {
     /// The thread's call is about to launch a kernel or a graph that `--kernels` checks, under this number.
     Checking(u64),
     /// The thread's call has launched this many kernels, and that is what `--kernels` did about them.
-    KernelsLaunched(Coverage, u32),
+    KernelsLaunched(LaunchCoverage, u32),
     BadAccess(Box<BadAccess>),
     /// Kernels reported more than was read in time.
     BadAccessesLost,
@@ -153,7 +153,7 @@ pub enum CallInfo {
     /// The number of the progress mark that follows this launch.
     Mark(u32),
     Guarded,
-    Unguarded(Obstacle),
+    Unguarded(UnguardedReason),
     /// The call was refused because its memory is guarded.
     RefusedByGuard,
     /// A `Compared` with this number is about this copy.
@@ -173,7 +173,7 @@ pub enum CallInfo {
 
 /// Why an allocation is not guarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Obstacle {
+pub enum UnguardedReason {
     /// Guarding it would take more extra memory than the limit allows.
     Limit,
     /// A stream capture was in progress, and the calls that map memory would have broken it.

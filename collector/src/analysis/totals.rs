@@ -7,8 +7,9 @@ use crate::model::shape::allocated_bytes;
 use crate::model::{Bound, Call, CallSite, Change, Class, Outcome, ProcessView, StreamId};
 use crate::rules::Whereabouts;
 use cutrace_wire::api::{Layer, Memory};
-use cutrace_wire::kernel_check::Coverage;
-use cutrace_wire::message::{CallInfo, Check, Message, Obstacle};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::kernel_check::LaunchCoverage;
+use cutrace_wire::message::{CallInfo, Message, UnguardedReason};
 use cutrace_wire::pool::{Pool, UnseenReason};
 use cutrace_wire::status::Status;
 use cutrace_wire::watch::Watch;
@@ -30,12 +31,12 @@ pub struct Totals {
     /// The calls that were cut off by the end of their process, other than those of idle threads at an ordinary exit.
     pub interrupted: Vec<(CallSite, Outcome)>,
     /// The allocations and bytes that `--guard` placed, or that it could not.
-    pub guard: BTreeMap<Option<Obstacle>, (u64, u64)>,
+    pub guard: BTreeMap<Option<UnguardedReason>, (u64, u64)>,
     pub refused_export: bool,
     /// The function that each check was first refused by, and its answer.
-    pub unavailable: BTreeMap<Check, (String, Status)>,
+    pub unavailable: BTreeMap<CheckId, (String, Status)>,
     /// The kernels that were launched under `--kernels`, by what became of them.
-    pub kernels: BTreeMap<Coverage, u64>,
+    pub kernels: BTreeMap<LaunchCoverage, u64>,
     pub lost_bad_accesses: bool,
     pub shadow_was_full: bool,
     /// The asynchronous copies into pinned memory under `--verify`, by what became of their targets.

@@ -1,7 +1,7 @@
 //! What is described once, and then referred to by its id.
 
 use super::ids::{ModuleId, ProcessId};
-use cutrace_wire::message::Check;
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::signature::Pointee;
 
 const UNSUPPORTED: &str = "unsupported:";
@@ -15,12 +15,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn has(&self, check: Check) -> bool {
+    pub fn has(&self, check: CheckId) -> bool {
         self.options.iter().any(|option| option == check.name())
     }
 
     /// The option that records a check which was asked for, and which the system does not have.
-    pub fn unsupported_option(check: Check) -> String {
+    pub fn unsupported_option(check: CheckId) -> String {
         format!("{UNSUPPORTED}{}", check.name())
     }
 

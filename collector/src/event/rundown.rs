@@ -6,8 +6,8 @@ use super::ids::{ProcessId, StackId, ThreadId};
 use super::outcome::Ending;
 use crate::text::Phrase;
 use cutrace_wire::api::{Kind, Memory};
-use cutrace_wire::kernel_check::Coverage;
-use cutrace_wire::message::Obstacle;
+use cutrace_wire::kernel_check::LaunchCoverage;
+use cutrace_wire::message::UnguardedReason;
 use cutrace_wire::pool::Block;
 
 /// A call that may no longer be in the trace.
@@ -125,14 +125,14 @@ pub struct SavedSummary {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GuardCount {
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<UnguardedReason>,
     pub allocations: u64,
     pub bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct KernelCount {
-    pub coverage: Coverage,
+    pub coverage: LaunchCoverage,
     pub launches: u64,
 }
 

@@ -17,7 +17,8 @@ use crate::event::{
     self, Catalog, CoreDump, Ending, Enter, Event, Exit, PoolEvent, ProcessId, StackId, ThreadId, Time,
 };
 use cutrace_wire::api::{Api, Field, Kind, Layer};
-use cutrace_wire::message::{Action, Check, Message};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::message::{Action, Message};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -151,7 +152,7 @@ impl Model {
             let running = self.processes.get(parent.0 as usize).and_then(|parent| parent.as_ref()?.initialized);
             running.or(self.initializers.get(&parent).copied())
         });
-        let verifies = self.catalog.session.has(Check::Verify);
+        let verifies = self.catalog.session.has(CheckId::Verify);
         self.processes.push(Some(Box::new(Process::new(process.inherited_driver, initialized, verifies))));
     }
 }

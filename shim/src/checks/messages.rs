@@ -2,7 +2,8 @@
 
 pub use crate::capture::thread_state::send;
 use crate::cuda::functions::CallError;
-use cutrace_wire::message::{self, CallInfo, Message};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::message::{CallInfo, Message};
 use cutrace_wire::status::Status;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +19,7 @@ pub struct Failures(AtomicU32);
 
 impl Failures {
     /// Reports a check's first failure. A device fault or a lack of memory is not the check's: the program meets it too.
-    pub fn report(&self, check: message::Check, error: CallError) {
+    pub fn report(&self, check: CheckId, error: CallError) {
         if !error.status.is_sticky()
             && error.status != Status::OUT_OF_MEMORY
             && self.0.fetch_or(check.bit(), Relaxed) & check.bit() == 0

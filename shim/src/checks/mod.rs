@@ -39,7 +39,7 @@ use crate::record::shield::{shielded, shielded_at};
 use check::Check;
 use checked_call::{CheckedCall, SucceededCall};
 use cutrace_wire::api::{Api, Effect, Kind, Role};
-use cutrace_wire::message::Check as CheckId;
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use messages::Failures;

@@ -18,7 +18,7 @@ use crate::model::stalls::Stalls;
 use crate::model::verify::{Verifier, VerifierInputs};
 use crate::model::work::Kernels;
 use cutrace_wire::api::{Kind, Layer};
-use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
 use std::collections::BTreeSet;
@@ -122,7 +122,7 @@ impl Device {
                 }
             }
             Message::KernelsLaunched(coverage, _) => {
-                self.checked_launches.has_unchecked |= *coverage != Coverage::Checked
+                self.checked_launches.has_unchecked |= *coverage != LaunchCoverage::Checked
             }
             Message::BadAccess(access) => {
                 let found = self.checked_launches.locate(access, objects, &self.contents);

@@ -1,7 +1,7 @@
 //! How many launches `--kernels` checked, and why it left the others.
 
 use crate::text::{counted, number};
-use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::kernel_check::LaunchCoverage;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -16,22 +16,22 @@ pub struct KernelCoverage {
 }
 
 /// `None` for a launch that was checked.
-pub fn reason(coverage: Coverage) -> Option<&'static str> {
+pub fn reason(coverage: LaunchCoverage) -> Option<&'static str> {
     Some(match coverage {
-        Coverage::Checked | Coverage::CheckedWithoutBulkCopies => return None,
-        Coverage::NotChosen => "did not match the pattern",
-        Coverage::PastSample => "came after the sample",
-        Coverage::Communication => "belonged to NCCL or NVSHMEM",
-        Coverage::DuringCapture => "would have been patched during another stream's capture",
-        Coverage::NotPatched => "could not be patched",
-        Coverage::NoMemory => "found no device memory for the shadow",
+        LaunchCoverage::Checked | LaunchCoverage::CheckedWithoutBulkCopies => return None,
+        LaunchCoverage::NotChosen => "did not match the pattern",
+        LaunchCoverage::PastSample => "came after the sample",
+        LaunchCoverage::Communication => "belonged to NCCL or NVSHMEM",
+        LaunchCoverage::DuringCapture => "would have been patched during another stream's capture",
+        LaunchCoverage::NotPatched => "could not be patched",
+        LaunchCoverage::NoMemory => "found no device memory for the shadow",
     })
 }
 
 impl KernelCoverage {
-    pub fn add(&mut self, coverage: Coverage, launches: u64) {
+    pub fn add(&mut self, coverage: LaunchCoverage, launches: u64) {
         *reason(coverage).map_or(&mut self.checked, |reason| self.unchecked.entry(reason).or_default()) += launches;
-        if coverage == Coverage::CheckedWithoutBulkCopies {
+        if coverage == LaunchCoverage::CheckedWithoutBulkCopies {
             self.with_unchecked_copies += launches;
         }
     }

@@ -7,8 +7,9 @@ use crate::event::{Ending, Gap, ProcessId, status_name};
 use crate::report::pool_text::unseen_notice;
 use crate::text;
 use cutrace_wire::api::Layer;
-use cutrace_wire::kernel_check::Coverage;
-use cutrace_wire::message::{Check, Obstacle};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::kernel_check::LaunchCoverage;
+use cutrace_wire::message::UnguardedReason;
 use cutrace_wire::sanitizer;
 use cutrace_wire::status::Status;
 use cutrace_wire::untraced::NEWEST_CUDA;
@@ -256,9 +257,11 @@ fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
         notices.push(Notice::incomplete(format!("--{flag} did not run: the traced program's system does not have it")));
     }
     // The other obstacles are memory that --guard never covers.
-    for (obstacle, why) in [(Obstacle::Limit, "see --guard-limit"), (Obstacle::Refused, "the driver refused")] {
+    for (obstacle, why) in
+        [(UnguardedReason::Limit, "see --guard-limit"), (UnguardedReason::Refused, "the driver refused")]
+    {
         if let Some((allocations, _)) = totals.guard.get(&Some(obstacle))
-            && !totals.unavailable.contains_key(&Check::Guard)
+            && !totals.unavailable.contains_key(&CheckId::Guard)
         {
             let allocations = text::counted(*allocations, "allocation");
             notices.push(Notice::incomplete(format!("--guard could not check {allocations}; {why}")));
@@ -306,15 +309,15 @@ fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
 
 fn about_kernels(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
     let mut notices = Vec::new();
-    for obstacle in [Coverage::DuringCapture, Coverage::NotPatched, Coverage::NoMemory] {
+    for obstacle in [LaunchCoverage::DuringCapture, LaunchCoverage::NotPatched, LaunchCoverage::NoMemory] {
         if let Some((launches, reason)) = totals.kernels.get(&obstacle).zip(kernel_coverage::reason(obstacle)) {
             let launches = text::counted(*launches, "launch");
             notices.push(Notice::incomplete(format!("--kernels left out {launches} that {reason}")));
         }
     }
-    let has_checked_none = catalog.session.has(Check::Kernels) && !totals.kernels.keys().any(|it| it.is_checked());
-    if has_checked_none && notices.is_empty() && !totals.unavailable.contains_key(&Check::Kernels) {
-        let has_pattern = totals.kernels.contains_key(&Coverage::NotChosen);
+    let has_checked_none = catalog.session.has(CheckId::Kernels) && !totals.kernels.keys().any(|it| it.is_checked());
+    if has_checked_none && notices.is_empty() && !totals.unavailable.contains_key(&CheckId::Kernels) {
+        let has_pattern = totals.kernels.contains_key(&LaunchCoverage::NotChosen);
         let why = if has_pattern { "its pattern matched no kernel" } else { "the program launched no kernel for it" };
         notices.push(Notice::incomplete(format!("--kernels checked nothing: {why}")));
     }

@@ -10,7 +10,8 @@ use crate::model::CallSite;
 use crate::report::finish::{Finding, Place, Policy, Related, finish};
 use crate::report::suppressions::Entry;
 use crate::rules;
-use cutrace_wire::message::{Check, Obstacle};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::message::UnguardedReason;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -61,7 +62,7 @@ pub struct GuardCoverage {
 }
 
 impl GuardCoverage {
-    fn add(&mut self, obstacle: Option<Obstacle>, (allocations, bytes): (u64, u64)) {
+    fn add(&mut self, obstacle: Option<UnguardedReason>, (allocations, bytes): (u64, u64)) {
         let (count, total) = match obstacle {
             None => (&mut self.guarded_allocations, &mut self.guarded_bytes),
             Some(_) => (&mut self.unguarded_allocations, &mut self.unguarded_bytes),
@@ -69,10 +70,10 @@ impl GuardCoverage {
         *count += allocations;
         *total = total.saturating_add(bytes);
         self.reasons.extend(obstacle.map(|obstacle| match obstacle {
-            Obstacle::Limit => "past --guard-limit",
-            Obstacle::Capture => "made during a stream capture",
-            Obstacle::Refused => "refused by the driver",
-            Obstacle::Kind => "managed, stream-ordered or mapped memory",
+            UnguardedReason::Limit => "past --guard-limit",
+            UnguardedReason::Capture => "made during a stream capture",
+            UnguardedReason::Refused => "refused by the driver",
+            UnguardedReason::Kind => "managed, stream-ordered or mapped memory",
         }));
     }
 }
@@ -167,23 +168,23 @@ impl Report {
     fn add(&mut self, run: &Results, is_explained: impl Fn(CallSite) -> bool) {
         let Results { catalog, findings, totals, .. } = run;
         self.platform.add(&catalog.platform);
-        if catalog.session.has(Check::Guard) {
+        if catalog.session.has(CheckId::Guard) {
             let coverage = self.summary.guard.get_or_insert_default();
             coverage.has_pools |= !totals.segments.is_empty() || !totals.unseen_pools.is_empty();
             for (obstacle, amount) in &totals.guard {
                 coverage.add(*obstacle, *amount);
             }
         }
-        if catalog.session.has(Check::Kernels) {
+        if catalog.session.has(CheckId::Kernels) {
             let kernels = self.summary.kernels.get_or_insert_default();
             totals.kernels.iter().for_each(|(coverage, launches)| kernels.add(*coverage, *launches));
         }
         // A trace that has lost its start has the counts of only a part of the run.
-        if catalog.session.has(Check::Verify) && run.kept.is_none() {
+        if catalog.session.has(CheckId::Verify) && run.kept.is_none() {
             self.summary.verify.get_or_insert_default().add(&totals.watches);
         }
         self.summary.has_deep_checks |=
-            [Check::Kernels, Check::Guard, Check::Verify].iter().any(|it| catalog.session.has(*it));
+            [CheckId::Kernels, CheckId::Guard, CheckId::Verify].iter().any(|it| catalog.session.has(*it));
         self.summary.calls += totals.calls;
         self.summary.launches += totals.launches;
         self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);

@@ -10,7 +10,8 @@ use crate::model::{CallSite, DeviceReport, Fault, ProcessView, Suspect};
 use crate::text::{Phrase, counted, shorten};
 use cause::cause_of;
 use cutrace_wire::api::{Effect, Role};
-use cutrace_wire::message::{self, DeviceAssertion};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::message::DeviceAssertion;
 use suspects::{Ranked, describe_arguments, rank, title};
 
 pub static RULE: Rule = Rule {
@@ -236,22 +237,22 @@ fn advice(fault: &Fault, ranked: &[Ranked<'_>], is_named: bool, view: ProcessVie
         (ranked.len() > LISTED, "there are more suspects than are listed"),
         (!is_named && fault.is_pinpointed && !ranked.is_empty(), "each suspect was running on a stream of its own"),
         (
-            ranked.iter().map(|ranked| ranked.suspect.launches).sum::<u64>() > 1 && !has(message::Check::Pinpoint),
+            ranked.iter().map(|ranked| ranked.suspect.launches).sum::<u64>() > 1 && !has(CheckId::Pinpoint),
             "run with --pinpoint to find out which launch it was",
         ),
         (
-            has(message::Check::Guard) && !is_explained,
+            has(CheckId::Guard) && !is_explained,
             "under --guard, an access past the end of an allocation or to freed memory faults",
         ),
         (
-            !has(message::Check::Core) && !is_explained,
+            !has(CheckId::Core) && !is_explained,
             "no earlier call explains the fault; run with --core to get the kernel, its thread and its line",
         ),
         (
-            !has(message::Check::Kernels) && !is_explained && cause::is_bad_access(fault),
+            !has(CheckId::Kernels) && !is_explained && cause::is_bad_access(fault),
             "run with --kernels to get the access, and the allocation or the tensor that it missed",
         ),
-        (has(message::Check::Core) && fault.dump.is_none(), "the driver wrote no core dump"),
+        (has(CheckId::Core) && fault.dump.is_none(), "the driver wrote no core dump"),
     ];
     lines.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line.into()).collect()
 }

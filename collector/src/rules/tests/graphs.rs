@@ -3,7 +3,8 @@
 use crate::event::{Event, ThreadId};
 use crate::model::script::Script;
 use crate::rules::Options;
-use cutrace_wire::message::{CallInfo, Check, Comparison, Message};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::message::{CallInfo, Comparison, Message};
 
 const A: u64 = 0x7000_0000;
 const B: u64 = 0x7100_0000;
@@ -100,7 +101,7 @@ fn a_node_that_is_added_by_hand_during_a_capture_is_part_of_the_graph() {
 fn source_changes_after(build: impl Fn(&mut Script) -> &mut Script) -> Vec<String> {
     const PINNED: u64 = 0x7300_0000;
     let mut script = with_buffers();
-    let session = crate::event::Session { options: vec![Check::Verify.name().into()], ..Default::default() };
+    let session = crate::event::Session { options: vec![CheckId::Verify.name().into()], ..Default::default() };
     script.events.insert(0, Event::Session(session));
     build(script.call("cuMemHostAlloc", &[("pointer", PINNED), ("size", 64)])).instantiate().replay();
     script.enter("cuMemcpyHtoDAsync_v2", &[("dst", A), ("src", PINNED), ("size", 64), ("stream", STREAM)]);

@@ -6,7 +6,8 @@ use crate::event::rundown::*;
 use crate::event::*;
 use crate::text::{Part, Phrase};
 use cutrace_wire::api::{Api, Communication, Field, Kind, Memory};
-use cutrace_wire::kernel_check::{AccessKind, BadAccess, Coverage, Problem, SourceLine};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::kernel_check::{AccessKind, BadAccess, LaunchCoverage, Problem, SourceLine};
 use cutrace_wire::message::*;
 use cutrace_wire::pool::*;
 use cutrace_wire::watch::Watch;
@@ -190,12 +191,12 @@ fn messages() -> Vec<Event> {
         Message::KernelName(7, "timed".into()),
         Message::ProfilerHeld,
     ];
-    let checks = [Check::Pinpoint, Check::Core, Check::Guard, Check::Verify, Check::Gpu];
+    let checks = [CheckId::Pinpoint, CheckId::Core, CheckId::Guard, CheckId::Verify, CheckId::Gpu];
     all.extend(checks.map(|check| Message::Unavailable(check, "cuInit".into(), 801)));
     let infos =
         [CallInfo::Mark(1), CallInfo::Guarded, CallInfo::RefusedByGuard, CallInfo::Awaits(2), CallInfo::Correlation(3)];
     all.extend(infos.map(Message::Call));
-    let obstacles = [Obstacle::Limit, Obstacle::Capture, Obstacle::Refused, Obstacle::Kind];
+    let obstacles = [UnguardedReason::Limit, UnguardedReason::Capture, UnguardedReason::Refused, UnguardedReason::Kind];
     all.extend(obstacles.map(CallInfo::Unguarded).map(Message::Call));
     for activity in [Activity::Kernel(7), Activity::Copy(8), Activity::Memset(9)] {
         all.push(Message::Timed(Timed { activity, correlation: 1, device: 2, stream: 3, time: 400..900 }));
@@ -261,9 +262,9 @@ fn kernel_checks() -> Vec<Event> {
         access(Problem::StrayShared, AccessKind::Read),
     ];
     let messages =
-        [Message::Checking(1), Message::BadAccessesLost, Message::Unavailable(Check::Kernels, "f".into(), 1)]
+        [Message::Checking(1), Message::BadAccessesLost, Message::Unavailable(CheckId::Kernels, "f".into(), 1)]
             .into_iter()
-            .chain(Coverage::ALL.map(|coverage| Message::KernelsLaunched(coverage, 2)))
+            .chain(LaunchCoverage::ALL.map(|coverage| Message::KernelsLaunched(coverage, 2)))
             .chain(accesses.map(|access| Message::BadAccess(Box::new(access))));
     let early = Event::EarlyAccess { thread: THREAD, stack: Some(StackId(0)), copy: 7 };
     let stalled = Event::Stalled { process: PROCESS, call_time: 5, waited: 300, unreached: vec![2, 3] };
@@ -382,14 +383,14 @@ fn long_jobs() -> Vec<Event> {
         dropped: 3,
         findings: 4,
         leftovers: [5, 6, 7],
-        guard: vec![GuardCount { obstacle: Some(Obstacle::Kind), allocations: 8, bytes: 9 }],
-        kernels: vec![KernelCount { coverage: Coverage::NotChosen, launches: 10 }],
+        guard: vec![GuardCount { obstacle: Some(UnguardedReason::Kind), allocations: 8, bytes: 9 }],
+        kernels: vec![KernelCount { coverage: LaunchCoverage::NotChosen, launches: 10 }],
         interrupted: vec![InterruptedCall { site: site(), ending: Ending::Vanished }],
         notices: vec![SavedNotice { text: "notice".into(), makes_incomplete: true }],
         mismatched: vec![8],
     };
     let messages =
-        [Message::Call(CallInfo::Member { rank: 1, size: 2 }), Message::Unavailable(Check::HangDump, "f".into(), 1)];
+        [Message::Call(CallInfo::Member { rank: 1, size: 2 }), Message::Unavailable(CheckId::HangDump, "f".into(), 1)];
     let mut all =
         vec![Event::DumpRequested(PROCESS), Event::RundownBegins, Event::RundownCut, Event::Summary(Box::new(summary))];
     all.extend(messages.map(|message| Event::Message(THREAD, message)));

@@ -1,8 +1,9 @@
 //! Converts version 1's messages to those in memory.
 
 use super::stored_message as stored;
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::message::{
-    Action, Activity, Annotation, CallInfo, Check, Comparison, Device, Difference, Message, Obstacle, Timed,
+    Action, Activity, Annotation, CallInfo, Comparison, Device, Difference, Message, Timed, UnguardedReason,
 };
 
 impl From<stored::Message> for Message {
@@ -31,7 +32,7 @@ impl From<stored::Message> for Message {
     }
 }
 
-impl From<stored::Check> for Check {
+impl From<stored::Check> for CheckId {
     fn from(stored: stored::Check) -> Self {
         match stored {
             stored::Check::Pinpoint => Self::Pinpoint,
@@ -73,7 +74,7 @@ impl From<stored::CallInfo> for CallInfo {
     }
 }
 
-impl From<stored::Obstacle> for Obstacle {
+impl From<stored::Obstacle> for UnguardedReason {
     fn from(stored: stored::Obstacle) -> Self {
         match stored {
             stored::Obstacle::Limit => Self::Limit,

@@ -8,6 +8,7 @@ use super::ids::Reference;
 use super::macros::{stored_enums, stored_structs};
 use super::stored::{Id, LoadContext, OptionalId, References, Stored};
 use crate::event;
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::{kernel_check, message, pool, watch};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -107,14 +108,14 @@ stored_enums! {
         StartedStatic, StartedPrivileged, StartedUnloadable, ForkedWithStrippedRuntime,
     }
     enum Ending for event::Ending { Exited(code: u32), Killed(signal: Signal), Replaced, Vanished, Untraced }
-    enum Check for message::Check { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump }
-    enum Coverage for kernel_check::Coverage {
+    enum Check for CheckId { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump }
+    enum Coverage for kernel_check::LaunchCoverage {
         Checked, CheckedWithoutBulkCopies, NotChosen, PastSample, Communication, DuringCapture, NotPatched, NoMemory,
     }
     enum Problem for kernel_check::Problem { Stray, Unwritten, Unmapped, StrayShared }
     enum AccessKind for kernel_check::AccessKind { Read, Write, Atomic }
     enum Watch for watch::Watch { Watched, TooSmall, HasGaps, BehindHostFunction, CutShort, TooMany, Refused }
-    enum Obstacle for message::Obstacle { Limit, Capture, Refused, Kind }
+    enum Obstacle for message::UnguardedReason { Limit, Capture, Refused, Kind }
     enum Activity for message::Activity { Kernel(name: TimedKernelName), Copy(bytes: u64), Memset(bytes: u64) }
     enum Comparison for message::Comparison {
         Source { changed: bool },

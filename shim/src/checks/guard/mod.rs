@@ -16,7 +16,8 @@ use crate::record::per_session::PerSession;
 use crate::record::shield::shielded;
 use allocation::{GuardedAllocation, TEXTURE_ALIGNMENT, length};
 use cutrace_wire::api::{Api, Effect, Memory, Role};
-use cutrace_wire::message::{self, CallInfo, Message, Obstacle};
+use cutrace_wire::checks::CheckId;
+use cutrace_wire::message::{CallInfo, Message, UnguardedReason};
 use cutrace_wire::settings::Settings;
 use cutrace_wire::status::Status;
 use queries::{AMENDED, store};
@@ -111,7 +112,7 @@ impl Check for Guard {
         }
         let other_kinds = [Memory::Managed, Memory::StreamOrdered, Memory::Mapped];
         if other_kinds.into_iter().any(|kind| call.api.has(Role::Alloc(kind))) {
-            send_call_info(CallInfo::Unguarded(Obstacle::Kind));
+            send_call_info(CallInfo::Unguarded(UnguardedReason::Kind));
         }
         Ok(())
     }
@@ -139,7 +140,7 @@ impl Check for Guard {
 
 impl Guard {
     pub fn new(settings: &Settings) -> Self {
-        Self { limit: settings.limit(message::Check::Guard), exit_handler: Once::new(), state: Mutex::default() }
+        Self { limit: settings.limit(CheckId::Guard), exit_handler: Once::new(), state: Mutex::default() }
     }
 
     /// The status of a call that the driver must not see. Whatever the driver would refuse is left to it.
@@ -183,14 +184,14 @@ impl Guard {
                 });
                 return Some(address);
             }
-            Some(Ok(None)) => Obstacle::Limit,
+            Some(Ok(None)) => UnguardedReason::Limit,
             Some(Err(error)) => {
                 if error.status != Status::CONTEXT_IS_DESTROYED {
-                    call.failures.report(message::Check::Guard, error);
+                    call.failures.report(CheckId::Guard, error);
                 }
-                Obstacle::Refused
+                UnguardedReason::Refused
             }
-            None => Obstacle::Capture,
+            None => UnguardedReason::Capture,
         };
         send_call_info(CallInfo::Unguarded(obstacle));
         None

@@ -8,7 +8,7 @@ use super::sanitizer::{
 use super::shared_state::{CURRENT, CurrentCall, SharedState};
 use crate::checks::device::own_work::IS_OWN_WORK;
 use crate::record::shield::shielded;
-use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::kernel_check::LaunchCoverage;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// # Safety
@@ -64,7 +64,7 @@ fn begin_node(state: &SharedState, launch: &LaunchData) {
         Some((coverage, kernel)) if kernel.module.is_patched.load(Relaxed) => {
             outlook.filter(|obstacle| !obstacle.is_checked()).unwrap_or(coverage)
         }
-        _ => Coverage::NotPatched,
+        _ => LaunchCoverage::NotPatched,
     };
     if !selection.is_warm() {
         state.past_sample.clear();
@@ -72,7 +72,7 @@ fn begin_node(state: &SharedState, launch: &LaunchData) {
     drop(selection);
     let data = if coverage.is_checked() { launch_data } else { 0 };
     if state.sanitizer.arm(launch, data).is_err() && coverage.is_checked() {
-        coverage = Coverage::NotPatched;
+        coverage = LaunchCoverage::NotPatched;
     }
     CurrentCall::update(|current| current.kernels[coverage as usize] += 1);
 }

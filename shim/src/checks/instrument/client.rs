@@ -7,10 +7,10 @@ use crate::checks::device::scratch::Scratch;
 use crate::cuda::device_api::DeviceApi;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::CallResult;
-use cutrace_wire::message;
+use cutrace_wire::checks::CheckId;
 use std::ops::Range;
 
-pub type Clients = Vec<(message::Check, Box<dyn Client>)>;
+pub type Clients = Vec<(CheckId, Box<dyn Client>)>;
 
 /// A launch of a kernel or a graph that is about to be made with its patches at work.
 pub struct CheckedLaunch {

@@ -15,7 +15,7 @@ use crate::checks::messages::send;
 use crate::cuda::functions::{CallError, CallResult, result_of};
 use crate::os::sync::lock;
 use cutrace_wire::api::Effect;
-use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
 use std::sync::atomic::Ordering::Relaxed;
@@ -83,7 +83,7 @@ impl Launcher {
         let key = state.past_sample.key((context, launch.kernel, launch.shape));
         if state.past_sample.contains(key) && !call.captures.is_any() {
             state.clients().for_each(Client::all_given_unseen);
-            let outlook = Some(Coverage::PastSample);
+            let outlook = Some(LaunchCoverage::PastSample);
             return CURRENT.set(CurrentCall { context, outlook, is_unpatched: true, ..CurrentCall::default() });
         }
         CURRENT.take();
@@ -96,7 +96,7 @@ impl Launcher {
             return self.add_to_graph(state, call);
         };
         let Some(kernel) = self.kernel_of(state, call, launch.kernel) else {
-            return CurrentCall::update(|current| current.outlook = Some(Coverage::NotPatched));
+            return CurrentCall::update(|current| current.outlook = Some(LaunchCoverage::NotPatched));
         };
         let mut selection = state.selection();
         let mut coverage = selection.choose(&kernel, launch.shape);
@@ -115,20 +115,20 @@ impl Launcher {
         let is_unpatched = !kernel.module.is_patched.load(Relaxed);
         if !is_warm {
             state.past_sample.clear();
-        } else if coverage == Coverage::PastSample && is_unpatched {
+        } else if coverage == LaunchCoverage::PastSample && is_unpatched {
             state.past_sample.insert(key);
         }
         CurrentCall::update(|current| {
             (current.module, current.outlook) = (Some(kernel.module.handle), Some(coverage));
             current.is_unpatched = is_unpatched;
-            current.writes_unseen = coverage != Coverage::Checked && !is_warm;
+            current.writes_unseen = coverage != LaunchCoverage::Checked && !is_warm;
         });
     }
 
     pub fn before_graph_launch(&'static self, state: &SharedState, call: &CheckedCall) {
         if let Some(stream) = call.stream_unless_captured(call.argument(1)) {
             self.gates.of(call.driver.current_context()).enter();
-            let outlook = self.arm(state, call, stream, None).unwrap_or(Coverage::Checked);
+            let outlook = self.arm(state, call, stream, None).unwrap_or(LaunchCoverage::Checked);
             CurrentCall::update(|current| current.outlook = Some(outlook));
         }
     }
@@ -140,12 +140,12 @@ impl Launcher {
         call: &CheckedCall,
         stream: u64,
         launch: Option<(&Arc<Kernel>, &Launch)>,
-    ) -> Option<Coverage> {
+    ) -> Option<LaunchCoverage> {
         let (cuda, context) = (&call.driver.device_api, call.driver.current_context());
         let kernel = launch.map(|(kernel, _)| kernel);
         let is_patched = kernel.is_none_or(|it| it.module.is_patched.load(Relaxed));
         if call.captures.is_any() && !(is_patched && self.contexts.with_ready(context, |_| ()).is_some()) {
-            return Some(Coverage::DuringCapture);
+            return Some(LaunchCoverage::DuringCapture);
         }
         let prepare = || {
             self.make_ready(state, call, context, kernel, |slots| {
@@ -167,9 +167,9 @@ impl Launcher {
                 None
             }
             Err(error) if error.status == Status::OUT_OF_MEMORY && error.function.starts_with("cu") => {
-                Some(Coverage::NoMemory)
+                Some(LaunchCoverage::NoMemory)
             }
-            Err(_) => Some(Coverage::NotPatched),
+            Err(_) => Some(LaunchCoverage::NotPatched),
         }
     }
 
@@ -273,12 +273,12 @@ pub fn count_kernels(state: &SharedState, effect: Effect) {
     let CurrentCall { mut kernels, outlook: Some(outlook), .. } = CURRENT.get() else { return };
     CurrentCall::update(|current| current.outlook = None);
     if effect == Effect::Launch && kernels.iter().all(|count| *count == 0) {
-        kernels[if outlook.is_checked() { Coverage::NotPatched } else { outlook } as usize] = 1;
+        kernels[if outlook.is_checked() { LaunchCoverage::NotPatched } else { outlook } as usize] = 1;
     }
-    for (coverage, count) in Coverage::ALL.into_iter().zip(kernels).filter(|(_, count)| *count > 0) {
+    for (coverage, count) in LaunchCoverage::ALL.into_iter().zip(kernels).filter(|(_, count)| *count > 0) {
         send(Message::KernelsLaunched(coverage, count));
         // What a graph's kernels are given is no longer known, and a launch was expected to be checked.
-        if coverage != Coverage::Checked && (effect == Effect::LaunchGraph || coverage != outlook) {
+        if coverage != LaunchCoverage::Checked && (effect == Effect::LaunchGraph || coverage != outlook) {
             state.clients().for_each(Client::all_given_unseen);
         }
     }

@@ -24,7 +24,7 @@ use crate::record::settings;
 use crate::record::shield::shielded;
 use client::{Client, Clients};
 use cutrace_wire::api::{Effect, Kind, Role};
-use cutrace_wire::message;
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use launcher::Launcher;
@@ -45,7 +45,7 @@ struct Instrument {
 static RUNNING: PerSession<&SharedState> = PerSession::new();
 
 /// The check that serves these clients, if there are any, under the id of the first.
-pub fn shared_by(clients: Clients) -> Option<(message::Check, Box<dyn Check>)> {
+pub fn shared_by(clients: Clients) -> Option<(CheckId, Box<dyn Check>)> {
     Some((clients.first()?.0, Box::new(Instrument { clients, state: OnceLock::new(), launcher: Launcher::new() })))
 }
 

@@ -5,7 +5,7 @@ use crate::checks::launch::Shape;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::result_of;
 use crate::os;
-use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::libraries::{LibraryRole, is_library_kernel};
 use rangemap::RangeMap;
 use regex_lite::Regex;
@@ -45,7 +45,7 @@ pub struct Kernel {
     /// The user has given a pattern for the kernels to be checked.
     pub is_asked_for: bool,
     /// What the kernel's launches get, unless the sample or an obstacle says otherwise.
-    pub coverage: Coverage,
+    pub coverage: LaunchCoverage,
     pub static_shared_bytes: u64,
     /// The addresses of the kernel's code are in the [`Selection`].
     pub is_located: AtomicBool,
@@ -163,11 +163,11 @@ impl Selection {
         let (module, bytes) = (module.clone(), name.to_bytes());
         let is_from_library = is_library_kernel(&launcher, bytes);
         let coverage = if !self.matches(bytes) {
-            Coverage::NotChosen
+            LaunchCoverage::NotChosen
         } else if LibraryRole::Communication.fits(&launcher) {
-            Coverage::Communication
+            LaunchCoverage::Communication
         } else {
-            Coverage::Checked
+            LaunchCoverage::Checked
         };
         let mut kernel = Kernel {
             name,
@@ -181,7 +181,7 @@ impl Selection {
             is_located: false.into(),
         };
         if coverage.is_checked() && misses_copies(&kernel) {
-            kernel.coverage = Coverage::CheckedWithoutBulkCopies;
+            kernel.coverage = LaunchCoverage::CheckedWithoutBulkCopies;
         }
         let kernel = Arc::new(kernel);
         self.kernels.extend([handle, function].map(|key| ((context, key), kernel.clone())));
@@ -198,7 +198,7 @@ impl Selection {
     }
 
     /// Counts a launch towards the sample.
-    pub fn choose(&mut self, kernel: &Kernel, shape: Shape) -> Coverage {
+    pub fn choose(&mut self, kernel: &Kernel, shape: Shape) -> LaunchCoverage {
         let Some(sample) = self.sample.filter(|_| kernel.coverage.is_checked()) else { return kernel.coverage };
         if self.launches.len() == MAX_SHAPES {
             self.launches.clear();
@@ -206,7 +206,7 @@ impl Selection {
         let launches = self.launches.entry((kernel.function, shape)).or_default();
         if *launches == sample {
             self.past_sample_in_a_row = self.past_sample_in_a_row.saturating_add(1);
-            return Coverage::PastSample;
+            return LaunchCoverage::PastSample;
         }
         (*launches, self.past_sample_in_a_row) = (*launches + 1, 0);
         kernel.coverage

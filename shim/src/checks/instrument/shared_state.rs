@@ -6,7 +6,7 @@ use super::client::{Client, Clients};
 use super::past_sample::PastSample;
 use super::sanitizer::Sanitizer;
 use super::selection::Selection;
-use cutrace_wire::kernel_check::Coverage;
+use cutrace_wire::kernel_check::LaunchCoverage;
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -28,10 +28,10 @@ pub struct CurrentCall {
     pub module: Option<u64>,
     /// The kernel that is being launched has no patch to be given data.
     pub is_unpatched: bool,
-    /// How many kernels the call has launched, by their `Coverage`.
-    pub kernels: [u32; Coverage::ALL.len()],
+    /// How many kernels the call has launched, by their `LaunchCoverage`.
+    pub kernels: [u32; LaunchCoverage::ALL.len()],
     /// What becomes of the kernels that are meant to be checked.
-    pub outlook: Option<Coverage>,
+    pub outlook: Option<LaunchCoverage>,
     /// The call's kernel may write memory without the patch seeing that.
     pub writes_unseen: bool,
 }

@@ -3,7 +3,7 @@
 use crate::os::loader::{hidden_function, hidden_functions};
 use crate::os::signal_mask;
 use crate::record::settings;
-use cutrace_wire::message::Check;
+use cutrace_wire::checks::CheckId;
 use libc::{SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK, SIGSEGV, c_int, sigset_t};
 use std::ptr;
 
@@ -26,7 +26,7 @@ hidden_functions! {
 pub fn prepare() {
     signal_mask::prepare();
     next::find_all();
-    if settings::at_load().is_some_and(|settings| settings.checks & Check::Verify.bit() != 0) {
+    if settings::at_load().is_some_and(|settings| settings.checks & CheckId::Verify.bit() != 0) {
         signal_mask::use_stand_in();
     }
 }
