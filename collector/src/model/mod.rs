@@ -3,7 +3,7 @@
 //!
 //! From the bottom up: `objects`, `order`, `calls`, `work` and `observations` define what the rest talks about. `graphs`,
 //! `contents`, `races`, `in_flight`, `checked_launches`, `stalls`, `verify`, `operands` and `communicators` each own one part of the
-//! state. `device` and `process` hand each call to those owners, and `run` hands each event to its process.
+//! state. `driver_calls` and `process` hand each call to those owners, and `run` hands each event to its process.
 
 mod actions;
 mod assertion_site;
@@ -13,7 +13,7 @@ mod change;
 mod checked_launches;
 mod communicators;
 mod contents;
-mod device;
+mod driver_calls;
 mod graphs;
 mod in_flight;
 mod nvtx_ranges;
@@ -36,7 +36,7 @@ mod work;
 
 pub use calls::{Call, CallTree, Outcome, Use, shape};
 pub use change::Change;
-pub use device::may_block;
+pub use driver_calls::may_block;
 pub use nvtx_ranges::NvtxRanges;
 pub use objects::{Cause, Class, MemoryCategory, Object, ObjectId, Release, frees};
 pub use observations::{

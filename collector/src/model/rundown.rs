@@ -7,7 +7,7 @@ use super::actions::api_named;
 use super::calls::{CallTree, Outcome};
 use super::change::Change;
 use super::communicators::{Children, Communicator};
-use super::device::add_object;
+use super::driver_calls::add_object;
 use super::nvtx_ranges::NvtxRanges;
 use super::objects::{Class, Object};
 use super::observations::{CommunicatorChange, NcclCall};

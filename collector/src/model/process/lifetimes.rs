@@ -8,7 +8,7 @@ use super::contexts::Contexts;
 use super::pools::Pools;
 use crate::model::calls::{Call, CallEnv, Use, shape};
 use crate::model::change::Change;
-use crate::model::device::{Device, follow_creation, is_captured};
+use crate::model::driver_calls::{Device, follow_creation, is_captured};
 use crate::model::objects::{Cause, Class, Object, Objects, Release, frees};
 use crate::model::site::Seq;
 use cutrace_wire::api::{Api, Effect, Kind, Layer, Memory, Role, Side};

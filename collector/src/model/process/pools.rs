@@ -1,7 +1,7 @@
 //! What pools allocate and drop. A block is an object like any other, inside the allocation that is its segment.
 
 use crate::model::change::Change;
-use crate::model::device::Device;
+use crate::model::driver_calls::Device;
 use crate::model::objects::{Block, Cause, Class, Object, ObjectId, Objects, Release};
 use crate::model::observations::{BadRegion, DeviceReport};
 use crate::model::site::{CallSite, Seq};

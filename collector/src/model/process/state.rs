@@ -6,7 +6,7 @@ use super::pools::Pools;
 use crate::event::Variable;
 use crate::model::calls::{Call, CallEnv, Use, shape};
 use crate::model::change::Change;
-use crate::model::device::{Device, enter_nccl_call, exit_nccl_call, follow_call};
+use crate::model::driver_calls::{Device, enter_nccl_call, exit_nccl_call, follow_call};
 use crate::model::objects::Objects;
 use crate::model::observations::Bound;
 use crate::model::operands::Libraries;
