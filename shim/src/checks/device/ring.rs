@@ -104,6 +104,6 @@ impl<R: Copy, const N: usize> Rings<R, N> {
     pub fn drain(&self, mut read: impl FnMut(R)) -> bool {
         let _only_reader = lock(&self.owners);
         let reports = self.rings.iter().map_while(OnceLock::get).flat_map(|ring| std::iter::from_fn(|| ring.take()));
-        reports.fold(false, |has_lost, report| report.map(&mut read).is_none() || has_lost)
+        reports.filter(|report| report.map(&mut read).is_none()).count() > 0
     }
 }
