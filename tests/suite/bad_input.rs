@@ -210,7 +210,9 @@ fn a_cut_damaged_or_joined_trace_gets_the_same_answer_in_both_versions() {
     const JOINED: &str = "it goes on after the end of its run, as when two traces are joined";
     let lab = Lab::with_app("process/busy.c", DRIVER);
     lab.trace(&["--no-timeline", "./app", "10"]);
-    for (version, path) in [(1, tests_path("recorded/version-1.cutrace")), (2, lab.path("out.cutrace"))] {
+    for (version, path) in
+        [(1, tests_path("recorded/released/version-1/simulated.cutrace")), (2, lab.path("out.cutrace"))]
+    {
         let whole = fs::read(path).unwrap();
         assert_eq!(whole[8..12], [version, 0, 0, 0]);
         let mut damaged = whole.clone();

@@ -1,4 +1,4 @@
-//! The check for import circles that `scripts/lint` runs, on small crates of its own.
+//! The check of imports that `scripts/lint` runs, on small crates of its own.
 
 use crate::lab::{Finished, Lab, finish, tests_path};
 use std::fs;
@@ -9,7 +9,8 @@ fn check(files: &[(&str, &str)]) -> Finished {
         fs::create_dir_all(lab.path(name).parent().unwrap()).unwrap();
         fs::write(lab.path(name), text).unwrap();
     }
-    finish(lab.command("python3").arg(tests_path("tools/check_imports.py")).arg("lib.rs"))
+    let layers = if lab.path("layers.toml").exists() { "layers.toml" } else { "/dev/null" };
+    finish(lab.command("python3").arg(tests_path("tools/check_imports.py")).args(["--layers", layers, "lib.rs"]))
 }
 
 fn with_files(one: &str, two: &str, b: &str) -> Finished {
@@ -33,4 +34,21 @@ fn a_circle_is_found_between_files_between_folders_and_through_a_parent() {
 fn comments_strings_and_tests_make_no_circle() {
     let two = "// super::one::One\nconst A: &str = \"crate::b::B\";\n#[cfg(test)]\nmod tests { use crate::b::B; }";
     with_files("use super::two::Two;", two, "use crate::a::One;").assert_success();
+}
+
+#[test]
+fn a_folder_may_import_only_what_its_layer_allows() {
+    let layers = "groups.IO = ['std::fs']\n['.']\na = { uses = ['b'], never = ['IO'] }\nb.uses = []\nc.uses = []";
+    let with = |root, a| {
+        check(&[("layers.toml", layers), ("lib.rs", root), ("a.rs", a), ("b.rs", ""), ("c.rs", ""), ("d.rs", "")])
+    };
+    with("mod a; mod b; mod c;", "use crate::b::B; use std::fmt;").assert_success();
+    for (root, a, complaint) in [
+        ("mod a; mod b; mod c;", "use crate::c::C;", "crate::a uses crate::c::C, which a must never know"),
+        ("mod a; mod b; mod c;", "use std::{fmt, fs::File};", "crate::a uses std::fs::File"),
+        ("mod a; mod b; mod c; mod d;", "", "d needs an entry"),
+    ] {
+        let found = with(root, a);
+        assert!(found.code == 1 && found.stdout.contains(complaint), "{found:?}");
+    }
 }

@@ -107,11 +107,19 @@ fn healthy_jobs_draw_nothing_and_stuck_ones_are_explained() {
     expect_test::expect_file![tests_path("recorded/jobs.txt")].assert_eq(&snapshot);
 }
 
-/// Unlike the others, this file is never recorded again.
+/// Unlike the others, these files are never recorded again.
 #[test]
-fn a_version_1_trace_opens_whole() {
-    let trace = tests_path("recorded/version-1.cutrace");
-    assert_eq!(std::fs::read(&trace).unwrap()[8..12], [1, 0, 0, 0]);
-    let report = replay(&Lab::new(), &trace);
-    assert_eq!([&report["summary"]["calls"], &report["summary"]["launches"]], [22, 9]);
+fn the_traces_of_earlier_releases_open_whole_and_keep_their_findings() {
+    let (lab, mut snapshot) = (Lab::new(), String::new());
+    for trace in
+        ["version-1", "version-2"].iter().flat_map(|it| files_in(&format!("recorded/released/{it}"), "cutrace"))
+    {
+        finish(lab.cutrace(&["report", "--json", "report.json"]).arg(&trace)).assert_success();
+        let (report, name) = (lab.json("report.json"), trace.file_stem().unwrap().to_str().unwrap());
+        let summary = &report["summary"];
+        assert_eq!(summary["complete"], true, "{name}");
+        writeln!(snapshot, "{name}: {} calls, {} launches", summary["calls"], summary["launches"]).unwrap();
+        describe(&report, "", &mut snapshot);
+    }
+    expect_test::expect_file![tests_path("recorded/released/findings.txt")].assert_eq(&snapshot);
 }

@@ -1,18 +1,22 @@
-"""Fails if the modules of a Rust crate import each other in a circle, at any depth.
+"""Fails if the modules of a Rust crate import each other in a circle, or import what layers.toml does not allow.
 
-Usage: check_imports.py [ROOT...], where each ROOT is a crate's lib.rs or main.rs. The default is every crate here.
+Usage: check_imports.py [--layers FILE] [ROOT...], where each ROOT is a crate's lib.rs or main.rs. The default is every
+crate here. FILE names each crate by its ROOT's folder, from the current one.
 
 Within each folder, the files, the subfolders and the folder's own mod.rs must depend one way. A path counts as a use of
 the deepest module that it names, in a `use` or anywhere else. Code for every system counts, and test modules do not.
 """
 
+import argparse
 import graphlib
 import re
 import sys
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 Module = tuple[str, ...]
 
@@ -106,10 +110,37 @@ def circles(root: Path) -> Iterator[str]:
             yield "\n  ".join([f"import circle in {root.parent.joinpath(*folder)}:", *steps])
 
 
+def trespasses(root: Path, layers: dict[str, dict[str, list[str]]], groups: dict[str, list[str]]) -> Iterator[str]:
+    """The imports that `layers` does not allow, and the folders that it leaves out."""
+
+    def is_within(path: Module, name: str) -> bool:
+        return f"{'::'.join(path)}::".startswith(f"{name}::")
+
+    modules = read_crate(root)
+    for name in sorted({module[0] for module in modules if module} - layers.keys()):
+        yield f"{root.parent / name} needs an entry among the layers"
+    for name, layer in layers.items():
+        never = [path for entry in layer.get("never", []) for path in groups.get(entry, [entry])]
+        for origin in (module for module in modules if is_within(module, name)):
+            for path in paths(modules[origin]):
+                target = resolve(path, origin, modules)
+                is_allowed = any(is_within(target, other) for other in [name, *layer["uses"]])
+                if not is_allowed or any(is_within(tuple(path), banned) for banned in never):
+                    yield f"{'::'.join(['crate', *origin])} uses {'::'.join(path)}, which {name} must never know"
+
+
 def main() -> int:
-    roots = [Path(root) for root in sys.argv[1:]] or [REPOSITORY / crate for crate in CRATES]
-    found = [circle for root in roots for circle in circles(root)]
-    print(*found or [f"no import circle in {len(roots)} crates"], sep="\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.toml"))
+    parser.add_argument("roots", nargs="*", type=Path)
+    arguments = parser.parse_args()
+    base = Path() if arguments.roots else REPOSITORY
+    roots: list[Path] = arguments.roots or [Path(crate) for crate in CRATES]
+    layers: dict[str, Any] = tomllib.loads(arguments.layers.read_text())
+    found = [circle for root in roots for circle in circles(base / root)]
+    for root in (root for root in roots if str(root.parent) in layers):
+        found += trespasses(base / root, layers[str(root.parent)], layers.get("groups", {}))
+    print(*found or [f"no import circle and no forbidden import in {len(roots)} crates"], sep="\n")
     return 1 if found else 0
 
 

@@ -218,6 +218,21 @@ pub struct Hangs {
     pub on_hang: OnHang,
 }
 
+impl clap::ValueEnum for OnHang {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Report, Self::Kill, Self::Dump]
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        let (name, help) = match self {
+            Self::Report => ("report", "Let the job run on"),
+            Self::Kill => ("kill", "End the program and all its descendants"),
+            Self::Dump => ("dump", "First get a core dump from the driver, for the line in the kernel, and then kill"),
+        };
+        Some(clap::builder::PossibleValue::new(name).help(help))
+    }
+}
+
 #[derive(Args)]
 pub struct ErrorExit {
     /// Exit with N if there is an error finding

@@ -1,8 +1,7 @@
 //! Says why something failed.
 
 use crate::report::say;
-use crate::{os, text};
-use cutrace_wire::shared::ThreadRing;
+use crate::{live, os, text};
 use std::io;
 
 /// The system's own words for a file-size limit, "File too large", do not say that a setting is the cause.
@@ -16,7 +15,7 @@ pub fn say_failure(error: &anyhow::Error) {
 
 /// The system counts shared memory as a file too.
 pub fn warn_if_file_size_limit_stops_tracing() {
-    let needed = size_of::<ThreadRing>() as u64;
+    let needed = live::LARGEST_SHARED_MEMORY;
     if let Some(limit) = os::file_size_limit().filter(|limit| *limit < needed) {
         let (limit, needed) = (text::bytes(limit), text::bytes(needed));
         say(&format!("the file-size limit (ulimit -f) is {limit}, and tracing needs {needed} of shared memory"));

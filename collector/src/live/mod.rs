@@ -14,3 +14,6 @@ pub mod settings;
 mod store;
 mod supervisor;
 mod watchdog;
+
+/// The bytes of the largest piece of memory that a traced process shares with the collector.
+pub const LARGEST_SHARED_MEMORY: u64 = size_of::<cutrace_wire::shared::ThreadRing>() as u64;

@@ -19,13 +19,11 @@ pub struct Settings {
     pub on_hang: OnHang,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+/// What to do after reporting a hang.
+#[derive(Clone, Copy, PartialEq)]
 pub enum OnHang {
-    /// Let the job run on
     Report,
-    /// End the program and all its descendants
     Kill,
-    /// First get a core dump from the driver, for the line in the kernel, and then kill
     Dump,
 }
 

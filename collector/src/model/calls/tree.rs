@@ -83,7 +83,8 @@ impl CallTree {
                 Launch | LaunchGraph | RecordEvent | WaitEvent | SyncEvent | SyncStream | SyncContext
                 | Operation(_) => true,
                 None if call.api.has(Role::Free(Memory::Device)) => {
-                    self.calls.iter().any(|it| !it.releasing.is_empty())
+                    let freed = |it: &Call| it.value(Role::Free(Memory::Device));
+                    self.calls.iter().any(|it| !it.releasing.is_empty() && freed(it) == freed(call))
                 }
                 None => call.api.has(Role::Alloc(Memory::Device)),
                 _ => false,

@@ -1,6 +1,6 @@
 //! Damages real traces of both versions behind their checksums, and runs every command's code on them.
 
-use super::helpers::{ONE_SEGMENT, SEGMENT_FOR_EACH_CHUNK, pack, read, recorded_traces, unpack, version_of, write};
+use super::helpers::{SEGMENT_FOR_EACH_CHUNK, pack, read, recorded_traces, unpack, version_of, write};
 use crate::analysis::{Analysis, analyze_file};
 use crate::event::Detail;
 use crate::model::script::Script;
@@ -17,8 +17,12 @@ fn changes() -> impl Strategy<Value = Changes> {
     prop::collection::vec(any::<(Index, u8)>(), 1..6)
 }
 
-fn recording(which: Index) -> Vec<u8> {
-    fs::read(which.get(&["", "rules", "faults"].map(recorded_traces).concat())).unwrap()
+/// A small trace of this version.
+fn recording(version: u32, which: Index) -> Vec<u8> {
+    let folders = if version == 1 { &["released/version-1"][..] } else { &["rules", "faults", "released/version-2"] };
+    let mut paths = Vec::from_iter(folders.iter().flat_map(|folder| recorded_traces(folder)));
+    paths.retain(|path| path.metadata().unwrap().len() < 16 << 10);
+    fs::read(which.get(&paths)).unwrap()
 }
 
 fn damaged(file: &[u8], changes: &Changes) -> Vec<u8> {
@@ -55,17 +59,17 @@ fn run_every_command(trace: &[u8]) {
 proptest! {
     #[test]
     fn a_damaged_version_1_trace_is_read_as_far_as_it_goes(which: Index, changes in changes()) {
-        run_every_command(&damaged(&recording(which), &changes));
+        run_every_command(&damaged(&recording(1, which), &changes));
     }
 
     #[test]
     fn a_damaged_version_2_trace_is_read_as_far_as_it_goes(which: Index, changes in changes()) {
-        run_every_command(&damaged(&write(&read(&recording(which)).0, 200, ONE_SEGMENT), &changes));
+        run_every_command(&damaged(&recording(2, which), &changes));
     }
 
     #[test]
     fn damaged_later_segments_are_read_as_far_as_they_go(which: Index, first: Index, changes in changes()) {
-        let chunks = unpack(&write(&read(&recording(which)).0, 30, SEGMENT_FOR_EACH_CHUNK));
+        let chunks = unpack(&write(&read(&recording(2, which)).0, 30, SEGMENT_FOR_EACH_CHUNK));
         run_every_command(&damaged(&pack(2, &chunks[first.index(chunks.len())..]), &changes));
     }
 

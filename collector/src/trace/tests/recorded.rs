@@ -1,21 +1,24 @@
-//! The traces that cutrace 0.1 recorded on a GPU. They prove that version 1 keeps opening.
+//! The traces that earlier releases recorded. They prove that their formats keep opening.
 
-use super::helpers::{ONE_SEGMENT, read, recorded_traces, unpack, version_of, write};
+use super::helpers::{ONE_SEGMENT, read, recorded_path, recorded_traces, unpack, version_of, write};
 use crate::event::Event;
 use crate::trace::Writer;
 use std::fs;
 
 #[test]
-fn the_version_1_recordings_are_never_recorded_again() {
-    let paths = ["", "faults", "frameworks", "rules"].map(recorded_traces).concat();
-    let files = paths.iter().map(|path| fs::read(path).unwrap()).filter(|file| version_of(file) == 1);
-    let (count, bytes) = files.fold((0, 0), |(count, bytes), file| (count + 1, bytes + file.len()));
-    assert_eq!((count, bytes), (172, 947437), "a version 1 recording was removed or changed");
+fn only_the_traces_of_the_first_release_are_in_version_1() {
+    for folder in
+        ["released/version-1", "released/version-2", "accesses", "faults", "frameworks", "jobs", "rules", "tensors"]
+    {
+        let versions = Vec::from_iter(recorded_traces(folder).iter().map(|path| version_of(&fs::read(path).unwrap())));
+        let expected = if folder == "released/version-1" { 1 } else { 2 };
+        assert!(!versions.is_empty() && versions.iter().all(|version| *version == expected), "{folder}");
+    }
 }
 
 #[test]
 fn real_runs_keep_every_event_in_version_2() {
-    for path in ["faults", "rules"].map(recorded_traces).concat() {
+    for path in ["released/version-1", "faults"].map(recorded_traces).concat() {
         let (events, incomplete) = read(&fs::read(&path).unwrap());
         assert_eq!(incomplete, None, "{}", path.display());
         for segment_bytes in [ONE_SEGMENT, 300] {
@@ -35,7 +38,9 @@ fn chunk_lengths(file: &[u8]) -> Vec<usize> {
 /// With `--nocapture`, this prints the sizes.
 #[test]
 fn frameworks_take_no_more_room_in_version_2() {
-    for path in recorded_traces("frameworks") {
+    for path in
+        ["training", "streams", "cupy", "jax"].map(|name| recorded_path(&format!("released/version-1/{name}.cutrace")))
+    {
         let old = fs::read(&path).unwrap();
         let (events, mut new) = (read(&old).0, Vec::new());
         let (mut writer, mut rest) = (Writer::new(&mut new).unwrap(), events.iter());
