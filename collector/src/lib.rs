@@ -11,6 +11,7 @@ mod analysis;
 mod cli;
 mod core_dump;
 mod event;
+mod frameworks;
 mod ingest;
 mod live;
 mod model;

@@ -3,11 +3,11 @@
 use super::definitions::{Address, Kernel, Module, PYTHON_MODULE, Process, Session, Slot, Symbol, Thread};
 use super::ids::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
 use super::kinds::Event;
-use super::module_names::is_users_python;
 use super::platform::Platform;
+use crate::frameworks::{self, Facts, is_users_python, nvidia};
 use crate::text;
+use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::message::{Action, Annotation, Message};
-use cutrace_wire::pool::Pool;
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Catalog {
     pub host: String,
     ranks: FxHashMap<ProcessId, u32>,
     timed_kernels: FxHashMap<u64, String>,
-    /// From NVTX, by process and thread number.
+    /// The names that NVTX gave to threads, by process and thread number.
     thread_names: FxHashMap<(ProcessId, u32), String>,
     processes: Vec<Process>,
     threads: Vec<Thread>,
@@ -33,7 +33,7 @@ struct Stack {
     /// The innermost module that is not the shared runtime, which only ever acts for its caller.
     caller: Option<ModuleId>,
     from_nvidia: bool,
-    framework: Option<Pool>,
+    framework: Option<&'static Facts>,
     /// The innermost of its Python frames.
     python_line: Option<Address>,
 }
@@ -52,12 +52,15 @@ impl Catalog {
             Event::KernelTypes(kernel, types) => _ = self.kernel_types.insert(*kernel, types.clone()),
             Event::Symbols(address, symbols) => _ = self.symbols.insert(*address, symbols.clone()),
             Event::Stack(addresses) => {
-                let mut modules = addresses.iter().map(|address| address.module);
-                let caller = modules.find(|id| !self.module(*id).is_some_and(Module::is_runtime)).flatten();
-                let from_nvidia = self.module(caller).is_some_and(Module::is_nvidia_library);
-                let mut modules = addresses.iter().map(|address| self.module(address.module));
-                let owner = modules.find(|module| !module.is_some_and(|it| it.is_binding() || it.is_nvidia_library()));
-                let framework = owner.flatten().and_then(Module::framework);
+                let has_role = |id, role| self.module(id).is_some_and(|module| module.is(role));
+                let modules = || addresses.iter().map(|address| address.module);
+                let caller = modules().find(|id| !has_role(*id, LibraryRole::Runtime)).flatten();
+                let from_nvidia = has_role(caller, LibraryRole::Nvidia);
+                let owner = modules()
+                    .find(|id| !has_role(*id, LibraryRole::Binding) && !has_role(*id, LibraryRole::Nvidia))
+                    .flatten();
+                let framework =
+                    self.module(owner).and_then(|it| frameworks::of_library(&it.path, LibraryRole::OwnCalls));
                 let python_line = addresses.iter().copied().find(|address| self.is_python(*address));
                 self.stacks.push(Stack { addresses: addresses.clone(), caller, from_nvidia, framework, python_line });
             }
@@ -126,10 +129,10 @@ impl Catalog {
     }
 
     pub fn has_nccl_kernel(&self) -> bool {
-        self.kernels.iter().any(|kernel| ["ncclDevKernel", "ncclKernel"].iter().any(|name| kernel.name.contains(name)))
+        self.kernels.iter().any(|kernel| nvidia::is_nccl_kernel(&kernel.name))
     }
 
-    /// Demangled and short, or empty.
+    /// The kernel's name, demangled and short, or empty if it is not known.
     pub fn kernel_name(&self, id: Option<KernelId>) -> String {
         id.and_then(|id| self.kernel(id)).map(|kernel| text::shorten(&text::demangle(&kernel.name))).unwrap_or_default()
     }
@@ -179,14 +182,13 @@ impl Catalog {
         own.map(|(address, _)| address).or(self.innermost_python_line(id))
     }
 
-    /// Whether the graph that this stack launches is replayed by `torch.compile`, which first makes sure that its current
-    /// tensors are at the addresses that were captured.
+    /// Whether the code that launches a graph from this stack first checks that its tensors are at the captured addresses.
     pub fn checks_graph_addresses(&self, id: Option<StackId>) -> bool {
-        self.python_frames(id).any(|(_, file)| text::file_name(file) == "cudagraph_trees.py")
+        self.python_frames(id).any(|(_, file)| frameworks::checks_graph_addresses(file))
     }
 
     /// The framework whose own code made the call with this stack, directly or through one of NVIDIA's libraries.
-    pub fn framework(&self, id: Option<StackId>) -> Option<Pool> {
+    pub fn framework(&self, id: Option<StackId>) -> Option<&'static Facts> {
         self.stack(id)?.framework
     }
 

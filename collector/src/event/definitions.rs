@@ -2,6 +2,7 @@
 
 use super::ids::{ModuleId, ProcessId};
 use cutrace_wire::checks::CheckId;
+use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::signature::Pointee;
 
 const UNSUPPORTED: &str = "unsupported:";
@@ -50,6 +51,16 @@ pub struct Thread {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Module {
     pub path: String,
+}
+
+impl Module {
+    pub fn name(&self) -> &str {
+        crate::text::file_name(&self.path)
+    }
+
+    pub fn is(&self, role: LibraryRole) -> bool {
+        role.fits(&self.path)
+    }
 }
 
 /// The path of the module that Python's frames are in. Their offsets are just numbers.

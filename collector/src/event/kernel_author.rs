@@ -4,16 +4,10 @@
 
 use super::catalog::Catalog;
 use super::ids::{KernelId, StackId};
-use super::module_names::{is_generated_python, is_in_python_installation};
-use cutrace_wire::pool::Pool;
+use crate::frameworks::{self, Launch, is_generated_kernel, is_generated_python, is_launcher, python};
+use cutrace_wire::libraries::LibraryRole;
 
-/// The packages that launch kernels which their callers have written.
-const LAUNCHERS: [&str; 8] =
-    ["triton/", "numba/", "numba_cuda/", "cuda/", "cupyx/jit/", "pycuda/", "warp/", "torch/_inductor/"];
-/// The native code through which Python launches such kernels, where that lies outside Python's own folders.
-const NATIVE_LAUNCHERS: [&str; 3] = ["__triton_launcher", "cuda_utils.", "libffi"];
-
-/// In the order in which their kernels tend to have bugs, likeliest first.
+/// Who wrote a kernel. Those whose kernels are likeliest to have bugs come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Author {
     User,
@@ -29,38 +23,20 @@ impl Catalog {
         if self.is_from_nvidia(stack) || self.is_frameworks_kernel(name, stack) {
             return Author::Library;
         }
-        let is_users_binary = self.caller(stack).is_some_and(|caller| {
-            !is_in_python_installation(&caller.path) && !NATIVE_LAUNCHERS.iter().any(|it| caller.name().starts_with(it))
-        });
-        let is_launcher = |file: &str| path_in_packages(file).is_some_and(|it| starts_with_any(it, &LAUNCHERS));
+        let is_users_binary =
+            self.caller(stack).is_some_and(|it| !python::is_installed(&it.path) && !it.is(LibraryRole::Launcher));
         match self.python_frames(stack).map(|(_, file)| file).find(|file| !is_launcher(file)) {
             _ if is_users_binary => Author::User,
-            Some(file) if is_generated_python(file) && name.starts_with("triton_") => Author::Package,
-            Some(file) if !is_in_python_installation(file) => Author::User,
+            Some(file) if is_generated_python(file) && is_generated_kernel(name) => Author::Package,
+            Some(file) if !python::is_installed(file) => Author::User,
             _ => Author::Package,
         }
     }
 
-    fn is_frameworks_kernel(&self, name: &str, stack: Option<StackId>) -> bool {
-        match self.framework(stack) {
-            // The rest of PyTorch launches only what Triton has compiled.
-            Some(Pool::PyTorch) => self.caller(stack).is_some_and(|caller| caller.is_named(&["torch_cuda"])),
-            Some(Pool::CuPy) => {
-                let innermost = self.python_frames(stack).next().and_then(|(_, file)| path_in_packages(file));
-                starts_with_any(name, &["cupy", "_ZN3cub", "_ZN6thrust"])
-                    || innermost.is_some_and(|path| path.starts_with("cupy/"))
-            }
-            Some(_) => true,
-            None => name.starts_with("_ZN2at6native"),
-        }
+    fn is_frameworks_kernel(&self, kernel: &str, stack: Option<StackId>) -> bool {
+        let Some(framework) = self.framework(stack) else { return frameworks::is_own_kernel(kernel) };
+        let caller = self.caller(stack).map_or("", |caller| &caller.path);
+        let python_file = self.python_frames(stack).next().map_or("", |(_, file)| python::path_in_packages(file));
+        (framework.is_own_launch)(&Launch { kernel, caller, python_file })
     }
-}
-
-/// What follows `site-packages/` or `dist-packages/`.
-fn path_in_packages(file: &str) -> Option<&str> {
-    file.rsplit_once("-packages/").map(|(_, path)| path)
-}
-
-fn starts_with_any(text: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| text.starts_with(start))
 }

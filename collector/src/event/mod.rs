@@ -11,7 +11,6 @@ pub mod finding;
 mod ids;
 mod kernel_author;
 mod kinds;
-mod module_names;
 mod outcome;
 mod parameters;
 mod platform;
@@ -30,7 +29,6 @@ pub use definitions::{
 pub use ids::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
 pub use kernel_author::Author;
 pub use kinds::{Event, Time};
-pub use module_names::{is_generated_python, is_in_python_installation, is_users_python};
 pub use outcome::{CoreDump, Ending, Gap};
 pub use parameters::ParameterBytes;
 pub use platform::Platform;

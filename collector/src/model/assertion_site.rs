@@ -2,6 +2,7 @@
 
 use super::work::Work;
 use crate::event::Catalog;
+use crate::frameworks::{is_asserting_launcher, is_generated_kernel};
 use crate::text::{demangle, file_name};
 use cutrace_wire::message::DeviceAssertion;
 
@@ -13,7 +14,8 @@ pub enum AssertionSite {
     CallableOf(String),
     /// A lambda or a call operator, with only its file to go by: `scattergather` for `ScatterGatherKernel.cu`.
     CallableIn(String),
-    Triton,
+    /// A line of Python that a compiler has turned into a kernel.
+    Python,
 }
 
 impl AssertionSite {
@@ -21,7 +23,7 @@ impl AssertionSite {
     pub fn of(assertion: &DeviceAssertion) -> Self {
         let DeviceAssertion { function, file, .. } = assertion;
         if file.ends_with(".py") {
-            return Self::Triton;
+            return Self::Python;
         }
         let mut parts = name_parts(function);
         if !function.contains("operator()") && !function.contains("lambda(") {
@@ -38,10 +40,9 @@ impl AssertionSite {
     }
 
     pub fn is_in(&self, work: &Work, catalog: &Catalog) -> bool {
-        let is_tritons = |file: &str| file.contains("/triton/") || file.contains("/_inductor/runtime/");
         let mut callers = catalog.addresses(work.site.stack).iter().flat_map(|address| catalog.symbols(*address));
         work.kernel.and_then(|id| catalog.kernel(id)).is_some_and(|kernel| self.is_in_kernel(&kernel.name))
-            || *self == Self::Triton && callers.any(|caller| caller.file.as_deref().is_some_and(is_tritons))
+            || *self == Self::Python && callers.any(|caller| caller.file.as_deref().is_some_and(is_asserting_launcher))
     }
 
     fn is_in_kernel(&self, mangled: &str) -> bool {
@@ -52,7 +53,7 @@ impl AssertionSite {
             Self::CallableIn(stem) => {
                 !stem.is_empty() && letters(mangled).contains(stem) && demangle(mangled).contains('<')
             }
-            Self::Triton => mangled.starts_with("triton_"),
+            Self::Python => is_generated_kernel(mangled),
         }
     }
 }
@@ -61,7 +62,7 @@ fn letters(text: &str) -> String {
     text.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
 }
 
-/// `a`, `b` from `void a::b<int>(float) [with T = int]`.
+/// The parts of a function's name: `a` and `b` for `void a::b<int>(float) [with T = int]`.
 fn name_parts(function: &str) -> Vec<String> {
     let (mut depth, mut name) = (0, String::new());
     for c in function.replace("(anonymous namespace)", "").chars() {

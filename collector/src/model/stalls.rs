@@ -9,6 +9,7 @@ use super::order::{Clock, Position, StreamOrder};
 use super::site::CallSite;
 use crate::event::{Catalog, Time};
 use cutrace_wire::api::{Effect, Kind, Role};
+use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::status::Status;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -165,7 +166,7 @@ impl Stalls {
         // A communicator that does not block launches from a thread of its own, after the call.
         let before = || {
             let is_before = |at: Position| at.queue == launch.position.queue && at.seq < launch.position.seq;
-            let is_nccl = catalog.caller(launch.site.stack)?.is_named(&["nccl"]);
+            let is_nccl = catalog.caller(launch.site.stack)?.is(LibraryRole::Nccl);
             self.nccl_calls.iter().rfind(|queued| is_nccl && is_before(queued.position))
         };
         in_call

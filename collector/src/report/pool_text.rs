@@ -1,8 +1,9 @@
 //! Words for what memory pools did, and for the pools that could not be seen.
 
+use crate::frameworks;
 use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
 
-/// As in `PyTorch block allocated: address=0x7f00, size=4`. What is not known is left out.
+/// Describes a change, as in `PyTorch block allocated: address=0x7f00, size=4`. What is not known is left out.
 pub fn describe(change: &PoolChange) -> String {
     let number = |name, value: Option<u64>| value.map(|value| format!("{name}={value}"));
     let hex = |name, value: Option<u64>| value.map(|value| format!("{name}={value:#x}"));
@@ -45,13 +46,12 @@ pub fn describe(change: &PoolChange) -> String {
 }
 
 pub fn unseen_notice(pool: Pool, reason: UnseenReason) -> String {
-    let name = if pool == Pool::Xla { "JAX (XLA)" } else { pool.name() };
+    let framework = frameworks::of_pool(pool);
+    let name = framework.known_as.unwrap_or(pool.name());
     let why = match reason {
         UnseenReason::UnrecognizedVersion => format!("cutrace does not recognize this version of {name}"),
         UnseenReason::CustomAllocator => format!("{name} was given a custom allocator"),
-        UnseenReason::Unsupported if matches!(pool, Pool::PyTorch | Pool::CuPy) => {
-            "cutrace can see them only on Linux".into()
-        }
+        UnseenReason::Unsupported if framework.is_pool_seen => "cutrace can see them only on Linux".into(),
         UnseenReason::Unsupported => "cutrace cannot see into that pool".into(),
         UnseenReason::BadDescription => {
             return "some blocks of a memory pool went unchecked: an nvtxMem call had a bad pointer, size or type"

@@ -1,7 +1,8 @@
 use super::engine::{Detector, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
-use super::support::framework_help::{Fix, help};
+use crate::frameworks::Fix;
 use crate::model::{DeviceReport, ProcessView};
+use cutrace_wire::libraries::LibraryRole;
 
 pub static RULE: Rule = Rule {
     id: "host-race",
@@ -30,7 +31,7 @@ impl Detector for HostRace {
         let catalog = view.catalog;
         // What the driver does with the buffer is in its stream's order.
         let mut modules = catalog.addresses(site.stack).iter().filter_map(|frame| catalog.module(frame.module));
-        if modules.any(|module| module.is_named(&["cuda."])) {
+        if modules.any(|module| module.is(LibraryRole::Driver)) {
             return;
         }
         let touched_at = catalog.users_python_line(site.stack).ok_or(site.stack);
@@ -38,7 +39,7 @@ impl Detector for HostRace {
             let message = format!("the host uses the target of {} before that copy has run", copy.api.name);
             Finding::at(&RULE, site, message, "used here")
                 .related("the copy was queued here", copy)
-                .with_help(catalog.framework(copy.stack).and_then(|framework| help(Fix::WaitOnHost, framework)))
+                .with_help(catalog.framework(copy.stack).and_then(|framework| framework.help(Fix::WaitOnHost)))
         });
     }
 }

@@ -2,12 +2,12 @@ use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::kernel_access::{self, WithKernels, at_offset, is_by_library};
 use crate::event::Variable;
+use crate::frameworks;
 use crate::model::shape::{Operand, operands};
 use crate::model::{Call, CallTree, KernelAccess, ProcessView, Target};
 use crate::text::{self, bytes, number};
 use cutrace_wire::api::{Role, Side};
 use cutrace_wire::kernel_check::{AccessKind, Problem};
-use cutrace_wire::pool::Pool;
 
 pub static RULE: Rule = Rule {
     id: "out-of-bounds",
@@ -91,8 +91,8 @@ fn judge_operand(
     if region.end <= end || !is_size_known {
         return false;
     }
-    // CuPy tells its users the rounded size, and they may go by that.
-    let is_rounded_size = object.block.is_some_and(|it| it.pool == Pool::CuPy) && region.end == object.pool_range().end;
+    let is_rounded_size = object.block.is_some_and(|it| frameworks::of_pool(it.pool).shows_rounded_size)
+        && region.end == object.pool_range().end;
     let severity = RULE.severity.unless(is_rounded_size);
     findings.report(Key::of(&RULE, tree, object.created_by.stack).severity(severity), || {
         let predicate = format!("{verb} {} past the end of {}", bytes(region.end - end), object.describe());

@@ -3,7 +3,8 @@ use super::findings::{Findings, Key, Rule, Severity};
 use super::support::evidence::python_frames;
 use super::support::kernel_access::{self, WithKernels, at_offset, is_by_library, is_by_nvidia};
 use super::support::observed::finding;
-use crate::event::{Catalog, Symbol, is_in_python_installation};
+use crate::event::{Catalog, Symbol};
+use crate::frameworks::{self, python};
 use crate::model::{CallSite, Fact, KernelAccess, ProcessView, Target};
 
 pub static RULE: Rule = Rule {
@@ -31,27 +32,10 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(WithKernels(judge, judge_access))
 }
 
-/// Parts of the names of the frameworks' kernels that move or select elements, without computing anything from them.
-const MOVERS: [&str; 12] = [
-    "copy",
-    "transpose",
-    "index",
-    "gather",
-    "scatter",
-    "where",
-    "masked_fill",
-    "triu",
-    "flip",
-    "roll",
-    "take",
-    "concatenate",
-];
-
 fn judge_access(found: &KernelAccess, view: ProcessView<'_>, findings: &mut Findings) {
     const FILL: &str = "fill all of it first, or check that the kernel which should do so covers every element";
     let (Target::Unwritten(object) | Target::MaybeUnwritten(object)) = found.target else { return };
-    let name = found.access.kernel.to_lowercase();
-    let only_moves = is_by_library(found, view) && MOVERS.iter().any(|part| name.contains(part));
+    let only_moves = is_by_library(found, view) && frameworks::only_moves(&found.access.kernel);
     let is_doubtful = matches!(found.target, Target::MaybeUnwritten(_)) || only_moves || is_by_nvidia(found, view);
     let place = || format!("{}, where nothing has written", at_offset(&found.access, &object));
     kernel_access::report((&RULE, RULE.severity.unless(is_doubtful)), found, view, findings, place, |finding| {
@@ -87,6 +71,6 @@ fn is_inside_one_package_call(first: CallSite, second: CallSite, catalog: &Catal
         (None, None) if shared > 0 => shared - 1,
         _ => return false,
     };
-    let is_installed = |frame: &&Symbol| frame.file.as_deref().is_some_and(is_in_python_installation);
+    let is_installed = |frame: &&Symbol| frame.file.as_deref().is_some_and(python::is_installed);
     first.thread == second.thread && stacks.iter().all(|stack| stack[innermost_shared..].iter().all(is_installed))
 }

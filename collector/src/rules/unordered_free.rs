@@ -1,7 +1,7 @@
 use super::engine::{Detector, FinishedCall, Graded, Options, Stateless};
 use super::findings::{Finding, Findings, Rule, Severity};
-use super::support::framework_help::{Fix, help};
 use super::support::observed::{self, action, finding, with_access};
+use crate::frameworks::{self, Fix};
 use crate::model::{Class, Fact, Reuse};
 use cutrace_wire::api::{Memory, Role};
 
@@ -36,7 +36,7 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
 
 fn describe_reuse(observation: &Graded, reuse: &Reuse) -> Finding {
     let Reuse { dropped, user, successor, later } = reuse;
-    let framework_help = |fix| dropped.block.and_then(|block| help(fix, block.pool));
+    let framework_help = |fix| dropped.block.and_then(|block| frameworks::of_pool(block.pool).help(fix));
     if user.is_on_pool_stream {
         let statement = format!(
             "{} {} on a stream that has not waited for its allocation, while {} the same bytes",

@@ -1,9 +1,9 @@
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::evidence::{DeadUse, dead_uses, place, released, who_released};
-use super::support::framework_help::{Fix, help};
 use super::support::kernel_access::{self, WithKernels, at_offset, is_by_library};
 use super::support::observed::report_dead;
+use crate::frameworks::{self, Fix};
 use crate::model::{Cause, Class, KernelAccess, Object, ProcessView, Target};
 use cutrace_wire::kernel_check::Problem;
 
@@ -47,7 +47,7 @@ fn judge_access(found: &KernelAccess, view: ProcessView<'_>, findings: &mut Find
             .after_release_of(&object)
             .created(&object)
             .related(format!("{} here", released(&object)), release.site)
-            .with_help(object.block.and_then(|block| help(Fix::KeepForCall, block.pool)))
+            .with_help(object.block.and_then(|block| frameworks::of_pool(block.pool).help(Fix::KeepForCall)))
     });
 }
 
@@ -64,7 +64,7 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
             .after_release_of(object)
             .created(object)
             .related(format!("{} here", released(object)), release.site)
-            .with_help(object.block.and_then(|block| help(Fix::KeepForCall, block.pool)))
+            .with_help(object.block.and_then(|block| frameworks::of_pool(block.pool).help(Fix::KeepForCall)))
             .note(format!("the argument `{}` is {:#x}", argument.name, argument.value))
     });
     true

@@ -1,10 +1,12 @@
 //! Tells when a library has done something all by itself, so that the user can do nothing about it.
 
 use crate::event::finding::Details;
-use crate::event::{Address, Catalog, Symbol, is_generated_python, is_users_python};
+use crate::event::{Address, Catalog, Symbol};
+use crate::frameworks::{self, Step, is_generated_python, is_users_python, leaves_unwritten};
 use crate::model::CallSite;
 use crate::rules::{self, Finding, Severity};
 use cutrace_wire::kernel_check::Problem;
+use cutrace_wire::libraries::LibraryRole;
 
 /// Why an error or a warning is only a note, if it is. It needs the names of functions, which are all known only at the end
 /// of a run.
@@ -14,9 +16,7 @@ pub fn reason_to_lower(finding: &Finding, catalog: &Catalog) -> Option<&'static 
         _ if is_inside_nvidia_call(finding, catalog) => {
             "all of this happened inside one call of one of NVIDIA's libraries"
         }
-        _ if is_about_generator_state(finding, catalog) => {
-            "PyTorch keeps this tensor for the random numbers in graphs, and sets it again before each replay"
-        }
+        _ if let Some(why) = unordered_state(finding, catalog) => why,
         _ if is_read_of_scratch_space(finding, catalog) => {
             "a framework has allocated this memory for itself, and may read its padding"
         }
@@ -32,12 +32,12 @@ fn is_read_of_scratch_space(finding: &Finding, catalog: &Catalog) -> bool {
     let frames = catalog.addresses(origin.stack);
     let native = frames.iter().take_while(|frame| Some(**frame) != catalog.innermost_python_line(origin.stack));
     let functions = native.flat_map(|frame| catalog.symbols(*frame)).flat_map(|symbol| &symbol.function);
-    let operator = functions.filter_map(|function| function.strip_prefix("at::_ops::")).last();
-    // CuPy's `empty` is written in Python.
-    let is_empty = |name: &str| ["empty", "new_empty", "resize_"].iter().any(|start| name.starts_with(start));
+    let steps = functions.filter_map(|function| frameworks::step(function));
+    let operator = steps.filter_map(|step| if let Step::Operator(_, name) = step { Some(name) } else { None }).last();
+    // Some frameworks write their `empty` in Python.
     let mut python = rules::python_frames(origin, catalog);
-    let in_python = python.pop_if(|frame| frame.function.as_deref().is_some_and(is_empty) && !is_users(frame));
-    let is_asked_for = operator.map_or(in_python.is_some(), is_empty);
+    let in_python = python.pop_if(|frame| frame.function.as_deref().is_some_and(leaves_unwritten) && !is_users(frame));
+    let is_asked_for = operator.map_or(in_python.is_some(), leaves_unwritten);
     if access.is_from_library {
         !is_asked_for || python.last().is_some_and(|frame| !is_users(frame))
     } else {
@@ -50,12 +50,12 @@ fn is_users(frame: &Symbol) -> bool {
     frame.file.as_deref().is_some_and(is_users_python)
 }
 
-/// PyTorch fills a generator's seed and offset on whichever stream captures or replays a graph, with no wait between them.
-fn is_about_generator_state(finding: &Finding, catalog: &Catalog) -> bool {
+/// Why a finding about the order of streams does no harm, if its block is state that a framework uses on any stream.
+fn unordered_state(finding: &Finding, catalog: &Catalog) -> Option<&'static str> {
     let is_about_order = [rules::STREAM_RACE.id, rules::UNORDERED_FREE.id].contains(&finding.rule.id);
     let frames = catalog.addresses(finding.subject.object.filter(|_| is_about_order).and_then(|site| site.stack));
     let mut functions = frames.iter().flat_map(|frame| catalog.symbols(*frame)).flat_map(|symbol| &symbol.function);
-    functions.any(|function| function.contains("CUDAGeneratorState"))
+    functions.find_map(|function| frameworks::why_unordered(function))
 }
 
 fn is_inside_nvidia_call(finding: &Finding, catalog: &Catalog) -> bool {
@@ -83,7 +83,9 @@ fn is_inside_nvidia_call(finding: &Finding, catalog: &Catalog) -> bool {
 fn frames_outside_nvidia(site: CallSite, catalog: &Catalog) -> &[Address] {
     let frames = catalog.addresses(site.stack);
     let is_inside = |frame: &&Address| {
-        catalog.module(frame.module).is_some_and(|module| module.is_runtime() || module.is_nvidia_library())
+        catalog
+            .module(frame.module)
+            .is_some_and(|module| module.is(LibraryRole::Runtime) || module.is(LibraryRole::Nvidia))
     };
     &frames[frames.iter().take_while(is_inside).count()..]
 }

@@ -1,6 +1,7 @@
 //! The report as compiler-style messages.
 
 use crate::event::finding::{NoteKind, RelatedKind};
+use crate::frameworks::is_operator_kernel;
 use crate::report::document::report::{Interrupted, Report};
 use crate::report::finish::{Finding, Mistake, Place, Related, mistakes};
 use crate::report::stacks::{Frame, Sources, short_path};
@@ -33,10 +34,10 @@ fn related(related: &Related) -> Mark<'_> {
     Mark { kind: AnnotationKind::Context, label: &related.label, place: &related.place }
 }
 
-/// Leaves out the template arguments of PyTorch's kernels, which say less than the operator's name does.
+/// Leaves out the template arguments of a framework's kernels, which say less than the operator's name does.
 fn short_kernel_name(name: &str) -> String {
     match name.split_once('<') {
-        Some((template, _)) if name.starts_with("at::native::") && name.ends_with('>') => format!("{template}<...>"),
+        Some((template, _)) if is_operator_kernel(name) && name.ends_with('>') => format!("{template}<...>"),
         _ => name.into(),
     }
 }

@@ -1,29 +1,27 @@
 //! Stacks as people read them.
 
-use super::python_frames::{PythonFrame, users_frames};
-use crate::event::{Catalog, PYTHON_MODULE, StackId, Symbol, is_generated_python, is_in_python_installation};
+use super::python_frames::users_frames;
+use crate::event::{Catalog, PYTHON_MODULE, StackId, Symbol};
+use crate::frameworks::python::{self, PythonFrame};
+use crate::frameworks::{is_generated_python, nvidia};
+use cutrace_wire::libraries::{LibraryRole, Names};
 use serde::Serialize;
 use std::fmt;
 
-/// Folders whose headers are inlined into the user's code, and are not the user's.
-const LIBRARY_HEADERS: [&str; 12] = [
-    "/VC/Tools/MSVC/",
-    "/vctools/crt/",
-    "/Windows Kits/",
-    "/include/device_",
-    "/include/sm_",
-    "/usr/include/",
-    "/include/c++/",
-    "/include/crt/",
-    "/include/cccl/",
-    "/include/thrust/",
-    "/include/cub/",
-    "/include/cuda",
-];
-const SYSTEM_LIBRARIES: [&str; 9] =
-    ["c.so", "stdc++", "pthread.so", "ntdll.", "kernel32.", "kernelbase.", "ucrtbase", "msvcrt.", "cutrace."];
-/// They may be installed apart from Python.
-const PYTORCH_LIBRARIES: [&str; 5] = ["torch_cpu.", "torch_cuda.", "torch_python.", "c10.", "c10_cuda."];
+/// The folders of the system's headers, which are inlined into the user's code.
+const SYSTEM_HEADERS: [&str; 5] =
+    ["/VC/Tools/MSVC/", "/vctools/crt/", "/Windows Kits/", "/usr/include/", "/include/c++/"];
+const SYSTEM_LIBRARIES: Names = Names::Library(&[
+    "c.so",
+    "stdc++",
+    "pthread.so",
+    "ntdll.",
+    "kernel32.",
+    "kernelbase.",
+    "ucrtbase",
+    "msvcrt.",
+    "cutrace.",
+]);
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Frame {
@@ -41,7 +39,7 @@ pub struct Frame {
     in_package: bool,
 }
 
-/// Innermost first, with a frame for each inlined function.
+/// A call's frames, innermost first, with one for each inlined function.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
 pub struct Stack(Vec<Frame>);
@@ -57,22 +55,18 @@ impl Frame {
 
     fn is_installed(&self) -> bool {
         self.in_package
-            || self.file.as_deref().is_some_and(|file| is_in_python_installation(file) || is_generated_python(file))
+            || self.file.as_deref().is_some_and(|file| python::is_installed(file) || is_generated_python(file))
     }
 
-    /// Whether nvcc generated it to launch a kernel. Its caller, named like the kernel, is generated too.
     fn is_launch_stub(&self) -> bool {
-        self.function.as_ref().is_some_and(|name| name.contains("__device_stub_"))
+        self.function.as_deref().is_some_and(nvidia::is_launch_stub)
     }
 
     fn is_users(&self) -> bool {
-        let in_headers =
-            self.file.as_ref().is_some_and(|file| LIBRARY_HEADERS.iter().any(|folder| file.contains(folder)));
-        let in_runtime = self.file.is_none()
-            && self.function.as_ref().is_some_and(|name| {
-                let name = name.trim_start_matches('_');
-                name.starts_with("libcudart") || name.strip_prefix("cuda").is_some_and(|rest| !rest.starts_with('_'))
-            });
+        let is_header =
+            |file: &str| nvidia::is_header(file) || SYSTEM_HEADERS.iter().any(|folder| file.contains(folder));
+        let in_headers = self.file.as_deref().is_some_and(is_header);
+        let in_runtime = self.file.is_none() && self.function.as_deref().is_some_and(nvidia::is_runtime_function);
         !(self.foreign || in_headers || in_runtime)
     }
 
@@ -108,10 +102,10 @@ impl Stack {
         let frames = catalog.addresses(id).iter().flat_map(|&address| {
             let module = catalog.module(address.module);
             let foreign = module.is_some_and(|module| {
-                module.is_runtime()
-                    || module.is_nvidia_library()
+                module.is(LibraryRole::Runtime)
+                    || module.is(LibraryRole::Nvidia)
                     || module.name().starts_with("ld-linux")
-                    || module.is_named(&SYSTEM_LIBRARIES)
+                    || SYSTEM_LIBRARIES.fit(&module.path)
             });
             let symbols = Some(catalog.symbols(address)).filter(|symbols| !symbols.is_empty()).unwrap_or(&unknown);
             symbols.iter().cloned().map(move |Symbol { function, file, line }| Frame {
@@ -120,10 +114,10 @@ impl Stack {
                 line,
                 module: module.map(|module| module.name().into()),
                 in_package: module.is_some_and(|module| {
-                    is_in_python_installation(&module.path)
+                    python::is_installed(&module.path)
                         || is_generated_python(&module.path)
-                        || module.is_named(&PYTORCH_LIBRARIES)
-                        || module.name().trim_start_matches("lib").starts_with("python")
+                        || module.is(LibraryRole::Standalone)
+                        || python::is_interpreter(module.name())
                 }),
                 offset: address.offset,
                 foreign,
@@ -164,7 +158,7 @@ impl Stack {
         &self.0
     }
 
-    /// It may be in a package.
+    /// The innermost Python frame, which may be in a package.
     pub fn innermost_python(&self) -> Option<&Frame> {
         self.0.iter().find(|frame| frame.is_python())
     }
@@ -179,6 +173,7 @@ impl Stack {
         &self.0[first..]
     }
 
+    /// Whether `name` is the wrapper that called the stub at `stub`.
     /// A stub's name holds its kernel's. With optimization the wrapper may be gone from the stack.
     fn is_kernel_wrapper(&self, stub: usize, name: &str) -> bool {
         let base = name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or(name);

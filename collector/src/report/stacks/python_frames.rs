@@ -1,38 +1,7 @@
 //! Decides which of a stack's Python frames are the user's.
 
-use crate::event::{is_generated_python, is_users_python};
-use crate::text::file_name;
-
-/// The functions of pytest and unittest that call a test or a fixture.
-const TEST_CALLERS: [&str; 6] = [
-    "pytest_pyfunc_call",
-    "call_fixture_func",
-    "_teardown_yield_fixture",
-    "_callTestMethod",
-    "_callSetUp",
-    "_callTearDown",
-];
-
-pub struct PythonFrame<'a> {
-    pub function: &'a str,
-    pub file: &'a str,
-}
-
-impl PythonFrame<'_> {
-    fn is_in_pytest(&self) -> bool {
-        self.file.contains("/_pytest/")
-    }
-
-    fn calls_test(&self) -> bool {
-        let name = self.function.rsplit('.').next().unwrap_or_default();
-        TEST_CALLERS.contains(&name) && (self.is_in_pytest() || self.file.contains("/unittest/"))
-    }
-
-    fn is_in_test_file(&self) -> bool {
-        let name = file_name(self.file);
-        name.starts_with("test_") || name.ends_with("_test.py") || name == "conftest.py"
-    }
-}
+use crate::frameworks::python::{self, PythonFrame};
+use crate::frameworks::{is_generated_python, is_users_python};
 
 /// Picks frames by their position and their content.
 type Choice<'a> = &'a dyn Fn(usize, &PythonFrame<'_>) -> bool;
@@ -40,7 +9,8 @@ type Choice<'a> = &'a dyn Fn(usize, &PythonFrame<'_>) -> bool;
 /// For each frame, innermost first, whether it is the user's. If none is in the user's own files, the next best stand in.
 pub fn users_frames(frames: &[PythonFrame<'_>]) -> Vec<bool> {
     // What started a test runner, such as the script `bin/pytest`, says nothing about the test.
-    let runner = frames.iter().position(PythonFrame::calls_test).or(frames.iter().position(PythonFrame::is_in_pytest));
+    let runner =
+        frames.iter().position(PythonFrame::calls_test).or(frames.iter().position(PythonFrame::is_in_test_runner));
     let inside = runner.filter(|at| *at > 0).unwrap_or(frames.len());
     let is_outermost = |at: usize| at + 1 == inside;
     let choices: [Choice<'_>; 5] = [
@@ -48,7 +18,7 @@ pub fn users_frames(frames: &[PythonFrame<'_>]) -> Vec<bool> {
         // Tests that were installed with their package.
         &|_, frame| runner.is_some() && frame.is_in_test_file(),
         // A test in a file of another name, or the program of `python -c`.
-        &|at, frame| is_outermost(at) && (runner.is_some() || frame.file == "<string>"),
+        &|at, frame| is_outermost(at) && (runner.is_some() || frame.file == python::TEXT),
         // A program that is all inside installed packages, as one run with `-m` can be.
         &|_, frame| !is_generated_python(frame.file),
         &|_, _| true,

@@ -1,15 +1,15 @@
 //! The lines that blocks are put down to. Each has one name, however many stacks pass through it.
 
-use crate::event::{Catalog, PYTHON_MODULE, ProcessId, StackId, is_users_python};
+use crate::event::{Catalog, PYTHON_MODULE, ProcessId, StackId};
+use crate::frameworks::{self, is_backward_thread, is_users_python};
 use crate::model::CallSite;
 use crate::report::stacks::{Frame, Stack};
+use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::pool::Pool;
 use rustc_hash::FxHashMap;
 
 /// How many frames tell two places in native code apart.
 const FRAMES: usize = 3;
-const PYTORCH_LIBRARIES: [&str; 2] = ["libc10", "libtorch"];
-const PYTORCH_HEADERS: [&str; 3] = ["/include/ATen/", "/include/c10/", "/include/torch/"];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LineId(usize);
@@ -21,12 +21,12 @@ struct PythonLine {
 }
 
 pub struct Lines<'a> {
-    /// From an earlier pass, since symbols come later in a trace than the stacks that need them.
+    /// The catalog comes from an earlier pass, since symbols come later in a trace than the stacks that need them.
     catalog: &'a Catalog,
     names: Vec<String>,
     ids: FxHashMap<String, LineId>,
     in_python: FxHashMap<Option<StackId>, Option<PythonLine>>,
-    /// For a stack that has none of the user's Python, together with the line that Python was last seen on.
+    /// The line of each stack that has none of the user's Python, by the line that Python was last seen on.
     elsewhere: FxHashMap<(Option<StackId>, Option<PythonLine>), LineId>,
     latest: FxHashMap<ProcessId, PythonLine>,
 }
@@ -41,15 +41,15 @@ pub fn place(catalog: &Catalog, stack: Option<StackId>) -> String {
     joined(stack.lead().into_iter().chain(stack.callers()).take(FRAMES)).unwrap_or("an unknown place".into())
 }
 
-fn is_in_pytorch(frame: &Frame) -> bool {
-    frame.module.as_ref().is_some_and(|name| PYTORCH_LIBRARIES.iter().any(|start| name.starts_with(start)))
-        || frame.file.as_ref().is_some_and(|file| PYTORCH_HEADERS.iter().any(|folder| file.contains(folder)))
+fn is_in_framework(frame: &Frame) -> bool {
+    frame.module.as_ref().is_some_and(|name| LibraryRole::Standalone.fits(name))
+        || frame.file.as_deref().is_some_and(frameworks::is_header)
 }
 
 /// A pool that speaks NVTX may be the user's own code, so there only the callers tell its blocks apart.
 fn native_place(catalog: &Catalog, id: Option<StackId>, pool: Pool) -> String {
     let stack = Stack::of(catalog, id);
-    let frames = stack.lead().into_iter().chain(stack.callers()).skip_while(|frame| is_in_pytorch(frame));
+    let frames = stack.lead().into_iter().chain(stack.callers()).skip_while(|frame| is_in_framework(frame));
     joined(frames.take(if pool == Pool::Nvtx { FRAMES } else { 1 })).unwrap_or_else(|| place(catalog, id))
 }
 
@@ -88,9 +88,9 @@ impl<'a> Lines<'a> {
         if let Some(known) = self.elsewhere.get(&(site.stack, latest)) {
             return *known;
         }
-        let is_autograd = self.catalog.thread(site.thread).is_some_and(|thread| thread.name.starts_with("pt_autograd"));
+        let is_backward = self.catalog.thread(site.thread).is_some_and(|thread| is_backward_thread(&thread.name));
         let name = match (own, latest) {
-            (_, Some(latest)) if is_autograd => format!("the backward pass after {}", self.name(latest.id)),
+            (_, Some(latest)) if is_backward => format!("the backward pass after {}", self.name(latest.id)),
             (Some(own), _) => return *self.elsewhere.entry((site.stack, latest)).or_insert(own.id),
             (None, Some(latest)) => format!("a native thread after {}", self.name(latest.id)),
             (None, None) => native_place(self.catalog, site.stack, pool),

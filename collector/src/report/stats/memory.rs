@@ -6,8 +6,10 @@ use super::trend::{PARTS, Trend};
 use super::window::{Progress, Window};
 use crate::analysis::{Results, Segments};
 use crate::event::{ProcessId, StackId, Time};
+use crate::frameworks;
 use crate::model::{Change, Class, MemoryCategory, Object, ProcessView};
 use cutrace_wire::api::Kind;
+use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::pool::Pool;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,10 +25,10 @@ pub enum Owner {
         /// For a thread that runs no Python, such as autograd's: the latest call that Python had made.
         after: Option<StackId>,
     },
-    /// It is a segment. The line that happened to need it is no more to blame than those that filled the others.
+    /// The allocation is a segment. The line that happened to need it is no more to blame than those that filled the others.
     Pool(Pool),
-    /// PyTorch took it to expand a segment, and made no block of it. A request that is too large takes all there is.
-    UnusedExpansion,
+    /// The pool took it to expand a segment, and made no block of it. A request that is too large takes all there is.
+    UnusedExpansion(Pool),
 }
 
 /// One kind of memory in one process.
@@ -142,9 +144,10 @@ impl<'a> Memory<'a> {
             usage.allocations.add(object.created_seq, object.size, Owner::Pool(pool), time);
             usage.reserved.add(object.size, time);
         } else if object.class == Class::Handle(Kind::Physical)
-            && view.catalog.caller(object.created_by.stack).is_some_and(|module| module.is_named(&["c10_cuda"]))
+            && let Some(caller) = view.catalog.caller(object.created_by.stack)
+            && let Some(pool) = frameworks::of_library(&caller.path, LibraryRole::Allocator).and_then(|it| it.pool)
         {
-            usage.allocations.add(object.created_seq, object.size, Owner::UnusedExpansion, time);
+            usage.allocations.add(object.created_seq, object.size, Owner::UnusedExpansion(pool), time);
         } else {
             let stack = object.created_by.stack;
             let after = self.latest_python.get(&view.id).copied().flatten().filter(|_| !view.catalog.has_python(stack));

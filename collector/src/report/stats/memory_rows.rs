@@ -17,8 +17,8 @@ fn pool_name(pool: Pool) -> String {
 fn owner_place(catalog: &Catalog, owner: Owner) -> String {
     match owner {
         Owner::Pool(pool) => pool_name(pool),
-        Owner::UnusedExpansion => {
-            "the PyTorch pool, which got no tensor out of it (as when it refuses a request)".into()
+        Owner::UnusedExpansion(pool) => {
+            format!("{}, which got no {} out of it (as when it refuses a request)", pool_name(pool), pool.block_noun())
         }
         Owner::Caller { after: after @ Some(_), .. } => format!("a native thread after {}", place(catalog, after)),
         Owner::Caller { stack, .. } => place(catalog, stack),
@@ -27,8 +27,7 @@ fn owner_place(catalog: &Catalog, owner: Owner) -> String {
 
 fn owner_library(catalog: &Catalog, owner: Owner) -> String {
     match owner {
-        Owner::Pool(pool) => pool_name(pool),
-        Owner::UnusedExpansion => pool_name(Pool::PyTorch),
+        Owner::Pool(pool) | Owner::UnusedExpansion(pool) => pool_name(pool),
         Owner::Caller { stack, .. } => catalog.caller(stack).map_or("unknown", |module| module.name()).into(),
     }
 }

@@ -159,7 +159,7 @@ impl Detector for ApiError {
             DeviceReport::Refused { site, refusal } => {
                 let is_pools = |it: &mut Refusal| {
                     it.attempt.thread == site.thread
-                        && view.catalog.framework(it.finding.site.stack) == Some(refusal.pool)
+                        && view.catalog.framework(it.finding.site.stack).and_then(|it| it.pool) == Some(refusal.pool)
                 };
                 for failed in self.refusals.extract_if(.., is_pools) {
                     failed.report_as_note("the pool then refused its request", findings);

@@ -2,12 +2,12 @@ pub(super) mod fragmentation;
 
 use super::engine::{Detector, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
-use super::support::framework_help::{Fix, help};
 use super::support::holders::{self, Holder, holders, with_holders};
 use crate::event::{Ending, ThreadId};
+use crate::frameworks::{self, Fix};
 use crate::model::{CallSite, DeviceReport, Object, ProcessView};
 use crate::text::{counted, size};
-use cutrace_wire::pool::{Pool, Refusal};
+use cutrace_wire::pool::Refusal;
 use fragmentation::{Fragmentation, fragmentation};
 
 pub static RULE: Rule = Rule {
@@ -96,8 +96,8 @@ fn report_survived(key: Key, finding: Finding, findings: &mut Findings) {
 fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding {
     let holders = holders(refusal.device.unwrap_or(0), view);
     let failure = format!("{} could not allocate {}", refusal.pool.name(), size(refusal.size));
-    let (pieces, remedy) =
-        (fragmentation(refusal, view), help(Fix::Defragment, refusal.pool).unwrap_or(LONG_LIVED_FIRST));
+    let framework = frameworks::of_pool(refusal.pool);
+    let (pieces, remedy) = (fragmentation(refusal, view), framework.help(Fix::Defragment).unwrap_or(LONG_LIVED_FIRST));
     let mut finding = match (&pieces, holders.split_first().filter(|_| holders::total(&holders) > refusal.size)) {
         (Some(pieces @ Fragmentation { is_main_cause: true, pins, .. }), _) => {
             let message = format!("{failure} because of fragmentation: {}", free_but_pinned(pieces));
@@ -107,7 +107,7 @@ fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding
         (_, Some((largest, others))) => {
             let message = format!("{failure}, and this line holds {}", largest.amount());
             let finding = Finding::at(&RULE, largest.site, message, "holds the most");
-            let help = (refusal.pool != Pool::PyTorch).then_some(FEWER_ARRAYS);
+            let help = (!framework.tracks_gradients).then_some(FEWER_ARRAYS);
             with_holders(finding.related(REFUSED, site), others).with_help(help)
         }
         (_, None) => {

@@ -2,8 +2,8 @@ pub(super) mod nccl;
 
 use super::engine::{Detector, FinishedCall, Options, Stateless};
 use super::findings::{Findings, Rule, Severity};
-use super::support::framework_help::{Fix, help};
 use super::support::observed::{self, action, finding, with_access};
+use crate::frameworks::{self, Fix};
 use crate::model::{Conflict, Fact};
 
 pub static RULE: Rule = Rule {
@@ -52,10 +52,13 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
                 object.describe(),
                 action(earlier)
             );
-            let framework = object.block.map(|block| block.pool).or(finished.view.catalog.framework(later.site.stack));
+            let framework = object
+                .block
+                .map(|block| frameworks::of_pool(block.pool))
+                .or(finished.view.catalog.framework(later.site.stack));
             let mut finding = finding(&RULE, observation, statement, "does not wait")
                 .created(object)
-                .with_help(framework.and_then(|framework| help(Fix::Wait, framework)));
+                .with_help(framework.and_then(|framework| framework.help(Fix::Wait)));
             if earlier.is_staged {
                 finding = finding.note(STAGED).with_help(Some(UPLOAD_ON_STREAM));
             }

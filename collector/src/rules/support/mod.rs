@@ -2,7 +2,6 @@
 
 pub mod dump_notes;
 pub mod evidence;
-pub mod framework_help;
 pub mod holders;
 pub mod kernel_access;
 pub mod observed;

@@ -1,7 +1,7 @@
 //! Turns the model's observations into findings.
 
 use super::evidence::{place, released, who_released};
-use super::framework_help::{Fix, help};
+use crate::frameworks::{self, Fix};
 use crate::model::{AccessRole, Cause, Class, Doubt, Doubts, Fact, Object, Origin, ProcessView, QueuedAccess, Release};
 use crate::rules::engine::{Certainty, FinishedCall, Graded};
 use crate::rules::findings::{Finding, Findings, Key, Rule, Severity};
@@ -108,7 +108,7 @@ pub fn report_dead(
             let label = format!("{verb}{} here", if release.cause == Cause::Reset { " with its context" } else { "" });
             with_origin(finding(rule, observation, statement, "used here").created(object), origin)
                 .related(label, release.site)
-                .with_help(object.block.and_then(|block| help(fix, block.pool)))
+                .with_help(object.block.and_then(|block| frameworks::of_pool(block.pool).help(fix)))
                 .after_release_of(object)
         }))
     })

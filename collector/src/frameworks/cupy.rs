@@ -1,0 +1,35 @@
+//! CuPy.
+
+use super::facts::{Facts, Fix};
+use cutrace_wire::libraries::Framework;
+use cutrace_wire::pool::Pool;
+
+pub const FACTS: Facts = Facts {
+    libraries: Some(Framework::CuPy),
+    pool: Some(Pool::CuPy),
+    is_pool_seen: true,
+    shows_rounded_size: true,
+    fixes: &[
+        (Fix::Wait, "call `later.wait_event(earlier.record())` on the two streams before the later work"),
+        (
+            Fix::KeepForStream,
+            "keep the array until the other stream has finished, or first call `own.wait_event(other.record())` on the streams",
+        ),
+        (
+            Fix::KeepForGraph,
+            "keep every array that a graph uses, temporaries too, for as long as the graph is launched",
+        ),
+        (Fix::KeepForCall, "keep a reference to the array for as long as its `data.ptr` is in use"),
+        (Fix::WaitOnHost, "call `stream.synchronize()` before using the array"),
+        (
+            Fix::Defragment,
+            "allocate long-lived arrays before short-lived ones, or call `cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc)`",
+        ),
+    ],
+    launchers: &["cupyx/jit/"],
+    is_own_launch: |launch| {
+        ["cupy", "_ZN3cub", "_ZN6thrust"].iter().any(|start| launch.kernel.starts_with(start))
+            || launch.python_file.starts_with("cupy/")
+    },
+    ..Facts::NONE
+};

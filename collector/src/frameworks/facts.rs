@@ -1,0 +1,107 @@
+//! What can be known about a framework. Each framework's file fills in the part that applies to it.
+
+use cutrace_wire::libraries::Framework;
+use cutrace_wire::pool::Pool;
+
+type Texts = &'static [&'static str];
+
+/// A remedy that each framework spells in its own way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fix {
+    /// One stream has to wait for another.
+    Wait,
+    /// A block has to outlast its use on another stream.
+    KeepForStream,
+    KeepForGraph,
+    KeepForCall,
+    /// The host has to wait for a copy.
+    WaitOnHost,
+    /// Small blocks must not keep large segments from being given back.
+    Defragment,
+}
+
+pub struct Launch<'a> {
+    /// The kernel's mangled name.
+    pub kernel: &'a str,
+    /// The path of the library that made the call.
+    pub caller: &'a str,
+    /// The innermost Python file, from `site-packages/` on, or nothing if that file is in no package.
+    pub python_file: &'a str,
+}
+
+/// What a native function's name says about the work that a framework is doing.
+pub enum Step<'a> {
+    /// An operator's namespace and name, such as `aten` and `embedding`.
+    Operator(&'static str, &'a str),
+    /// A node of the backward pass, such as `EmbeddingBackward0`.
+    BackwardNode(&'a str),
+    /// The loop that runs those nodes.
+    BackwardPass,
+}
+
+pub struct Facts {
+    /// The owner of its rows in the table of libraries, if it has any.
+    pub libraries: Option<Framework>,
+    pub pool: Option<Pool>,
+    /// What its users know it as, where that is not its pool's name.
+    pub known_as: Option<&'static str>,
+    /// Whether the shim sees its pool's blocks, at least on Linux.
+    pub is_pool_seen: bool,
+    /// Whether it tells its users a block's rounded size, so that they may go by that.
+    pub shows_rounded_size: bool,
+    /// Whether a block that is kept also keeps all that its gradients need.
+    pub tracks_gradients: bool,
+    pub fixes: &'static [(Fix, &'static str)],
+    /// The folders of its C++ headers, which are inlined into the user's code.
+    pub headers: Texts,
+    /// The Python packages through which it launches kernels that their callers have written.
+    pub launchers: Texts,
+    /// Whether it wrote the file at this path.
+    pub has_generated: fn(&str) -> bool,
+    /// How the names begin of the kernels in those files.
+    pub generated_kernels: Texts,
+    /// The folders of the Python code that launches kernels whose assertions name a Python file.
+    pub asserting_launchers: Texts,
+    /// Whether a launch that its own code made is of one of its own kernels.
+    pub is_own_launch: fn(&Launch<'_>) -> bool,
+    /// Whether a mangled name shows a kernel to be its own, whoever launched it.
+    pub is_own_kernel: fn(&str) -> bool,
+    /// The namespaces of the kernels whose template arguments say less than their operator's name does.
+    pub operator_kernels: Texts,
+    pub step: fn(&str) -> Option<Step<'_>>,
+    /// How the names begin of the threads that run its backward pass.
+    pub backward_threads: Texts,
+    /// The Python files that replay a graph only after checking that their tensors are at the captured addresses.
+    pub graph_checkers: Texts,
+    /// A class whose blocks it uses on any stream without a wait, and why that does no harm.
+    pub unordered_state: Option<(&'static str, &'static str)>,
+}
+
+impl Facts {
+    pub const NONE: Self = Self {
+        libraries: None,
+        pool: None,
+        known_as: None,
+        is_pool_seen: false,
+        shows_rounded_size: false,
+        tracks_gradients: false,
+        fixes: &[],
+        headers: &[],
+        launchers: &[],
+        has_generated: |_| false,
+        generated_kernels: &[],
+        asserting_launchers: &[],
+        is_own_launch: |_| true,
+        is_own_kernel: |_| false,
+        operator_kernels: &[],
+        step: |_| None,
+        backward_threads: &[],
+        graph_checkers: &[],
+        unordered_state: None,
+    };
+
+    /// The framework's own words for `fix`, or `None` where the rule's help serves.
+    pub fn help(&self, fix: Fix) -> Option<&'static str> {
+        self.fixes.iter().find(|(known, _)| *known == fix).map(|(_, help)| *help)
+    }
+}

@@ -1,0 +1,12 @@
+//! Triton.
+
+use super::facts::Facts;
+use cutrace_wire::libraries::Framework;
+
+pub const FACTS: Facts = Facts {
+    libraries: Some(Framework::Triton),
+    launchers: &["triton/"],
+    has_generated: |path| path.contains("/.triton/"),
+    asserting_launchers: &["/triton/"],
+    ..Facts::NONE
+};
