@@ -6,20 +6,14 @@
 pub struct BlockRequest {
     pub size: u64,
     stream: u64,
-    /// Not an `Option`, whose zeroes need not mean `None`.
+    /// The stream is not an `Option`, whose zeroes need not mean `None`.
     names_stream: bool,
-    /// The pool has been asked for padding too, so a segment that it takes needs none.
-    pub is_spaced: bool,
-    /// The block may be held back instead of going to the program.
-    pub may_be_held: bool,
-    /// The block at this address is to be held back.
-    pub held: u64,
 }
 
 #[cfg_attr(windows, allow(dead_code))]
 impl BlockRequest {
     pub fn new(size: u64, stream: Option<u64>) -> Self {
-        Self { size, stream: stream.unwrap_or(0), names_stream: stream.is_some(), ..Self::default() }
+        Self { size, stream: stream.unwrap_or(0), names_stream: stream.is_some() }
     }
 
     pub fn stream(self) -> Option<u64> {

@@ -2,7 +2,6 @@
 
 use super::change_log::ChangeLog;
 use super::spacing::{self, Attempt, PADDING, Quarantine};
-use crate::capture::thread_state::ThreadState;
 use crate::checks::checked_call::CheckedCall;
 use crate::checks::memory::LiveMemory;
 use crate::checks::memory::event::{MemoryEvent, Owner};
@@ -45,6 +44,5 @@ pub fn allocate_padded_on_stream(call: &CheckedCall) -> Option<()> {
 
 /// A pool's segment gets no padding, since its blocks do.
 pub fn is_spaced(size: u64) -> bool {
-    let is_segment = ThreadState::get().block_request.get().is_spaced;
-    spacing::applies_to(size) && !is_segment
+    spacing::applies_to(size) && !spacing::is_asking_pool()
 }

@@ -29,6 +29,14 @@ static DELAYS: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static IS_RELEASING: Cell<bool> = const { Cell::new(false) };
+    static POOL_REQUEST: Cell<Option<PoolRequest>> = const { Cell::new(None) };
+}
+
+/// How far the thread's padded request to a pool has come.
+#[derive(Clone, Copy)]
+enum PoolRequest {
+    Asking { may_hold: bool },
+    Held(u64),
 }
 
 pub(super) fn start() {
@@ -45,6 +53,26 @@ pub(super) fn set_delaying(is_wanted: bool) {
 #[inline]
 pub fn applies_to(size: u64) -> bool {
     PADS.load(Relaxed) && (1..MAX_PADDED).contains(&size)
+}
+
+/// Runs `ask`, which asks a pool for a padded block. Also returns the address that was given to [`hold_back`] meanwhile.
+pub fn ask_pool<R>(may_hold: bool, ask: impl FnOnce() -> R) -> (R, Option<u64>) {
+    POOL_REQUEST.set(Some(PoolRequest::Asking { may_hold }));
+    (ask(), if let Some(PoolRequest::Held(address)) = POOL_REQUEST.take() { Some(address) } else { None })
+}
+
+pub(super) fn is_asking_pool() -> bool {
+    POOL_REQUEST.get().is_some()
+}
+
+/// The pool has found a block, or is about to throw. Returns whether the block may be held.
+#[inline]
+pub fn end_pool_request() -> bool {
+    PADS.load(Relaxed) && matches!(POOL_REQUEST.take(), Some(PoolRequest::Asking { may_hold: true }))
+}
+
+pub fn hold_back(address: u64) {
+    POOL_REQUEST.set(Some(PoolRequest::Held(address)));
 }
 
 /// What became of one request to an allocator.

@@ -4,8 +4,6 @@
 //! destroyed. Both are wrapped as soon as the module has run, so this covers every pool on every thread.
 
 use super::python_api::{Attribute, DEALLOC_SLOT, MethodDefinition, Object, Python};
-use crate::capture::block_request::BlockRequest;
-use crate::capture::thread_state::ThreadState;
 use crate::checks::spacing::{self, Attempt, Quarantine};
 use crate::os::memory_reader::MemoryReader;
 use crate::os::modules;
@@ -275,7 +273,7 @@ impl CuPy {
     }
 
     unsafe fn malloc_spaced(&self, method: &Method, pool: Object, size: u64) -> Option<Object> {
-        let (python, current) = (&self.python, &ThreadState::get().block_request);
+        let python = &self.python;
         // SAFETY: see above. Each held reference is released once.
         unsafe {
             let release = |pointer: usize| (python.release)(Object::new_unchecked(pointer as *mut u8));
@@ -283,11 +281,7 @@ impl CuPy {
                 let Some(padded) = (python.from_size)(padded) else { return Attempt::Done(None) };
                 let argument =
                     if method.flags == ONE_OBJECT { padded.addr().get() } else { (&raw const padded) as usize };
-                let mut request = BlockRequest::default();
-                request.is_spaced = true;
-                current.set(request);
-                let result = (method.real)(pool, argument, 1, 0);
-                current.take();
+                let (result, _) = spacing::ask_pool(may_hold, || (method.real)(pool, argument, 1, 0));
                 (python.release)(padded);
                 match result.zip(result.and_then(|pointer| python.quietly(|| self.block(pointer, None)))) {
                     Some((pointer, it)) if may_hold && HELD.wants(it.address..it.address + it.pool_size) => {

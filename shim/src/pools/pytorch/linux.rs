@@ -159,14 +159,10 @@ fn with_spacing(this: usize, request: BlockRequest, real: &dyn Fn(usize) -> usiz
     // SAFETY: it is a block of this allocator that nothing else owns.
     let release = |block| unsafe { RAW_DELETE.get::<unsafe extern "C-unwind" fn(usize, u64)>()(this, block) };
     let allocate = |padded, may_hold| {
-        let (current, mut request) = (&ThreadState::get().block_request, request);
-        (request.is_spaced, request.may_be_held) = (true, may_hold);
-        current.set(request);
-        let result = real(padded as usize);
-        match current.take().held {
-            0 => Attempt::Done(result),
-            block => Attempt::Hold(block, padded),
-        }
+        ThreadState::get().block_request.set(request);
+        let (result, held) = spacing::ask_pool(may_hold, || real(padded as usize));
+        ThreadState::get().block_request.take();
+        held.map_or(Attempt::Done(result), |block| Attempt::Hold(block, padded))
     };
     HELD.allocate(request.size, allocate, release)
 }
@@ -230,11 +226,9 @@ pub fn on_usage(address: u64, bytes: i64, device: Device) {
     let request = Some(ThreadState::get().block_request.take()).filter(|asked| (1..=pool_size).contains(&asked.size));
     let is_private_open = OPEN_PRIVATE_POOLS[usize::from(device.index as u8)].load(Relaxed) != 0;
     // A graph's pool is checked for blocks that nobody owns.
-    if let Some(mut request) = request.filter(|request| request.may_be_held && !is_private_open)
-        && HELD.wants(address..address + pool_size)
+    if spacing::end_pool_request() && request.is_some() && !is_private_open && HELD.wants(address..address + pool_size)
     {
-        request.held = address;
-        return ThreadState::get().block_request.set(request);
+        return spacing::hold_back(address);
     }
     record(PoolChange::Allocated(Block {
         pool: Pool::PyTorch,
@@ -259,6 +253,7 @@ fn current_stream(device: Device) -> u64 {
 
 pub fn on_out_of_memory(rounded_size: u64, allocated: u64, reserved: u64, device: Device) {
     if is_wanted(device) {
+        spacing::end_pool_request();
         let asked = ThreadState::get().block_request.take().size;
         record(PoolChange::Refused(Refusal {
             pool: Pool::PyTorch,
