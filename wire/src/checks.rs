@@ -91,6 +91,11 @@ checks! {
         patches_kernels: true,
     }
     HangDump { name: "on-hang dump", systems: Systems::LinuxOrUse("--on-hang kill") }
+    Values {
+        name: "values",
+        flag: Flag::Switch("Sum up each tensor after each launch, to find the origin of a NaN and to compare runs"),
+        systems: Systems::LinuxOrUse("--verify"),
+    }
 }
 
 impl CheckId {

@@ -24,8 +24,10 @@ pub mod settings;
 pub mod shared;
 pub mod signature;
 pub mod status;
+pub mod tensor;
 pub mod tensor_layouts;
 pub mod untraced;
+pub mod values;
 pub mod watch;
 
 // The ring takes its atomics from here, so that its test can give it loom's instead.

@@ -4,6 +4,7 @@
 use crate::checks::CheckId;
 use crate::kernel_check::{BadAccess, LaunchCoverage};
 use crate::pool::{Pool, UnseenReason};
+use crate::values::{Digest, Scan, Unscanned};
 use crate::watch::Watch;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -63,6 +64,13 @@ pub enum Message {
         rank: u32,
         size: u32,
     },
+    Scanning(Scan),
+    /// The scan with this number has run. A context's digests come in the order in which its scans finished.
+    Digested(u64, Vec<Digest>),
+    /// The thread's call has launched work that `--values` does not scan.
+    NotScanned(Unscanned),
+    /// Scans reported more than was read in time.
+    DigestsLost,
 }
 
 impl Message {

@@ -1,5 +1,6 @@
 //! What a memory pool does with its blocks, in the same terms for every framework.
 
+use crate::tensor::TensorType;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -79,6 +80,12 @@ pub enum PoolChange {
         heap: Option<HeapId>,
     },
     Refused(Refusal),
+    /// The framework has made the live block at this address into a tensor.
+    Typed {
+        pool: Pool,
+        address: u64,
+        tensor: TensorType,
+    },
     /// Only NVTX makes this change and those below.
     Resized {
         address: u64,

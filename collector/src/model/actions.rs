@@ -36,7 +36,9 @@ pub fn api_named(symbol: &str) -> &'static Api {
 
 pub fn pool_action(change: &PoolChange) -> &'static Api {
     match change {
-        PoolChange::Allocated(_) | PoolChange::Refused(_) | PoolChange::Resized { .. } => &ALLOCATION,
+        PoolChange::Allocated(_) | PoolChange::Refused(_) | PoolChange::Typed { .. } | PoolChange::Resized { .. } => {
+            &ALLOCATION
+        }
         PoolChange::Freed { .. } | PoolChange::HeapReset { .. } | PoolChange::HeapUnregistered { .. } => &FREE,
         PoolChange::HeapRegistered { .. } => &HEAP,
     }

@@ -32,6 +32,9 @@ pub fn describe(change: &PoolChange) -> String {
             ];
             (pool, "request refused", fields)
         }
+        PoolChange::Typed { pool, address, tensor } => {
+            (pool, "block typed", vec![hex("address", Some(address)), Some(format!("type={tensor}"))])
+        }
         PoolChange::Resized { address, size } => {
             (Pool::Nvtx, "block resized", vec![hex("address", Some(address)), number("size", Some(size))])
         }

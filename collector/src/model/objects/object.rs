@@ -6,6 +6,7 @@ use crate::text;
 use cutrace_wire::api::{Kind, Memory};
 use cutrace_wire::pool::{HeapId, Pool};
 use cutrace_wire::region::Region;
+use cutrace_wire::tensor::TensorType;
 use std::ops::Range;
 
 /// Names one object of one process. A later object in the same slot of the arena has another generation.
@@ -81,6 +82,8 @@ pub struct Object {
     /// The program's call asked for it, as opposed to making it along the way.
     pub requested: bool,
     pub block: Option<Block>,
+    /// What its framework has said that it holds.
+    pub tensor: Option<TensorType>,
     /// The pool that has cut blocks from it.
     pub segment_of: Option<Pool>,
     /// Set from the entry of the call that releases it.
@@ -109,6 +112,7 @@ impl Object {
             created_seq,
             requested: false,
             block: None,
+            tensor: None,
             segment_of: None,
             release: None,
             references: 1,

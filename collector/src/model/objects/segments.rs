@@ -5,6 +5,7 @@ use super::object::{Object, ObjectId, Release};
 use super::registry::Objects;
 use cutrace_wire::api::Memory;
 use cutrace_wire::pool::Pool;
+use cutrace_wire::tensor::TensorType;
 use std::ops::Range;
 
 impl Objects {
@@ -33,6 +34,12 @@ impl Objects {
     pub fn make_private(&mut self, id: ObjectId) {
         if let Some(block) = self.arena.get_mut(id).and_then(|object| object.block.as_mut()) {
             block.is_private = true;
+        }
+    }
+
+    pub fn set_tensor(&mut self, id: ObjectId, tensor: TensorType) {
+        if let Some(object) = self.arena.get_mut(id) {
+            object.tensor = Some(tensor);
         }
     }
 

@@ -30,6 +30,11 @@ impl Pools<'_> {
             PoolChange::Refused(refusal) => {
                 self.device.reports.push(DeviceReport::Refused { site: self.site, refusal });
             }
+            PoolChange::Typed { pool, address, tensor } => {
+                if let Some(id) = self.find(pool, address, None) {
+                    self.objects.set_tensor(id, tensor);
+                }
+            }
             PoolChange::Resized { address, size } => self.resize(address, size),
             PoolChange::HeapRegistered { heap, address, size } => {
                 self.objects.heaps.add(heap, address..address.saturating_add(size), self.site);

@@ -10,6 +10,8 @@ use cutrace_wire::checks::CheckId;
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, LaunchCoverage, Problem, SourceLine};
 use cutrace_wire::message::*;
 use cutrace_wire::pool::*;
+use cutrace_wire::tensor::{ElementType, Shape, TensorType};
+use cutrace_wire::values::{Digest, Extremes, Operand, Scan, ScannedWork, Unscanned, Usage};
 use cutrace_wire::watch::Watch;
 
 pub const PROCESS: ProcessId = ProcessId(1);
@@ -52,7 +54,7 @@ pub fn version_2() -> Events {
     let watches = watches.into_iter().chain([Watch::TooMany, Watch::Refused]);
     let added = added.into_iter().chain(escapes.map(|gap| Event::Gap(PROCESS, gap)));
     let added = added.chain(watches.map(|watch| Event::Message(THREAD, Message::ReadBack(watch))));
-    let added = added.chain(late_nccl_work());
+    let added = added.chain(late_nccl_work()).chain(tensors());
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));
@@ -69,6 +71,27 @@ fn late_nccl_work() -> Vec<Event> {
     let mut all = Vec::from(messages.map(|message| Event::Message(THREAD, message)));
     all.push(Event::State(PROCESS, Box::new(State::UncomparedCollectives)));
     all
+}
+
+fn tensors() -> Vec<Event> {
+    use ScannedWork::*;
+    let operand = |element, usage| Operand { address: 0x7f00, bytes: 8, element, usage, is_scanned: true };
+    let scan = |work, operands| Message::Scanning(Scan { number: 3, work, is_captured: false, operands });
+    let usages = [Usage::Read, Usage::Written, Usage::Updated, Usage::Unknown, Usage::Possible];
+    let digest = |extremes| Digest { hash: 1, nans: 2, infinities: 3, extremes };
+    let mut messages = vec![
+        scan(Launch, ElementType::ALL.iter().map(|element| operand(Some(*element), Usage::Read)).collect()),
+        scan(Upload, usages.map(|usage| operand(None, usage)).into()),
+        Message::Digested(3, vec![digest(None), digest(Some(Extremes { least: -1.5, greatest: 2.5 }))]),
+        Message::DigestsLost,
+        Message::Unavailable(CheckId::Values, "f".into(), 1),
+    ];
+    messages.extend([Download, Copy, Memset, Collective, Look].map(|work| scan(work, Vec::new())));
+    messages.extend([Unscanned::NoOperands, Unscanned::BuiltGraph, Unscanned::Refused].map(Message::NotScanned));
+    let tensor = TensorType { element: ElementType::Float16, shape: Shape::new([2, 300]) };
+    let change = PoolChange::Typed { pool: Pool::CuPy, address: 0x7f00, tensor };
+    let typed = Event::Pool(PoolEvent { thread: THREAD, stack: None, change });
+    messages.into_iter().map(|message| Event::Message(THREAD, message)).chain([typed]).collect()
 }
 
 /// Time also runs backwards, as it does for symbols.

@@ -9,7 +9,7 @@ use super::macros::{stored_enums, stored_structs};
 use super::stored::{Id, LoadContext, OptionalId, References, Stored};
 use crate::event;
 use cutrace_wire::checks::CheckId;
-use cutrace_wire::{kernel_check, message, pool, watch};
+use cutrace_wire::{kernel_check, message, pool, tensor, values, watch};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -95,6 +95,17 @@ stored_structs! {
         allocated: Option<u64>,
         reserved: Option<u64>,
     }
+    struct TensorType for tensor::TensorType { element: ElementType, shape: Option<Shape> }
+    struct Scan for values::Scan { number: u64, work: ScannedWork, is_captured: bool, operands: Vec<Operand> }
+    struct Operand for values::Operand {
+        address: u64,
+        bytes: u64,
+        element: Option<ElementType>,
+        usage: Usage,
+        is_scanned: bool,
+    }
+    struct Digest for values::Digest { hash: u64, nans: u64, infinities: u64, extremes: Option<Extremes> }
+    struct Extremes for values::Extremes { least: f64, greatest: f64 }
 }
 
 stored_enums! {
@@ -108,13 +119,20 @@ stored_enums! {
         StartedStatic, StartedPrivileged, StartedUnloadable, ForkedWithStrippedRuntime,
     }
     enum Ending for event::Ending { Exited(code: u32), Killed(signal: Signal), Replaced, Vanished, Untraced }
-    enum Check for CheckId { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump }
+    enum Check for CheckId { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump, Values }
     enum Coverage for kernel_check::LaunchCoverage {
         Checked, CheckedWithoutBulkCopies, NotChosen, PastSample, Communication, DuringCapture, NotPatched, NoMemory,
     }
     enum Problem for kernel_check::Problem { Stray, Unwritten, Unmapped, StrayShared }
     enum AccessKind for kernel_check::AccessKind { Read, Write, Atomic }
     enum Watch for watch::Watch { Watched, TooSmall, HasGaps, BehindHostFunction, CutShort, TooMany, Refused }
+    enum ElementType for tensor::ElementType {
+        Float64, Float32, Float16, BFloat16, Float8E4M3, Float8E4M3Fnuz, Float8E5M2, Float8E5M2Fnuz, Float8E8M0,
+        Complex128, Complex64, Complex32, Int64, Int32, Int16, Int8, UInt64, UInt32, UInt16, UInt8, Bool,
+    }
+    enum ScannedWork for values::ScannedWork { Launch, Upload, Download, Copy, Memset, Collective, Look }
+    enum Usage for values::Usage { Read, Written, Updated, Unknown, Possible }
+    enum Unscanned for values::Unscanned { NoOperands, BuiltGraph, Refused }
     enum Obstacle for message::UnguardedReason { Limit, Capture, Refused, Kind }
     enum Activity for message::Activity { Kernel(name: TimedKernelName), Copy(bytes: u64), Memset(bytes: u64) }
     enum Comparison for message::Comparison {
@@ -166,6 +184,19 @@ impl Stored<'_, pool::HeapId> for HeapId {
 
     fn load(self, _: &mut LoadContext) -> Result<pool::HeapId, DecodeError> {
         Ok(pool::HeapId(self.0))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shape(Vec<u32>);
+
+impl Stored<'_, tensor::Shape> for Shape {
+    fn store(shape: &tensor::Shape, _: &mut References) -> Self {
+        Self(shape.lengths().into())
+    }
+
+    fn load(self, _: &mut LoadContext) -> Result<tensor::Shape, DecodeError> {
+        tensor::Shape::new(self.0).ok_or(DecodeError::Malformed)
     }
 }
 

@@ -5,8 +5,8 @@
 
 use super::fields::{
     Address, Annotation, BadAccess, Block, CallInfo, Check, Comparison, CoreDump, Coverage, Device, DeviceAssertion,
-    Ending, Frame, Gap, HeapId, Kernel, Limits, Module, Pool, Process, Refusal, Session, Slot, Symbol, Thread, Timed,
-    UnseenReason, Variable, Watch,
+    Digest, Ending, Frame, Gap, HeapId, Kernel, Limits, Module, Pool, Process, Refusal, Scan, Session, Slot, Symbol,
+    TensorType, Thread, Timed, Unscanned, UnseenReason, Variable, Watch,
 };
 use super::framing::{DecodeError, Tag, read_fields, skipped, take_record, write_record};
 use super::macros::record_table;
@@ -149,6 +149,13 @@ record_table! {
     117 => [Event::Summary(summary)] { summary: Box<Summary> }
     118 => [Event::Message(thread, Message::ReadBack(watch))] { thread: Id, watch: Watch }
     119 => [Event::Finding(finding)] { finding: Box<Finding<'a>> }
+    120 => [Event::Pool(PoolEvent { thread, stack, change: PoolChange::Typed { pool, address, tensor } })] {
+        thread: Id, stack: OptionalId, pool: Pool, address: u64, tensor: TensorType
+    }
+    121 => [Event::Message(thread, Message::Scanning(scan))] { thread: Id, scan: Scan }
+    122 => [Event::Message(thread, Message::Digested(scan, digests))] { thread: Id, scan: u64, digests: Vec<Digest> }
+    123 => [Event::Message(thread, Message::NotScanned(reason))] { thread: Id, reason: Unscanned }
+    124 => [Event::Message(thread, Message::DigestsLost)] { thread: Id }
 }
 
 record_table! {

@@ -39,7 +39,7 @@ macro_rules! stored_unchanged {
         }
     )*};
 }
-stored_unchanged!(bool, u8, u32, u64, String, [u64; 3], [u32; 2], [u32; 3], [[u32; 3]; 2], Range<u64>, Range<i64>);
+stored_unchanged!(bool, u8, u32, u64, f64, String, [u64; 3], [u32; 2], [u32; 3], [[u32; 3]; 2], Range<u64>, Range<i64>);
 
 impl<'a> Stored<'a, String> for &'a str {
     fn store(value: &'a String, _: &mut References) -> Self {

@@ -160,7 +160,7 @@ impl<M: Mirror> MemoryMap<M> {
             }
             PoolChange::HeapReset { heap } => self.empty_heap(heap),
             PoolChange::HeapUnregistered { heap } => self.open_heap(heap),
-            PoolChange::Refused(_) => {}
+            PoolChange::Refused(_) | PoolChange::Typed { .. } => {}
         }
     }
 
