@@ -118,6 +118,136 @@ fn another_version_of_pytorch_is_left_alone() {
     assert_eq!(trace(&lab, &["--no-pools"], &program), Seen::default());
 }
 
+/// Links a program to the stand-in that has tensors, after [`PYTORCH`].
+pub const ATEN: &[&str] = &["-ltorch_cuda", "-ltorch_cpu", "-lc10_cuda", "-lc10", "-lstdc++"];
+
+/// Builds the stand-in for PyTorch with its tensors and its autograd, which `aten.h` declares.
+pub fn aten(flags: &[&str]) -> Lab {
+    let lab = Lab::new();
+    let mut linked = vec!["-L.", "-Wl,-rpath,$ORIGIN"];
+    for (source, name, link) in [
+        ("c10", "c10", "-lc10"),
+        ("c10-cuda", "c10_cuda", "-lc10_cuda"),
+        ("aten-cpu", "torch_cpu", "-ltorch_cpu"),
+        ("aten-cuda", "torch_cuda", "-ltorch_cuda"),
+    ] {
+        let flags = [&["-shared", "-fvisibility=hidden"], flags, &linked, &["-lstdc++"], SHARED_RUNTIME];
+        lab.build(format!("pools/{source}.cpp"), &format!("lib{name}.so"), &flags);
+        linked.push(link);
+    }
+    lab
+}
+
+/// The size of each block of the last run, with its type if the very next change gave it one.
+fn typed_blocks(lab: &Lab) -> Vec<String> {
+    let (mut blocks, mut address) = (Vec::<String>::new(), None);
+    for line in pool_lines(lab) {
+        let field = |name| line.split_once(name).map(|(_, rest)| rest.split(',').next().unwrap().to_owned());
+        if line.contains("block allocated") {
+            blocks.push(field(" size=").unwrap());
+        } else if let Some((_, tensor)) = line.split_once("type=") {
+            assert_eq!(field("address="), address, "{line}");
+            *blocks.last_mut().unwrap() += &format!(" {tensor}");
+        }
+        address = field("address=").filter(|_| line.contains("block allocated"));
+    }
+    blocks
+}
+
+#[test]
+fn pytorch_s_tensors_have_their_types_in_findings_and_stats() {
+    let lab = aten(&[]);
+    let traced = lab.build("pools/typed-tensors.cpp", "app", &[PYTORCH, ATEN, SHARED_RUNTIME]).trace(&["./app"]);
+    let expected = [
+        "4 float32[]",
+        "14 bfloat16[2, 3]",
+        "3 uint8",
+        "5",
+        "131072 float16[64, 1024]",
+        "16",
+        "24",
+        "32",
+        "64 int64[2, 4]",
+        "96 int64[3, 4]",
+    ];
+    assert_eq!(typed_blocks(&lab), expected);
+    let findings = traced.report["findings"].as_array().unwrap();
+    let message = "cudaMemset writes 8 bytes past the end of an int64[2, 4] tensor of 64 bytes";
+    assert_eq!((findings.len(), &findings[0]["message"], &findings[0]["count"]), (1, &message.into(), &2.into()));
+
+    let text = finish(&mut lab.cutrace(&["stats", "--json", "stats.json", "out.cutrace"])).assert_success().stdout;
+    assert_eq!(lab.json("stats.json")["pools"][0]["by_line"][0]["largest_tensor"], "float16[64, 1024]");
+    assert!(
+        text.contains("typed-tensors.cpp:19 (float16[64, 1024])\n") && text.contains(" (up to int64[3, 4])\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn the_tensors_of_another_version_of_pytorch_have_no_types() {
+    let (lab, other) = (aten(&["-DOTHER_ATEN"]), &["-DOTHER_ATEN"]);
+    lab.build("pools/typed-tensors.cpp", "app", &[other, PYTORCH, ATEN, SHARED_RUNTIME]).trace(&["./app"]);
+    assert_eq!(typed_blocks(&lab), ["4", "14", "3", "5", "131072", "16", "24", "32", "64", "96"]);
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_call_in_the_backward_pass_has_the_lines_of_its_forward_operator() {
+    let (lab, python) = (aten(&[]), tool("python3.13").join("bin/python3"));
+    lab.build("pools/aten-python.cpp", "libtorch_python.so", &[&["-shared"], PYTORCH, ATEN, SHARED_RUNTIME]);
+    // As in a wheel, the libraries' frames are not the user's.
+    finish(lab.command("strip").args([
+        "-g",
+        "libtorch_python.so",
+        "libtorch_cuda.so",
+        "libtorch_cpu.so",
+        "libc10_cuda.so",
+        "libc10.so",
+    ]))
+    .assert_success();
+    let traced =
+        lab.trace(&[python.to_str().unwrap(), "-B", tests_path("programs/pools/backward.py").to_str().unwrap()]);
+    let dump = finish(&mut lab.cutrace(&["dump", "--stacks", "out.cutrace"])).assert_success().stdout;
+    let lines_of = |call: &str| {
+        let frames = call.lines().skip_while(|line| !line.starts_with("        from "));
+        let frames = frames.map_while(|line| line.strip_prefix("        from "));
+        let shown =
+            frames.filter_map(|it| it.split("backward.py:").nth(1).or((it == "the backward pass of").then_some("of")));
+        shown.collect::<Vec<_>>().join(" ")
+    };
+    let calls: Vec<_> = dump.split(" cudaMemset(").skip(1).map(lines_of).collect();
+    assert_eq!(calls, ["10", "of 14 22", "of 14 23", "of 24", "19 of 27", "", "", "of 30"], "{dump}");
+
+    let (finding, said) = (&traced.report["findings"][0], &traced.run.stderr);
+    assert_eq!(finding["in_backward_pass"], true);
+    assert!(finding["stack"].as_array().unwrap().iter().any(|frame| frame["line"] == 30), "{finding}");
+    assert!(said.contains("backward.py:30:1\n") && said.contains("(in the backward pass)"), "{said}");
+    let stats = finish(&mut lab.cutrace(&["stats", "out.cutrace"])).assert_success().stdout;
+    assert!(stats.contains("the backward pass of layer at "), "{stats}");
+}
+
+#[test]
+#[ignore = "needs Python's headers; scripts/test runs it"]
+fn cupy_s_arrays_have_their_types_and_its_workspaces_have_none() {
+    for version in ["python3.10", "python3.13"] {
+        let (lab, home, script) = (Lab::new(), tool(version), tests_path("programs/pools/typed-arrays.py"));
+        let (include, python) = (format!("-isystem{}/include/{version}", home.display()), home.join("bin/python3"));
+        let build = |source, library: &str, flags| {
+            std::fs::create_dir_all(lab.path(library).parent().unwrap()).unwrap();
+            lab.build(source, library, &[&["-shared", &include], flags, SHARED_RUNTIME]);
+        };
+        let blocks = |flags| {
+            build("pools/cupy-core.c", "cupy/_core/core.so", flags);
+            let mut run = lab.run(&[python.to_str().unwrap(), "-B", script.to_str().unwrap()]);
+            finish(run.env("PYTHONPATH", lab.path("."))).assert_success();
+            typed_blocks(&lab)
+        };
+        build("pools/cupy-memory.c", "cupy/cuda/memory.so", &[]);
+        assert_eq!(blocks(&[]), ["24 float32[2, 3]", "24", "1 bool[]", "2", "12", "16", "20 float16[10]"]);
+        assert_eq!(blocks(&["-DOTHER_VERSION"]), ["24", "24", "1", "2", "12", "16", "20"]);
+    }
+}
+
 #[test]
 fn jax_gets_a_notice_once_it_has_allocated_a_pool() {
     let lab = Lab::with_app("pools/late.c", &[]);

@@ -38,6 +38,9 @@ pub const MAX_PARAMETER_BYTES: usize = 32 << 10;
 /// In each stack: of native frames, and of Python's.
 pub const MAX_FRAMES: usize = 128;
 pub const PYTHON_FRAME: u64 = 1 << 63;
+/// The function of a Python frame without a file. The frames after it are those of the forward operator whose backward pass
+/// the frames before it are in.
+pub const BACKWARD_OF: &str = "backward of";
 /// Calls nested deeper than this are not recorded.
 pub const MAX_DEPTH: u8 = 16;
 /// A thread forgets its stacks, or its kernels, and starts again from id 1 before it passes this id.

@@ -8,6 +8,7 @@ use crate::frameworks::{self, Facts, is_users_python, nvidia};
 use crate::text;
 use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::message::{Action, Annotation, Message};
+use cutrace_wire::record::BACKWARD_OF;
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -34,7 +35,9 @@ struct Stack {
     caller: Option<ModuleId>,
     from_nvidia: bool,
     framework: Option<&'static Facts>,
-    /// The innermost of its Python frames.
+    /// How many of the addresses are the thread's own. In a backward pass, those of the forward operator follow.
+    own_frames: usize,
+    /// The innermost of the thread's own Python frames.
     python_line: Option<Address>,
 }
 
@@ -61,8 +64,10 @@ impl Catalog {
                     .flatten();
                 let framework =
                     self.module(owner).and_then(|it| frameworks::of_library(&it.path, LibraryRole::OwnCalls));
-                let python_line = addresses.iter().copied().find(|address| self.is_python(*address));
-                self.stacks.push(Stack { addresses: addresses.clone(), caller, from_nvidia, framework, python_line });
+                let own_frames = addresses.iter().take_while(|address| !self.is_backward_marker(**address)).count();
+                let python_line = addresses[..own_frames].iter().copied().find(|address| self.is_python(*address));
+                let addresses = addresses.clone();
+                self.stacks.push(Stack { addresses, caller, from_nvidia, framework, own_frames, python_line });
             }
             _ => {}
         }
@@ -166,9 +171,22 @@ impl Catalog {
         self.module(address.module).is_some_and(|module| module.path == PYTHON_MODULE)
     }
 
-    /// Each Python frame of a stack with its file, innermost first.
+    fn is_backward_marker(&self, address: Address) -> bool {
+        self.is_python(address) && self.symbols(address).iter().any(|it| it.function.as_deref() == Some(BACKWARD_OF))
+    }
+
+    /// The frames that the thread was in, without those of the forward operator that a backward pass adds.
+    pub fn own_addresses(&self, id: Option<StackId>) -> &[Address] {
+        self.stack(id).map_or(&[], |stack| &stack.addresses[..stack.own_frames])
+    }
+
+    /// Each of the thread's own Python frames with its file, innermost first.
     pub(super) fn python_frames(&self, id: Option<StackId>) -> impl Iterator<Item = (Address, &str)> {
-        let frames = self.addresses(id).iter().copied().filter(|address| self.is_python(*address));
+        self.with_python_files(self.own_addresses(id))
+    }
+
+    fn with_python_files(&self, addresses: &[Address]) -> impl Iterator<Item = (Address, &str)> {
+        let frames = addresses.iter().copied().filter(|address| self.is_python(*address));
         frames.filter_map(|address| Some((address, self.symbols(address).first()?.file.as_deref()?)))
     }
 
@@ -176,10 +194,13 @@ impl Catalog {
         self.stack(id)?.python_line
     }
 
-    /// The innermost Python frame in the user's own files, or else the innermost of all.
+    /// The innermost Python frame in the user's own files, or else the innermost of all. In a backward pass, it may be the
+    /// forward operator's.
     pub fn users_python_line(&self, id: Option<StackId>) -> Option<Address> {
-        let own = self.python_frames(id).find(|(_, file)| is_users_python(file));
-        own.map(|(address, _)| address).or(self.innermost_python_line(id))
+        let forward = self.addresses(id).get(self.own_addresses(id).len() + 1..).unwrap_or_default();
+        let users =
+            self.python_frames(id).chain(self.with_python_files(forward)).find(|(_, file)| is_users_python(file));
+        users.map(|(address, _)| address).or(self.innermost_python_line(id)).or(forward.first().copied())
     }
 
     /// Whether the code that launches a graph from this stack first checks that its tensors are at the captured addresses.

@@ -286,7 +286,6 @@ impl Recorder {
     /// `frame` must be one that this thread is in.
     #[inline]
     pub unsafe fn pool_change(&mut self, frame: Registers, change: &PoolChange) {
-        const HEAD_WORDS: usize = 3;
         // Reading the clock waits for all earlier loads, and the stack's are the slow ones.
         let stamp = self.clock.now();
         if self.channel.take_loss() {
@@ -295,6 +294,18 @@ impl Recorder {
         // SAFETY: the caller's promise.
         let stack = unsafe { self.stacks.identify(frame, &mut self.memory, &mut self.channel) };
         (self.shared_stamp, self.shared_exit_stamp) = (None, None);
+        self.send_pool_change(stamp, stack, change);
+    }
+
+    /// Adds to the thread's last pool change, from which this one takes its place in the order.
+    #[cfg_attr(windows, expect(dead_code, reason = "only Linux sees tensors"))]
+    pub fn pool_detail(&mut self, change: &PoolChange) {
+        self.send_pool_change(0, 0, change);
+    }
+
+    #[inline(always)]
+    fn send_pool_change(&mut self, stamp: u64, stack: u32, change: &PoolChange) {
+        const HEAD_WORDS: usize = 3;
         let mut record = [0; HEAD_WORDS + PoolChange::MAX_WORDS];
         let body = record.last_chunk_mut().expect("it has room");
         let words = HEAD_WORDS + change.encode(body).len();

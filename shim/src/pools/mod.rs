@@ -7,6 +7,8 @@ mod output;
 pub mod pytorch;
 mod source;
 mod tensorflow;
+#[cfg(target_os = "linux")]
+mod typing;
 mod xla;
 
 pub use output::are_pools_wanted;

@@ -1,32 +1,37 @@
 //! Defines stacks for the collector, with Python's frames merged in.
 
+use super::forward::{self, Origin};
 use super::merged::MergedStacks;
-use super::python::{Frame, Interpreter};
+use super::python::{Frame, Interpreter, SourceLine};
 use crate::os;
 use crate::record::backlog;
 use crate::record::channel::Channel;
-use cutrace_wire::record::{Builder, MAX_FRAMES, MAX_LOCAL_ID, PYTHON_FRAME, Part, Tag};
+use cutrace_wire::record::{BACKWARD_OF, Builder, MAX_FRAMES, MAX_LOCAL_ID, PYTHON_FRAME, Part, Tag};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-/// Set in the id of a native stack that passes through an interpreter. No other pays for Python's frames.
-pub const THROUGH_PYTHON: u32 = 1 << 31;
+/// Set in the id of a native stack that passes through an interpreter.
+const THROUGH_PYTHON: u32 = 1 << 31;
+/// Set in the id of a native stack that passes through the function that runs a node of a backward pass.
+const IN_BACKWARD_PASS: u32 = 1 << 30;
+/// No native stack without one of these pays for Python's frames.
+pub const NEEDS_PYTHON: u32 = THROUGH_PYTHON | IN_BACKWARD_PASS;
 
 #[derive(Default)]
 pub struct Definitions {
     interpreter: Option<Interpreter>,
     merged: MergedStacks,
-    /// The return addresses of the stacks that pass through the interpreter.
+    /// The return addresses of the stacks that need Python's frames.
     natives: FxHashMap<u32, Vec<u64>>,
-    python_frames: FxHashMap<Frame, u32>,
+    python_frames: PythonFrames,
     defined: u32,
     announced_modules: Vec<Range<u64>>,
 }
 
 impl Definitions {
     pub fn is_full(&self) -> bool {
-        (self.defined as usize).max(self.python_frames.len()) + MAX_FRAMES >= MAX_LOCAL_ID as usize
+        (self.defined as usize).max(self.python_frames.0.len()) + 2 * MAX_FRAMES + 1 >= MAX_LOCAL_ID as usize
     }
 
     #[cold]
@@ -47,15 +52,13 @@ impl Definitions {
             }
         }
         let id = self.send_stack(addresses, channel);
-        if !self
-            .interpreter
-            .as_ref()
-            .is_some_and(|python| addresses.iter().any(|address| python.module.contains(address)))
-        {
-            return id;
+        let is_python = |address| self.interpreter.as_ref().is_some_and(|python| python.module.contains(address));
+        let flags = if addresses.iter().any(is_python) { THROUGH_PYTHON } else { 0 }
+            | if addresses.iter().any(|address| forward::is_in_engine(*address)) { IN_BACKWARD_PASS } else { 0 };
+        if flags != 0 {
+            self.natives.insert(id | flags, addresses.into());
         }
-        self.natives.insert(id | THROUGH_PYTHON, addresses.into());
-        id | THROUGH_PYTHON
+        id | flags
     }
 
     fn send_stack(&mut self, addresses: &[u64], channel: &mut Channel) -> u32 {
@@ -68,50 +71,83 @@ impl Definitions {
         self.defined
     }
 
-    /// The id of `native` with the thread's Python frames as they are now.
+    /// The id of `native` with the thread's Python frames as they are now, and in a backward pass with the forward ones.
     #[inline(always)]
     pub fn with_python(&mut self, native: u32, channel: &mut Channel) -> u32 {
         let mut hasher = FxHasher::default();
         native.hash(&mut hasher);
-        if let Some(python) = &self.interpreter {
+        let origin = if native & IN_BACKWARD_PASS == 0 { None } else { forward::current() };
+        hasher.write_u32(origin.map_or(0, Origin::number));
+        if let Some(python) = self.interpreter.as_ref().filter(|_| native & THROUGH_PYTHON != 0) {
             python.frames().for_each(|(frame, _)| hasher.write_u64(frame.map_or(0, Frame::digest)));
         }
         let key = hasher.finish();
         self.merged.get(key).unwrap_or_else(|| {
-            let id = self.merge(native, channel).unwrap_or(native & !THROUGH_PYTHON);
+            let id = self.merge(native, origin, channel).unwrap_or(native & !NEEDS_PYTHON);
             self.merged.insert(key, id);
             id
         })
     }
 
-    /// Each native frame of the interpreter's loop runs one or more Python frames, which go just before it.
     #[cold]
-    fn merge(&mut self, native: u32, channel: &mut Channel) -> Option<u32> {
-        let (python, mut addresses) = (self.interpreter.as_ref()?, self.natives.get(&native)?.clone());
+    fn merge(&mut self, native: u32, origin: Option<Origin>, channel: &mut Channel) -> Option<u32> {
+        let mut addresses = self.natives.get(&native)?.clone();
+        if native & THROUGH_PYTHON != 0 {
+            self.insert_own_frames(&mut addresses, channel)?;
+        } else {
+            origin?;
+        }
+        if let Some(origin) = origin {
+            // The forward operator's frames take the place of whatever runs the backward pass.
+            addresses.truncate(addresses.iter().position(|address| forward::is_in_engine(*address))? + 1);
+            let marker = || SourceLine { function: BACKWARD_OF.into(), file: String::new(), line: 0 };
+            addresses.push(self.python_frames.address(None, marker, channel));
+            for (frame, line) in origin.frames() {
+                addresses.push(self.python_frames.address(Some(*frame), || line.clone(), channel));
+            }
+            addresses.truncate(2 * MAX_FRAMES);
+        }
+        Some(self.send_stack(&addresses, channel))
+    }
+
+    /// Each native frame of the interpreter's loop runs one or more Python frames, which go just before it.
+    fn insert_own_frames(&mut self, addresses: &mut Vec<u64>, channel: &mut Channel) -> Option<()> {
+        let python = self.interpreter.as_ref()?;
         let next_loop =
             |addresses: &[u64], from| (from..addresses.len()).find(|at| python.main_loop.contains(&addresses[*at]));
         let mut at =
-            next_loop(&addresses, 0).or(addresses.iter().position(|address| python.module.contains(address)))?;
+            next_loop(addresses, 0).or(addresses.iter().position(|address| python.module.contains(address)))?;
         for (frame, ends_loop) in python.frames() {
             if let Some(frame) = frame {
-                let next = self.python_frames.len() as u32 + 1;
-                let id = *self.python_frames.entry(frame).or_insert_with(|| {
-                    let (mut builder, (function, file, line)) = (Builder::default(), python.describe(frame));
-                    builder.begin_definition(Tag::PythonFrame);
-                    builder.extend([next.into(), line.into()]);
-                    for text in &[function, file] {
-                        builder.text(Part::Text, 0, text.as_bytes());
-                    }
-                    channel.send(builder.finish());
-                    next
-                });
-                addresses.insert(at, PYTHON_FRAME | u64::from(id));
+                addresses.insert(at, self.python_frames.address(Some(frame), || python.describe(frame), channel));
                 at += 1;
             }
             if ends_loop {
-                at = next_loop(&addresses, at + 1).unwrap_or(at);
+                at = next_loop(addresses, at + 1).unwrap_or(at);
             }
         }
-        Some(self.send_stack(&addresses, channel))
+        Some(())
+    }
+}
+
+/// The ids of the Python frames that the thread has defined. `None` is the frame that says [`BACKWARD_OF`].
+#[derive(Default)]
+struct PythonFrames(FxHashMap<Option<Frame>, u32>);
+
+impl PythonFrames {
+    /// What stands for `frame` among a stack's return addresses. A new frame is defined first.
+    fn address(&mut self, frame: Option<Frame>, describe: impl FnOnce() -> SourceLine, channel: &mut Channel) -> u64 {
+        let next = self.0.len() as u32 + 1;
+        let id = *self.0.entry(frame).or_insert_with(|| {
+            let (mut builder, SourceLine { function, file, line }) = (Builder::default(), describe());
+            builder.begin_definition(Tag::PythonFrame);
+            builder.extend([next.into(), line.into()]);
+            for text in &[function, file] {
+                builder.text(Part::Text, 0, text.as_bytes());
+            }
+            channel.send(builder.finish());
+            next
+        });
+        PYTHON_FRAME | u64::from(id)
     }
 }

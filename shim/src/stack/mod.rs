@@ -6,6 +6,9 @@
 mod cache;
 mod definitions;
 mod enclosure;
+#[cfg_attr(windows, allow(dead_code, reason = "only Linux follows autograd"))]
+pub mod forward;
+mod interned;
 mod merged;
 mod python;
 mod unwinder;
@@ -17,7 +20,7 @@ use crate::os::memory_reader::MemoryReader;
 use crate::record::channel::Channel;
 use cache::{StackCache, WalkInputs};
 use cutrace_wire::record::{MAX_FRAMES, MAX_LOCAL_ID};
-use definitions::{Definitions, THROUGH_PYTHON};
+use definitions::{Definitions, NEEDS_PYTHON};
 use enclosure::Enclosures;
 use unwinder::Trie;
 
@@ -47,7 +50,7 @@ impl Stacks {
         let known = (os::modules::unloads() == self.unloads).then(|| self.cache.confirm(caller)).flatten();
         // SAFETY: the caller's promise.
         let native = known.unwrap_or_else(|| unsafe { self.unwind(caller, memory, channel) });
-        if native & THROUGH_PYTHON == 0 {
+        if native & NEEDS_PYTHON == 0 {
             return native;
         }
         self.with_python(native, channel)

@@ -137,6 +137,15 @@ pub struct Frame {
     name: usize,
 }
 
+/// What is known of a [`Frame`] after its code object has gone.
+#[derive(Clone)]
+pub struct SourceLine {
+    pub function: String,
+    pub file: String,
+    /// It is 0 where there is none.
+    pub line: u32,
+}
+
 impl Frame {
     /// All its fields in one word, so that hashing a stack takes one dependent step for each frame.
     #[inline(always)]
@@ -165,6 +174,11 @@ impl Interpreter {
             session::note_hook_failure(HookFailure::PythonUnsupported);
         }
         interpreter
+    }
+
+    /// The process's interpreter, if it has one with a known layout.
+    pub fn find() -> Option<Self> {
+        Self::with_known_layout(os::modules::with_all(|all| all.iter().find_map(|it| it.export("Py_GetVersion")))?)
     }
 
     fn with_known_layout(address: usize) -> Option<Self> {
@@ -238,12 +252,13 @@ impl Interpreter {
         }
     }
 
-    /// The function, the file and the line of one of [`Self::frames`]. The line is 0 where there is none.
-    pub fn describe(&self, frame: Frame) -> (String, String, u32) {
+    /// `frame` must be one of [`Self::frames`].
+    pub fn describe(&self, frame: Frame) -> SourceLine {
         // SAFETY: the thread is still in that frame, so its code object and that one's strings are alive.
         unsafe {
             let line = (self.line_at)(frame.code, frame.offset).max(0) as u32;
-            (self.string(frame.name), self.string(field(frame.code, self.layout.file)), line)
+            let file = self.string(field(frame.code, self.layout.file));
+            SourceLine { function: self.string(frame.name), file, line }
         }
     }
 

@@ -58,8 +58,10 @@ CLASS(MemoryPool, .tp_methods = (PyMethodDef[]){{"malloc", (void *)take_fast, ME
                                                 {"used_bytes", used_bytes, METH_NOARGS, 0}, {"total_bytes", total_bytes, METH_NOARGS, 0}, {0}});
 CLASS(SingleDeviceMemoryPool, .tp_methods = (PyMethodDef[]){{"malloc", take, METH_O, 0}, {0}});
 
-// The current allocator is a custom one. An array reaches it through the capsule.
-static PyObject *alloc(PyObject *, int) { return point_to(&UnownedMemory, segment, 1); }
+// The current allocator is a custom one until another is set. An array reaches it through the capsule.
+static PyObject *allocator;
+static PyObject *set_allocator(PyObject *, PyObject *function) { return Py_NewRef(allocator = Py_NewRef(function)); }
+static PyObject *alloc(PyObject *size, int) { return allocator ? PyObject_CallOneArg(allocator, size) : point_to(&UnownedMemory, segment, 1); }
 static const char ALLOC_DECLARATION[] = "struct MemoryPointer *(PyObject *, int __pyx_skip_dispatch)";
 static PyObject *alloc_capsule;
 
@@ -81,7 +83,7 @@ static int run_module(PyObject *module) {
 
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, "memory", .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, run_module}, {0}},
-    .m_methods = (PyMethodDef[]){{"array_from_custom_allocator", array_from_custom_allocator, METH_O, 0}, {0}},
+    .m_methods = (PyMethodDef[]){{"array_from_custom_allocator", array_from_custom_allocator, METH_O, 0}, {"set_allocator", set_allocator, METH_O, 0}, {0}},
 };
 
 PyMODINIT_FUNC PyInit_memory(void) { return PyModuleDef_Init(&definition); }

@@ -189,10 +189,14 @@ impl Object {
         self.mappings > 0
     }
 
-    /// `an event`, `4,096 bytes of device memory`, or `a tensor of 4,096 bytes`.
+    /// `an event`, `4,096 bytes of device memory`, `a tensor of 4,096 bytes`, or `a float32[32, 32] tensor of 4,096 bytes`.
     pub fn describe(&self) -> String {
         let noun = self.block.map_or(self.class.noun(), |block| block.pool.block_noun());
-        let article = if noun.starts_with(['a', 'e']) { "an" } else { "a" };
+        let noun = match self.tensor.filter(|_| self.block.is_some()) {
+            Some(tensor) => format!("{tensor} {noun}"),
+            None => noun.into(),
+        };
+        let article = if noun.starts_with(['a', 'e', 'i']) { "an" } else { "a" };
         match self.class {
             _ if self.block.is_some() => format!("{article} {noun} of {}", text::bytes(self.size)),
             Class::Memory(_) => format!("{} of {noun}", text::bytes(self.size)),

@@ -5,6 +5,7 @@ use crate::event::{Catalog, PYTHON_MODULE, StackId, Symbol};
 use crate::frameworks::python::{self, PythonFrame};
 use crate::frameworks::{is_generated_python, nvidia};
 use cutrace_wire::libraries::{LibraryRole, Names};
+use cutrace_wire::record::BACKWARD_OF;
 use serde::Serialize;
 use std::fmt;
 
@@ -46,7 +47,12 @@ pub struct Stack(Vec<Frame>);
 
 impl Frame {
     fn is_python(&self) -> bool {
-        self.module.as_deref() == Some(PYTHON_MODULE)
+        self.module.as_deref() == Some(PYTHON_MODULE) && !self.is_backward_marker()
+    }
+
+    /// Whether it stands between the frames of a backward pass and those of its forward operator.
+    pub fn is_backward_marker(&self) -> bool {
+        self.function.as_deref() == Some(BACKWARD_OF)
     }
 
     pub fn is_users_python(&self) -> bool {
@@ -84,6 +90,7 @@ impl Frame {
 impl fmt::Display for Frame {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = match (&self.file, self.line, &self.module) {
+            _ if self.is_backward_marker() => return out.write_str("the backward pass of"),
             (Some(file), Some(line), _) => format!("{}:{line}", super::source::short_path(file)),
             (.., Some(module)) => format!("{module}+{:#x}", self.offset),
             _ if self.offset == 0 => "an unknown line".into(),
@@ -110,7 +117,7 @@ impl Stack {
             let symbols = Some(catalog.symbols(address)).filter(|symbols| !symbols.is_empty()).unwrap_or(&unknown);
             symbols.iter().cloned().map(move |Symbol { function, file, line }| Frame {
                 function,
-                file,
+                file: file.filter(|file| !file.is_empty()),
                 line,
                 module: module.map(|module| module.name().into()),
                 in_package: module.is_some_and(|module| {
@@ -185,6 +192,11 @@ impl Stack {
         self.outwards_from_user().first()
     }
 
+    /// Whether the leading frame is a forward operator's, and the call was made in that operator's backward pass.
+    pub fn leads_with_forward_line(&self) -> bool {
+        self.0[..self.0.len() - self.outwards_from_user().len()].iter().any(Frame::is_backward_marker)
+    }
+
     /// `line 12`: the line in the function of `reference` if this stack passes through that, and otherwise its own.
     pub fn line_near(&self, reference: Option<&Frame>) -> String {
         let is_beside = |frame: &&Frame| {
@@ -205,6 +217,9 @@ impl Stack {
         let frames = self.outwards_from_user();
         let main = frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
         let end = main.map_or(frames.len(), |at| at + 1);
-        frames[..end].iter().skip(1).filter(|frame| frame.is_users() && frame.function.as_deref() != Some("_start"))
+        let is_shown = |frame: &&Frame| {
+            frame.is_users() && frame.function.as_deref() != Some("_start") || frame.is_backward_marker()
+        };
+        frames[..end].iter().skip(1).filter(is_shown)
     }
 }

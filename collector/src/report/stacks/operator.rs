@@ -18,6 +18,7 @@ impl Operation {
         let (mut found, mut is_inside_line) = (Self::default(), true);
         for frame in stack.frames() {
             is_inside_line &= !frame.is_users_python();
+            found.in_backward_pass |= frame.is_backward_marker();
             match frame.function.as_deref().and_then(step) {
                 // Operators call each other. The user's line, or the node, called the outermost one.
                 Some(Step::Operator(namespace, name)) if is_inside_line && found.backward_node.is_none() => {

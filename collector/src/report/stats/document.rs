@@ -93,6 +93,8 @@ pub(super) struct LineShare {
     pub holder: String,
     pub bytes: u64,
     pub blocks: u64,
+    /// The type and shape of the largest of those blocks that has a type.
+    pub largest_tensor: Option<String>,
 }
 
 #[derive(Serialize)]

@@ -85,6 +85,10 @@ impl<Owner: Copy + Eq + Hash> Holdings<Owner> {
         is_new_high
     }
 
+    pub fn owner_of(&self, object: Seq) -> Option<Owner> {
+        self.live.get(&object).map(|(owner, _)| *owner)
+    }
+
     /// Returns its owner.
     pub fn remove(&mut self, object: Seq) -> Option<Owner> {
         let (owner, size) = self.live.remove(&object)?;

@@ -18,6 +18,8 @@ pub struct LineId(usize);
 struct PythonLine {
     id: LineId,
     is_users: bool,
+    /// Python is not on this line: autograd is running the backward pass of an operator there.
+    is_forward: bool,
 }
 
 pub struct Lines<'a> {
@@ -71,7 +73,7 @@ impl<'a> Lines<'a> {
 
     /// Takes note of a launch, a transfer or a block, for the threads that work on Python's behalf.
     pub fn follow(&mut self, process: ProcessId, stack: Option<StackId>) {
-        if let Some(line) = self.python_line(stack) {
+        if let Some(line) = self.python_line(stack).filter(|line| !line.is_forward) {
             let latest = self.latest.entry(process).or_insert(line);
             if line.is_users || !latest.is_users {
                 *latest = line;
@@ -82,7 +84,7 @@ impl<'a> Lines<'a> {
     pub fn of_block(&mut self, process: ProcessId, site: CallSite, pool: Pool) -> LineId {
         self.follow(process, site.stack);
         let (own, latest) = (self.python_line(site.stack), self.latest.get(&process).copied());
-        if let Some(line) = own.filter(|_| own == latest) {
+        if let Some(line) = own.filter(|line| line.is_forward || own == latest) {
             return line.id;
         }
         if let Some(known) = self.elsewhere.get(&(site.stack, latest)) {
@@ -107,10 +109,13 @@ impl<'a> Lines<'a> {
         let mut users = frames.lead().into_iter().chain(frames.callers());
         let line = users.find(|frame| frame.module.as_deref() == Some(PYTHON_MODULE)).and_then(|frame| {
             let (file, number) = (frame.file.as_deref()?, frame.line?);
+            let is_forward = frames.leads_with_forward_line();
+            let pass = if is_forward { "the backward pass of " } else { "" };
             // A comprehension or a lambda is another function on the same line.
             Some(PythonLine {
-                id: self.id_of(format!("{file}:{number}"), frame.to_string()),
+                id: self.id_of(format!("{pass}{file}:{number}"), format!("{pass}{frame}")),
                 is_users: is_users_python(file),
+                is_forward,
             })
         });
         *self.in_python.entry(stack).or_insert(line)

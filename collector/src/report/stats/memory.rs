@@ -11,6 +11,7 @@ use crate::model::{Change, Class, MemoryCategory, Object, ProcessView};
 use cutrace_wire::api::Kind;
 use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::pool::Pool;
+use cutrace_wire::tensor::TensorType;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,6 +32,13 @@ pub enum Owner {
     UnusedExpansion(Pool),
 }
 
+/// The largest tensor of a known type that one line held at a peak.
+struct LargestTensor {
+    peak_time: Time,
+    bytes: u64,
+    tensor: TensorType,
+}
+
 /// One kind of memory in one process.
 #[derive(Default)]
 pub struct MemoryUse {
@@ -40,6 +48,7 @@ pub struct MemoryUse {
     pub pools: BTreeSet<Pool>,
     pub blocks: Holdings<LineId>,
     trends: FxHashMap<LineId, Trend>,
+    largest: FxHashMap<LineId, LargestTensor>,
     pub reserved: Level,
     pub allocated_at_end: u64,
     pub reserved_at_end: u64,
@@ -67,6 +76,21 @@ impl MemoryUse {
 
     pub fn growing_lines(&self) -> impl Iterator<Item = LineId> {
         self.trends.iter().filter(|(_, trend)| trend.is_growing()).map(|(line, _)| *line)
+    }
+
+    pub fn largest_at_peak(&self, line: LineId) -> Option<TensorType> {
+        self.largest.get(&line).filter(|it| it.peak_time == self.blocks.total.peak_time).map(|it| it.tensor)
+    }
+
+    /// A block gets its type after it is created, so this looks at it when it or its process ends.
+    fn note_type(&mut self, block: &Object) {
+        let peak_time = self.blocks.total.peak_time;
+        if let Some(tensor) = block.tensor.filter(|_| block.created_by.time <= peak_time)
+            && let Some(line) = self.blocks.owner_of(block.created_seq)
+            && self.largest.get(&line).is_none_or(|known| (known.peak_time, known.bytes) < (peak_time, block.size))
+        {
+            self.largest.insert(line, LargestTensor { peak_time, bytes: block.size, tensor });
+        }
     }
 
     fn restart(&mut self, time: Time) {
@@ -102,6 +126,12 @@ impl<'a> Memory<'a> {
         if !self.window_has_begun && time >= window.times.start {
             self.window_has_begun = true;
             self.uses.values_mut().for_each(|usage| usage.restart(window.times.start));
+        }
+        let mut note_type = |block: &Object| self.use_of(view.id, block).into_iter().for_each(|it| it.note_type(block));
+        match change {
+            Change::Gone(id) => note_type(view.object(*id)),
+            Change::Ended(_) => view.process.objects.live_blocks().for_each(note_type),
+            _ => {}
         }
         if time >= window.times.end {
             return;

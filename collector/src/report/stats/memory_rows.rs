@@ -53,7 +53,12 @@ fn line_shares(usage: &MemoryUse, lines: &Lines<'_>) -> Vec<LineShare> {
     let mut held = usage.blocks.held_at_peak();
     held.sort_by_key(|(line, held)| (Reverse(held.bytes), lines.name(*line)));
     held.into_iter()
-        .map(|(line, held)| LineShare { holder: lines.name(line).into(), bytes: held.bytes, blocks: held.objects })
+        .map(|(line, held)| LineShare {
+            holder: lines.name(line).into(),
+            bytes: held.bytes,
+            blocks: held.objects,
+            largest_tensor: usage.largest_at_peak(line).map(|tensor| tensor.to_string()),
+        })
         .collect()
 }
 

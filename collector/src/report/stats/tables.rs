@@ -60,7 +60,12 @@ fn pool(pool: &PoolUse, top: usize) -> String {
     let title = format!("The {} pool in {} memory of {}", pool.allocators.join(" and "), pool.memory, pool.process);
     let end = format!("at the end ({})", time(pool.end_ns));
     let line = |line: &LineShare| {
-        [size(line.bytes), percent(line.bytes, pool.allocated.peak_bytes), number(line.blocks), line.holder.clone()]
+        let holder = match &line.largest_tensor {
+            Some(tensor) if line.blocks == 1 => format!("{} ({tensor})", line.holder),
+            Some(tensor) => format!("{} (up to {tensor})", line.holder),
+            None => line.holder.clone(),
+        };
+        [size(line.bytes), percent(line.bytes, pool.allocated.peak_bytes), number(line.blocks), holder]
     };
     let lines = pool.by_line.iter().map(line);
     table(&title, ["peak", "at", &end, "memory"], levels.into_iter(), usize::MAX)

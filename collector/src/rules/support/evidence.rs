@@ -86,8 +86,8 @@ pub fn place(address: u64, object: &Object) -> String {
     }
 }
 
-/// The Python frames of a call, outermost first.
+/// The Python frames that the thread of a call was in, outermost first.
 pub fn python_frames(site: CallSite, catalog: &Catalog) -> Vec<&Symbol> {
     let is_python = |frame: &&Address| catalog.module(frame.module).is_some_and(|module| module.path == PYTHON_MODULE);
-    catalog.addresses(site.stack).iter().rev().filter(is_python).flat_map(|frame| catalog.symbols(*frame)).collect()
+    catalog.own_addresses(site.stack).iter().rev().filter(is_python).flat_map(|frame| catalog.symbols(*frame)).collect()
 }

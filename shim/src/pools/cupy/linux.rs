@@ -3,12 +3,14 @@
 //! Every array gets its memory by a Python call of a pool's `malloc`, and gives it back when a `PooledMemory` is
 //! destroyed. Both are wrapped as soon as the module has run, so this covers every pool on every thread.
 
+use super::arrays;
+use super::import::{CythonModule, EntryPoints};
 use super::python_api::{Attribute, DEALLOC_SLOT, MethodDefinition, Object, Python};
 use crate::checks::spacing::{self, Attempt, Quarantine};
 use crate::os::memory_reader::MemoryReader;
 use crate::os::modules;
-use crate::pools::output::{are_pools_wanted, is_recording, record, report_unseen};
-use crate::record::shield::shielded;
+use crate::pools::output::{is_recording, record, report_unseen};
+use crate::pools::typing;
 use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
 use std::ffi::{CStr, c_int};
 use std::mem::transmute;
@@ -16,17 +18,28 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// What Python looks up in the module's library to import it.
-pub const INIT_FUNCTION: &CStr = c"PyInit_memory";
+pub struct MemoryModule;
 
-// Byte offsets in CPython's structs. What is found at each is checked before anything is written.
-const TYPE_DEALLOC: usize = 48;
-const MODULE_NAME: u64 = 40;
-const MODULE_SLOTS: u64 = 72;
+impl CythonModule for MemoryModule {
+    const FOLDER: &str = "cupy/cuda";
+    const NAME: &str = "memory";
+
+    fn entry_points() -> &'static EntryPoints {
+        static ENTRY_POINTS: EntryPoints = EntryPoints::new();
+        &ENTRY_POINTS
+    }
+
+    unsafe fn patch(python: Python, module: Object) {
+        if CUPY.get().is_none() {
+            // SAFETY: the caller's promise.
+            unsafe { patch(python, module) };
+        }
+    }
+}
+
 /// The offset of the `PyMethodDef` in one of Cython's function objects, and in one of CPython's method descriptors.
 const METHOD_DEFINITION: [u64; 2] = [16, 40];
 
-const EXEC_SLOT: u32 = 2;
 // How a method takes its arguments.
 const ONE_OBJECT: c_int = 0x8;
 const TUPLE_AND_KEYWORDS: c_int = 0x3;
@@ -68,72 +81,17 @@ unsafe impl Sync for CuPy {}
 static CUPY: OnceLock<CuPy> = OnceLock::new();
 /// The blocks that are held back from the pools, as references to `MemoryPointer`s.
 static HELD: Quarantine<usize> = Quarantine::new();
-static REAL_INIT: AtomicUsize = AtomicUsize::new(0);
-static REAL_EXEC: AtomicUsize = AtomicUsize::new(0);
 static REAL_ALLOC: AtomicUsize = AtomicUsize::new(0);
 
 pub fn why_unseen() -> Option<UnseenReason> {
     if CUPY.get().is_some() { None } else { Some(UnseenReason::UnrecognizedVersion) }
 }
 
-/// What Python is to call in place of `real`, which is some library's [`INIT_FUNCTION`].
-pub fn wrap_init(real: usize) -> Option<usize> {
-    let path = modules::with_module_at(real, |module| module.path())?;
-    let is_cupy = path.parent()?.ends_with("cupy/cuda");
-    if !is_cupy || !are_pools_wanted() || REAL_INIT.compare_exchange(0, real, Relaxed, Relaxed).is_err() {
-        return None;
-    }
-    Some(init as *const () as usize)
-}
-
-/// The real function only returns the module's definition. The classes exist once its `exec` slot has run.
-unsafe extern "C-unwind" fn init() -> u64 {
-    // SAFETY: Python calls this in place of that function.
-    let definition = unsafe { transmute::<usize, unsafe extern "C-unwind" fn() -> u64>(REAL_INIT.load(Relaxed))() };
-    if let Some(Some(slot)) = shielded(|| exec_slot(definition)) {
-        // SAFETY: the slot holds a function of `exec`'s type, and Python has not read it yet.
-        unsafe { REAL_EXEC.store(slot.replace(exec as *const () as usize), Relaxed) };
-    }
-    definition
-}
-
-fn exec_slot(definition: u64) -> Option<*mut usize> {
-    let mut memory = MemoryReader::new();
-    let name = memory.word(definition.wrapping_add(MODULE_NAME))?;
-    if !memory.c_string(name, 64).ends_with(b"memory") {
-        return None;
-    }
-    let mut slot = memory.word(definition + MODULE_SLOTS)?;
-    loop {
-        match memory.half(slot)? {
-            0 => return None,
-            EXEC_SLOT => return crate::os::is_writable(slot + 8).then_some((slot + 8) as *mut usize),
-            _ => slot += 16,
-        }
-    }
-}
-
-unsafe extern "C-unwind" fn exec(module: Object) -> c_int {
-    // SAFETY: Python calls this in place of that function, with the GIL.
-    unsafe {
-        let status = transmute::<usize, unsafe extern "C-unwind" fn(Object) -> c_int>(REAL_EXEC.load(Relaxed))(module);
-        if status == 0
-            && CUPY.get().is_none()
-            && let Some(Some(python)) = shielded(Python::find)
-        {
-            let clear_error = python.clear_error;
-            patch(python, module);
-            clear_error();
-        }
-        status
-    }
-}
-
 /// The definition of a method that is written in the module's own C code.
 unsafe fn find_method(python: &Python, class: Object, name: &CStr) -> Option<*mut MethodDefinition> {
     // SAFETY: the GIL is held.
     let method = unsafe { python.attribute(class, name) }?.as_ptr() as u64;
-    let library = modules::with_module_at(REAL_INIT.load(Relaxed), |module| module.addresses())?;
+    let library = modules::with_module_at(MemoryModule::entry_points().init(), |module| module.addresses())?;
     let mut memory = MemoryReader::new();
     METHOD_DEFINITION.into_iter().find_map(|offset| {
         let definition = memory.word(method + offset).filter(|at| library.contains(&(*at as usize)))?;
@@ -160,10 +118,8 @@ unsafe fn patch(python: Python, module: Object) -> Option<&'static CuPy> {
             flags: (*definition).flags,
         };
         let is_understood = |flags| [ONE_OBJECT, TUPLE_AND_KEYWORDS, ARRAY_AND_KEYWORDS].contains(&flags);
-        let dealloc_slot = pooled_memory.as_ptr().add(TYPE_DEALLOC).cast::<usize>();
-        if !mallocs.iter().all(|malloc| is_understood((**malloc).flags))
-            || *dealloc_slot != (python.type_slot)(pooled_memory, DEALLOC_SLOT)
-        {
+        let dealloc_slot = python.place_of_slot(pooled_memory, DEALLOC_SLOT)?;
+        if !mallocs.iter().all(|malloc| is_understood((**malloc).flags)) {
             return None;
         }
         let unpooled = [c"Memory", c"ManagedMemory", c"MemoryAsync", c"SystemMemory"];
@@ -223,6 +179,9 @@ unsafe extern "C-unwind" fn malloc<const POOL: usize>(pool: Object, a: usize, b:
                     None => Some(PoolChange::Refused(cupy.refusal(pool, size?))),
                 }
             });
+            if let Some(PoolChange::Allocated(block)) = change {
+                typing::note_block(block.address, block.size);
+            }
             change.into_iter().for_each(record);
         }
         result
@@ -251,7 +210,13 @@ unsafe extern "C-unwind" fn alloc(size: Object, skip_dispatch: c_int) -> Option<
     let cupy = cupy();
     // SAFETY: as in `malloc`. The function returns a `MemoryPointer` or `None`.
     unsafe {
-        let pointer = transmute::<usize, Function>(REAL_ALLOC.load(Relaxed))(size, skip_dispatch)?;
+        let array = arrays::take_waiting();
+        let (pointer, block) =
+            typing::watch(|| transmute::<usize, Function>(REAL_ALLOC.load(Relaxed))(size, skip_dispatch));
+        let pointer = pointer?;
+        if let Some((block, (element, extent))) = block.zip(array) {
+            block.record_type(Pool::CuPy, element, extent);
+        }
         if let Some((_, class)) = cupy.memory_of(pointer)
             && class != cupy.pooled_memory
             && !cupy.unpooled_memory.contains(&class)

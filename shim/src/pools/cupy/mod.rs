@@ -1,6 +1,10 @@
 //! CuPy's pools, whose blocks are recorded only on Linux.
 
 #[cfg(target_os = "linux")]
+mod arrays;
+#[cfg(target_os = "linux")]
+mod import;
+#[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
 mod python_api;
@@ -22,7 +26,8 @@ impl PoolSource for Source {
 
     #[cfg(target_os = "linux")]
     fn attach_at_lookup(&self, name: &std::ffi::CStr, find: &dyn Fn() -> usize) -> Option<usize> {
-        if name == linux::INIT_FUNCTION { linux::wrap_init(find()) } else { None }
+        import::wrap_init::<linux::MemoryModule>(name, find)
+            .or_else(|| import::wrap_init::<arrays::CoreModule>(name, find))
     }
 
     #[cfg(target_os = "linux")]

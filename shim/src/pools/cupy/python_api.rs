@@ -25,8 +25,15 @@ pub struct Attribute {
     closure: usize,
 }
 
-/// The numbers of two of a type's slots, for `PyType_GetSlot`.
-pub const DEALLOC_SLOT: c_int = 52;
+/// One of a type's functions: its number for `PyType_GetSlot`, and its byte offset in a `PyTypeObject`.
+pub struct TypeSlot {
+    number: c_int,
+    offset: usize,
+}
+
+pub const DEALLOC_SLOT: TypeSlot = TypeSlot { number: 52, offset: 48 };
+pub const NEW_SLOT: TypeSlot = TypeSlot { number: 65, offset: 312 };
+/// The number of the slot that lists a type's attributes.
 const ATTRIBUTES_SLOT: c_int = 73;
 
 // A function that runs Python code may end its thread by unwinding, as a daemon thread does at exit.
@@ -49,6 +56,7 @@ macro_rules! functions {
 }
 
 functions! {
+    retain = "Py_IncRef": fn(Object);
     release = "Py_DecRef": fn(Object);
     type_of = "PyObject_Type": fn(Object) -> Object;
     type_slot = "PyType_GetSlot": fn(Object, c_int) -> usize;
@@ -57,6 +65,8 @@ functions! {
     import = "PyImport_ImportModule": fn(*const c_char) -> Option<Object>;
     dictionary_item = "PyDict_GetItemString": fn(Object, *const c_char) -> Option<Object>;
     tuple_item = "PyTuple_GetItem": fn(Object, isize) -> Option<Object>;
+    tuple_length = "PyTuple_Size": fn(Object) -> isize;
+    to_text = "PyUnicode_AsUTF8AndSize": fn(Object, *mut isize) -> *const c_char;
     to_size = "PyNumber_AsSsize_t": fn(Object, usize) -> isize;
     from_size = "PyLong_FromSize_t": fn(u64) -> Option<Object>;
     capsule_name = "PyCapsule_GetName": fn(Object) -> *const c_char;
@@ -122,6 +132,27 @@ impl Python {
             let result = (self.call)(bound);
             (self.release)(bound);
             self.take_number(result?)
+        }
+    }
+
+    /// Where `class` keeps the function in `slot`, if Python agrees that it is there.
+    pub unsafe fn place_of_slot(&self, class: Object, slot: TypeSlot) -> Option<*mut usize> {
+        // SAFETY: see above. Every type object is longer than these offsets.
+        unsafe {
+            let place = class.as_ptr().add(slot.offset).cast::<usize>();
+            (*place != 0 && *place == (self.type_slot)(class, slot.number)).then_some(place)
+        }
+    }
+
+    /// The `__name__` of `class`.
+    pub unsafe fn name_of(&self, class: Object) -> Option<String> {
+        // SAFETY: see above. The text lives as long as its string.
+        unsafe {
+            let name = self.attribute(class, c"__name__")?;
+            let text = (self.to_text)(name, std::ptr::null_mut());
+            let text = (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into());
+            (self.release)(name);
+            text
         }
     }
 

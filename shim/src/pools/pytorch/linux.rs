@@ -6,6 +6,7 @@
 //!
 //! The wrappers have nothing to clean up, so C++ exceptions pass through them.
 
+use super::imports::Real;
 use super::settings::is_switched_off;
 use crate::capture::block_request::BlockRequest;
 use crate::capture::thread_state::ThreadState;
@@ -13,13 +14,14 @@ use crate::checks::spacing::{self, Attempt, Quarantine};
 use crate::os::memory_reader::MemoryReader;
 use crate::os::modules::{self, Module};
 use crate::pools::output::{are_pools_wanted, is_recording, record};
+use crate::pools::typing;
 use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub const REPORT_USAGE: &str = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE";
 pub const REPORT_OUT_OF_MEMORY: &str = "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE";
-const LIBRARY: &std::ffi::CStr = c"libc10_cuda.so";
+pub const LIBRARY: &std::ffi::CStr = c"libc10_cuda.so";
 const CURRENT_ALLOCATOR: &str = "_ZN3c104cuda20CUDACachingAllocator9allocatorE";
 const NATIVE_VTABLE: &str = "_ZTVN3c104cuda20CUDACachingAllocator6Native22NativeCachingAllocatorE";
 const CURRENT_STREAM: &str = "_ZN3c104cuda20getCurrentCUDAStreamEa";
@@ -38,23 +40,6 @@ const CUDA_DEVICE: i8 = 1;
 /// A `c10::cuda::CUDAStream`.
 #[repr(C)]
 struct Stream([u64; 2]);
-
-/// A function of PyTorch that the shim calls.
-struct Real(AtomicUsize);
-
-impl Real {
-    const fn new() -> Self {
-        Self(AtomicUsize::new(0))
-    }
-
-    /// # Safety
-    /// It must have been found, and `F` must be its type.
-    #[inline(always)]
-    unsafe fn get<F>(&self) -> F {
-        // SAFETY: the caller's promise.
-        unsafe { std::mem::transmute_copy(&self.0.load(Acquire)) }
-    }
-}
 
 static ALLOCATE: Real = Real::new();
 static RAW_ALLOC: Real = Real::new();
@@ -127,11 +112,11 @@ fn patch(module: &Module<'_>) -> Option<usize> {
         let holds_function = |slot: &usize| unsafe { (*slot as *const usize).read_unaligned() } == function;
         slots.push((vtable.clone().step_by(size_of::<usize>()).find(holds_function)?, function));
     }
-    RAW_DELETE.0.store(raw_delete.filter(|_| !is_switched_off()).map_or(0, |function| function.start), Release);
-    GET_CURRENT_STREAM.0.store(module.export(CURRENT_STREAM)?, Release);
-    GET_STREAM_HANDLE.0.store(module.export(STREAM_HANDLE)?, Release);
+    RAW_DELETE.set(raw_delete.filter(|_| !is_switched_off()).map_or(0, |function| function.start));
+    GET_CURRENT_STREAM.set(module.export(CURRENT_STREAM)?);
+    GET_STREAM_HANDLE.set(module.export(STREAM_HANDLE)?);
     for (&(slot, function), (real, wrapper)) in slots.iter().zip(wrappers) {
-        real.0.store(function, Release);
+        real.set(function);
         // SAFETY: the wrapper has the signature that the function's name gives.
         if !unsafe { module.replace_slot(slot, wrapper as usize) } {
             return None;
@@ -144,7 +129,7 @@ fn patch(module: &Module<'_>) -> Option<usize> {
 #[inline(always)]
 fn with_request(this: usize, size: usize, stream: Option<u64>, real: impl Fn(usize) -> usize + Copy) -> usize {
     let request = BlockRequest::new(size as u64, stream);
-    if spacing::applies_to(request.size) && RAW_DELETE.0.load(Relaxed) != 0 {
+    if spacing::applies_to(request.size) && RAW_DELETE.is_found() {
         return with_spacing(this, request, &real);
     }
     ThreadState::get().block_request.set(request);
@@ -229,6 +214,9 @@ pub fn on_usage(address: u64, bytes: i64, device: Device) {
     if spacing::end_pool_request() && request.is_some() && !is_private_open && HELD.wants(address..address + pool_size)
     {
         return spacing::hold_back(address);
+    }
+    if let Some(request) = request {
+        typing::note_block(address, request.size);
     }
     record(PoolChange::Allocated(Block {
         pool: Pool::PyTorch,

@@ -1,8 +1,14 @@
 //! PyTorch's caching allocator, whose blocks are recorded only on Linux.
 
 #[cfg(target_os = "linux")]
+mod autograd;
+#[cfg(target_os = "linux")]
+mod imports;
+#[cfg(target_os = "linux")]
 pub mod linux;
 mod settings;
+#[cfg(target_os = "linux")]
+mod tensors;
 
 use super::source::PoolSource;
 use cutrace_wire::libraries::{Framework, LibraryRole, Names};
@@ -21,7 +27,15 @@ impl PoolSource for Source {
 
     #[cfg(target_os = "linux")]
     fn attach(&self, caller: usize) {
-        crate::os::modules::with_module_at(caller, linux::attach);
+        crate::os::modules::with_all(|all| {
+            let module = all.iter().find(|module| module.holds(caller))?;
+            linux::attach(module);
+            let is_pytorch = module.is_called(linux::LIBRARY) || module.is_called(imports::CUDA_LIBRARY);
+            (is_pytorch && super::are_pools_wanted()).then(|| {
+                tensors::attach(all);
+                autograd::attach(all);
+            })
+        });
     }
 
     #[cfg(target_os = "linux")]
