@@ -31,7 +31,7 @@ impl PoolSource for Source {
             let module = all.iter().find(|module| module.holds(caller))?;
             linux::attach(module);
             let is_pytorch = module.is_called(linux::LIBRARY) || module.is_called(imports::CUDA_LIBRARY);
-            (is_pytorch && super::are_pools_wanted()).then(|| {
+            (is_pytorch && super::output::are_pools_wanted()).then(|| {
                 tensors::attach(all);
                 autograd::attach(all);
             })
