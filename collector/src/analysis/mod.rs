@@ -19,3 +19,4 @@ pub use process_state::{BusyStream, ProcessState};
 pub use results::{KeptPart, Results};
 pub use run::Analysis;
 pub use segments::Segments;
+pub use totals::ValueTotals;

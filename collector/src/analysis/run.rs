@@ -80,6 +80,11 @@ impl Analysis {
         &self.model
     }
 
+    /// Those so far, in the order in which they were found.
+    pub fn findings(&self) -> &[rules::Finding] {
+        self.observers.checker.findings.all()
+    }
+
     pub fn states(&self, probes: &[Probe]) -> Vec<ProcessState> {
         probes.iter().filter_map(|probe| ProcessState::of(probe, &self.model)).collect()
     }

@@ -12,6 +12,7 @@ use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::{CallInfo, Message, UnguardedReason};
 use cutrace_wire::pool::{Pool, UnseenReason};
 use cutrace_wire::status::Status;
+use cutrace_wire::values::Unscanned;
 use cutrace_wire::watch::Watch;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,6 +39,7 @@ pub struct Totals {
     /// The kernels that were launched under `--kernels`, by what became of them.
     pub kernels: BTreeMap<LaunchCoverage, u64>,
     pub lost_bad_accesses: bool,
+    pub values: ValueTotals,
     pub shadow_was_full: bool,
     /// The asynchronous copies into pinned memory under `--verify`, by what became of their targets.
     pub watches: BTreeMap<Watch, u64>,
@@ -50,6 +52,16 @@ pub struct Totals {
     pub newer_obtained: BTreeSet<String>,
     pub newer_called: BTreeSet<String>,
     pub stream_names: FxHashMap<(ProcessId, StreamId), String>,
+}
+
+/// What `--values` has done.
+#[derive(Default)]
+pub struct ValueTotals {
+    pub scanned: u64,
+    pub origins: u64,
+    pub has_seen_types: bool,
+    pub unscanned: BTreeMap<Unscanned, u64>,
+    pub has_lost_digests: bool,
 }
 
 impl Totals {
@@ -72,6 +84,8 @@ impl Totals {
                 *self.kernels.entry(coverage).or_default() += u64::from(count);
             }
             Event::Message(_, Message::BadAccessesLost) => self.lost_bad_accesses = true,
+            Event::Message(_, Message::NotScanned(why)) => *self.values.unscanned.entry(why).or_default() += 1,
+            Event::Message(_, Message::DigestsLost) => self.values.has_lost_digests = true,
             Event::Interrupt => self.was_interrupted = true,
             Event::Gap(process, gap) => _ = self.gaps.insert((process, gap)),
             _ => {}
@@ -91,6 +105,11 @@ impl Totals {
                 if let outcome @ Outcome::Interrupted(_) = tree.root().outcome {
                     self.interrupted.push((tree.site, outcome));
                 }
+            }
+            Change::Digested { step, is_origin } => {
+                self.values.scanned += 1;
+                self.values.origins += u64::from(*is_origin);
+                self.values.has_seen_types |= step.tensors.iter().any(|tensor| tensor.element.is_some());
             }
             Change::Annotated(annotation, Some(stream)) => {
                 _ = self.stream_names.insert((view.id, *stream), annotation.text.clone());

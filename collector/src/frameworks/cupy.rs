@@ -1,6 +1,7 @@
 //! CuPy.
 
 use super::facts::{Facts, Fix};
+use super::kernel_role;
 use cutrace_wire::libraries::Framework;
 use cutrace_wire::pool::Pool;
 
@@ -31,5 +32,6 @@ pub const FACTS: Facts = Facts {
         ["cupy", "_ZN3cub", "_ZN6thrust"].iter().any(|start| launch.kernel.starts_with(start))
             || launch.python_file.starts_with("cupy/")
     },
+    kernel_role: |name| kernel_role::of_operator(name.strip_prefix("cupy_")?),
     ..Facts::NONE
 };

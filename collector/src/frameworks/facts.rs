@@ -1,5 +1,6 @@
 //! What can be known about a framework. Each framework's file fills in the part that applies to it.
 
+use super::kernel_role::KernelRole;
 use cutrace_wire::libraries::Framework;
 use cutrace_wire::pool::Pool;
 
@@ -68,6 +69,8 @@ pub struct Facts {
     pub is_own_kernel: fn(&str) -> bool,
     /// The namespaces of the kernels whose template arguments say less than their operator's name does.
     pub operator_kernels: Texts,
+    /// The role of one of its own kernels, from the mangled name.
+    pub kernel_role: fn(&str) -> Option<KernelRole>,
     pub step: fn(&str) -> Option<Step<'_>>,
     /// How the names begin of the threads that run its backward pass.
     pub backward_threads: Texts,
@@ -94,6 +97,7 @@ impl Facts {
         is_own_launch: |_| true,
         is_own_kernel: |_| false,
         operator_kernels: &[],
+        kernel_role: |_| None,
         step: |_| None,
         backward_threads: &[],
         graph_checkers: &[],

@@ -3,6 +3,7 @@
 
 mod cupy;
 mod facts;
+mod kernel_role;
 mod numba;
 pub mod nvidia;
 pub mod python;
@@ -12,10 +13,12 @@ mod triton;
 mod xla;
 
 pub use facts::{Facts, Fix, Launch, Step};
+pub use kernel_role::{KernelRole, only_moves};
 
 use crate::text::file_name;
 use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::pool::Pool;
+use kernel_role::has_word;
 
 static ALL: &[Facts] = &[
     pytorch::FACTS,
@@ -86,11 +89,11 @@ pub fn is_operator_kernel(demangled: &str) -> bool {
     all(|facts| facts.operator_kernels).any(|start| demangled.starts_with(start))
 }
 
-/// Whether a framework's kernel of this name moves or selects elements, without computing anything from them.
-pub fn only_moves(kernel: &str) -> bool {
-    const WORDS: &str = "copy transpose index gather scatter where masked_fill triu flip roll take concatenate";
-    let name = kernel.to_lowercase();
-    WORDS.split(' ').any(|word| name.contains(word))
+/// `None` for a kernel that may compute anything.
+pub fn kernel_role(mangled: &str) -> Option<KernelRole> {
+    let decides =
+        has_word(mangled, "argmax argmin sort topk top_k multinomial sampling") && !has_word(mangled, "nanarg");
+    decides.then_some(KernelRole::Decides).or_else(|| ALL.iter().find_map(|facts| (facts.kernel_role)(mangled)))
 }
 
 /// Whether an operator or a framework's Python function of this name returns memory that nothing has written.

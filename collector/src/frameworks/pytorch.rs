@@ -1,6 +1,7 @@
 //! PyTorch, with Inductor and the rest of `torch.compile`.
 
 use super::facts::{Facts, Fix, Step};
+use super::kernel_role::{self, KernelRole, has_word};
 use cutrace_wire::libraries::{Framework, LibraryRole};
 use cutrace_wire::pool::Pool;
 
@@ -35,6 +36,7 @@ pub const FACTS: Facts = Facts {
     is_own_launch: |launch| LibraryRole::OwnKernels.fits(launch.caller),
     is_own_kernel: |name| name.starts_with(cutrace_wire::tensor_layouts::PYTORCH_KERNEL),
     operator_kernels: &["at::native::"],
+    kernel_role,
     step,
     backward_threads: &["pt_autograd"],
     graph_checkers: &["cudagraph_trees.py"],
@@ -52,6 +54,20 @@ fn is_in_cache(path: &str) -> bool {
     let mut parts = path.strip_suffix(".py").unwrap_or_default().rsplit('/');
     let (Some(name), Some(folder)) = (parts.next(), parts.next()) else { return false };
     name.len() == NAME_LENGTH && name.starts_with('c') && name.get(1..3) == Some(folder)
+}
+
+fn kernel_role(name: &str) -> Option<KernelRole> {
+    // Inductor names a kernel after the operators in it.
+    if let Some((_, operators)) = name.strip_prefix("triton_").and_then(|name| name.split_once("_fused_")) {
+        let computes =
+            has_word(operators, "add sub mul div pow exp log sqrt sum mean norm softmax recip cos sin tan mm");
+        let role = if computes { KernelRole::Masks } else { KernelRole::Fills };
+        return has_word(operators, "fill full scalar_tensor where").then_some(role);
+    }
+    let name = Some(name).filter(|name| name.contains("2at6native"))?;
+    let is_contiguous = has_word(name, "vectorized_elementwise_kernel unrolled_elementwise_kernel");
+    let checks = name.contains("amp_foreach_non_finite_check").then_some(KernelRole::ChecksOverflow);
+    checks.or_else(|| kernel_role::of_operator(name)).or(is_contiguous.then_some(KernelRole::Pointwise))
 }
 
 fn step(function: &str) -> Option<Step<'_>> {

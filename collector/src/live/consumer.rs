@@ -26,6 +26,7 @@ pub fn check_and_store(
 ) -> (Results, io::Result<File>) {
     let (mut analysis, mut store) = (Analysis::new(options), Store::new(file));
     let (mut watchdog, mut mismatches) = (supervisor.watchdog(), Mismatches::default());
+    let mut findings_seen = 0;
     let mut cache = EventCache::<RecordCache>::default();
     let mut flush_at = Instant::now() + FLUSH_EVERY;
     loop {
@@ -53,6 +54,7 @@ pub fn check_and_store(
         if Instant::now() >= flush_at {
             store.flush(&mut analysis);
             supervisor.announce_mismatches(&mut mismatches, &mut analysis);
+            supervisor.announce_bad_values(&mut findings_seen, &mut analysis);
             flush_at = Instant::now() + FLUSH_EVERY;
         }
     }

@@ -1,4 +1,4 @@
-//! What the collector does about a run while it goes on: it reports hangs and mismatched collectives, and answers `cutrace status`.
+//! What the collector does about a run while it goes on: it reports hangs, bad values and mismatched collectives, and answers `cutrace status`.
 
 use super::watchdog::Watchdog;
 use crate::analysis::Analysis;
@@ -42,12 +42,17 @@ impl Supervisor<'_> {
             || since_last >= ANSWER_INTERVAL && !self.questions.is_empty()
     }
 
-    /// Prints the findings that `is_wanted` and that are errors under the policy. Returns their processes.
-    fn announce(&self, analysis: &mut Analysis, is_wanted: impl Fn(&Finding) -> bool) -> Vec<ProcessId> {
+    /// Prints the findings that `is_wanted` and that have at least `severity` under the policy. Returns their processes.
+    fn announce(
+        &self,
+        analysis: &mut Analysis,
+        severity: Severity,
+        is_wanted: impl Fn(&Finding) -> bool,
+    ) -> Vec<ProcessId> {
         analysis.results_so_far(|run| {
-            let is_error =
-                |finding: &Finding| final_severity(finding, &run.catalog, self.policy) == Some(Severity::Error);
-            run.findings.retain(|finding| is_wanted(finding) && is_error(finding));
+            let is_grave =
+                |it: &Finding| final_severity(it, &run.catalog, self.policy).is_some_and(|it| it <= severity);
+            run.findings.retain(|finding| is_wanted(finding) && is_grave(finding));
             if !run.findings.all().is_empty() {
                 let report = Report::new(std::slice::from_ref(run), self.policy);
                 let _ = anstream::stderr().write_all(report.render_findings().as_bytes());
@@ -58,7 +63,8 @@ impl Supervisor<'_> {
 
     /// Prints the hangs that began `now`.
     pub fn announce_hangs(&self, now: Time, analysis: &mut Analysis) {
-        let hung = self.announce(analysis, |finding| finding.rule.id == rules::HANG.id && finding.latest == now);
+        let hung = self
+            .announce(analysis, Severity::Error, |finding| finding.rule.id == rules::HANG.id && finding.latest == now);
         if !hung.is_empty() {
             let _ = self.hung.try_send(hung);
         }
@@ -75,7 +81,16 @@ impl Supervisor<'_> {
                 .or_default();
         }
         if !due.is_empty() {
-            self.announce(analysis, |finding| due.contains(&finding.id));
+            self.announce(analysis, Severity::Error, |finding| due.contains(&finding.id));
+        }
+    }
+
+    /// A job may go on for hours with NaNs. `seen` counts the findings that were there at the last look.
+    pub fn announce_bad_values(&self, seen: &mut usize, analysis: &mut Analysis) {
+        let new = analysis.findings().iter().skip(std::mem::replace(seen, analysis.findings().len()));
+        let due = Vec::from_iter(new.filter(|it| it.rule.id == rules::NON_FINITE.id).map(|finding| finding.id));
+        if !due.is_empty() {
+            self.announce(analysis, Severity::Warning, |finding| due.contains(&finding.id));
         }
     }
 

@@ -2,10 +2,11 @@
 
 use super::calls::CallTree;
 use super::objects::ObjectId;
-use super::observations::{CommunicatorChange, DeviceReport, Observation};
+use super::observations::{CommunicatorChange, DeviceReport, Observation, Step};
 use super::order::StreamId;
 use crate::event::{Ending, ThreadId};
 use cutrace_wire::message::{Annotation, Timed};
+use std::rc::Rc;
 
 /// The ids in a change can be looked up while it is being observed. An observer that needs an object later copies it.
 pub enum Change {
@@ -18,6 +19,12 @@ pub enum Change {
     Reported(Box<DeviceReport>),
     Communicator(Box<CommunicatorChange>),
     Timed(Box<Timed>),
+    /// A step's digests have come.
+    Digested {
+        step: Rc<Step>,
+        /// It has made NaNs or infinities, which may never do harm.
+        is_origin: bool,
+    },
     /// With the stream that it names, if it names one.
     Annotated(Box<Annotation>, Option<StreamId>),
     Ended(Ending),

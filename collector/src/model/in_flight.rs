@@ -217,7 +217,7 @@ impl InFlight {
                 each.min_by_key(|(_, stray)| (stray.is_none(), *stray)).unwrap_or((History::NeverFinished, None))
             }
         };
-        Suspect { site, launches: 0, works, history, stray }
+        Suspect { site, launches: 0, works, history, stray, step: None, bad_value: None }
     }
 
     fn uncount(&mut self, launch: &Launch) {

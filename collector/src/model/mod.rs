@@ -2,7 +2,7 @@
 //! and how bad that is.
 //!
 //! From the bottom up: `objects`, `order`, `calls`, `work` and `observations` define what the rest talks about. `graphs`,
-//! `contents`, `races`, `in_flight`, `checked_launches`, `stalls`, `verify`, `operands` and `communicators` each own one part of the
+//! `contents`, `races`, `in_flight`, `checked_launches`, `stalls`, `values`, `verify`, `operands` and `communicators` each own one part of the
 //! state. `driver_calls` and `process` hand each call to those owners, and `run` hands each event to its process.
 
 mod actions;
@@ -31,6 +31,7 @@ mod stalls;
 mod suspicion;
 mod threads;
 mod unwritten_atomics;
+mod values;
 mod verify;
 mod work;
 
@@ -40,9 +41,9 @@ pub use driver_calls::may_block;
 pub use nvtx_ranges::NvtxRanges;
 pub use objects::{Cause, Class, MemoryCategory, Object, ObjectId, Release, frees};
 pub use observations::{
-    BadRegion, Blocker, Bound, CommunicatorChange, Conflict, Corruption, Departure, DeviceReport, Fact, Fault, History,
-    KernelAccess, LaunchedCollective, NcclCall, Observation, Obstacle, Origin, Path, Reuse, Shortfall, StaleInput,
-    Stall, Stray, Suspect, Target,
+    BadRegion, BadValue, Blocker, Bound, CommunicatorChange, Conflict, Corruption, Departure, DeviceReport, Fact,
+    Fault, Harm, History, KernelAccess, LaunchedCollective, NcclCall, Observation, Obstacle, Origin, OriginKind, Path,
+    Reuse, Shortfall, StaleInput, Stall, Step, StepTensor, Stray, Suspect, Target,
 };
 pub use observer::{Observer, ProcessView};
 pub use order::{Position, StreamId};

@@ -3,6 +3,7 @@
 use super::actions::{HOST_ACCESS, pool_action};
 use super::calls::{CallEnv, Outcome};
 use super::change::Change;
+use super::driver_calls::Device;
 use super::nvtx_ranges::NvtxRanges;
 use super::observations::DeviceReport;
 use super::observer::{Observer, ProcessView};
@@ -16,7 +17,7 @@ use crate::event::rundown::State;
 use crate::event::{
     self, Catalog, CoreDump, Ending, Enter, Event, Exit, PoolEvent, ProcessId, StackId, ThreadId, Time,
 };
-use cutrace_wire::api::{Api, Field, Kind, Layer};
+use cutrace_wire::api::{Api, Effect, Field, Kind, Layer};
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::message::{Action, Message};
 use cutrace_wire::status::Status;
@@ -232,7 +233,12 @@ impl Update<'_> {
             }
             _ => {}
         }
-        let reports = &mut self.process.device.reports;
+        let Device { values, reports, .. } = &mut self.process.device;
+        if !values.finished.is_empty() {
+            self.changes
+                .extend(values.finished.drain(..).map(|(step, is_origin)| Change::Digested { step, is_origin }));
+            reports.extend(values.bad_values.drain(..).map(Box::new).map(DeviceReport::BadValue));
+        }
         if !reports.is_empty() {
             self.changes.extend(reports.drain(..).map(Box::new).map(Change::Reported));
         }
@@ -277,6 +283,10 @@ impl Update<'_> {
             let operands = outermost.map_or(&[][..], |outermost| &outermost.operands);
             let env = CallEnv { catalog: self.catalog, site, seq: self.seq, operands };
             self.process.exit(call, inner, &env, self.changes);
+            let values = &mut self.process.device.values;
+            if values.is_launching() && call.api.effect == Effect::Launch {
+                values.end_launch(exit.thread, Some(call), self.catalog);
+            }
         });
         let has_returned = open.has_returned();
         self.announce_observations(exit.thread);
@@ -296,6 +306,9 @@ impl Update<'_> {
     fn close(&mut self, thread: ThreadId, time: Time, outcome: Outcome) {
         let Some(tree) = self.threads.close(thread, time, outcome) else { return };
         let (site, error) = (tree.site, tree.fault());
+        if self.process.device.values.is_launching() {
+            self.process.device.values.end_launch(thread, None, self.catalog);
+        }
         if self.process.device.stalls.finish_call(&tree) {
             self.process.device.reports.push(DeviceReport::Resumed);
         }
@@ -311,7 +324,7 @@ impl Update<'_> {
         }
     }
 
-    /// The driver's text about an assertion can come after the call that returned the error.
+    /// The driver's text about an assertion, and the last digests, can come after the call that returned the error.
     fn revise_fault(&mut self) {
         let device = &mut self.process.device;
         device.reports.extend(device.revised_fault(self.catalog).map(Box::new).map(DeviceReport::Fault));
@@ -329,7 +342,14 @@ impl Update<'_> {
                 process.device.checked_launches.begin(*number, open.tree.site, self.seq);
             }
             // The objects that it would be compared with are out of date.
-            Message::BadAccess(_) if process.history_lost => {}
+            Message::BadAccess(_) | Message::Scanning(_) | Message::Digested(..) if process.history_lost => {}
+            Message::Scanning(scan) if let Some(open) = &open => {
+                process.device.values.queue(scan, open.tree.site, self.seq, &process.objects);
+            }
+            Message::Digested(number, digests) => {
+                process.device.values.digested(*number, digests);
+                self.revise_fault();
+            }
             Message::Timed(timed) => self.changes.push(Change::Timed(Box::new(timed.clone()))),
             Message::CommunicatorReady(handle) => process.device.communicators.in_progress.finish(*handle),
             &Message::SplitFinished { slot, handle, rank, size } => {

@@ -1,11 +1,11 @@
-//! Every call, block of a memory pool and failed device assertion as a line of text.
+//! Every call, block of a memory pool, digest and failed device assertion as a line of text.
 
 use super::arguments::{KernelNames, arguments};
 use super::pool_text;
 use super::stacks::Stack;
 use crate::analysis::replay_with_events;
 use crate::event::{Catalog, Event, PoolEvent, StackId, ThreadId, Time};
-use crate::model::{CallTree, Change, Observer, ProcessView};
+use crate::model::{CallTree, Change, Observer, ProcessView, Step};
 use crate::text::printable;
 use anyhow::Result;
 use cutrace_wire::kernel_check::BadAccess;
@@ -77,6 +77,19 @@ impl Dump<'_> {
         frames.try_for_each(|frame| writeln!(self.out, "        from {}", printable(&frame.to_string())))
     }
 
+    fn digests(&mut self, time: Time, step: &Step) -> io::Result<()> {
+        let tensors = step.tensors.iter().filter_map(|tensor| {
+            let digest = tensor.after?;
+            let facts = Vec::from_iter(tensor.values(digest).into_iter().chain([format!("hash {:016x}", digest.hash)]));
+            Some(format!("{} at {:#x}: {}", tensor.title(), tensor.address, facts.join(", ")))
+        });
+        let kernel = step.kernel.map(|id| format!("kernel={}", self.kernels.whole(self.catalog, id)));
+        let work = kernel.unwrap_or_else(|| format!("{:?}", step.work).to_lowercase());
+        let (call, queued) = (step.site.api.name, step.site.time as f64 / 1e9);
+        let text = format!("{call}({work}) of {queued:.6} digests: {}", Vec::from_iter(tensors).join("; "));
+        self.line(time, step.site.thread, &text, step.site.stack)
+    }
+
     fn tree(&mut self, tree: &CallTree) -> io::Result<()> {
         let (pid, tid) = self.catalog.pid_and_tid(tree.site.thread);
         let stack = Stack::of(self.catalog, tree.site.stack);
@@ -101,9 +114,12 @@ impl Dump<'_> {
 }
 
 impl Observer for Dump<'_> {
-    fn observe(&mut self, _: Time, change: &Change, _: ProcessView<'_>) {
-        if let (Change::Finished(tree), Ok(())) = (change, &self.result) {
-            self.result = self.tree(tree);
-        }
+    fn observe(&mut self, time: Time, change: &Change, _: ProcessView<'_>) {
+        self.result = match change {
+            _ if self.result.is_err() => return,
+            Change::Finished(tree) => self.tree(tree),
+            Change::Digested { step, .. } => self.digests(time, step),
+            _ => return,
+        };
     }
 }

@@ -21,6 +21,7 @@ mod kernel_fault;
 mod leak;
 mod memory_corrupted;
 mod no_context;
+mod non_finite;
 mod out_of_bounds;
 mod out_of_memory;
 mod stale_registration;
@@ -47,6 +48,7 @@ pub use hang::RULE as HANG;
 pub use hang::laggards::{Laggard, Whereabouts, add_laggards};
 pub use kernel_fault::RULE as KERNEL_FAULT;
 pub use leak::RULE as LEAK;
+pub use non_finite::RULE as NON_FINITE;
 pub use stream_race::RULE as STREAM_RACE;
 pub use support::evidence::{place, python_frames};
 pub use support::holders::{Holder, holders};
@@ -87,6 +89,7 @@ rules! {
     uninitialized_read,
     stale_registration,
     no_context,
+    non_finite,
     kernel_fault,
     hang,
     collective_mismatch,

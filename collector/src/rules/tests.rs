@@ -12,6 +12,7 @@ mod out_of_memory;
 mod retries;
 mod suspects;
 mod synchronous_copies;
+mod values;
 
 use super::{Finding, Options};
 use crate::model::script::Script;

@@ -10,6 +10,9 @@ use thousands::Separable;
 
 /// `1 call`, `1,200 calls`.
 pub fn counted(count: u64, noun: &str) -> String {
+    if let Some(stem) = noun.strip_suffix("ty").filter(|_| count != 1) {
+        return format!("{} {stem}ties", number(count));
+    }
     let plural = match noun {
         _ if count == 1 => "",
         _ if noun.ends_with("ch") || noun.ends_with('s') => "es",
@@ -20,6 +23,16 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 pub fn number(value: u64) -> String {
     value.separate_with_commas()
+}
+
+/// A whole number exactly, and any other to six digits: `611`, `0.333333`, `3.40282e38`.
+pub fn rounded(value: f64) -> String {
+    let short = format!("{value:.5e}").parse().unwrap_or(value);
+    match value.abs() {
+        ..1e15 if value.fract() == 0.0 => (value as i64).to_string(),
+        1e-4..1e6 => short.to_string(),
+        _ => format!("{short:e}"),
+    }
 }
 
 /// Such as `3.2 s`.
@@ -140,10 +153,16 @@ mod tests {
     }
 
     #[test]
+    fn whole_numbers_are_exact_and_others_short() {
+        let values = [-0.0, 12_345_678.0, 0.1f32.into(), -1.0 / 3.0, f32::MAX.into(), 1e-7];
+        assert_eq!(values.map(rounded), ["0", "12345678", "0.1", "-0.333333", "3.40282e38", "1e-7"]);
+    }
+
+    #[test]
     fn nouns_agree_with_their_count() {
         assert_eq!(
-            [counted(1, "launch"), counted(1200, "launch"), bytes(0)],
-            ["1 launch", "1,200 launches", "0 bytes"]
+            [counted(1, "launch"), counted(1200, "launch"), bytes(0), counted(2, "infinity")],
+            ["1 launch", "1,200 launches", "0 bytes", "2 infinities"]
         );
     }
 }

@@ -15,6 +15,7 @@ use crate::model::order::StreamOrder;
 use crate::model::races::AccessHistory;
 use crate::model::site::CallSite;
 use crate::model::stalls::Stalls;
+use crate::model::values::Values;
 use crate::model::verify::{Verifier, VerifierInputs};
 use crate::model::work::Kernels;
 use cutrace_wire::api::{Kind, Layer};
@@ -39,6 +40,7 @@ pub struct Device {
     pub checked_launches: CheckedLaunches,
     /// Only under `--verify`.
     pub verifier: Option<Verifier>,
+    pub values: Values,
     pub variables: Variables,
     /// Kernels can read ordinary host memory.
     pub reads_pageable: bool,
@@ -62,6 +64,7 @@ impl Device {
         self.contents.remove(object);
         self.history.remove(object.id);
         self.sync_memops.remove(object.id);
+        self.values.remove(object.id);
         match object.class {
             Class::Handle(Kind::Stream) => self.order.remove_stream(object.id),
             Class::Handle(Kind::Event) => {
@@ -83,6 +86,7 @@ impl Device {
             (self.history.may_have_missed_race, Bound::UnfinishedUses),
             (self.captures.has_ignored_work, Bound::CaptureEscapes),
             (self.contents.pointers.has_missed_pointers, Bound::UploadedPointers),
+            (self.values.has_forgotten_scans, Bound::Scans),
         ];
         self.passed_bounds
             .iter()
@@ -155,7 +159,8 @@ impl Device {
     fn describe_fault(&self, dump: Option<&CoreDump>, catalog: &Catalog) -> Fault {
         let (site, error) = self.first_sign_of_fault;
         let kernel = dump.and_then(|dump| dump.kernel.as_deref());
-        let fault = self.in_flight.fault(kernel, &self.assertions, &self.order, &self.graphs, catalog);
+        let mut fault = self.in_flight.fault(kernel, &self.assertions, &self.order, &self.graphs, catalog);
+        self.values.examine(&mut fault.suspects);
         Fault { site, error, dump: dump.cloned(), ..fault }
     }
 }

@@ -8,6 +8,7 @@ pub enum Bound {
     GraphBranches,
     CaptureEscapes,
     UploadedPointers,
+    Scans,
 }
 
 impl Bound {
@@ -26,6 +27,7 @@ impl Bound {
             Self::UploadedPointers => {
                 "a kernel was given too many uploaded pointers for all of them to be checked against freed memory"
             }
+            Self::Scans => "--values got digests of scans that were too old to be known, so they went unchecked",
         }
     }
 }

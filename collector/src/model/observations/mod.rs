@@ -6,6 +6,7 @@ mod observation;
 mod report;
 mod shortfall;
 mod stall;
+mod step;
 
 pub use bound::Bound;
 pub use collective::{CommunicatorChange, Departure, LaunchedCollective, NcclCall};
@@ -13,3 +14,4 @@ pub use observation::{Conflict, Fact, Link, Observation, Observations, Origin, P
 pub use report::{BadRegion, Corruption, DeviceReport, Fault, History, KernelAccess, Stray, Suspect, Target};
 pub use shortfall::{Need, Shape, Shortfall};
 pub use stall::{Blocker, Obstacle, Stall};
+pub use step::{BadValue, Harm, OriginKind, Step, StepTensor, ValueOrigin};

@@ -1,6 +1,7 @@
 //! What the model learns apart from any one call: faults on the device, trouble in pools, and the results of the opt-in checks.
 
 use super::stall::Stall;
+use super::step::{BadValue, Step};
 use crate::event::{CoreDump, KernelId};
 use crate::model::objects::Object;
 use crate::model::site::{CallSite, Seq};
@@ -54,6 +55,7 @@ pub enum DeviceReport {
         site: CallSite,
         copy: CallSite,
     },
+    BadValue(Box<BadValue>),
     Stalled(Box<Stall>),
     /// The process's latest stall is over.
     Resumed,
@@ -112,6 +114,13 @@ pub struct Fault {
     pub is_partial: bool,
 }
 
+impl Fault {
+    /// The bad value that the launch with the failed assertion was given.
+    pub fn bad_value(&self) -> Option<&BadValue> {
+        self.suspects.first().filter(|_| !self.assertions.is_empty())?.bad_value.as_ref()
+    }
+}
+
 /// The launches of one kernel, or of graphs, from one stack.
 pub struct Suspect {
     /// The earliest.
@@ -123,6 +132,10 @@ pub struct Suspect {
     pub history: History,
     /// One of these launches has a pointer that leads nowhere, and that did not in the last launch to finish.
     pub stray: Option<Stray>,
+    /// Under `--values`: the earliest launch that has no digests, with those of the tensors that it was given.
+    pub step: Option<Step>,
+    /// One of those tensors has this bad value, or was computed from it.
+    pub bad_value: Option<BadValue>,
 }
 
 /// How a launch compares with the last one of its kernel, from its stack, that has finished. Most suspicious first.

@@ -3,4 +3,5 @@
 pub mod kernel_coverage;
 pub mod notices;
 pub mod report;
+pub mod value_coverage;
 pub mod watch_coverage;

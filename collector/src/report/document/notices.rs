@@ -1,6 +1,6 @@
 //! What the user must know about a run besides its findings, and whether that makes the run incomplete.
 
-use super::kernel_coverage;
+use super::{kernel_coverage, value_coverage};
 use crate::analysis::{KeptPart, Results, Uncompared};
 use crate::event::rundown::SavedNotice;
 use crate::event::{Ending, Gap, ProcessId, status_name};
@@ -13,6 +13,7 @@ use cutrace_wire::message::UnguardedReason;
 use cutrace_wire::sanitizer;
 use cutrace_wire::status::Status;
 use cutrace_wire::untraced::NEWEST_CUDA;
+use cutrace_wire::values::Unscanned;
 use cutrace_wire::watch::Watch;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -122,6 +123,7 @@ fn about_run(run: &Results) -> Vec<Notice> {
         about_processes(run),
         about_checks(run),
         about_kernels(run),
+        about_values(run),
         about_pools(run),
         about_bounds(run),
         about_nccl(run),
@@ -325,6 +327,25 @@ fn about_kernels(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
         notices.push(Notice::incomplete("kernels reported more bad accesses than --kernels could keep"));
     }
     notices
+}
+
+fn about_values(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
+    if !catalog.session.has(CheckId::Values) || totals.unavailable.contains_key(&CheckId::Values) {
+        return Vec::new();
+    }
+    let values = &totals.values;
+    // A launch without a tensor has nothing to scan.
+    let unscanned = values.unscanned.iter().filter(|(why, _)| **why != Unscanned::NoOperands);
+    let unscanned = unscanned.map(|(why, launches)| {
+        format!("--values left out {} that {}", text::counted(*launches, "launch"), value_coverage::reason(*why))
+    });
+    let others = [
+        (values.scanned == 0, "--values checked nothing: no launch or copy had a tensor that could be scanned"),
+        (values.scanned > 0 && !values.has_seen_types, "--values knew the type of no tensor, so it could find no NaN"),
+        (values.has_lost_digests, "the device made more digests than --values could keep"),
+    ];
+    let others = others.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into());
+    unscanned.chain(others).map(Notice::incomplete).collect()
 }
 
 fn about_findings(Results { findings, .. }: &Results) -> Vec<Notice> {

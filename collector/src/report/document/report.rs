@@ -2,6 +2,7 @@
 
 use super::kernel_coverage::KernelCoverage;
 use super::notices::{Notice, about_collectives, notices};
+use super::value_coverage::ValueCoverage;
 use super::watch_coverage::WatchCoverage;
 use crate::analysis::Results;
 use crate::event::finding::RelatedKind;
@@ -44,6 +45,7 @@ pub struct Summary {
     pub guard: Option<GuardCoverage>,
     pub kernels: Option<KernelCoverage>,
     pub verify: Option<WatchCoverage>,
+    pub values: Option<ValueCoverage>,
     /// Some run had a check that finds the causes of wrong numbers.
     #[serde(skip)]
     pub has_deep_checks: bool,
@@ -183,8 +185,12 @@ impl Report {
         if catalog.session.has(CheckId::Verify) && run.kept.is_none() {
             self.summary.verify.get_or_insert_default().add(&totals.watches);
         }
-        self.summary.has_deep_checks |=
-            [CheckId::Kernels, CheckId::Guard, CheckId::Verify].iter().any(|it| catalog.session.has(*it));
+        if catalog.session.has(CheckId::Values) && run.kept.is_none() {
+            self.summary.values.get_or_insert_default().add(&totals.values);
+        }
+        self.summary.has_deep_checks |= [CheckId::Kernels, CheckId::Guard, CheckId::Verify, CheckId::Values]
+            .iter()
+            .any(|it| catalog.session.has(*it));
         self.summary.calls += totals.calls;
         self.summary.launches += totals.launches;
         self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);

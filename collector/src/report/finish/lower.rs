@@ -61,8 +61,9 @@ fn unordered_state(finding: &Finding, catalog: &Catalog) -> Option<&'static str>
 fn is_inside_nvidia_call(finding: &Finding, catalog: &Catalog) -> bool {
     let site = finding.site;
     let mut related = finding.related_sites();
-    // The program has lost its device or is stuck, and the likeliest cause is what it gave the library.
-    if [rules::KERNEL_FAULT.id, rules::HANG.id, rules::COLLECTIVE_MISMATCH.id].contains(&finding.rule.id) {
+    // The program has lost its device, is stuck or has bad values, and the likeliest cause is what it gave the library.
+    let of_inputs = [&rules::KERNEL_FAULT, &rules::HANG, &rules::COLLECTIVE_MISMATCH, &rules::NON_FINITE];
+    if of_inputs.iter().any(|rule| rule.id == finding.rule.id) {
         return false;
     }
     if catalog.is_from_nvidia(site.stack) {

@@ -2,6 +2,7 @@
 
 use crate::report::document::kernel_coverage::KernelCoverage;
 use crate::report::document::report::Report;
+use crate::report::document::value_coverage::ValueCoverage;
 use crate::report::document::watch_coverage::WatchCoverage;
 use crate::report::finish::mistakes;
 use crate::rules::Severity;
@@ -10,7 +11,7 @@ use crate::text::{self, counted};
 const GUARD_AND_POOLS: &str = "; it guards a memory pool's segments and not the blocks in them, \
     so it misses a kernel that runs from one block into the next";
 
-const NEXT_STEP: &str = "if the numbers are wrong, add --kernels --verify to check inside kernels and copies";
+const NEXT_STEP: &str = "if the numbers are wrong, add --values to find where a NaN began, or --kernels --verify to check inside kernels and copies";
 
 fn who(rank: Option<u32>, pid: u32) -> String {
     rank.map_or_else(|| format!("process {pid}"), |rank| format!("rank {rank} (process {pid})"))
@@ -48,6 +49,7 @@ impl Report {
         }));
         lines.extend(summary.kernels.iter().map(KernelCoverage::line));
         lines.extend(summary.verify.iter().filter_map(WatchCoverage::line));
+        lines.extend(summary.values.iter().map(ValueCoverage::line));
         if summary.launches > 0 && summary.errors + summary.warnings == 0 && !summary.has_deep_checks {
             lines.push(NEXT_STEP.into());
         }

@@ -3,7 +3,7 @@
 use super::entry::EntryKind;
 use super::run_timeline::RunTimeline;
 use crate::event::{Catalog, ThreadId, Time, status_name};
-use crate::model::{Call, CallSite, CallTree, Outcome};
+use crate::model::{Call, CallSite, CallTree, Outcome, Step};
 use crate::report::arguments::{KernelNames, Value, arguments};
 use crate::report::finish::{Policy, final_severity};
 use cutrace_wire::api::Layer;
@@ -49,6 +49,19 @@ impl Serialize for SliceArguments<'_> {
 
 fn key(site: CallSite) -> Key {
     (site.thread, site.time)
+}
+
+/// Marks a launch that made NaNs or infinities. One in a graph is marked `now`, when its digests have come.
+pub fn mark_origin(timeline: &mut RunTimeline<'_, '_>, step: &Step, now: Time) {
+    let time = if step.replay.is_some() { now } else { timeline.shifted(step.site.time).saturating_add(1) };
+    if timeline.shows(time, time) {
+        let results = step.tensors.iter().filter(|tensor| tensor.is_written());
+        let results = Vec::from_iter(results.map(|tensor| tensor.describe(tensor.after))).join("; ");
+        let args = json!({ "results": results, "from": *timeline.place(step.site.stack) });
+        let position = (timeline.thread(step.site.thread), time);
+        timeline.file.add(EntryKind::Instant, "values", "origin of a NaN or an infinity", position, args);
+        timeline.file.commit(0);
+    }
 }
 
 impl Calls {

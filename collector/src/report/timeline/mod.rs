@@ -141,7 +141,8 @@ impl Observer for Converter<'_, '_> {
                 self.memory.end_process(timeline, process, time);
                 self.pools.end_process(timeline, process);
             }
-            Change::Observed(..) | Change::Reported(_) | Change::Communicator(_) => {}
+            Change::Digested { step, is_origin: true } => calls::mark_origin(timeline, step, time),
+            Change::Digested { .. } | Change::Observed(..) | Change::Reported(_) | Change::Communicator(_) => {}
         }
     }
 }

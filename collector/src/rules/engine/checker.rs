@@ -67,7 +67,7 @@ impl Observer for Checker {
                 detectors.all.iter_mut().for_each(|detector| detector.process_ended(*ending, view, findings));
                 self.processes[at] = None;
             }
-            Change::Timed(_) | Change::Annotated(..) | Change::Communicator(_) => {}
+            Change::Timed(_) | Change::Digested { .. } | Change::Annotated(..) | Change::Communicator(_) => {}
         }
     }
 }

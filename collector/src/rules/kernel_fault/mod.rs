@@ -3,6 +3,7 @@ pub(super) mod suspects;
 
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::non_finite;
 use super::support::dump_notes::{dump_notes, triple};
 use crate::event::finding::{Details, NoteKind, RelatedKind};
 use crate::event::{Ending, status_name};
@@ -12,7 +13,7 @@ use cause::cause_of;
 use cutrace_wire::api::{Effect, Role};
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::message::DeviceAssertion;
-use suspects::{Ranked, describe_arguments, rank, title};
+use suspects::{Ranked, describe_arguments, describe_values, rank, title};
 
 pub static RULE: Rule = Rule {
     id: "kernel-fault",
@@ -35,7 +36,8 @@ If the assertion is in a device function, whose name does not tell the kernel, e
 
 --pinpoint narrows the suspects to one for each busy stream. --core adds the exception, the block, the thread and, for code \
 that was compiled with -lineinfo, the line. --guard makes an overrun or a stale pointer fault at once. --kernels reports the \
-access itself, with the allocation that it missed.",
+access itself, with the allocation that it missed. --values leaves out the launches that have finished, and gives the range \
+of each tensor that the first suspect was given, such as its indices.",
     help: "",
 };
 
@@ -102,7 +104,8 @@ impl Detector for KernelFault {
             // Each fault has a finding of its own, which the report merges with its repeats.
             let key = *self.current.insert(Key::new(&RULE, (view.id, self.faults)));
             let mut finding = finding.in_process(view.id);
-            finding.cause = cause_of(fault, view, findings);
+            let bad_value = fault.bad_value().and_then(|bad| findings.get(non_finite::key(bad, view.catalog)));
+            finding.cause = bad_value.map(|finding| finding.id).or_else(|| cause_of(fault, view, findings));
             findings.replace(key, finding);
         }
     }
@@ -206,6 +209,9 @@ fn detail_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], is_named: bool,
             }
             finding.notes.extend(notes);
         }
+        if let Some(step) = suspect.step.as_ref().filter(|_| number == 1) {
+            describe_values(finding, &subject, step);
+        }
         finding.related.extend(causes.iter().cloned());
     }
 }
@@ -251,6 +257,10 @@ fn advice(fault: &Fault, ranked: &[Ranked<'_>], is_named: bool, view: ProcessVie
         (
             !has(CheckId::Kernels) && !is_explained && cause::is_bad_access(fault),
             "run with --kernels to get the access, and the allocation or the tensor that it missed",
+        ),
+        (
+            !has(CheckId::Values) && !fault.assertions.is_empty(),
+            "run with --values to get the range of the indices or other values that the kernel was given",
         ),
         (has(CheckId::Core) && fault.dump.is_none(), "the driver wrote no core dump"),
     ];

@@ -3,11 +3,12 @@
 use crate::event::Author;
 use crate::event::finding::{Note, NoteKind, Related, RelatedKind};
 use crate::model::signature::Numbers;
-use crate::model::{AccessRole, CallSite, Class, Fault, History, ProcessView, Stray, Suspect, Work};
+use crate::model::{AccessRole, CallSite, Class, Fault, History, ProcessView, Step, Stray, Suspect, Work};
 use crate::rules::findings::{Finding, Findings, Rule, Severity};
 use crate::rules::support::evidence::place;
 use crate::text::{Part, Phrase};
 use cutrace_wire::api::Effect;
+use cutrace_wire::values::Usage;
 
 /// The mistakes that can make a kernel fault.
 static CAUSES: [&Rule; 10] = [
@@ -189,4 +190,17 @@ pub fn describe_arguments(subject: &str, work: &Work, view: ProcessView<'_>) -> 
         .into_iter()
         .chain(pointers.take(ARGUMENTS_SHOWN))
         .collect()
+}
+
+/// Adds the range of each tensor that a launch was given, with the integers first, and the calls that wrote those.
+pub fn describe_values(finding: &mut Finding, subject: &str, step: &Step) {
+    let tensors = step.tensors.iter().filter(|tensor| tensor.element.is_some() && tensor.usage != Usage::Written);
+    let mut tensors = Vec::from_iter(tensors.filter(|tensor| tensor.before.is_some()));
+    tensors.sort_by_key(|tensor| (tensor.is_floating(), tensor.usage == Usage::Possible));
+    for tensor in tensors.into_iter().take(ARGUMENTS_SHOWN) {
+        finding.add_notes([format!("{subject}it was given {}", tensor.describe(tensor.before))]);
+        if let Some(writer) = tensor.writer.filter(|_| !tensor.is_floating()) {
+            finding.add_related(RelatedKind::Plain, format!("its {} was written here", tensor.title()), writer);
+        }
+    }
 }

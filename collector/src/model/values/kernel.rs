@@ -1,0 +1,41 @@
+//! What a launch's kernel and arguments say about the NaNs and infinities that it leaves.
+
+use crate::event::{Catalog, KernelId};
+use crate::frameworks::{self, KernelRole};
+use crate::model::calls::Call;
+use rustc_hash::FxHashMap;
+
+/// The constants as programs write them, without their signs: in 16 bits of both kinds, in 32 and in 64.
+const NANS: [(usize, u64); 4] = [(2, 0x7e00), (2, 0x7fc0), (4, 0x7fc0_0000), (8, 0x7ff8 << 48)];
+const INFINITIES: [(usize, u64); 4] = [(2, 0x7c00), (2, 0x7f80), (4, 0x7f80_0000), (8, 0x7ff0 << 48)];
+
+#[derive(Clone, Copy, Default)]
+pub struct LaunchFacts {
+    pub kernel: Option<KernelId>,
+    pub role: Option<KernelRole>,
+    /// One of its arguments is that constant.
+    pub is_given_nan: bool,
+    pub is_given_infinity: bool,
+}
+
+#[derive(Default)]
+pub struct KernelRoles(FxHashMap<KernelId, Option<KernelRole>>);
+
+impl KernelRoles {
+    pub fn facts(&mut self, launch: &Call, catalog: &Catalog) -> LaunchFacts {
+        let Some((id, bytes)) = launch.parameters() else { return LaunchFacts::default() };
+        let Some(kernel) = catalog.kernel(id) else { return LaunchFacts::default() };
+        let arguments = kernel.parameters.iter().filter(|parameter| matches!(parameter.size, 2 | 4 | 8));
+        let arguments = arguments.filter_map(|it| bytes.get(it.offset as usize..)?.get(..it.size as usize));
+        let magnitudes = arguments.map(|bytes| {
+            let bits = bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+            (bytes.len(), bits & !(1 << (8 * bytes.len() - 1)))
+        });
+        LaunchFacts {
+            kernel: Some(id),
+            role: *self.0.entry(id).or_insert_with(|| frameworks::kernel_role(&kernel.name)),
+            is_given_nan: magnitudes.clone().any(|it| NANS.contains(&it)),
+            is_given_infinity: magnitudes.clone().any(|it| INFINITIES.contains(&it)),
+        }
+    }
+}

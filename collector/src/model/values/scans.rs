@@ -1,0 +1,270 @@
+//! Pairs each scan with its digests, and keeps each tensor's latest digest.
+
+use super::kernel::{KernelRoles, LaunchFacts};
+use super::origins::Flow;
+use super::taint::Taint;
+use crate::event::{Catalog, KernelId, StackId, ThreadId};
+use crate::model::calls::Call;
+use crate::model::objects::{ObjectId, Objects};
+use crate::model::observations::{BadValue, Harm, Step, StepTensor, Suspect};
+use crate::model::site::{CallSite, Seq};
+use cutrace_wire::api::Effect;
+use cutrace_wire::values::{Digest, Scan, ScannedWork, Usage};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+/// The most operands of scans that wait for digests, those in graphs included. Past it, the oldest scans are forgotten.
+const MAX_WAITING_OPERANDS: usize = 1 << 20;
+/// The latest launches that write no tensor, such as those that only assert, are kept in case the device faults.
+const MAX_UNSCANNED: usize = 64;
+
+/// Graphs and unfinished scans keep it when its block is gone.
+#[derive(Default)]
+struct Tensor {
+    digest: Option<Digest>,
+    writer: Option<CallSite>,
+    queued_scans: u64,
+    finished_scans: u64,
+    taint: Taint,
+}
+
+#[derive(Clone)]
+struct QueuedOperand {
+    tensor: Rc<RefCell<Tensor>>,
+    is_scanned: bool,
+    /// How many scans of the tensor were queued before this one. A graph's scans are not counted.
+    earlier_scans: u64,
+}
+
+struct QueuedScan {
+    /// Its tensors have no digests yet.
+    step: Step,
+    operands: Vec<QueuedOperand>,
+    facts: LaunchFacts,
+    /// It has no digests, and a later launch has taken over its inputs.
+    is_merged: bool,
+}
+
+#[derive(Default)]
+pub struct Values {
+    tensors: FxHashMap<ObjectId, Rc<RefCell<Tensor>>>,
+    /// By number.
+    waiting: BTreeMap<u64, QueuedScan>,
+    waiting_operands: usize,
+    unscanned: VecDeque<QueuedScan>,
+    /// The scans of the launches that have yet to return, and so to name their kernels.
+    launching: Vec<(ThreadId, u64)>,
+    /// Digests that have come before their launch has returned, and all that came after them.
+    early: VecDeque<(u64, Vec<Digest>)>,
+    /// The kernels that have had digests, each with the stack that launched it.
+    scanned: FxHashSet<(Option<KernelId>, Option<StackId>)>,
+    roles: KernelRoles,
+    pub has_forgotten_scans: bool,
+    /// What the record in hand has shown: each finished step with whether it is an origin, and harm.
+    pub finished: Vec<(Rc<Step>, bool)>,
+    pub bad_values: Vec<BadValue>,
+}
+
+impl QueuedScan {
+    /// Its step, with what is known of its tensors before it.
+    fn step(&self) -> Step {
+        let mut step = self.step.clone();
+        for (seen, operand) in step.tensors.iter_mut().zip(&self.operands) {
+            let tensor = operand.tensor.borrow();
+            (seen.before, seen.writer) = (tensor.digest, tensor.writer);
+            seen.is_behind = tensor.finished_scans < operand.earlier_scans && seen.usage != Usage::Possible;
+        }
+        step
+    }
+
+    /// A launch that writes only a workspace gets no digests, as in the first half of a split-K product. So the next launch
+    /// with that workspace counts as having been given its inputs.
+    fn take_inputs_of(&mut self, earlier: &mut Self) {
+        let has = |tensor: &StepTensor| self.step.tensors.iter().any(|own| own.id == tensor.id);
+        if earlier.is_merged || !earlier.step.tensors.iter().any(|it| it.is_unscanned_scratch() && has(it)) {
+            return;
+        }
+        earlier.is_merged = true;
+        let inputs = earlier.step.tensors.iter().zip(&earlier.operands).filter(|(tensor, _)| !has(tensor));
+        let (tensors, operands): (Vec<_>, Vec<_>) = inputs.map(|(tensor, operand)| (*tensor, operand.clone())).unzip();
+        self.step.tensors.extend(tensors);
+        self.operands.extend(operands);
+    }
+
+    fn finish(&mut self, digests: Vec<Digest>) -> (Rc<Step>, bool, Option<BadValue>) {
+        self.step.replay = self.step.replay.map(|replay| replay + 1);
+        let mut step = self.step();
+        let scanned = step.tensors.iter_mut().zip(&self.operands).filter(|(_, operand)| operand.is_scanned);
+        scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = Some(digest));
+        let step = Rc::new(step);
+        let taints = self.operands.iter().map(|operand| std::mem::take(&mut operand.tensor.borrow_mut().taint));
+        let mut taints = Vec::from_iter(taints);
+        let (is_origin, harm) = Flow { step: &step, facts: self.facts, taints: &mut taints }.follow();
+        // A copy within one block has it twice. Its first operand has had the taint, and its last may be the written one.
+        let operands = step.tensors.iter().zip(&self.operands).zip(taints).rev();
+        for ((seen, operand), taint) in operands {
+            let mut tensor = operand.tensor.borrow_mut();
+            tensor.taint = taint;
+            if seen.after.is_some() && step.work != ScannedWork::Download {
+                tensor.digest = seen.after;
+                tensor.finished_scans = tensor.finished_scans.max(operand.earlier_scans + 1);
+                tensor.writer = if seen.is_written() { Some(step.site) } else { tensor.writer };
+            }
+        }
+        (step, is_origin, harm)
+    }
+}
+
+impl Values {
+    pub fn queue(&mut self, scan: &Scan, site: CallSite, seq: Seq, objects: &Objects) {
+        let (mut tensors, mut operands) = (Vec::new(), Vec::new());
+        for operand in &scan.operands {
+            let object = objects.memory(operand.address);
+            let tensor = object.filter(|object| object.is_alive());
+            let tensor = tensor.map(|object| self.tensors.entry(object.id).or_default().clone()).unwrap_or_default();
+            let earlier_scans = if scan.is_captured { 0 } else { tensor.borrow().queued_scans };
+            let is_counted = operand.is_scanned && !scan.is_captured && scan.work != ScannedWork::Download;
+            tensor.borrow_mut().queued_scans += u64::from(is_counted);
+            operands.push(QueuedOperand { tensor, is_scanned: operand.is_scanned, earlier_scans });
+            let typed = object.filter(|object| object.size == operand.bytes).and_then(|object| object.tensor);
+            tensors.push(StepTensor {
+                id: object.map_or(seq, |object| object.created_seq),
+                created_by: object.map_or(site, |object| object.created_by),
+                is_block: object.is_some_and(|object| object.block.is_some()),
+                address: operand.address,
+                bytes: operand.bytes,
+                element: operand.element,
+                shape: typed.filter(|typed| Some(typed.element) == operand.element).and_then(|typed| typed.shape),
+                usage: operand.usage,
+                before: None,
+                after: None,
+                writer: None,
+                is_behind: false,
+            });
+        }
+        let replay = scan.is_captured.then_some(0);
+        let step = Step { site, queued: seq, replay, work: scan.work, kernel: None, tensors };
+        if scan.work == ScannedWork::Launch {
+            self.launching.push((site.thread, scan.number));
+        } else if operands.iter().all(|operand| !operand.is_scanned) {
+            return;
+        }
+        self.take(scan.number);
+        self.waiting_operands += operands.len().max(1);
+        self.waiting
+            .insert(scan.number, QueuedScan { step, operands, facts: LaunchFacts::default(), is_merged: false });
+        while self.waiting_operands > MAX_WAITING_OPERANDS
+            && let Some(&oldest) = self.waiting.keys().next()
+        {
+            self.take(oldest);
+        }
+    }
+
+    fn take(&mut self, number: u64) -> Option<QueuedScan> {
+        self.waiting.remove(&number).inspect(|scan| self.waiting_operands -= scan.operands.len().max(1))
+    }
+
+    pub fn is_launching(&self) -> bool {
+        !self.launching.is_empty()
+    }
+
+    /// The thread's launch has returned. Without `launch`, the thread has left its call in some other way.
+    pub fn end_launch(&mut self, thread: ThreadId, launch: Option<&Call>, catalog: &Catalog) {
+        for (_, number) in Vec::from_iter(self.launching.extract_if(.., |(launcher, _)| *launcher == thread)) {
+            let Some(scan) = self.waiting.get_mut(&number) else { continue };
+            scan.facts = launch.map(|launch| self.roles.facts(launch, catalog)).unwrap_or_default();
+            scan.step.kernel = scan.facts.kernel;
+            if scan.step.tensors.iter().any(StepTensor::is_opaque) {
+                let listed = scan.operands.len();
+                let of_thread = self.unscanned.iter_mut().filter(|earlier| earlier.step.site.thread == thread);
+                of_thread.for_each(|earlier| scan.take_inputs_of(earlier));
+                self.waiting_operands += scan.operands.len() - listed;
+            }
+            if scan.operands.iter().all(|operand| !operand.is_scanned) {
+                let scan = self.take(number);
+                self.unscanned.extend(scan);
+                self.unscanned.drain(..self.unscanned.len().saturating_sub(MAX_UNSCANNED));
+            } else if launch.is_some_and(|launch| !launch.succeeded()) {
+                // Nothing has run, so the next digest of each tensor need not wait for this one.
+                let operands = self.take(number).into_iter().flat_map(|scan| scan.operands);
+                for operand in operands.filter(|operand| operand.is_scanned) {
+                    let mut tensor = operand.tensor.borrow_mut();
+                    tensor.queued_scans = tensor.queued_scans.saturating_sub(1);
+                }
+            }
+        }
+        self.follow_digests();
+    }
+
+    pub fn digested(&mut self, number: u64, digests: &[Digest]) {
+        self.early.push_back((number, digests.into()));
+        self.follow_digests();
+    }
+
+    fn follow_digests(&mut self) {
+        while let Some((number, digests)) =
+            self.early.pop_front_if(|(number, _)| self.launching.iter().all(|(_, launching)| launching != number))
+        {
+            let Some(scan) = self.waiting.get_mut(&number) else {
+                self.has_forgotten_scans = true;
+                continue;
+            };
+            let (step, is_origin, harm) = scan.finish(digests);
+            if step.replay.is_none() {
+                self.take(number);
+                self.scanned.insert((step.kernel, step.site.stack));
+            }
+            self.finished.push((step, is_origin));
+            self.bad_values.extend(harm);
+        }
+    }
+
+    pub fn remove(&mut self, object: ObjectId) {
+        if !self.tensors.is_empty() {
+            self.tensors.remove(&object);
+        }
+    }
+
+    /// After a fault: drops the suspects whose digests show that they finished, and gives the others their tensors.
+    pub fn examine(&self, suspects: &mut Vec<Suspect>) {
+        if self.scanned.is_empty() && self.waiting.is_empty() {
+            return;
+        }
+        for suspect in &mut *suspects {
+            let scans = self.waiting.values().chain(&self.unscanned);
+            let scan = scans
+                .filter(|scan| is_launch_of(suspect, &scan.step))
+                .min_by_key(|scan| (scan.step.replay, scan.step.queued));
+            let Some(scan) = scan else { continue };
+            let tensors = scan.operands.iter().zip(&scan.step.tensors).filter(|(_, it)| it.usage != Usage::Written);
+            suspect.bad_value = tensors
+                .filter_map(|(it, _)| {
+                    Some(it.tensor.borrow().taint.testable()?.harm(Harm::FailedAssertion, scan.step.site))
+                })
+                .next();
+            suspect.step = Some(scan.step());
+        }
+        let has_finished = |suspect: &Suspect| {
+            suspect.step.is_none()
+                && suspect.site.api.effect != Effect::LaunchGraph
+                && suspect.works.iter().any(|work| self.scanned.contains(&(work.kernel, suspect.site.stack)))
+        };
+        if !suspects.iter().all(has_finished) {
+            suspects.retain(|suspect| !has_finished(suspect));
+        }
+        let direct_step = |suspect: &Suspect| suspect.step.as_ref().filter(|it| it.replay.is_none()).map(|it| it.site);
+        suspects.sort_by_key(|suspect| direct_step(suspect).unwrap_or(suspect.site).time);
+    }
+}
+
+fn is_launch_of(suspect: &Suspect, step: &Step) -> bool {
+    suspect.works.iter().any(|work| {
+        let is_same_place = match step.replay {
+            Some(_) => work.site.time == step.site.time && suspect.works.len() == 1,
+            None => suspect.site.stack == step.site.stack && suspect.site.time <= step.site.time,
+        };
+        is_same_place && work.kernel == step.kernel && step.work == ScannedWork::Launch
+    })
+}

@@ -1,0 +1,81 @@
+//! What is remembered about the NaNs and infinities in one tensor.
+
+use crate::event::{StackId, Time};
+use crate::model::observations::{BadValue, Harm, ValueOrigin};
+use crate::model::site::CallSite;
+use std::cell::Cell;
+use std::rc::Rc;
+
+/// Where a tensor's NaNs, or its infinities, have come from.
+#[derive(Clone, Default)]
+pub enum Source {
+    /// It has none.
+    #[default]
+    Clean,
+    /// The program has asked for them or expects them, or nothing is known of them. Nobody is blamed.
+    Data,
+    Made(Trail),
+}
+
+/// The way from an origin to one tensor.
+#[derive(Clone)]
+pub struct Trail {
+    /// With whether its harm has been reported.
+    shared: Rc<(ValueOrigin, Cell<bool>)>,
+    pub became_nan: Option<CallSite>,
+    /// They are old bytes that have only been moved, and may never be used.
+    pub is_idle: bool,
+}
+
+#[derive(Default)]
+pub struct Taint {
+    pub nans: Source,
+    pub infinities: Source,
+    /// Its integers or booleans were computed from a bad value, as by a test for NaN.
+    pub tested: Option<Trail>,
+    /// It is a library's workspace, whose contents matter only within the call that was made at this time.
+    pub scratch_of: Option<Time>,
+    /// The first few stacks to read it, each with the stack that had last written it by then.
+    pub readers: Vec<(Option<StackId>, Option<StackId>)>,
+}
+
+impl Source {
+    pub fn trail(&self) -> Option<&Trail> {
+        if let Self::Made(trail) = self { Some(trail) } else { None }
+    }
+
+    /// Its trail, unless that is idle.
+    pub fn active_trail(&self) -> Option<&Trail> {
+        self.trail().filter(|trail| !trail.is_idle)
+    }
+
+    pub fn is_clean(&self) -> bool {
+        matches!(self, Self::Clean)
+    }
+}
+
+impl Trail {
+    pub fn new(origin: ValueOrigin, is_idle: bool) -> Self {
+        Self { shared: Rc::new((origin, Cell::new(false))), became_nan: None, is_idle }
+    }
+
+    pub fn origin(&self) -> &ValueOrigin {
+        &self.shared.0
+    }
+
+    pub fn harm(&self, harm: Harm, site: CallSite) -> BadValue {
+        BadValue { origin: self.origin().clone(), became_nan: self.became_nan, harm, site }
+    }
+
+    /// `None` if the same origin has done harm before.
+    pub fn first_harm(&self, harm: Harm, site: CallSite) -> Option<BadValue> {
+        (!self.shared.1.replace(true)).then(|| self.harm(harm, site))
+    }
+}
+
+impl Taint {
+    /// The bad value that a test of this tensor would be about.
+    pub fn testable(&self) -> Option<&Trail> {
+        self.nans.active_trail().or(self.infinities.active_trail()).or(self.tested.as_ref())
+    }
+}

@@ -1,0 +1,145 @@
+use super::engine::{Detector, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use crate::event::Catalog;
+use crate::event::finding::{Note, NoteKind};
+use crate::model::{BadValue, CallSite, DeviceReport, Harm, OriginKind, ProcessView, Step, StepTensor};
+use crate::text::{self, Phrase, counted};
+use cutrace_wire::tensor::ElementType;
+use cutrace_wire::values::Usage;
+
+pub static RULE: Rule = Rule {
+    id: "non-finite",
+    severity: Severity::Warning,
+    summary: "With --values: a launch makes a NaN or an infinity that goes on to do harm",
+    explanation: "\
+The finding is at the origin: the launch that left NaNs or infinities which it was not given. Most origins are harmless, so \
+one is reported only when its values do harm. They do so when a NaN or an infinite scalar is copied to the host, when a NaN \
+spreads from a tensor that outlives the step, when it decides an integer as in argmax or sort, and when it fails an assertion \
+on the device.
+
+If an overflow becomes a NaN later, the finding is at the overflow. If the program asked for the infinity, as in a mask, it \
+is at the launch that made the NaN. If the NaNs are the old bytes of a block that nothing wrote, it is at the allocation.
+
+NaNs that the program uploads or fills in are data, and so are the gradients that a loss scaler checks. Memory of unknown \
+type is never said to hold a NaN.",
+    help: "look for 0 / 0, infinity - infinity, 0 * infinity, or an input outside the domain of a function such as log or sqrt",
+};
+
+const INPUTS_SHOWN: usize = 6;
+
+pub fn detector(_: Options) -> Box<dyn Detector> {
+    Box::new(NonFinite)
+}
+
+struct NonFinite;
+
+impl Detector for NonFinite {
+    fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
+        match report {
+            DeviceReport::BadValue(bad) => findings.report(key(bad, view.catalog), || describe(bad, view.catalog)),
+            // A fault is reported again whenever more is known of it.
+            DeviceReport::Fault(fault)
+                if let Some(bad) = fault.bad_value()
+                    && findings.get(key(bad, view.catalog)).is_none() =>
+            {
+                findings.report(key(bad, view.catalog), || describe(bad, view.catalog));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn blamed(BadValue { origin, .. }: &BadValue) -> CallSite {
+    match origin.kind {
+        OriginKind::OldBytes => origin.step.tensors[origin.tensor].created_by,
+        OriginKind::Nan | OriginKind::Infinity => origin.step.site,
+    }
+}
+
+/// The layers of a model reach one line by many stacks.
+pub(super) fn key(bad: &BadValue, catalog: &Catalog) -> Key {
+    let stack = blamed(bad).stack;
+    let line = catalog.innermost_python_line(stack).map(|line| (line, catalog.users_python_line(stack)));
+    Key::new(&RULE, (line.ok_or(stack), bad.origin.kind))
+}
+
+fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
+    let (step, kind) = (&*bad.origin.step, bad.origin.kind);
+    let tensor = &step.tensors[bad.origin.tensor];
+    let mut finding = match kind {
+        OriginKind::OldBytes => old_bytes(step, tensor),
+        OriginKind::Nan | OriginKind::Infinity => computed(step, tensor, kind, catalog),
+    };
+    finding = finding.related_all("the infinities become NaNs here", bad.became_nan);
+    let label = match bad.harm {
+        Harm::NanDownloaded => "a NaN reaches the host here",
+        Harm::InfinityDownloaded => "an infinite scalar reaches the host here",
+        Harm::Kept(writer) => {
+            finding = finding.related("a NaN gets into a tensor that outlives the step here", writer);
+            "and spreads from that tensor here"
+        }
+        Harm::DecidedInteger => "a NaN decides an integer here",
+        Harm::FailedAssertion => "an assertion on the device fails here",
+    };
+    finding.related(label, bad.site).variant(kind)
+}
+
+fn old_bytes(step: &Step, tensor: &StepTensor) -> Finding {
+    let message = format!("the old bytes in a new {} are not finite, and a launch computes with them", tensor.title());
+    let values = tensor.after.map(|digest| tensor.values(digest).join(", ")).unwrap_or_default();
+    Finding::at(&RULE, tensor.created_by, message, "allocated here")
+        .related("first used here", step.site)
+        .note(format!(
+            "after its first use it held {values}; no launch or copy that was scanned put NaNs or infinities there"
+        ))
+        .with_help(Some("fill the tensor, as with `zeros` for `empty`; a weight of 0 does not hide a NaN"))
+}
+
+fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalog) -> Finding {
+    let count = tensor.after.map_or(0, |it| if kind == OriginKind::Nan { it.nans } else { it.infinities });
+    let what = match kind {
+        _ if !tensor.is_floating() => format!("writes {}, from which NaNs come later", tensor.title()),
+        OriginKind::Nan => format!("makes {} in {}", counted(count, "NaN"), tensor.title()),
+        _ => format!("makes {} in {}", counted(count, "infinity"), tensor.title()),
+    };
+    let label = match step.replay {
+        Some(replay) => format!("put in a graph here; it happened in launch {} of that graph", text::number(replay)),
+        None => "launched here".into(),
+    };
+    let message = Phrase::kernel(catalog.kernel_name(step.kernel)) + format!(" {what}");
+    let mut finding = Finding::at(&RULE, step.site, message, label);
+    finding.notes.extend(inputs(step));
+    if tensor.is_floating() {
+        finding.add_notes([format!("its result is {}", tensor.describe(tensor.after))]);
+    }
+    if let Some(element) = tensor.element.filter(|_| kind == OriginKind::Infinity) {
+        finding.add_notes(why_infinite(step, element));
+        finding = finding.with_help(Some(
+            "use a wider type or scale the values down; keep divisors and the inputs of log away from 0",
+        ));
+    }
+    finding
+}
+
+fn inputs(step: &Step) -> impl Iterator<Item = Note<CallSite>> {
+    // A struct's stale addresses are among the possible ones, which matter only if there are no others.
+    let has_certain = step.tensors.iter().any(|it| it.input().is_some() && it.usage != Usage::Possible);
+    let tensors =
+        step.tensors.iter().filter(move |it| it.element.is_some() && (it.usage != Usage::Possible || !has_certain));
+    let notes = tensors.filter_map(|tensor| {
+        let note = Note::new(NoteKind::Plain, format!("it was given {}", tensor.describe(Some(tensor.input()?))));
+        Some(tensor.writer.into_iter().fold(note, |note, writer| note.then(", written at ", Some(writer))))
+    });
+    notes.take(INPUTS_SHOWN)
+}
+
+fn why_infinite(step: &Step, element: ElementType) -> Option<String> {
+    let limit = text::rounded(element.greatest_finite()?);
+    let mut ranges = step.tensors.iter().filter_map(|tensor| tensor.input()?.extremes);
+    let or_pole = if ranges.any(|it| it.least <= 0.0 && 0.0 <= it.greatest) {
+        ", unless it divided by 0 or took the log of 0"
+    } else {
+        ""
+    };
+    Some(format!("{element} ends at {limit}, so that type is too narrow for this result{or_pole}"))
+}
