@@ -4,7 +4,7 @@
 // written. It also has a version, the number of the change that set it. Streams apply the host's changes in their own
 // time, so a change never replaces a newer one, and a launch ignores granules that are newer than itself.
 //
-// shim/src/checks/kernels/layout.rs has the same structs. The tests compile this file as C for the host.
+// shim/src/checks/bounds/layout.rs has the same structs. The tests compile this file as C for the host.
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>

@@ -5,7 +5,9 @@ SHARED = -shared -Wl,-Bsymbolic -Wl,-soname,$(@F)
 
 all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a $(OUT)/libcublas.so.13 $(OUT)/libnccl.so.2 $(OUT)/libsanitizer-public.so $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13
 
-$(OUT)/libcuda.so.1: $(wildcard driver*) tool.h cuda_api.h system.h | $(OUT)
+DRIVER = $(wildcard driver*) tool.h cuda_api.h system.h ../../shim/device/scan.h
+
+$(OUT)/libcuda.so.1: $(DRIVER) | $(OUT)
 	$(CC) $(CFLAGS) $(SHARED) $(filter %.c,$^) -o $@
 
 # As in NVIDIA's, each symbol's version is the library's name.
@@ -33,7 +35,7 @@ MINGW = x86_64-w64-mingw32-gcc $(CFLAGS)
 
 windows: $(OUT)/nvcuda.dll $(OUT)/cudart64_13.dll $(OUT)/cudart_static.o $(OUT)/cudart_delayed.a
 
-$(OUT)/nvcuda.dll: $(wildcard driver*) tool.h cuda_api.h system.h | $(OUT)
+$(OUT)/nvcuda.dll: $(DRIVER) | $(OUT)
 	$(MINGW) -shared -static $(filter %.c,$^) -o $@
 
 $(OUT)/cudart64_13.dll: runtime.c cuda_api.h system.h | $(OUT)

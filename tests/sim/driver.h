@@ -121,6 +121,9 @@ void show_access(Address address, unsigned size, unsigned flags, bool is_shared)
 Kernel *find_kernel(const char *name);
 int make_memset(Work **work, const MemsetNode *memset);
 
+// driver_scan.c
+Kernel *find_scan(const char *name, unsigned short *parameter_bytes);
+
 // driver_memory.c
 int allocate_variable(Address *pointer, size_t size, Object *module);
 void free_memory_of(Object *owner);

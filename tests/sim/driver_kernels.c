@@ -85,6 +85,45 @@ static bool axpy_indirect(const void *parameters, int device) {
     return axpy(&direct, device);
 }
 
+// As in C, 0 / 0 is a NaN and 1 / 0 is an infinity.
+static bool divide(const void *parameters, int device) {
+    const struct { Address result, x, y; int count; } *given = parameters;
+    for (long long at = 0; at < given->count * 4ll; at += 4) {
+        float x = READ(float, given->x + at), y = READ(float, given->y + at);
+        WRITTEN(float, given->result + at) = x / y;
+    }
+    return true;
+}
+
+static bool scale(const void *parameters, int device) {
+    const struct { Address result, x; float factor; int count; } *given = parameters;
+    for (long long at = 0; at < given->count * 4ll; at += 4) {
+        float x = READ(float, given->x + at);
+        WRITTEN(float, given->result + at) = x * given->factor;
+    }
+    return true;
+}
+
+static bool argmax(const void *parameters, int device) {
+    const struct { Address result, x; int count; } *given = parameters;
+    int best = 0;
+    for (int at = 1; at < given->count; at++)
+        if (READ(float, given->x + 4ll * at) > READ(float, given->x + 4ll * best)) best = at;
+    WRITTEN(int, given->result) = best;
+    return true;
+}
+
+static bool look_up(const void *parameters, int device) {
+    const struct { Address result, table, indices; int rows, count; } *given = parameters;
+    for (long long at = 0; at < given->count; at++) {
+        int index = READ(int, given->indices + 4 * at);
+        if (index < 0 || index >= given->rows) return fail_assertion("void look_up(float *, const float *, const int *, int, int)", 16, 1), true;
+        float value = READ(float, given->table + 4ll * index);
+        WRITTEN(float, given->result + 4 * at) = value;
+    }
+    return true;
+}
+
 static bool assert_false(const void *parameters, int device) {
     const struct { unsigned threads; } *given = parameters;
     (void)device;
@@ -98,7 +137,7 @@ Kernel *find_kernel(const char *name) {
         {"fill", fill}, {"poke", poke}, {"fault", store_through_null}, {"add", add},
         {"gather", gather}, {"spin", spin}, {"sample", sample}, {"axpy", axpy},
         {"assert_false", assert_false}, {"axpy_indirect", axpy_indirect}, {"poke_shared", poke_shared},
-        {"ncclDevKernel", spin},
+        {"ncclDevKernel", spin}, {"divide", divide}, {"scale", scale}, {"argmax", argmax}, {"look_up", look_up},
     };
     char *plain = (char *)name;
     size_t length = strncmp(name, "_Z", 2) ? strlen(name) : strtoul(name + 2, &plain, 10);

@@ -49,14 +49,17 @@ int cuModuleGetFunction(Handle *function, Handle module, const char *name) {
     CALL(true);
     REQUIRE(is_live(module, MODULE), INVALID_HANDLE);
     const char *entry = find_declaration(module, ".entry %s(", name);
-    bool is_tools = sim_tool && !strcmp(name, sim_tool->kernel_name);
-    if (!is_tools) REQUIRE(entry, NOT_FOUND);
+    // cutrace's own kernels come as machine code, and have one parameter.
+    unsigned short own_bytes = 0;
+    Kernel *own = find_scan(name, &own_bytes);
+    if (sim_tool && !strcmp(name, sim_tool->kernel_name)) own = sim_tool->kernel, own_bytes = sim_tool->parameter_bytes;
+    if (!own) REQUIRE(entry, NOT_FOUND);
     if (getenv("SIM_LAZY_LOADING")) wait_for_context(current);
     Object *made = *function = make(FUNCTION, current);
     made->parent = module;
-    made->function.body = is_tools ? sim_tool->kernel : find_kernel(name);
+    made->function.body = own ?: find_kernel(name);
     snprintf(made->function.name, sizeof made->function.name, "%s", name);
-    if (is_tools) made->function.parameters[made->function.count++].size = sim_tool->parameter_bytes;
+    if (own) made->function.parameters[made->function.count++].size = own_bytes;
     else read_parameters(made, entry);
     return 0;
 }

@@ -37,6 +37,7 @@ mod ranks;
 mod recorded;
 mod recording;
 mod rules;
+mod scans;
 mod signals;
 mod stats;
 mod status;

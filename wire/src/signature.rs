@@ -1,5 +1,6 @@
 //! Reads the types of a kernel's parameters from its mangled name.
 
+use crate::tensor::ElementType::{self, *};
 use crate::tensor_layouts::is_writable_view;
 
 const INTEGERS: [&str; 2] = ["unsigned long long", "unsigned long"];
@@ -86,6 +87,74 @@ pub fn takes_nothing(name: &str) -> bool {
     name.ends_with('v') && parameter_types(name).is_some_and(|types| matches!(&types[..], [only] if only.0.is_empty()))
 }
 
+/// The arrays of a kernel that numba has compiled: the parameter with each one's data, and its type if that is a number.
+/// `None` if `name` is not numba's, or does not account for `parameters` of them.
+pub fn numba_arrays(name: &str, parameters: usize) -> Option<Vec<(usize, Option<ElementType>)>> {
+    /// An array is passed as two handles, two sizes and its data, and then a length and a stride for each dimension.
+    const DATA: usize = 4;
+    fn identifier<'a>(rest: &mut &'a str) -> Option<&'a str> {
+        let (length, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+        let (identifier, after) = after.split_at_checked(length.parse().ok()?)?;
+        *rest = after;
+        Some(identifier)
+    }
+    fn number(rest: &mut &str) -> Option<Option<ElementType>> {
+        let codes =
+            [("d", Float64), ("f", Float32), ("Dh", Float16), ("x", Int64), ("i", Int32), ("s", Int16), ("a", Int8)];
+        let unsigned = [("y", UInt64), ("j", UInt32), ("t", UInt16), ("h", UInt8), ("b", Bool)];
+        let complex = [("9complex64", Complex64), ("10complex128", Complex128)];
+        let Some((code, element)) =
+            codes.into_iter().chain(unsigned).chain(complex).find(|(code, _)| rest.starts_with(code))
+        else {
+            return identifier(rest).map(|_| None);
+        };
+        *rest = &rest[code.len()..];
+        Some(Some(element))
+    }
+    let mut rest = name.strip_prefix("_ZN").filter(|_| name.contains("5ArrayI"))?;
+    while !rest.starts_with('E') {
+        rest = rest.strip_prefix('B').unwrap_or(rest);
+        identifier(&mut rest)?;
+    }
+    let (mut rest, mut arrays, mut count) = (&rest[1..], Vec::new(), 0);
+    while !rest.is_empty() {
+        let Some(array) = rest.strip_prefix("5ArrayI") else {
+            count += number(&mut rest).map(|_| 1)?;
+            continue;
+        };
+        rest = array;
+        arrays.push((count + DATA, number(&mut rest)?));
+        let (dimensions, options) = rest.strip_prefix("Li")?.split_once('E')?;
+        count += DATA + 1 + 2 * usize::from(dimensions.parse::<u8>().ok()?);
+        rest = options.split_once("alignedE")?.1;
+    }
+    (count == parameters).then_some(arrays)
+}
+
+fn element_named(name: &str) -> Option<ElementType> {
+    let complex = ["thrust::", "cuda::std::", "std::", "c10::"].iter().any(|space| name.starts_with(space));
+    if let Some((_, part)) = name.split_once("::complex<").filter(|(space, _)| complex && !space.contains('<')) {
+        let part = element_named(part.strip_suffix('>')?)?;
+        return [Complex128, Complex64, Complex32].into_iter().find(|whole| whole.part() == part);
+    }
+    Some(match name {
+        "double" | "double2" | "double3" | "double4" | "double4_16a" | "double4_32a" => Float64,
+        "float" | "float2" | "float3" | "float4" => Float32,
+        "__half" | "__half2" | "c10::Half" | "cutlass::half_t" => Float16,
+        "__nv_bfloat16" | "__nv_bfloat162" | "c10::BFloat16" | "cutlass::bfloat16_t" => BFloat16,
+        "__nv_fp8_e4m3" => Float8E4M3,
+        "__nv_fp8_e5m2" => Float8E5M2,
+        "long" | "long long" => Int64,
+        "int" | "int2" | "int3" | "int4" => Int32,
+        "short" => Int16,
+        "unsigned long" | "unsigned long long" => UInt64,
+        "unsigned int" | "uint2" | "uint3" | "uint4" => UInt32,
+        "unsigned short" => UInt16,
+        "bool" => Bool,
+        _ => return None,
+    })
+}
+
 /// The type without the qualifiers after it, and whether `const` was one.
 fn unqualified(text: &str) -> (&str, bool) {
     let bare = [" const", " volatile", " restrict"].iter().find_map(|qualifier| text.strip_suffix(qualifier));
@@ -100,6 +169,11 @@ impl Type {
     /// The name of the type, such as `unsigned int`, if it is a plain number.
     pub fn number(&self) -> Option<&'static str> {
         NUMBERS.into_iter().find(|name| *name == unqualified(&self.0).0)
+    }
+
+    /// What a pointer to numbers, or to vectors of them, points to. Bytes may be anything, so they do not count.
+    pub fn element(&self) -> Option<ElementType> {
+        element_named(unqualified(unqualified(&self.0).0.strip_suffix(['*', '&'])?).0)
     }
 
     pub fn kind(&self) -> Kind {
@@ -122,5 +196,24 @@ impl Type {
             None if NUMBERS.contains(&text) || text.ends_with(')') && text.contains("(*)") => Kind::Value,
             None => is_writable_view(&self.0).map_or(Kind::Class, |writable| Kind::TensorView { writable }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_gives_the_type_of_its_numbers_but_not_of_its_bytes_or_structs() {
+        let types = parameter_types("_Z4stepPfPKdP6float4P6__halfPN6thrust7complexIfEEPhP8ParticlePS_f").unwrap();
+        let expected = [Float32, Float64, Float32, Float16, Complex64].map(Some);
+        assert_eq!(Vec::from_iter(types.iter().map(Type::element)), [&expected[..], &[None; 4]].concat());
+    }
+
+    #[test]
+    fn numbas_arrays_are_found_only_if_they_account_for_the_parameters() {
+        let name = "_ZN8__main__5scaleB2v1B6cw51cXE5ArrayIfLi2E1C7mutable7alignedEd5ArrayIxLi1E1A8readonly7alignedE";
+        assert_eq!(numba_arrays(name, 17), Some(vec![(4, Some(Float32)), (14, Some(Int64))]));
+        assert_eq!(numba_arrays(name, 16), None);
     }
 }

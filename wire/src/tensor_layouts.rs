@@ -2,6 +2,8 @@
 //!
 //! Everything else in those structs, and all of a `foreach` kernel's table, may be left over from earlier calls.
 
+use crate::values::Usage;
+
 /// How the mangled names of PyTorch's kernels begin.
 pub const PYTORCH_KERNEL: &str = "_ZN2at6native";
 /// How `std::array<char *, N>` and its forerunner `at::detail::Array<char *, N>` begin in a mangled name.
@@ -47,6 +49,81 @@ pub fn tensor_slots(name: &str, parameter: usize, size: u32) -> Vec<TensorSlot> 
     }
 }
 
+/// The first parameter of a `foreach` kernel or a fused optimizer: some lists of addresses, the length of each tensor, and
+/// then the tensor and the chunk that each block works on.
+pub struct TensorTable {
+    /// What the kernel does with each list.
+    lists: Vec<Usage>,
+    /// How many tensors a list has room for.
+    capacity: usize,
+    /// The offset of the blocks' tensors.
+    blocks: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct TableEntry {
+    /// Where the tensor's address is.
+    pub offset: usize,
+    pub usage: Usage,
+    /// The launch has no blocks left for the tensor's last chunks. The next launch has them.
+    pub is_unfinished: bool,
+}
+
+impl TensorTable {
+    const MAX_BLOCKS: usize = 320;
+    const CHUNK_ELEMENTS: u64 = 65536;
+
+    /// `None` unless the kernel's mangled name and the size of its first parameter agree on a known layout.
+    pub fn of(name: &str, size: usize) -> Option<Self> {
+        let rest = name.strip_prefix(PYTORCH_KERNEL)?.split_once("multi_tensor_apply_kernel")?.1;
+        let (kind, arguments) = rest.split_once("MetadataI")?;
+        let depth: usize = arguments.split_once("Li")?.1.split_once('E')?.0.parse().ok()?;
+        let has_scalars = kind.ends_with("ScalarList");
+        let capacity = *[if has_scalars { 96 } else { 110 }, 64, 48, 36, 30].get(depth.checked_sub(1)?)?;
+        // Each tensor may also have a scalar, or the address of its count of steps.
+        let extras: &[usize] = if has_scalars {
+            &[4, 8]
+        } else if kind.contains("FusedOptimizer") {
+            &[8]
+        } else {
+            &[0]
+        };
+        let tail = 5 * Self::MAX_BLOCKS + if has_scalars { 0 } else { 8 };
+        let blocks =
+            extras.iter().map(|extra| capacity * (8 * depth + 8 + extra)).find(|blocks| blocks + tail == size)?;
+        // Most functors' template arguments end with the depth, how many lists they read, and which one they write.
+        let ends_functor =
+            |&(read, written): &(usize, usize)| arguments.contains(&format!("Li{depth}ELi{read}ELi{written}EE"));
+        let roles = (1..=depth).flat_map(|read| (0..depth).map(move |written| (read, written))).find(ends_functor);
+        let usage = |list| match roles {
+            Some((read, written)) if list == written && written >= read => Usage::Written,
+            Some((read, written)) if list != written && list < read => Usage::Read,
+            _ => Usage::Unknown,
+        };
+        Some(Self { lists: (0..depth).map(usage).collect(), capacity, blocks })
+    }
+
+    /// The entries that a launch of so many blocks uses. The others are left over.
+    pub fn entries(&self, table: &[u8], blocks: u64) -> impl Iterator<Item = TableEntry> {
+        let last_block = (blocks as usize).clamp(1, Self::MAX_BLOCKS) - 1;
+        let number = |offset: usize, bytes: usize| {
+            let bytes = table.get(offset..offset + bytes).unwrap_or_default();
+            bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+        };
+        let last = (number(self.blocks + last_block, 1) as usize).min(self.capacity - 1);
+        let chunks = number(self.blocks + Self::MAX_BLOCKS + 4 * last_block, 4) + 1;
+        let length = number(8 * (self.lists.len() * self.capacity + last), 8);
+        let goes_on = last_block + 1 == Self::MAX_BLOCKS && chunks * Self::CHUNK_ELEMENTS < length;
+        self.lists.iter().enumerate().flat_map(move |(list, &usage)| {
+            (0..=last).map(move |at| TableEntry {
+                offset: 8 * (list * self.capacity + at),
+                usage,
+                is_unfinished: goes_on && at == last,
+            })
+        })
+    }
+}
+
 /// If a parameter of this type begins with a tensor's address: whether the kernel can write that tensor.
 pub(crate) fn is_writable_view(type_name: &str) -> Option<bool> {
     let (template, arguments) = type_name.split_at(type_name.find('<')? + 1);
@@ -85,6 +162,23 @@ mod tests {
         assert_eq!(slots(strided, &[4, 528]), [(504, true), (512, false)]);
         assert_eq!(slots("_ZN2at6native13reduce_kernelILi512ELi1EEEvT1_", &[1048]), [(984, false), (992, true)]);
         assert_eq!(slots("_ZN2at6native25multi_tensor_apply_kernelIEEvT_", &[3000]), []);
+    }
+
+    #[test]
+    fn a_table_has_only_the_entries_that_its_blocks_use() {
+        let name = "_ZN2at6native25multi_tensor_apply_kernelINS0_18TensorListMetadataILi2EEENS0_14UnaryOpFunctorIfLi2ELi1ELi1EEEEEvT_";
+        let (mut bytes, blocks) = (vec![0; 3144], 64 * 24);
+        bytes[blocks + 2] = 1;
+        let entries = |bytes: &[u8], blocks| {
+            let table = TensorTable::of(name, 3144).unwrap();
+            Vec::from_iter(table.entries(bytes, blocks).map(|entry| (entry.offset, entry.usage, entry.is_unfinished)))
+        };
+        assert_eq!(entries(&bytes, 2), [(0, Usage::Read, false), (512, Usage::Written, false)]);
+        assert_eq!(entries(&bytes, 3).len(), 4);
+        // The first tensor has 2^24 elements, and the last block has its first chunk.
+        bytes[1024 + 3] = 1;
+        assert_eq!(entries(&bytes, 320), [(0, Usage::Read, true), (512, Usage::Written, true)]);
+        assert!(TensorTable::of(name, 3152).is_none());
     }
 
     #[test]

@@ -203,7 +203,7 @@ fn define<'a>(
 }
 
 /// The parameters in a launch's `extra`: pairs of a key and a pointer, up to a key of 0.
-fn packed(extra: u64, memory: &mut MemoryReader) -> Option<&[u8]> {
+pub fn packed(extra: u64, memory: &mut MemoryReader) -> Option<&[u8]> {
     const BUFFER: u64 = 1;
     const SIZE: u64 = 2;
     let (mut buffer, mut size) = (None, None);

@@ -1,6 +1,7 @@
 //! What an opt-in check is.
 
 use super::checked_call::{CheckedCall, SucceededCall};
+use crate::capture::call::Call;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::CallResult;
 use cutrace_wire::api::Api;
@@ -29,6 +30,12 @@ pub trait Check: Sync {
     }
 
     fn after_failure(&self, _call: &CheckedCall, _status: Status) {}
+
+    /// The thread is entering a call of cuBLAS, cuSPARSE or NCCL. That library's own calls of the driver follow.
+    fn before_library_call(&self, _call: Call) {}
+
+    /// `status` is what the library has returned.
+    fn after_library_call(&self, _call: Call, _status: Status) {}
 
     /// A pool has done this. Its lock may be held, so this must not call CUDA, or reach a cancellation point.
     fn pool_changed(&self, _change: &PoolChange) {}

@@ -1,11 +1,14 @@
 //! A driver call, as the checks see it.
 
+#![cfg_attr(windows, allow(dead_code, reason = "only Linux has --kernels and --values"))]
+
 use super::messages::Failures;
 use super::stream_captures::StreamCaptures;
 use crate::capture::call::Call;
 use crate::capture::thread_state::ThreadState;
 use crate::cuda::driver::Driver;
-use cutrace_wire::api::{Api, Kind, Role};
+use crate::os::memory_reader::MemoryReader;
+use cutrace_wire::api::{Api, Field, Kind, Role};
 use std::ops::Deref;
 
 pub const PER_THREAD_STREAM: u64 = 2;
@@ -29,21 +32,40 @@ pub struct CallValues {
     values: Vec<u64>,
 }
 
+/// The arguments of a call of cuBLAS, cuSPARSE or NCCL, and its results if it has succeeded.
+pub struct LibraryCall {
+    pub api: &'static Api,
+    values: Vec<u64>,
+}
+
 impl CheckedCall {
     pub fn argument(&self, index: usize) -> u64 {
         self.call.argument(index)
     }
 
     /// The call's arguments, before it has run.
-    #[cfg_attr(windows, expect(dead_code, reason = "only Linux has --kernels"))]
     pub fn inputs(&self) -> Option<CallValues> {
         let values = ThreadState::get().with_recorder(true, |recorder| recorder.inputs(self.call))?;
         Some(CallValues { api: self.api, driver: self.driver, values })
     }
 
-    /// The call's argument `stream`, as a function without a per-thread variant must be given it. `None` if that is being captured.
+    /// Lets `read` follow the call's pointers, which may be bad.
+    pub fn read_memory<T>(&self, read: impl FnOnce(&mut MemoryReader) -> T) -> Option<T> {
+        ThreadState::get().with_recorder(true, |recorder| {
+            // SAFETY: the call is in progress, so the thread is in its caller's frame.
+            unsafe { recorder.memory().begin(self.call.caller().stack_pointer) };
+            read(recorder.memory())
+        })
+    }
+
+    /// The call's argument `stream`, as a function without a per-thread variant must be given it.
+    pub fn explicit_stream(&self, stream: u64) -> u64 {
+        if stream == 0 && self.api.per_thread { PER_THREAD_STREAM } else { stream }
+    }
+
+    /// The same, or `None` if that stream is being captured.
     pub fn stream_unless_captured(&self, stream: u64) -> Option<u64> {
-        let stream = if stream == 0 && self.api.per_thread { PER_THREAD_STREAM } else { stream };
+        let stream = self.explicit_stream(stream);
         (!self.captures.include(&self.driver.device_api, stream)).then_some(stream)
     }
 }
@@ -69,6 +91,18 @@ impl SucceededCall {
         Some(CallValues { api: self.api, driver: self.driver, values })
     }
 
+    /// Like [`CheckedCall::read_memory`], but it takes the pointers to be good.
+    ///
+    /// # Safety
+    /// `read` may ask only for memory that the driver has just read for this call.
+    pub unsafe fn read_arguments<T>(&self, read: impl FnOnce(&mut MemoryReader) -> T) -> Option<T> {
+        ThreadState::get().with_recorder(true, |recorder| {
+            // SAFETY: the caller's promise.
+            unsafe { recorder.memory().begin_unchecked() };
+            read(recorder.memory())
+        })
+    }
+
     /// `None` if the call only added to a graph.
     pub fn running_stream(&self) -> Option<u64> {
         let stream = match self.api.fields.iter().position(|field| field.role == Role::Use(Kind::Stream)) {
@@ -89,7 +123,33 @@ impl CallValues {
         self.all().find(|(role, _)| wanted(*role))
     }
 
+    pub fn named(&self, name: &str) -> Option<u64> {
+        self.api.fields.iter().zip(&self.values).find(|(field, _)| field.name == name).map(|(_, value)| *value)
+    }
+
     pub fn value(&self, wanted: Role) -> Option<u64> {
         self.find(|role| role == wanted).map(|(_, value)| value)
+    }
+}
+
+impl LibraryCall {
+    pub fn before(call: Call) -> Option<Self> {
+        ThreadState::get().with_recorder(true, |recorder| Self { api: call.api(), values: recorder.inputs(call) })
+    }
+
+    /// # Safety
+    /// `call` must have returned success.
+    pub unsafe fn after_success(call: Call) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let values = ThreadState::get().with_recorder(true, |recorder| unsafe { recorder.values(call) })?;
+        Some(Self { api: call.api(), values })
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&'static Field, u64)> {
+        self.api.fields.iter().zip(self.values.iter().copied())
+    }
+
+    pub fn named(&self, name: &str) -> Option<u64> {
+        self.fields().find(|(field, _)| field.name == name).map(|(_, value)| value)
     }
 }

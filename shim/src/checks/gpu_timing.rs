@@ -5,6 +5,7 @@
 
 use super::check::Check;
 use super::checked_call::SucceededCall;
+use super::device::own_work::{IS_OWN_WORK, is_own_kernel};
 use super::messages::{send, send_call_info};
 use crate::capture::call::Call;
 use crate::cuda::driver::Driver;
@@ -196,6 +197,9 @@ impl GpuTiming {
             KERNEL => {
                 // SAFETY: a kernel's record has the address of its name, or null.
                 let name = unsafe { CStr::from_ptr((word(104) as *const c_char).as_ref()?) };
+                if is_own_kernel(name.to_bytes()) {
+                    return None;
+                }
                 (Activity::Kernel(self.name(name)), 40, 92)
             }
             COPY => (Activity::Copy(word(8)), 32, 44),
@@ -228,7 +232,7 @@ unsafe extern "C" fn note_call(_: usize, _: u32, _: u32, data: usize) {
     const ENTERING: u32 = 0;
     // SAFETY: `data` is a `CUpti_CallbackData`, which has these two at these offsets.
     let (site, correlation) = unsafe { (*(data as *const u32), *((data + 64) as *const u32)) };
-    if site == ENTERING {
+    if site == ENTERING && !IS_OWN_WORK.get() {
         send_call_info(CallInfo::Correlation(correlation));
     }
 }

@@ -9,7 +9,6 @@ mod bounds;
 mod check;
 mod checked_call;
 mod core_dump;
-#[cfg(target_os = "linux")]
 mod device;
 mod gpu_timing;
 mod guard;
@@ -22,6 +21,8 @@ mod memory;
 mod messages;
 mod pinpoint;
 mod stream_captures;
+#[cfg(target_os = "linux")]
+mod values;
 mod verify;
 
 pub use gpu_timing::hand_over_cupti;
@@ -55,6 +56,9 @@ const ALL: &[(CheckId, Constructor<dyn Check>)] = &[
     (CheckId::Pinpoint, |session| Box::new(pinpoint::Pinpoint::new(session.control))),
     (CheckId::Core, |session| Box::new(core_dump::CoreDump::new(session, core_dump::Trigger::Fault))),
     (CheckId::HangDump, |session| Box::new(core_dump::CoreDump::new(session, core_dump::Trigger::Request))),
+    // It has to see a free that `--guard` answers.
+    #[cfg(target_os = "linux")]
+    (CheckId::Values, |_| Box::new(values::Values::new())),
     (CheckId::Guard, |session| Box::new(guard::Guard::new(&session.settings))),
     (CheckId::Verify, |session| Box::new(verify::Verify::new(&session.settings))),
     (CheckId::Gpu, |_| Box::<gpu_timing::GpuTiming>::default()),
@@ -164,6 +168,16 @@ impl Checks {
                 self.each().for_each(|check| check.after_failure(&call, status));
             }
         });
+    }
+
+    #[inline(never)]
+    pub fn before_library_call(&self, call: Call) {
+        shielded(|| self.each().for_each(|check| check.before_library_call(call)));
+    }
+
+    #[inline(never)]
+    pub fn after_library_call(&self, call: Call, status: Status) {
+        shielded(|| self.each().for_each(|check| check.after_library_call(call, status)));
     }
 
     fn after_success(&'static self, call: &SucceededCall) {

@@ -123,10 +123,15 @@ unsafe extern "C" fn begin_in_full(binding: &'static Binding, frame: Frame, pend
     }
     thread.with_recorder(plan.query, |recorder| recorder.enter(call, &mut state.entered));
     if thread.has_checks()
-        && plan.layer == Layer::Driver
-        && (state.entered.is_some() || plan.query)
+        && plan.layer != Layer::Runtime
+        && (state.entered.is_some() || plan.query && plan.layer == Layer::Driver)
         && let Some(checks) = checks::active()
     {
+        if plan.layer != Layer::Driver {
+            // A query may end without `end`.
+            state.checks = Some(checks).filter(|_| !plan.query).inspect(|checks| checks.before_library_call(call));
+            return target;
+        }
         (state.checks, state.answer) = (Some(checks), checks.before(call));
         return if state.answer.is_some() { nothing as *const () as usize } else { target };
     }
@@ -164,7 +169,9 @@ pub unsafe fn end(pending: &PendingCall, mut result: u64, after_lookup: impl FnO
     if is_watched {
         entered = enter_failed_query(call);
     }
-    if let Some(checks) = checks {
+    if let Some(checks) = checks.filter(|_| plan.layer != Layer::Driver) {
+        checks.after_library_call(call, Status(result as u32));
+    } else if let Some(checks) = checks {
         result = answer.map_or(result, |status| status.0.into());
         // SAFETY: this is the call's result.
         unsafe { checks.after(call, Status(result as u32)) };

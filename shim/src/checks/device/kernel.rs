@@ -2,7 +2,9 @@
 
 use crate::cuda::device_api::DeviceApi;
 use crate::cuda::functions::{CallResult, result_of};
+use crate::os::sync::lock;
 use std::ffi::CStr;
+use std::sync::Mutex;
 
 /// A whole fatbin. It is aligned, since the driver reads its headers in place.
 #[repr(C, align(16))]
@@ -16,14 +18,36 @@ impl Image<[u8]> {
 
 pub struct OwnKernel(u64);
 
+/// The handle of each [`OwnKernel`].
+static LOADED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
 impl OwnKernel {
     /// Loads `image` into the current context, which may wait for all of that context's work.
     pub fn load(cuda: &DeviceApi, image: &'static Image<[u8]>, name: &CStr) -> CallResult<Self> {
-        // SAFETY: the image is whole, and the name ends with a 0.
+        Self::load_all(cuda, image, [name]).map(|[kernel]| kernel)
+    }
+
+    /// The same for several kernels of one image.
+    pub fn load_all<const N: usize>(
+        cuda: &DeviceApi,
+        image: &'static Image<[u8]>,
+        names: [&CStr; N],
+    ) -> CallResult<[Self; N]> {
+        let mut handles = [0; N];
+        // SAFETY: the image is whole, and each name ends with a 0.
         unsafe {
             let module = result_of(|module| cuda.load_module(module, image.address()))?;
-            result_of(|kernel| cuda.get_function(kernel, module, name.as_ptr())).map(Self)
+            handles
+                .iter_mut()
+                .zip(names)
+                .try_for_each(|(handle, name)| cuda.get_function(handle, module, name.as_ptr()))?;
         }
+        lock(&LOADED).extend(handles);
+        Ok(handles.map(Self))
+    }
+
+    pub fn is_one(function: u64) -> bool {
+        lock(&LOADED).contains(&function)
     }
 
     /// # Safety
@@ -32,5 +56,12 @@ impl OwnKernel {
         let parameters = [std::ptr::from_ref(given).addr()];
         // SAFETY: the caller's promise. The driver copies the parameter.
         unsafe { cuda.launch(self.0, blocks, 1, 1, threads, 1, 1, 0, stream, parameters.as_ptr(), 0) }
+    }
+}
+
+impl Drop for OwnKernel {
+    fn drop(&mut self) {
+        let mut loaded = lock(&LOADED);
+        loaded.iter().position(|handle| *handle == self.0).map(|at| loaded.swap_remove(at));
     }
 }

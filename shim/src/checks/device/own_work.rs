@@ -7,6 +7,7 @@ thread_local! {
     pub static IS_OWN_WORK: Cell<bool> = const { Cell::new(false) };
 }
 
+#[cfg(target_os = "linux")]
 pub fn as_own_work<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(bool);
     impl Drop for Restore {
@@ -15,4 +16,9 @@ pub fn as_own_work<T>(work: impl FnOnce() -> T) -> T {
         }
     }
     crate::os::interruptions::while_holding(Restore(IS_OWN_WORK.replace(true)), work)
+}
+
+/// Whether the kernel with this name is in `shim/device/`.
+pub fn is_own_kernel(name: &[u8]) -> bool {
+    name.starts_with(b"cutrace_")
 }

@@ -6,6 +6,7 @@ use super::sanitizer::{
     MODULE_UNLOADING, MemoryData, ModuleData, NODE_BEGINS, NodeData,
 };
 use super::shared_state::{CURRENT, CurrentCall, SharedState};
+use crate::checks::device::kernel::OwnKernel;
 use crate::checks::device::own_work::IS_OWN_WORK;
 use crate::record::shield::shielded;
 use cutrace_wire::kernel_check::LaunchCoverage;
@@ -57,6 +58,9 @@ fn begin_launch(state: &SharedState, launch: &LaunchData) {
 fn begin_node(state: &SharedState, launch: &LaunchData) {
     let CurrentCall { launch_data, outlook, .. } = CURRENT.get();
     let mut selection = state.selection();
+    if selection.kernel(launch.context, launch.function).is_none() && OwnKernel::is_one(launch.function) {
+        return;
+    }
     // An upload of a graph has no outlook, and runs nothing.
     let kernel = selection.kernel(launch.context, launch.function).filter(|_| outlook.is_some()).cloned();
     let mut coverage = match kernel.map(|kernel| (selection.choose(&kernel, launch.shape), kernel)) {

@@ -3,7 +3,7 @@
 //! A check that needs to know has a [`LiveMemory`], and passes its hooks on to that.
 
 mod backlog;
-mod calls;
+pub mod calls;
 pub mod event;
 pub mod map;
 

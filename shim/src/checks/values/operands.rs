@@ -1,0 +1,237 @@
+//! Turns the pointers that work was given into its operands, and decides which of them to scan.
+
+use super::history::{self, Observation, SlotHistory};
+use super::tensors::{Backing, Declared, Found, Tensors};
+use cutrace_wire::tensor::ElementType;
+use cutrace_wire::values::{Operand, Usage};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A library's workspace of this size is not worth scanning after each launch.
+const LARGE_WORKSPACE: u64 = 1 << 20;
+/// An allocation of this size without a type is taken for a pool once a kernel is given a pointer into its middle.
+const LEAST_POOL: u64 = 2 << 20;
+/// One of this size is taken for a pool for as long as it has no type.
+const CERTAIN_POOL: u64 = 1 << 30;
+
+#[derive(Clone, Copy)]
+pub struct Pointer<'a> {
+    pub address: u64,
+    pub usage: Usage,
+    pub declared: Declared,
+    pub source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// A kernel's parameters. `may_be_workspace` is false if the kernel is known to take only tensors there.
+    Parameter { history: &'a Arc<SlotHistory>, may_be_workspace: bool },
+    /// A kernel's parameters, in which the pointer has no fixed place.
+    Table,
+    /// A table whose tensor the next launch goes on with. That launch's scan will do for both.
+    Unfinished,
+    /// The library call that the work is part of. Its word is the last on that tensor.
+    Library,
+    /// A copy or a memset of this many bytes.
+    Transfer(u64),
+}
+
+/// Where the work runs.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub context: u64,
+    pub device: u32,
+    pub stream: u64,
+    pub is_captured: bool,
+    pub is_in_library: bool,
+    /// The most operands that can be scanned.
+    pub room: usize,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub operands: Vec<Operand>,
+    /// For each operand that is scanned in a graph: the memory whose release ends it.
+    pub memory: Vec<Range<u64>>,
+    pub observations: Vec<Observation>,
+    /// The work may write a buffer whose type a later launch could give.
+    pub has_untyped_data: bool,
+}
+
+/// All the pointers into one tensor.
+struct Candidate {
+    start: u64,
+    usage: Usage,
+    is_of_library: bool,
+    is_workspace: bool,
+    is_unfinished: bool,
+    /// Only for a tensor that is large enough, and that the kernel may or may not write.
+    slots: Vec<Arc<SlotHistory>>,
+}
+
+impl Pointer<'_> {
+    pub fn new(address: u64, usage: Usage, source: Source<'static>) -> Self {
+        Self { address, usage, declared: Declared::Nothing, source }
+    }
+}
+
+impl Selection {
+    fn add(&mut self, operand: Operand, memory: Range<u64>, place: &Place) {
+        self.operands.push(operand);
+        self.memory.extend((operand.is_scanned && place.is_captured).then_some(memory));
+    }
+}
+
+fn merged(one: Usage, other: Usage) -> Usage {
+    use Usage::*;
+    match (one, other) {
+        _ if one == other => one,
+        (Updated, _) | (_, Updated) | (Read, Written) | (Written, Read) => Updated,
+        _ => Unknown,
+    }
+}
+
+/// The library's operands must come first among `pointers`.
+pub fn select(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Selection {
+    let mut candidates = Vec::with_capacity(pointers.len());
+    let mut has_new_output = false;
+    for pointer in pointers {
+        has_new_output |= add_candidate(&mut candidates, tensors, pointer, place) == Some(true);
+    }
+    let (mut selection, mut scanned) = (Selection::default(), 0);
+    for Candidate { start, usage, is_workspace, is_unfinished, slots, .. } in candidates {
+        let Some(found) = tensors.find(start) else { continue };
+        let can_scan = scanned < place.room && !is_unfinished && is_safe_to_scan(&found, usage, place);
+        let Found { tensor, memory, .. } = found;
+        let (element, was_scanned) = (tensor.element(), tensor.is_scanned);
+        if !tensor.is_written {
+            slots.iter().for_each(|slot| slot.note_write());
+        }
+        tensor.is_written |= usage != Usage::Read || !was_scanned && tensor.is_of_framework();
+        selection.has_untyped_data |= tensor.is_written && tensor.awaits_type();
+        if element.is_none() && tensor.block.is_none() && tensor.bytes >= CERTAIN_POOL {
+            continue;
+        }
+        let is_workspace =
+            is_workspace && tensor.bytes >= LARGE_WORKSPACE && element.is_none_or(|it| it == ElementType::UInt8);
+        // A kernel that works in place may write the same values for a long time, and then others.
+        let is_left_alone =
+            || has_new_output && !slots.is_empty() && slots.iter().filter(|slot| !slot.may_skip()).count() == 0;
+        // Kernels in C++ also write through pointers that they find in memory, so a buffer of theirs may have changed unseen.
+        let is_needed = !was_scanned || if usage == Usage::Read { !tensor.is_of_framework() } else { !is_left_alone() };
+        let is_scanned = is_needed && can_scan && !is_workspace;
+        tensor.is_scanned = is_scanned || !is_needed;
+        if is_scanned && tensor.bytes >= history::LEAST_BYTES && !place.is_captured {
+            let last_hash = Arc::clone(tensor.last_hash.get_or_insert_default());
+            selection.observations.push(Observation { index: scanned, last_hash, slots });
+        }
+        scanned += usize::from(is_scanned);
+        let element = element.filter(|_| !is_workspace);
+        selection.add(Operand { address: start, bytes: tensor.bytes, element, usage, is_scanned }, memory, place);
+    }
+    selection
+}
+
+/// Returns whether the pointer leads to a tensor that this work may be the first to write.
+fn add_candidate(
+    candidates: &mut Vec<Candidate>,
+    tensors: &mut Tensors,
+    pointer: &Pointer,
+    place: &Place,
+) -> Option<bool> {
+    let &Pointer { address, usage, declared, source } = pointer;
+    let Found { start, tensor, context, .. } = tensors.find(address)?;
+    let known = candidates.iter().position(|candidate| candidate.start == start);
+    let is_of_library = matches!(source, Source::Library);
+    if usage == Usage::Possible && context != place.context
+        || !is_of_library && known.is_some_and(|at| candidates[at].is_of_library)
+    {
+        return None;
+    }
+    // Whatever else a library's own work is given is its workspace, in which it keeps any type.
+    let is_librarys_own = place.is_in_library && !is_of_library;
+    let (history, may_be_workspace) = match source {
+        Source::Parameter { history, may_be_workspace } => (Some(history), may_be_workspace),
+        Source::Transfer(bytes) => (None, bytes < tensor.bytes && tensor.element().is_none()),
+        Source::Library | Source::Table | Source::Unfinished => (None, false),
+    };
+    if history.is_some() && !is_librarys_own {
+        let is_piece = address != start && declared == Declared::Nothing && tensor.element().is_none();
+        if is_piece && usage != Usage::Possible && tensor.block.is_none() && tensor.bytes >= LEAST_POOL {
+            tensors.note_pieces(start);
+            return None;
+        }
+        tensor.declare(declared, address == start);
+    } else if declared != Declared::Nothing && !is_librarys_own {
+        tensor.declare(declared, address == start);
+    }
+    let is_workspace = is_librarys_own || may_be_workspace && tensor.is_of_framework();
+    let is_unfinished = matches!(source, Source::Unfinished);
+    let at = known.unwrap_or_else(|| {
+        candidates.push(Candidate { start, usage, is_of_library, is_workspace, is_unfinished, slots: Vec::new() });
+        candidates.len() - 1
+    });
+    let candidate = &mut candidates[at];
+    candidate.usage = merged(candidate.usage, usage);
+    candidate.is_workspace &= is_workspace;
+    candidate.is_unfinished &= is_unfinished;
+    match candidate.usage {
+        Usage::Unknown | Usage::Possible if tensor.bytes >= history::LEAST_BYTES => {
+            candidate.slots.extend(history.cloned())
+        }
+        _ => candidate.slots.clear(),
+    }
+    Some(usage != Usage::Read && !tensor.is_written && !is_workspace)
+}
+
+/// A scan that faults would end the program. The program keeps memory mapped for its own work, and so for the scan that
+/// follows that. But it knows nothing of the work behind a pointer that is only left over.
+fn is_safe_to_scan(found: &Found, usage: Usage, place: &Place) -> bool {
+    let block = found.tensor.block;
+    let is_same_stream = |stream: u64| stream.max(1) == place.stream.max(1);
+    let is_kept =
+        |stream: Option<u64>| usage != Usage::Possible || place.is_captured || stream.is_some_and(is_same_stream);
+    found.context == place.context
+        && match found.backing {
+            Backing::Plain => true,
+            Backing::StreamOrdered(stream) => is_kept(Some(stream)),
+            // The context that maps memory need not be that of its device.
+            Backing::Mapped => block.is_some_and(|block| block.device == Some(place.device) && is_kept(block.stream)),
+        }
+}
+
+/// The buffers that have been written without a type, and get one from these pointers of work that may write them again.
+pub fn select_newly_typed(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Selection {
+    let is_waiting = |tensors: &mut Tensors, pointer: &Pointer| {
+        let found = tensors.find(pointer.address).filter(|found| found.start == pointer.address);
+        found.is_some_and(|found| found.tensor.is_written && found.tensor.awaits_type())
+    };
+    let typed = pointers.iter().filter(|it| it.usage != Usage::Read && matches!(it.declared, Declared::Numbers(_)));
+    let looks: Vec<_> = typed
+        .filter(|pointer| {
+            (!place.is_in_library || matches!(pointer.source, Source::Library)) && is_waiting(tensors, pointer)
+        })
+        .map(|pointer| Pointer { usage: Usage::Read, source: Source::Library, ..*pointer })
+        .collect();
+    select(tensors, &looks, place)
+}
+
+/// The bytes that a download reads. With `has_gaps` it skips some of them, so they have no type.
+pub fn add_download(
+    selection: &mut Selection,
+    tensors: &mut Tensors,
+    range: Range<u64>,
+    has_gaps: bool,
+    place: &Place,
+) {
+    let Some(found) = tensors.find(range.start) else { return };
+    let (offset, bytes) = (range.start - found.start, range.end.min(found.start + found.tensor.bytes) - range.start);
+    let is_whole_elements = |element: &ElementType| (offset | bytes).is_multiple_of(element.part().bytes());
+    let element = found.tensor.element().filter(|element| !has_gaps && is_whole_elements(element));
+    let is_scanned = selection.operands.len() < place.room && is_safe_to_scan(&found, Usage::Read, place);
+    selection.add(
+        Operand { address: range.start, bytes, element, usage: Usage::Read, is_scanned },
+        found.memory,
+        place,
+    );
+}

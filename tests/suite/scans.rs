@@ -1,0 +1,120 @@
+//! What `--values` scans, and what its digests say.
+
+use crate::lab::{DRIVER, Lab, Traced, finish};
+
+/// The finished scans of one run, as `dump` prints them.
+struct Scans {
+    traced: Traced,
+    /// The work, such as `upload` or `kernel=scale`, and each operand's type, values and hash.
+    all: Vec<(String, Vec<[String; 3]>)>,
+}
+
+impl Scans {
+    /// Runs one function of `scans/work.c`.
+    fn of(work: &str, flags: &[&str]) -> Self {
+        let lab = Lab::with_app("scans/work.c", &[&["-l:libcublas.so.13", "-l:libnccl.so.2"], DRIVER].concat());
+        let traced = lab.trace(&[&["--values"], flags, &["./app", work]].concat());
+        assert_eq!(traced.run.code, 0, "{}", traced.run.stderr);
+        let operand = |text: &str| {
+            let (title, facts) = text.split_once(" at 0x")?;
+            let (values, hash) = facts.split_once(": ")?.1.split_once("hash ")?;
+            Some([title, values.trim_end_matches(", "), &hash[..16]].map(String::from))
+        };
+        let scan = |line: &str| {
+            let (call, digests) = line.split_once(" digests: ")?;
+            Some((call.split(['(', ')']).nth(1)?.into(), digests.split("; ").filter_map(operand).collect()))
+        };
+        let text = finish(&mut lab.cutrace(&["dump", "out.cutrace"])).assert_success().stdout;
+        Self { traced, all: text.lines().filter_map(scan).collect() }
+    }
+
+    fn operands(&self, work: &str) -> impl Iterator<Item = &[String; 3]> {
+        self.all.iter().filter(move |(name, _)| name == work).flat_map(|(_, operands)| operands)
+    }
+
+    /// The type and the values of each operand of such work.
+    fn values(&self, work: &str) -> Vec<String> {
+        self.operands(work).map(|[title, values, _]| format!("{title} {values}").trim_end().into()).collect()
+    }
+
+    fn hashes(&self, work: &str) -> Vec<&str> {
+        self.operands(work).map(|[.., hash]| hash.as_str()).collect()
+    }
+}
+
+#[test]
+fn each_type_has_its_own_nans_infinities_and_extremes_but_the_hash_of_its_bytes() {
+    let scans = Scans::of("types", &[]);
+    let expected = [
+        "float64[70001] 2 NaNs, 1 infinity, from -2.5 to 7",
+        "float32[70001] 1 NaN, 2 infinities, from -0.25 to 8",
+        "float16[70001] 1 NaN, 1 infinity, from -2 to 65504",
+        "bfloat16[70001] 1 NaN, 1 infinity, from 0.5 to 3",
+        "float8_e4m3fn[70001] 2 NaNs, from -2 to 448",
+        "float8_e5m2[70001] 1 NaN, 1 infinity, from -2 to 57344",
+        "int64[70001] from -5 to 611",
+        "int32[70001] from -1 to 9",
+        "uint16[70001] from 1 to 65535",
+        "bool[70001] from 0 to 1",
+    ];
+    assert_eq!(scans.values("kernel=idle"), expected);
+    assert_eq!(scans.values("look"), expected);
+    assert_eq!(scans.hashes("upload"), scans.hashes("kernel=idle"));
+}
+
+#[test]
+fn a_copy_passes_its_type_on_and_a_download_is_only_the_bytes_that_it_reads() {
+    let scans = Scans::of("copies", &[]);
+    assert_eq!(scans.values("copy"), ["float32[4] 1 NaN, from 1 to 1"; 2]);
+    assert_eq!(
+        scans.values("download"),
+        ["float32[3] from 1 to 1", "float32[3] from 1 to 3", "12 bytes of unknown type"]
+    );
+    assert_eq!(scans.values("memset"), ["float32[4] 4 infinities"]);
+    // The last two have the same bytes, and only one of them is aligned.
+    let hashes = scans.hashes("download");
+    assert!(hashes[0] != hashes[1] && hashes[1] == hashes[2], "{hashes:?}");
+}
+
+#[test]
+fn an_allocation_with_two_types_has_none_and_a_pool_is_not_scanned() {
+    let scans = Scans::of("arena", &[]);
+    assert_eq!(scans.values("kernel=idle"), ["32 bytes of unknown type"; 2]);
+    assert!(scans.traced.run.stderr.contains("1 launch had no tensor"), "{}", scans.traced.run.stderr);
+}
+
+#[test]
+fn a_launch_may_have_more_operands_than_one_scan_kernel_takes() {
+    let scans = Scans::of("many", &[]);
+    assert_eq!((scans.hashes("kernel=idle").len(), scans.hashes("kernel=idle")), (200, scans.hashes("upload")));
+}
+
+#[test]
+fn a_graph_reports_at_each_replay_survives_a_free_and_can_be_updated() {
+    for flags in [&[][..], &["--kernels"], &["--guard"]] {
+        let scans = Scans::of("graph", flags);
+        assert_eq!(
+            scans.values("kernel=scale"),
+            ["2 to 6", "4 to 12", "8 to 24"].map(|it| format!("float32[2] from {it}"))
+        );
+        scans.traced.assert_clean();
+    }
+}
+
+#[test]
+fn the_digests_before_a_fault_arrive() {
+    assert_eq!(Scans::of("fault", &[]).values("kernel=idle"), ["int32[2] from 1 to 611"]);
+}
+
+#[test]
+fn cublas_gives_the_types_that_its_kernels_do_not() {
+    let scans = Scans::of("blas", &[]);
+    assert_eq!(scans.values("look"), ["float32[2] from 3 to 4"]);
+    assert_eq!(scans.values("kernel=axpy"), ["float32[2] from 1 to 2", "float32[2] from 13 to 24"]);
+}
+
+#[test]
+fn each_launch_of_each_thread_gets_its_digest() {
+    let scans = Scans::of("threads", &[]);
+    assert_eq!(scans.hashes("kernel=scale"), [scans.hashes("upload")[0]; 200]);
+}
