@@ -8,7 +8,8 @@ use crate::text::Phrase;
 use cutrace_wire::api::{Kind, Memory};
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::UnguardedReason;
-use cutrace_wire::pool::Block;
+use cutrace_wire::pool::{Block, Pool};
+use cutrace_wire::tensor::TensorType;
 
 /// A call that may no longer be in the trace.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +59,12 @@ pub enum State {
     Ended(Ending),
     /// The run has had collectives that only the traces of other ranks could be compared with.
     UncomparedCollectives,
+    /// It follows its block.
+    Tensor {
+        pool: Pool,
+        address: u64,
+        tensor: TensorType,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

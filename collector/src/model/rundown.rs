@@ -54,7 +54,7 @@ pub fn contexts_and_communicators<'a>(process: &'a Process, ranges: &'a NvtxRang
 /// Oldest first, and a pool's blocks after their segments.
 pub fn objects<'a>(process: &'a Process, ranges: &'a NvtxRanges) -> impl Iterator<Item = State> {
     let held = process.objects.held().filter(|object| object.is_alive() && object.class.needs_release());
-    held.chain(process.objects.live_blocks()).map(|object| {
+    let save = |object: &Object| {
         let &Object { address, size, context, dies_with_context, device, flags, requested, .. } = object;
         let site = save_site(object.created_by, ranges);
         if let Some(block) = object.block {
@@ -68,7 +68,10 @@ pub fn objects<'a>(process: &'a Process, ranges: &'a NvtxRanges) -> impl Iterato
             Class::Handle(kind) => State::Handle { kind, object: saved },
             Class::Memory(memory) => State::Memory { memory, object: saved },
         }
-    })
+    };
+    let save_type = |it: &Object| Some(State::Tensor { pool: it.block?.pool, address: it.address, tensor: it.tensor? });
+    held.chain(process.objects.live_blocks())
+        .flat_map(move |object| [save(object)].into_iter().chain(save_type(object)))
 }
 
 /// Calls in progress and endings are left to the caller.
@@ -86,6 +89,12 @@ pub fn restore(process: &mut Process, state: &State, seq: Seq, ranges: &mut Nvtx
         State::Memory { memory, ref object } => restore_object(Class::Memory(memory), object),
         State::Block { block, ref site } => {
             process.follow_pool(PoolChange::Allocated(block), restore_site(site, ranges), seq, changes);
+        }
+        State::Tensor { pool, address, tensor } => {
+            let is_it = |it: &&Object| it.address == address && it.block.is_some_and(|block| block.pool == pool);
+            if let Some(id) = process.objects.live_memory(address).filter(is_it).map(|block| block.id) {
+                process.objects.set_tensor(id, tensor);
+            }
         }
         State::Context { context, device, is_primary } => {
             process.contexts.devices.insert(context, device);

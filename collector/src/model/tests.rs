@@ -1,6 +1,9 @@
 use super::objects::MAX_DEAD;
 use super::script::{CONTEXT, Script};
-use crate::event::{Event, ProcessId};
+use super::{Change, Model, Observer, ProcessView};
+use crate::event::{Event, ProcessId, Time};
+use cutrace_wire::pool::{Pool, PoolChange};
+use cutrace_wire::tensor::{ElementType, Shape, TensorType};
 use proptest::prelude::*;
 
 const A: u64 = 0x7000_0000;
@@ -177,4 +180,26 @@ proptest! {
         expected.sort_unstable();
         prop_assert_eq!(found, expected);
     }
+}
+
+#[test]
+fn a_rundown_keeps_the_types_of_tensors() {
+    struct Nobody;
+    impl Observer for Nobody {
+        fn observe(&mut self, _: Time, _: &Change, _: ProcessView<'_>) {}
+    }
+    let model_of = |events: &[Event]| {
+        let mut model = Model::default();
+        events.iter().for_each(|event| model.apply(0, event, &mut Nobody));
+        model
+    };
+    let (mut script, tensor) = (Script::new(), TensorType { element: ElementType::Int32, shape: Shape::new([4]) });
+    script.allocate(A, 4096).tensor(A, 16).pool(PoolChange::Typed { pool: Pool::PyTorch, address: A, tensor });
+    let mut events = vec![Event::RundownBegins];
+    let is_definition = |event: &&Event| !matches!(event, Event::Enter(_) | Event::Exit(_) | Event::Pool(_));
+    events.extend(script.events.iter().filter(is_definition).cloned());
+    events.extend(model_of(&script.events).rundown().map(|(process, state)| Event::State(process, Box::new(state))));
+    let restored = model_of(&events);
+    let block = restored.view(ProcessId(0)).unwrap().process.objects.memory(A).unwrap();
+    assert_eq!(block.describe(), "an int32[4] tensor of 16 bytes");
 }

@@ -10,7 +10,8 @@ fn object(class: Class, address: u64) -> Object {
 
 #[test]
 fn an_object_is_small_enough_to_have_millions() {
-    assert!(size_of::<Object>() <= 224, "{}", size_of::<Object>());
+    // A tensor's type and shape take 32 of these bytes. Rules copy an object, and describe it after its block has gone.
+    assert!(size_of::<Object>() <= 256, "{}", size_of::<Object>());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Stacks as people read them.
 
+use super::compiled;
 use super::python_frames::users_frames;
 use crate::event::{Catalog, PYTHON_MODULE, StackId, Symbol};
 use crate::frameworks::python::{self, PythonFrame};
@@ -103,6 +104,14 @@ impl fmt::Display for Frame {
     }
 }
 
+fn python_frames(frames: &[Frame]) -> Vec<PythonFrame<'_>> {
+    let python = frames.iter().filter(|frame| frame.is_python()).map(|frame| PythonFrame {
+        function: frame.function.as_deref().unwrap_or_default(),
+        file: frame.file.as_deref().unwrap_or_default(),
+    });
+    python.collect()
+}
+
 impl Stack {
     pub fn of(catalog: &Catalog, id: Option<StackId>) -> Self {
         let unknown = [Symbol::default()];
@@ -132,11 +141,7 @@ impl Stack {
         });
         let mut frames: Vec<Frame> = frames.collect();
         if frames.iter().any(Frame::is_python) {
-            let python = frames.iter().filter(|frame| frame.is_python()).map(|frame| PythonFrame {
-                function: frame.function.as_deref().unwrap_or_default(),
-                file: frame.file.as_deref().unwrap_or_default(),
-            });
-            let mut is_users = users_frames(&python.collect::<Vec<_>>()).into_iter();
+            let mut is_users = users_frames(&python_frames(&frames)).into_iter();
             for frame in &mut frames {
                 frame.foreign |= if frame.is_python() {
                     is_users.next() == Some(false)
@@ -168,6 +173,12 @@ impl Stack {
     /// The innermost Python frame, which may be in a package.
     pub fn innermost_python(&self) -> Option<&Frame> {
         self.0.iter().find(|frame| frame.is_python())
+    }
+
+    /// The user's function whose compiled code made the call.
+    pub fn compiled_function(&self) -> Option<&Frame> {
+        let at = compiled::compiled_function(&python_frames(&self.0))?;
+        self.0.iter().filter(|frame| frame.is_python()).nth(at)
     }
 
     /// The frames from the user's own call outwards.

@@ -1,8 +1,12 @@
 //! Tells from a stack which of a framework's operators made a call.
 
+use super::compiled::source_nodes;
 use super::frames::Stack;
 use crate::frameworks::{Step, step};
 use serde::Serialize;
+
+/// A fused kernel can have hundreds.
+const SOURCE_NODES_SHOWN: usize = 6;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Operation {
@@ -11,6 +15,12 @@ pub struct Operation {
     pub in_backward_pass: bool,
     /// The node of the backward pass, such as `EmbeddingBackward0`.
     pub backward_node: Option<String>,
+    /// The function that was compiled, such as `gate at train.py:7`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compiled_function: Option<String>,
+    /// The variables and operations in that function that the call computes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_nodes: Vec<String>,
 }
 
 impl Operation {
@@ -32,7 +42,23 @@ impl Operation {
                 _ => {}
             }
         }
+        if let Some(function) = stack.compiled_function() {
+            found.compiled_function = Some(function.to_string());
+            let mut inside =
+                stack.frames().iter().take_while(|frame| !frame.is_backward_marker() && *frame != function);
+            found.source_nodes = inside.find_map(|it| source_nodes(it.file.as_deref()?, it.line?)).unwrap_or_default();
+        }
         found
+    }
+
+    /// `compiled gate at train.py:7 [hidden, tanh]`.
+    fn describe_compiled(&self) -> Option<String> {
+        let function = self.compiled_function.as_ref()?;
+        Some(match self.source_nodes.split_at_checked(SOURCE_NODES_SHOWN) {
+            _ if self.source_nodes.is_empty() => format!("compiled {function}"),
+            Some((shown, [_, ..])) => format!("compiled {function} [{}, ...]", shown.join(", ")),
+            _ => format!("compiled {function} [{}]", self.source_nodes.join(", ")),
+        })
     }
 
     /// `aten::mm for AddmmBackward0 in the backward pass`, or as much of that as is known.
@@ -41,10 +67,56 @@ impl Operation {
             (Some(operator), Some(node)) => Some(format!("{operator} for {node}")),
             (operator, node) => operator.as_ref().or(node.as_ref()).cloned(),
         };
-        match what {
+        match what.into_iter().chain(self.describe_compiled()).reduce(|what, compiled| format!("{what} in {compiled}"))
+        {
             Some(what) if self.in_backward_pass => Some(format!("{what} in the backward pass")),
             None if self.in_backward_pass => Some("the backward pass".into()),
             what => what,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Address, Catalog, Event, Module, ModuleId, PYTHON_MODULE, StackId, Symbol};
+    use cutrace_wire::record::BACKWARD_OF;
+
+    fn python_stack(frames: &[(&str, &str, u32)]) -> Stack {
+        let mut catalog = Catalog::default();
+        catalog.learn(&Event::Module(Module { path: PYTHON_MODULE.into() }));
+        let addresses: Vec<_> =
+            (0..frames.len() as u64).map(|offset| Address { module: Some(ModuleId(0)), offset }).collect();
+        for (address, &(function, file, line)) in addresses.iter().zip(frames) {
+            let symbol = Symbol {
+                function: Some(function.into()),
+                file: Some(file.into()),
+                line: Some(line).filter(|line| *line > 0),
+            };
+            catalog.learn(&Event::Symbols(*address, vec![symbol]));
+        }
+        catalog.learn(&Event::Stack(addresses));
+        Stack::of(&catalog, Some(StackId(0)))
+    }
+
+    #[test]
+    fn compiled_code_is_named_by_its_function_and_its_source_nodes_in_both_passes() {
+        let folder = tempfile::Builder::new().prefix("torchinductor_").tempdir().unwrap();
+        let generated = crate::os::portable_path(folder.path().join("cxy.py").to_str().unwrap());
+        std::fs::write(&generated, "# Unsorted Source Nodes: [hidden, tanh], Original ATen: []\nkernel.run()").unwrap();
+        let forward = [
+            ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py", 1),
+            ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py", 1),
+            ("gate", "train.py", 7),
+            ("main", "train.py", 20),
+        ];
+        for (marker, pass) in [(&[][..], ""), (&[(BACKWARD_OF, "", 0)], " in the backward pass")] {
+            let stack = python_stack(&[&[("call", &*generated, 2)], marker, &forward].concat());
+            assert_eq!(stack.lead().unwrap().to_string(), "main at train.py:20");
+            assert_eq!(
+                Operation::of(&stack).describe(),
+                Some(format!("compiled gate at train.py:7 [hidden, tanh]{pass}"))
+            );
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Decides which of a stack's Python frames are the user's.
 
+use super::compiled::{compiled_function, is_resumed};
 use crate::frameworks::python::{self, PythonFrame};
 use crate::frameworks::{is_generated_python, is_users_python};
 
@@ -26,7 +27,15 @@ pub fn users_frames(frames: &[PythonFrame<'_>]) -> Vec<bool> {
     let mut chosen = choices.iter().map(|is_chosen| {
         frames.iter().enumerate().map(|(at, frame)| at < inside && is_chosen(at, frame)).collect::<Vec<_>>()
     });
-    chosen.find(|chosen| chosen.contains(&true)).unwrap_or_default()
+    let mut chosen = chosen.find(|chosen| chosen.contains(&true)).unwrap_or_default();
+    // The line that called a compiled function says more than that function's first line.
+    if let Some(first) = compiled_function(frames) {
+        let end = first + 1 + frames[first..].iter().take_while(|frame| is_resumed(frame)).count();
+        if chosen.get(end..).is_some_and(|callers| callers.contains(&true)) {
+            chosen[first..end].fill(false);
+        }
+    }
+    chosen
 }
 
 #[cfg(test)]
@@ -59,6 +68,18 @@ mod tests {
         let raises = ("raises", "/v/site-packages/_pytest/raises.py");
         let frames = [TORCH, ("forward", "/home/model.py"), raises, ("test_a", "/home/test_a.py"), PYTEST, SCRIPT];
         assert_eq!(users(&frames), ["forward", "test_a"]);
+    }
+
+    #[test]
+    fn the_caller_of_a_compiled_function_leads_if_it_is_the_users() {
+        let graph = ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py");
+        let wrapper = ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py");
+        let [resumed, step, main] = ["torch_dynamo_resume_in_step_at_7", "step", "main"].map(|name| (name, "train.py"));
+        assert_eq!(users(&[graph, wrapper, step, wrapper, main]), ["main"]);
+        assert_eq!(users(&[graph, wrapper, resumed, step, wrapper, main]), ["main"]);
+        assert_eq!(users(&[graph, wrapper, step, wrapper, RUNPY]), ["step"]);
+        // `torch.compiler.disable` has the same wrapper.
+        assert_eq!(users(&[TORCH, wrapper, step, main]), ["step", "main"]);
     }
 
     #[test]

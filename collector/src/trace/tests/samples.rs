@@ -91,7 +91,8 @@ fn tensors() -> Vec<Event> {
     let tensor = TensorType { element: ElementType::Float16, shape: Shape::new([2, 300]) };
     let change = PoolChange::Typed { pool: Pool::CuPy, address: 0x7f00, tensor };
     let typed = Event::Pool(PoolEvent { thread: THREAD, stack: None, change });
-    messages.into_iter().map(|message| Event::Message(THREAD, message)).chain([typed]).collect()
+    let saved = Event::State(PROCESS, Box::new(State::Tensor { pool: Pool::CuPy, address: 0x7f00, tensor }));
+    messages.into_iter().map(|message| Event::Message(THREAD, message)).chain([typed, saved]).collect()
 }
 
 /// Time also runs backwards, as it does for symbols.

@@ -1,6 +1,6 @@
 //! The stored structs and enums of a rundown. They change by the rules of `fields.rs`.
 
-use super::fields::{BadAccess, Block, CoreDump, Coverage, DeviceAssertion, Ending, Obstacle};
+use super::fields::{BadAccess, Block, CoreDump, Coverage, DeviceAssertion, Ending, Obstacle, Pool, TensorType};
 use super::framing::DecodeError;
 use super::macros::{stored_enums, stored_structs};
 use super::stored::{Id, LoadContext, OptionalId, References, Stored};
@@ -112,5 +112,6 @@ stored_enums! {
         Call { site: Site, depth: u8, context: u64, inputs: Vec<Argument> },
         Ended(ending: Ending),
         UncomparedCollectives,
+        Tensor { pool: Pool, address: u64, tensor: TensorType },
     }
 }
