@@ -40,7 +40,9 @@ fn recorded_training_has_its_peak_on_python_lines() {
     finish(lab.cutrace(&["stats", "--json", "stats.json"]).arg(tests_path("recorded/frameworks/training.cutrace")))
         .assert_success();
     let largest = rows(&lab.json("stats.json")["peaks"][0]["by_stack"], ["holder", "bytes"]);
-    assert!(largest.len() > 1 && largest.iter().all(|row| row.starts_with("frameworks.py:")), "{largest:?}");
+    let (pool, others): (Vec<_>, Vec<_>) = largest.iter().partition(|row| row.starts_with("the PyTorch pool "));
+    assert!(pool.len() == 1 && others.len() > 1, "{largest:?}");
+    assert!(others.iter().all(|row| row.starts_with("frameworks.py:")), "{largest:?}");
 }
 
 #[test]
