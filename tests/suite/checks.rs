@@ -212,6 +212,7 @@ fn a_driver_that_corrupts_a_third_buffer_is_blamed_and_diff_points_to_the_read_b
         read-backs: the first to differ is call 57 of its thread
           A: checksum ad668012bacf75cb, cudaMemcpy(dst=8,000,000 bytes of pinned host memory, src=8,000,000 bytes of device memory, size=8000000, kind=DeviceToHost) returned cudaSuccess, from main at checks/fan-out.c:17
           B: checksum 51cd8db8cf153cba, cudaMemcpy(dst=8,000,000 bytes of pinned host memory, src=8,000,000 bytes of device memory, size=8000000, kind=DeviceToHost) returned cudaSuccess, from main at checks/fan-out.c:17
+        values: not compared, since A and B have no digests; record both runs with --values
     "#]].assert_eq(&diff.stdout.replace(tests_path("programs/").to_str().unwrap(), ""));
 }
 
@@ -231,6 +232,7 @@ fn diff_ignores_addresses_and_times_and_does_not_count_another_driver() {
         findings: the same, 0 findings
         calls: the same, 4,014 calls
         read-backs: the same, 753 checksums
+        values: not compared, since A and B have no digests; record both runs with --values
     "#]]
     .assert_eq(&stdout);
 }
@@ -255,5 +257,6 @@ fn diff_shows_the_first_call_that_differs() {
           A: cudaMalloc(size=4096) returned cudaSuccess, from main at rules/freed-twice.c:10
           B: cudaFree() returned cudaErrorInvalidValue, from main at rules/freed-twice.c:12
         read-backs: none to compare; record both runs with --verify
+        values: not compared, since A and B have no digests; record both runs with --values
     "#]].assert_eq(&diff.stdout.replace(tests_path("programs/").to_str().unwrap(), ""));
 }

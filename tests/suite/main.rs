@@ -13,6 +13,7 @@ mod completeness;
 mod consequences;
 mod crashes;
 mod deferral;
+mod diff;
 mod endurance;
 mod gpu;
 mod hangs;

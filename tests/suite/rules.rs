@@ -114,7 +114,9 @@ fn every_rule_has_a_case() {
     let rules: BTreeSet<String> = listed.lines().map(|line| line.split(' ').next().unwrap().into()).collect();
     let of_pools = [files_in("programs/pools", "c"), files_in("programs/pools", "cpp")].concat();
     let cases = cases().into_iter().chain(of_pools.iter().filter_map(|source| Case::read(source)));
-    assert_eq!(rules, cases.map(|case| case.rule).collect(), "each needs a program that runs here");
+    // It takes two runs, so its program is in `diff.rs`.
+    let tested = cases.map(|case| case.rule).chain(["first-difference".into()]);
+    assert_eq!(rules, tested.collect(), "each needs a program that runs here");
 }
 
 #[test]

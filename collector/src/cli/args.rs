@@ -98,6 +98,12 @@ pub enum Command {
     },
     /// Compare two runs, ignoring addresses and times; exits with 1 if they behaved differently
     Diff {
+        /// Also write the comparison as JSON; - is stdout
+        #[arg(long, value_name = "FILE")]
+        json: Option<PathBuf>,
+        /// Drop the findings that this TOML file matches
+        #[arg(long, value_name = "FILE")]
+        suppressions: Vec<PathBuf>,
         #[arg(value_name = "A")]
         first: PathBuf,
         #[arg(value_name = "B")]

@@ -74,7 +74,9 @@ fn execute(command: Command) -> Result<u32> {
             print(&script)
         }
         Command::Dump { stacks, trace } => saved::dump(&trace, stacks),
-        Command::Diff { first, second } => saved::diff([&first, &second]),
+        Command::Diff { json, suppressions, first, second } => {
+            saved::diff(&[first, second], suppressions, json.as_deref())
+        }
         Command::Explain { rule: Some(id) } => print(explain::one(&id)?.as_bytes()),
         Command::Explain { rule: None } => print(explain::list().as_bytes()),
         Command::LibPath => print(&[os::library::locate()?.as_os_str().as_encoded_bytes(), b"\n"].concat()),

@@ -131,12 +131,20 @@ pub fn dump(trace: &Path, with_stacks: bool) -> Result<u32> {
     Ok(0)
 }
 
-pub fn diff(traces: [&Path; 2]) -> Result<u32> {
-    let [first, second] = traces.map(|path| analyze_file(path, rules::Options::default()));
+pub fn diff(traces: &[PathBuf; 2], suppressions: Vec<PathBuf>, json: Option<&Path>) -> Result<u32> {
+    let mut check = OutputCheck::reading(traces);
+    check.protect_suppressions(&suppressions);
+    json.map(|path| check.add(path)).transpose()?;
+    json.map(clear_old).transpose()?;
+    let checks = Checks { leak_check: false, notes: false, deny: Vec::new(), allow: Vec::new(), suppressions };
+    let policy = checks.policy()?;
+    let [first, second] = traces.each_ref().map(|path| analyze_file(path, checks.rules()));
     let runs = [first?, second?];
     say_if_incomplete(&runs);
-    let (text, differs) = report::diff::compare([0, 1].map(|at| (traces[at], &runs[at])))?;
+    let comparison = report::diff::compare(traces.each_ref().map(PathBuf::as_path), runs, &policy)?;
+    let written = json.map(|path| outputs::write_json(&comparison, path)).transpose();
     // The exit code matters even if the reader has left.
-    let shown = std::io::stdout().write_all(text.as_bytes());
-    if differs { Ok(1) } else { Ok(shown.map(|()| 0)?) }
+    let shown = outputs::print_beside(&comparison.render(), json);
+    written.or_else(|error| if outputs::has_reader_left(&error) { Ok(None) } else { Err(error) })?;
+    if comparison.differs { Ok(1) } else { Ok(shown.map(|()| 0)?) }
 }

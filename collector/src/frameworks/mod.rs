@@ -96,6 +96,11 @@ pub fn kernel_role(mangled: &str) -> Option<KernelRole> {
     decides.then_some(KernelRole::Decides).or_else(|| ALL.iter().find_map(|facts| (facts.kernel_role)(mangled)))
 }
 
+/// Whether the kernel's name, or the type of one of its parameters, shows that it has a generator's state.
+pub fn draws_random_numbers(mangled: &str) -> bool {
+    has_word(mangled, "philox curand dropout distribution_ bernoulli randn randint _rand_")
+}
+
 /// Whether an operator or a framework's Python function of this name returns memory that nothing has written.
 pub fn leaves_unwritten(name: &str) -> bool {
     ["empty", "new_empty", "resize_"].iter().any(|start| name.starts_with(start))

@@ -10,6 +10,7 @@ mod double_free;
 mod engine;
 mod event_timing;
 mod findings;
+pub mod first_difference;
 mod hang;
 mod host_buffer_changed;
 mod host_pointer_argument;
@@ -44,6 +45,7 @@ pub use collective_mismatch::{Absence, AbsentRank, Mismatch, RULE as COLLECTIVE_
 pub use engine::Checker;
 pub use engine::Options;
 pub use findings::{Finding, FindingId, Findings, Leftovers, Rule, Severity};
+pub use first_difference::RULE as FIRST_DIFFERENCE;
 pub use hang::RULE as HANG;
 pub use hang::laggards::{Laggard, Whereabouts, add_laggards};
 pub use kernel_fault::RULE as KERNEL_FAULT;
@@ -56,10 +58,10 @@ pub use support::ranks::RankSite;
 pub use unordered_free::RULE as UNORDERED_FREE;
 
 /// Each module has a `RULE`, and a function `detector` that makes its detector for one process. A submodule after `+` has a
-/// second detector for the same rule.
+/// second detector for the same rule. The rule that takes two runs has none.
 macro_rules! rules {
     ($($module:ident $(+ $more:ident)?,)*) => {
-        pub static RULES: &[&Rule] = &[$(&$module::RULE),*];
+        pub static RULES: &[&Rule] = &[$(&$module::RULE,)* &FIRST_DIFFERENCE];
         static DETECTORS: &[engine::NewDetector] = &[$($module::detector $(, $module::$more::detector)?),*];
     };
 }

@@ -62,7 +62,8 @@ fn is_inside_nvidia_call(finding: &Finding, catalog: &Catalog) -> bool {
     let site = finding.site;
     let mut related = finding.related_sites();
     // The program has lost its device, is stuck or has bad values, and the likeliest cause is what it gave the library.
-    let of_inputs = [&rules::KERNEL_FAULT, &rules::HANG, &rules::COLLECTIVE_MISMATCH, &rules::NON_FINITE];
+    let of_inputs =
+        [&rules::KERNEL_FAULT, &rules::HANG, &rules::COLLECTIVE_MISMATCH, &rules::NON_FINITE, &rules::FIRST_DIFFERENCE];
     if of_inputs.iter().any(|rule| rule.id == finding.rule.id) {
         return false;
     }

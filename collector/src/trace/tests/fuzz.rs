@@ -47,7 +47,8 @@ fn run_every_command(trace: &[u8]) {
     for window in [WHOLE_RUN, results.totals.duration / 3..results.totals.duration / 2 + 1] {
         assert!(!Stats::gather(&[run], window).unwrap().render(10).is_empty());
     }
-    assert!(!diff::compare([run, run]).unwrap().0.is_empty());
+    let both = [(); 2].map(|()| analyze_file(run.0, Default::default()).unwrap());
+    assert!(!diff::compare([run.0; 2], both, &policy).unwrap().render().is_empty());
     let mut json = Vec::new();
     for (format, out) in [(timeline::Format::Json, &mut json), (timeline::Format::Perfetto, &mut Vec::new())] {
         timeline::write(&[run], &timeline::Options { format, limit: None, window: 0..u64::MAX, policy: &policy }, out)

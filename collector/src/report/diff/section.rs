@@ -1,0 +1,16 @@
+//! One topic of a comparison, as it is printed.
+
+use serde::Serialize;
+
+pub const NAMES: [&str; 2] = ["A", "B"];
+
+#[derive(Serialize)]
+pub struct Section {
+    pub title: String,
+    pub lines: Vec<String>,
+    pub differs: bool,
+}
+
+pub fn sides(lines: [String; 2]) -> Vec<String> {
+    NAMES.iter().zip(lines).map(|(name, line)| format!("{name}: {line}")).collect()
+}

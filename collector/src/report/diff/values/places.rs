@@ -1,0 +1,73 @@
+//! Names the source of a call in a way that holds from one run to the next.
+
+use crate::event::{Catalog, PYTHON_MODULE, StackId};
+use crate::frameworks::is_generated_python;
+use crate::report::stacks::{Frame, Operation, Stack};
+use crate::text::file_name;
+use rustc_hash::FxHashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+/// What two calls must share, besides their operator, to be from the same place.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Likeness {
+    /// The user's lines, and those of Python's packages.
+    AllLines,
+    /// This allows for another version of a package.
+    UsersLines,
+    /// The user's functions and the kernel. This allows for an edited program.
+    UsersFunctions,
+}
+
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// It tells the lines of one run apart, and is `None` if the stack shows neither a line nor an operator.
+    pub line: Option<u64>,
+    /// It is compared with the other run's.
+    pub key: u64,
+}
+
+pub struct Places<'a> {
+    pub catalog: &'a Catalog,
+    pub likeness: Likeness,
+    known: FxHashMap<Option<StackId>, Place>,
+}
+
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// Folders differ between machines, and the names of generated files between runs.
+fn line(frame: &Frame) -> impl Hash {
+    let file = frame.file.as_deref().filter(|file| !is_generated_python(file)).map(file_name);
+    (&frame.function, file, frame.line, frame.line.is_none().then_some(frame.offset))
+}
+
+impl<'a> Places<'a> {
+    pub fn new(catalog: &'a Catalog, likeness: Likeness) -> Self {
+        Self { catalog, likeness, known: FxHashMap::default() }
+    }
+
+    pub fn of(&mut self, stack: Option<StackId>) -> Place {
+        *self.known.entry(stack).or_insert_with(|| place(&Stack::of(self.catalog, stack), self.likeness))
+    }
+}
+
+fn place(stack: &Stack, likeness: Likeness) -> Place {
+    let operator = Operation::of(stack).describe();
+    let is_wanted = |frame: &&Frame| match stack.innermost_python() {
+        Some(_) if likeness == Likeness::AllLines => frame.module.as_deref() == Some(PYTHON_MODULE),
+        Some(_) => frame.is_users_python(),
+        None => false,
+    };
+    // What is above an operator in native code is the framework's own, and changes with its version.
+    let is_compiled = |frame: &&Frame| frame.line.is_some() || operator.is_none() && frame.lacks_debug_information();
+    let compiled = stack.lead().into_iter().chain(stack.callers()).filter(is_compiled);
+    let compiled = compiled.filter(|frame| frame.module.as_deref() != Some(PYTHON_MODULE));
+    let frames = Vec::from_iter(compiled.chain(stack.frames().iter().filter(is_wanted)));
+    let lines = hash((&operator, Vec::from_iter(frames.iter().map(|frame| line(frame)))));
+    let key = match likeness {
+        Likeness::UsersFunctions => hash((&operator, Vec::from_iter(frames.iter().map(|frame| &frame.function)))),
+        _ => lines,
+    };
+    Place { line: (operator.is_some() || !frames.is_empty()).then_some(lines), key }
+}

@@ -1,0 +1,221 @@
+//! Reads a trace for its operations, in the program's order.
+
+use super::operation::{Identity, Operation, Transfer, Work, is_opaque};
+use super::places::{Likeness, Places, hash};
+use super::recent::Recent;
+use crate::analysis::replay_with_events;
+use crate::event::{Event, KernelId, ProcessId, ThreadId, Time};
+use crate::frameworks::{KernelRole, kernel_role};
+use crate::model::{CallTree, Change, Class, Observer, ProcessView, Seq, Step, StepTensor};
+use anyhow::Result;
+use crossbeam_channel::Sender;
+use cutrace_wire::api::Effect;
+use cutrace_wire::message::Message;
+use cutrace_wire::values::{ScannedWork, Usage};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+
+/// A step is put back in the program's order if no more than this many have overtaken it on other streams.
+const MAX_UNORDERED: usize = 1 << 14;
+/// An operation ends when other threads have begun this many since.
+const MAX_OPEN: usize = 1 << 12;
+const MAX_STEPS_IN_OPERATION: usize = 256;
+const BATCH: usize = 256;
+
+/// When the program asked for a step to run. The replay and the number put the steps of one call in order.
+type Position = (Time, Option<u64>, Seq);
+
+#[derive(Default)]
+struct Graphs {
+    /// By the time at which each capture ended: its latest replay, and when that was launched.
+    captures: BTreeMap<Time, (Option<u64>, Time)>,
+    /// The launches of which no step has come yet.
+    launches: VecDeque<Time>,
+}
+
+/// An operation that later steps of its thread may join.
+#[derive(Clone, Copy)]
+struct Open {
+    number: u64,
+    line: Option<u64>,
+    has_result: bool,
+}
+
+struct Reader<'a> {
+    places: Places<'a>,
+    /// The hash of each kernel's name, and whether it only moves.
+    kernels: FxHashMap<KernelId, (u64, bool)>,
+    allocated: Recent<(ProcessId, u64, u64), u64>,
+    ordinals: Recent<Seq, u64>,
+    transfers: Recent<(ThreadId, Time), Transfer>,
+    graphs: FxHashMap<ProcessId, Graphs>,
+    unordered: BTreeMap<Position, Step>,
+    open: FxHashMap<ThreadId, Open>,
+    /// The latest operations, and how many came before them.
+    operations: VecDeque<Operation>,
+    sent: u64,
+    out: Sender<Vec<Operation>>,
+    has_stopped: bool,
+}
+
+/// It stops at the first loss, after which nothing says which repeat of a line a step is.
+pub fn read(path: &Path, task: Option<&'static str>, places: Places<'_>, out: Sender<Vec<Operation>>) -> Result<()> {
+    let mut reader = Reader {
+        places,
+        kernels: FxHashMap::default(),
+        allocated: Recent::default(),
+        ordinals: Recent::default(),
+        transfers: Recent::default(),
+        graphs: FxHashMap::default(),
+        unordered: BTreeMap::new(),
+        open: FxHashMap::default(),
+        operations: VecDeque::new(),
+        sent: 0,
+        out,
+        has_stopped: false,
+    };
+    let on_event = |reader: &mut Reader<'_>, _: Time, event: &Event| {
+        reader.has_stopped |= matches!(event, Event::Loss(..) | Event::Message(_, Message::DigestsLost));
+    };
+    replay_with_events(path, task, &mut reader, |reader| reader.has_stopped, on_event)?;
+    reader.order(0);
+    reader.send(reader.operations.len());
+    Ok(())
+}
+
+impl Graphs {
+    fn position(&mut self, step: &Step) -> Position {
+        let capture = self.captures.range_mut(step.site.time..).next().filter(|_| step.replay.is_some());
+        let Some((_, (replay, launched))) = capture else { return (step.site.time, step.replay, step.queued) };
+        if *replay < step.replay {
+            (*replay, *launched) = (step.replay, self.launches.pop_front().unwrap_or(0).max(*launched));
+        }
+        // That launch is only the likeliest one, but the step certainly follows what wrote its tensors.
+        let writers = step.tensors.iter().filter_map(|tensor| tensor.writer);
+        *launched = writers.map(|writer| writer.time).fold(*launched, Time::max);
+        (*launched, step.replay, step.queued)
+    }
+}
+
+impl Reader<'_> {
+    fn follow_call(&mut self, tree: &CallTree) {
+        let (site, call) = (tree.site, tree.root());
+        match site.api.effect {
+            Effect::EndCapture => {
+                _ = self.graphs.entry(tree.process).or_default().captures.insert(site.time, (None, 0))
+            }
+            Effect::LaunchGraph if call.succeeded() => {
+                let launches = &mut self.graphs.entry(tree.process).or_default().launches;
+                launches.push_back(site.time);
+                launches.drain(..launches.len().saturating_sub(MAX_UNORDERED));
+            }
+            Effect::Launch => {}
+            _ => {
+                let has_addresses =
+                    tree.calls.iter().filter_map(|it| it.uploaded()).any(|(found, _)| !found.is_empty());
+                let bytes = call.named("size");
+                if has_addresses || bytes.is_some() {
+                    self.transfers.insert((site.thread, site.time), Transfer { bytes, has_addresses });
+                }
+            }
+        }
+    }
+
+    fn work(&mut self, mut step: Step) -> Work {
+        // A graph's scan leaves an empty digest for memory that has been freed since the capture.
+        let is_empty = |tensor: &StepTensor| tensor.after.is_some_and(|it| it.hash == 0 && it.extremes.is_none());
+        step.tensors.retain(|tensor| step.replay.is_none() || tensor.usage != Usage::Possible || !is_empty(tensor));
+        let line = self.places.of(step.site.stack).line;
+        let identities = step.tensors.iter().map(|tensor| {
+            let place = self.places.of(tensor.created_by.stack);
+            let is_own = tensor.is_block && line.is_some() && place.line == line;
+            Identity { place: place.key, nth: self.ordinals.get(tensor.id).copied(), is_own }
+        });
+        let identities = identities.collect();
+        let kernel = step.kernel.map(|id| {
+            *self.kernels.entry(id).or_insert_with(|| {
+                let name = self.places.catalog.kernel(id).map_or("", |kernel| &kernel.name);
+                let moves = matches!(kernel_role(name), Some(KernelRole::Moves | KernelRole::Fills));
+                (hash(self.places.catalog.kernel_name(Some(id))), moves)
+            })
+        });
+        let is_transfer = !matches!(step.work, ScannedWork::Launch | ScannedWork::Collective);
+        let transfer = self.transfers.get((step.site.thread, step.site.time)).filter(|_| is_transfer);
+        Work {
+            identities,
+            code: hash((step.work, kernel)),
+            merged_kernels: Vec::new(),
+            only_moves: is_transfer || kernel.is_some_and(|(_, moves)| moves),
+            transfer: transfer.copied().unwrap_or_default(),
+            step,
+        }
+    }
+
+    /// Puts all but the latest `kept` steps into operations.
+    fn order(&mut self, kept: usize) {
+        while self.unordered.len() > kept
+            && let Some((_, step)) = self.unordered.pop_first()
+        {
+            let work = self.work(step);
+            self.add(work);
+            if self.operations.len() >= MAX_OPEN + BATCH {
+                self.send(BATCH);
+            }
+        }
+    }
+
+    fn add(&mut self, work: Work) {
+        let (site, place) = (work.step.site, self.places.of(work.step.site.stack));
+        let is_result = work.step.work == ScannedWork::Download
+            || work.step.tensors.iter().any(|tensor| !tensor.is_block || !is_opaque(tensor));
+        if let Some(open) = self.open.get_mut(&site.thread).filter(|open| open.line == place.line)
+            && let Some(operation) =
+                open.number.checked_sub(self.sent).and_then(|at| self.operations.get_mut(at as usize))
+            && operation.works.len() < MAX_STEPS_IN_OPERATION
+            && let [first, .., last] | [first @ last] = &operation.works[..]
+        {
+            // In a loop, one call of an operator follows another. The next begins where the first stack comes again.
+            let is_repeat = open.has_result && first.step.site.stack == site.stack;
+            let is_same_call = last.step.site.time == site.time && last.step.queued < work.step.queued;
+            if last.step.replay == work.step.replay && (is_same_call || place.line.is_some() && !is_repeat) {
+                open.has_result |= is_result;
+                return operation.works.push(work);
+            }
+        }
+        let catalog = self.places.catalog;
+        let rank = catalog.thread(site.thread).and_then(|thread| catalog.rank(thread.process));
+        let is_vague = place.line.is_none() || self.places.likeness == Likeness::UsersFunctions;
+        let number = self.sent + self.operations.len() as u64;
+        self.open.insert(site.thread, Open { number, line: place.line, has_result: is_result });
+        let key = hash((rank, place.key, is_vague.then_some(work.code)));
+        self.operations.push_back(Operation { key, thread: site.thread, works: vec![work] });
+    }
+
+    fn send(&mut self, count: usize) {
+        self.sent += count as u64;
+        self.has_stopped |= self.out.send(self.operations.drain(..count).collect()).is_err();
+    }
+}
+
+impl Observer for Reader<'_> {
+    fn observe(&mut self, _: Time, change: &Change, view: ProcessView<'_>) {
+        match change {
+            Change::Finished(tree) => self.follow_call(tree),
+            Change::Created(id) if matches!(view.object(*id).class, Class::Memory(_)) => {
+                let object = view.object(*id);
+                let kind = (view.id, self.places.of(object.created_by.stack).key, object.size);
+                let earlier = self.allocated.get(kind).map_or(0, |count| *count);
+                self.allocated.insert(kind, earlier + 1);
+                self.ordinals.insert(object.created_seq, earlier);
+            }
+            // A look has given its digests to the step that follows it.
+            Change::Digested { step, .. } if step.work != ScannedWork::Look => {
+                let position = self.graphs.entry(view.id).or_default().position(step);
+                self.unordered.insert(position, Step::clone(step));
+                self.order(MAX_UNORDERED);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,476 @@
+use crate::analysis::{Results, analyze_file};
+use crate::event::{Ending, Event, ProcessId, ThreadId};
+use crate::model::script::Script;
+use crate::report::Policy;
+use crate::report::diff::compare;
+use crate::rules;
+use crate::trace::Writer;
+use cutrace_wire::message::Message;
+use cutrace_wire::tensor::ElementType;
+use cutrace_wire::values::Usage::{Possible, Read, Unknown, Updated, Written};
+use cutrace_wire::values::{Digest, Extremes, Operand, Scan, ScannedWork, Usage};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+const SEGMENT: u64 = 0x7000_0000_0000;
+const BYTES: u64 = 512;
+const COPY: &str = "_ZN2at6native11copy_kernelEv";
+
+#[derive(Clone, Copy)]
+struct Tensor(u64, Option<ElementType>);
+
+/// A tensor as a step is given it, with the hash that it has afterwards.
+type Given = (Tensor, Usage, u64);
+
+/// One run of a program whose lines are numbers. A hash's thousands are its tensor's greatest value.
+struct Run {
+    script: Script,
+    /// It is 0 in the first run and 1 in the second, so adding it to a hash makes the runs differ.
+    side: u64,
+    next_address: u64,
+    scans: u64,
+    /// If set, digests wait here.
+    late: Option<Vec<Message>>,
+    is_capturing: bool,
+}
+
+fn digest(hash: u64) -> Digest {
+    let extremes = Some(Extremes { least: -1.0, greatest: (hash / 1000) as f64 });
+    Digest { hash, nans: 0, infinities: 0, extremes }
+}
+
+impl Run {
+    fn new(side: u64) -> Self {
+        let mut script = Script::new();
+        script.allocate(SEGMENT, 1 << 30);
+        Self { script, side, next_address: SEGMENT + (side << 20), scans: 0, late: None, is_capturing: false }
+    }
+
+    fn block(&mut self, line: u64, element: Option<ElementType>) -> Tensor {
+        self.next_address += BYTES;
+        self.script.tensor(self.next_address, BYTES).with_stack(&[("app", line)]);
+        Tensor(self.next_address, element)
+    }
+
+    fn empty(&mut self, line: u64) -> Tensor {
+        self.block(line, Some(ElementType::Float32))
+    }
+
+    fn say(&mut self, message: Message) {
+        self.script.events.push(Event::Message(ThreadId(self.script.thread), message));
+    }
+
+    /// Sends the scan of the open call, and returns its digests.
+    fn scan(&mut self, work: ScannedWork, bytes: u64, given: &[Given]) -> Message {
+        let operand = |&(Tensor(address, element), usage, _): &Given| Operand {
+            address,
+            bytes,
+            element,
+            usage,
+            is_scanned: true,
+        };
+        self.scans += 1;
+        let operands = given.iter().map(operand).collect();
+        self.say(Message::Scanning(Scan { number: self.scans, work, is_captured: self.is_capturing, operands }.into()));
+        Message::Digested(self.scans, given.iter().map(|(.., hash)| digest(*hash)).collect())
+    }
+
+    fn finish(&mut self, digests: Message) {
+        match &mut self.late {
+            Some(late) => late.push(digests),
+            None => self.say(digests),
+        }
+    }
+
+    fn launch_with(&mut self, line: u64, name: &str, arguments: &[u64], given: &[Given]) {
+        let kernel = self.script.kernel(name, arguments);
+        self.script.enter("cuLaunchKernel", &[]).with_stack(&[("app", line)]);
+        let digests = self.scan(ScannedWork::Launch, BYTES, given);
+        self.script.exit(0, &[], vec![kernel]);
+        self.finish(digests);
+    }
+
+    fn launch(&mut self, line: u64, name: &str, given: &[Given]) {
+        self.launch_with(line, name, &[], given);
+    }
+
+    /// An operator that allocates its result.
+    fn compute(&mut self, line: u64, name: &str, (input, its_hash): (Tensor, u64), hash: u64) -> (Tensor, u64) {
+        let result = self.empty(line);
+        self.launch(line, name, &[(result, Written, hash), (input, Read, its_hash)]);
+        (result, hash)
+    }
+
+    fn copy_in(&mut self, line: u64, tensor: Tensor, size: u64, hash: u64) {
+        self.script.enter("cuMemcpyHtoD_v2", &[("dst", tensor.0), ("size", size)]).with_stack(&[("app", line)]);
+        let digests = self.scan(ScannedWork::Upload, BYTES, &[(tensor, Written, hash)]);
+        self.script.exit(0, &[], Vec::new());
+        self.finish(digests);
+    }
+
+    fn upload(&mut self, line: u64, hash: u64) -> (Tensor, u64) {
+        let tensor = self.empty(line);
+        self.copy_in(line, tensor, BYTES, hash);
+        (tensor, hash)
+    }
+
+    fn download(&mut self, line: u64, (tensor, hash): (Tensor, u64)) {
+        self.script.enter("cuMemcpyDtoH_v2", &[("src", tensor.0), ("size", BYTES)]).with_stack(&[("app", line)]);
+        let digests = self.scan(ScannedWork::Download, BYTES, &[(tensor, Read, hash)]);
+        self.script.exit(0, &[], Vec::new());
+        self.finish(digests);
+    }
+
+    /// Zeros at `line`, and a sum into them on the next.
+    fn sum(&mut self, line: u64, (input, its_hash): (Tensor, u64), hash: u64) -> (Tensor, u64) {
+        let total = self.empty(line);
+        self.launch(line, "zero", &[(total, Written, 0)]);
+        self.launch(line + 1, "scatter_add", &[(total, Unknown, hash), (input, Read, its_hash)]);
+        (total, hash)
+    }
+
+    fn save(&self) -> (NamedTempFile, Results) {
+        let file = NamedTempFile::new().unwrap();
+        let mut writer = Writer::new(file.as_file()).unwrap();
+        let end = [Event::ProcessEnd(ProcessId(0), Ending::Exited(0)), Event::End];
+        (0..).zip(self.script.events.iter().chain(&end)).for_each(|(at, event)| writer.push(1000 * at, event).unwrap());
+        writer.flush().unwrap();
+        drop(writer);
+        let results = analyze_file(file.path(), rules::Options::default()).unwrap();
+        (file, results)
+    }
+}
+
+struct Outcome(Value);
+
+fn diff_with(policy: &Policy, program: impl Fn(&mut Run)) -> Outcome {
+    let [(first, a), (second, b)] = [0, 1].map(|side| {
+        let mut run = Run::new(side);
+        program(&mut run);
+        run.save()
+    });
+    Outcome(serde_json::to_value(compare([first.path(), second.path()], [a, b], policy).unwrap()).unwrap())
+}
+
+fn diff(program: impl Fn(&mut Run)) -> Outcome {
+    diff_with(&Policy::default(), program)
+}
+
+impl Outcome {
+    #[track_caller]
+    fn blames(self, line: u64) -> Self {
+        let finding = &self.0["findings"][0];
+        assert_eq!(finding["stack"][0]["offset"], line, "{:#}", self.0);
+        assert_eq!([&finding["rule"], &finding["severity"]], ["first-difference", "warning"]);
+        assert_eq!(self.0["differs"], true);
+        self
+    }
+
+    #[track_caller]
+    fn has_no_difference(self) -> Self {
+        assert!(self.0["findings"][0].is_null() && self.0["differs"] == false, "{:#}", self.0);
+        self
+    }
+
+    #[track_caller]
+    fn says(self, words: &str) -> Self {
+        assert!(self.0.to_string().contains(words), "{:#}", self.0);
+        self
+    }
+}
+
+#[test]
+fn atomics_are_blamed_and_not_the_steps_that_follow() {
+    let program = |noise| {
+        move |run: &mut Run| {
+            let x = run.upload(1, 10);
+            let total = run.sum(2, x, 20 + noise * run.side);
+            let logits = run.compute(4, "gemm", total, 30 + noise * run.side);
+            run.download(5, logits);
+        }
+    };
+    diff(program(1)).blames(3).says("atomics or a race").says("hash 0000000000000015").says("reaches the host");
+    diff(program(0)).has_no_difference().says("values: the same, 5 steps").says(r#""complete":true"#);
+}
+
+#[test]
+fn a_difference_that_is_never_downloaded_still_shows() {
+    diff(|run| {
+        let x = run.upload(1, 10);
+        run.sum(2, x, 20 + run.side);
+    })
+    .blames(3)
+    .says("stays on the device");
+    diff(|run| {
+        let x = run.upload(1, 10);
+        let noisy = run.compute(2, "fused_dropout", x, 20 + run.side);
+        run.compute(3, "gemm", noisy, 30 + run.side);
+    })
+    .blames(2)
+    .says("another seed");
+}
+
+#[test]
+fn other_data_from_the_host_is_blamed_on_the_upload() {
+    diff(|run| {
+        let x = run.upload(1, 10 + run.side);
+        let y = run.compute(2, "gemm", x, 20 + run.side);
+        run.download(3, y);
+    })
+    .blames(1)
+    .says("sent other data");
+}
+
+#[test]
+fn a_scalar_that_differs_is_named() {
+    diff(|run| {
+        let y = run.empty(1);
+        run.launch_with(1, "_Z4drawPfm", &[y.0, 7 + run.side], &[(y, Unknown, 10 + run.side)]);
+        run.download(2, (y, 10 + run.side));
+    })
+    .blames(1)
+    .says("argument 1 is 7 in A and 8 in B");
+}
+
+/// Old bytes, which differ between the runs, in a cache, in padding, in a workspace and behind a stale address.
+fn with_old_bytes(run: &mut Run, noise: u64) {
+    let old = 500 + run.side;
+    let (x, cache) = (run.upload(1, 10), run.empty(2));
+    run.launch(3, COPY, &[(cache, Written, old), (x.0, Read, 10)]);
+    let (out, statistics, workspace) = (run.empty(4), run.empty(4), run.block(4, None));
+    let mut given =
+        vec![(out, Possible, 20), (statistics, Possible, old), (workspace, Possible, old), (cache, Possible, old)];
+    if run.side == 1 {
+        given.insert(0, (run.empty(9), Possible, 77));
+    }
+    run.launch(4, "attention", &given);
+    let gradient = run.empty(5);
+    let given = [
+        (gradient, Possible, 30 + noise),
+        (statistics, Possible, old),
+        (out, Possible, 20),
+        (workspace, Possible, old + 2),
+    ];
+    run.launch(5, "attention_backward", &given);
+    run.download(6, (gradient, 30 + noise));
+}
+
+#[test]
+fn old_bytes_are_no_difference_and_take_no_blame() {
+    diff(|run| with_old_bytes(run, 0)).has_no_difference().says("reached no result");
+    diff(|run| with_old_bytes(run, run.side)).blames(5);
+}
+
+#[test]
+fn what_is_computed_from_old_bytes_counts_only_on_the_host() {
+    let program = |is_downloaded| {
+        move |run: &mut Run| {
+            let mut x = (run.empty(1), 500 + run.side);
+            for line in 2..7 {
+                x = run.compute(line, "gemm", x, 10 * line + run.side);
+            }
+            if is_downloaded {
+                run.download(7, x);
+            }
+        }
+    };
+    diff(program(false)).has_no_difference();
+    diff(program(true)).blames(2).says("may never have been written");
+}
+
+#[test]
+fn a_download_of_a_block_that_was_partly_uploaded_is_left_out_until_all_is() {
+    let program = |parts| {
+        move |run: &mut Run| {
+            let buffer = run.empty(1);
+            (0..parts).for_each(|part| run.copy_in(2, buffer, BYTES / 2, 10 * part + run.side));
+            run.download(3, (buffer, 10 * (parts - 1) + run.side));
+        }
+    };
+    diff(program(1)).has_no_difference().says("left out: 1 download").says(r#""complete":false"#);
+    diff(program(2)).blames(2);
+}
+
+#[test]
+fn an_operators_own_buffers_may_be_larger_than_it_needs() {
+    diff(|run| {
+        let (x, old) = (run.upload(1, 10), 500 + run.side);
+        let mut buffer = x;
+        for pass in 0..5 {
+            let next = run.empty(2);
+            run.launch(2, "segments", &[(next, Written, old + 2 * pass), (buffer.0, Read, buffer.1)]);
+            // Each pass comes from another line inside the operator.
+            run.script.with_stack(&[("libcublas.so.13", pass), ("app", 2)]);
+            buffer = (next, old + 2 * pass);
+        }
+        run.compute(2, "gather_segments", buffer, 20);
+    })
+    .has_no_difference();
+}
+
+#[test]
+fn a_table_of_addresses_takes_no_blame() {
+    diff(|run| {
+        let (table, address) = (run.block(1, Some(ElementType::Int64)), 1000 * run.next_address);
+        run.copy_in(1, table, BYTES, address);
+        let y = run.compute(2, "batched_gemm", (table, address), 20 + run.side);
+        run.download(3, y);
+    })
+    .blames(2);
+}
+
+#[test]
+fn threads_and_streams_may_take_their_turns_in_any_order() {
+    let program = |noise| {
+        move |run: &mut Run| {
+            run.late = Some(Vec::new());
+            let sums = [10, 20].map(|hash| run.upload(1, hash)).map(|x| run.compute(2, "gemm", x, x.1 + 1));
+            let mut late = run.late.take().unwrap();
+            late.rotate_left(run.side as usize);
+            late.into_iter().for_each(|digests| run.say(digests));
+            for worker in [run.side, 1 - run.side] {
+                run.script.on(1 + worker as u32).fail("cuEventQuery", &[], 600 * run.side as u32);
+                let x = run.upload(3, 100 + worker);
+                let y = run.sum(4, x, 200 + 10 * worker + noise * worker * run.side);
+                run.download(6, y);
+            }
+            run.script.on(0);
+            sums.into_iter().for_each(|sum| run.download(7, sum));
+        }
+    };
+    diff(program(0)).has_no_difference().says(r#""complete":true"#);
+    diff(program(1)).blames(5);
+}
+
+#[test]
+fn other_kernels_are_paired_by_their_line_and_drift_is_found() {
+    let program = |last| {
+        move |run: &mut Run| {
+            let (x, y) = (run.upload(1, 10), run.empty(2));
+            if run.side == 0 {
+                run.launch(2, "gemm", &[(y, Written, 5000), (x.0, Read, 10)]);
+            } else {
+                let workspace = run.block(2, None);
+                run.script.enter("cudaLaunchKernel", &[]).with_stack(&[("app", 2)]);
+                for (name, given) in [
+                    ("split", [(workspace, Unknown, 1), (x.0, Read, 10)]),
+                    ("reduce", [(workspace, Read, 1), (y, Written, 5001)]),
+                ] {
+                    let kernel = run.script.kernel(name, &[]);
+                    run.script.enter("cuLaunchKernel", &[]);
+                    let digests = run.scan(ScannedWork::Launch, BYTES, &given);
+                    run.script.exit(0, &[], vec![kernel]);
+                    run.finish(digests);
+                }
+                run.script.exit(0, &[], Vec::new());
+            }
+            let z = run.compute(3, "exp", (y, 5000 + run.side), 7000 + last * run.side);
+            run.download(4, z);
+        }
+    };
+    diff(program(1))
+        .blames(2)
+        .says("A ran `gemm`, and B ran `split`, `reduce`")
+        .says("no range of a whole result drifts");
+    diff(program(1000)).blames(2).says("the ranges first drift apart").says("from -1 to 8");
+}
+
+#[test]
+fn a_run_with_more_rounds_parts_from_the_other() {
+    for longer in [0, 1] {
+        diff(|run| {
+            let (x, mut hash) = run.upload(1, 10);
+            for _ in 0..2 + u64::from(run.side == longer) {
+                hash += 1;
+                run.launch(2, "relax", &[(x, Updated, hash)]);
+            }
+            run.download(3, (x, hash));
+        })
+        .blames(2)
+        .says(["runs in A where B has no such step", "runs in B where A has no such step"][longer as usize]);
+    }
+}
+
+#[test]
+fn extra_steps_that_change_nothing_do_not_shift_the_pairs() {
+    for longer in [0, 1] {
+        diff(|run| {
+            let x = run.upload(1, 10);
+            if run.side == longer {
+                run.compute(3, "gemm", x, 99);
+            }
+            for round in 1..4 {
+                let y = run.compute(2, "norm", x, 100 * round);
+                let z = run.compute(3, "gemm", y, 100 * round + 1);
+                run.download(4, z);
+            }
+        })
+        .has_no_difference()
+        .says("have no partner");
+    }
+}
+
+#[test]
+fn a_step_in_a_graph_is_named_with_its_replay() {
+    diff(|run| {
+        let (x, y) = (run.upload(1, 10), run.empty(2));
+        (run.late, run.is_capturing) = (Some(Vec::new()), true);
+        run.launch(2, "reduce", &[(y, Written, 0), (x.0, Read, 0)]);
+        (run.late, run.is_capturing) = (None, false);
+        let number = run.scans;
+        run.script.call("cuStreamEndCapture", &[]);
+        for hash in [20, 30 + run.side] {
+            run.script.call("cuGraphLaunch", &[]);
+            run.say(Message::Digested(number, [digest(hash), digest(10)].into()));
+            run.download(3, (y, hash));
+        }
+    })
+    .blames(2)
+    .says("in launch 2 of that graph");
+}
+
+#[test]
+fn what_was_not_compared_is_not_called_the_same() {
+    let plain = diff(|run| {
+        if run.side == 0 {
+            run.upload(1, 10);
+        }
+    });
+    plain
+        .says("not compared, since B has no digests; record both runs with --values")
+        .says("calls: the first to differ");
+    diff(|run| _ = run.compute(1 + run.side, ["one", "other"][run.side as usize], (Tensor(SEGMENT, None), 1), 10))
+        .says("they look like different programs");
+    diff(|run| {
+        let x = run.upload(1, 10);
+        if run.side == 1 {
+            run.say(Message::DigestsLost);
+        }
+        run.sum(2, x, 20 + run.side);
+    })
+    .has_no_difference()
+    .says("no difference in the 1 step that could be compared")
+    .says("B lost digests");
+}
+
+#[test]
+fn a_program_whose_lines_have_moved_is_paired_by_its_kernels() {
+    diff(|run| {
+        let shift = 100 * run.side;
+        let x = run.upload(shift + 1, 10);
+        let total = run.sum(shift + 2, x, 20 + run.side);
+        run.download(shift + 4, total);
+    })
+    .blames(3);
+}
+
+#[test]
+fn a_difference_that_is_allowed_is_named_and_does_not_count() {
+    let policy = Policy { allowed: vec![&rules::FIRST_DIFFERENCE], ..Policy::default() };
+    diff_with(&policy, |run| {
+        let x = run.upload(1, 10);
+        run.sum(2, x, 20 + run.side);
+    })
+    .has_no_difference()
+    .says("only suppressed differences");
+}
