@@ -127,6 +127,7 @@ enum {
     X(cuLaunchKernelEx, , const LaunchConfig *config, Handle function, void **parameters, void **extra)              \
     X(cuGraphCreate, , Handle *graph, unsigned flags)                                                                \
     X(cuGraphGetNodes, , Handle graph, Handle *nodes, size_t *count)                                                 \
+    X(cuGraphGetEdges, _v2, Handle graph, Handle *from, Handle *to, Address *data, size_t *count)                    \
     X(cuGraphAddEmptyNode, , Handle *node, Handle graph, const Handle *after, size_t count)                          \
     X(cuGraphAddKernelNode, _v2, Handle *node, Handle graph, const Handle *after, size_t count,                      \
       const KernelNode *kernel)                                                                                      \

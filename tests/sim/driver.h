@@ -116,6 +116,7 @@ void destroy_graph(Object *graph);
 
 // driver_launch.c, driver_kernels.c and driver_copy.c
 int make_launch(Work **work, const KernelNode *launch);
+Handle kernel_of(const Work *work);
 void begin_launch(Work *work, bool is_node);
 void show_access(Address address, unsigned size, unsigned flags, bool is_shared);
 Kernel *find_kernel(const char *name);

@@ -7,6 +7,7 @@
 
 enum Mark { UNSEEN, ON_PATH, SORTED };
 enum { TOPOLOGY_CHANGED = 2 };
+enum { KERNEL_NODE = 0, EMPTY_NODE = 5 };
 
 // Makes room for one more in an array whose capacity is a power of two.
 static void *grown(void *array, size_t count, size_t size) {
@@ -81,6 +82,39 @@ int cuGraphGetNodes(Handle graph, Handle *nodes, size_t *count) {
     }
     *count = found;
     return 0;
+}
+
+// An edge into or out of a node that only joins others is left out.
+int cuGraphGetEdges_v2(Handle graph, Handle *from, Handle *to, Address *data, size_t *count) {
+    CALL(false);
+    REQUIRE(is_live(graph, GRAPH), INVALID_VALUE);
+    Node **nodes = ((Object *)graph)->graph.nodes;
+    size_t found = 0;
+    for (size_t at = 0; at < ((Object *)graph)->graph.count; at++) {
+        for (size_t edge = 0; edge < nodes[at]->dependency_count && (!from || found < *count); edge++) {
+            Node *source = nodes[nodes[at]->dependencies[edge]];
+            if (source->is_join || nodes[at]->is_join) continue;
+            if (from) from[found] = source, to[found] = nodes[at];
+            if (data) data[found] = 0;
+            found++;
+        }
+    }
+    *count = found;
+    return 0;
+}
+
+// It tells only kernels from the rest.
+int cuGraphNodeGetType(Handle node, int *type) {
+    CALL(false);
+    *type = kernel_of(((Node *)node)->work) ? KERNEL_NODE : EMPTY_NODE;
+    return 0;
+}
+
+// It answers only for the function.
+int cuGraphKernelNodeGetParams_v2(Handle node, KernelNode *kernel) {
+    CALL(false);
+    *kernel = (KernelNode){.function = kernel_of(((Node *)node)->work)};
+    return kernel->function ? 0 : INVALID_VALUE;
 }
 
 static bool are_in(Handle graph, const Handle *nodes, size_t count) {

@@ -27,6 +27,8 @@ void begin_launch(Work *work, bool is_node) {
     if (sim_tool && work->run == run_launch) sim_tool->on_launch(&((Launch *)work->data)->instrumented, is_node);
 }
 
+Handle kernel_of(const Work *work) { return work && work->run == run_launch ? ((const Launch *)work->data)->instrumented.function : 0; }
+
 static void *find_extra(void **extra, size_t key) {
     for (; extra && *extra; extra += 2)
         if ((size_t)*extra == key) return extra[1];

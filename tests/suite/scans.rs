@@ -52,6 +52,9 @@ fn each_type_has_its_own_nans_infinities_and_extremes_but_the_hash_of_its_bytes(
         "bfloat16[70001] 1 NaN, 1 infinity, from 0.5 to 3",
         "float8_e4m3fn[70001] 2 NaNs, from -2 to 448",
         "float8_e5m2[70001] 1 NaN, 1 infinity, from -2 to 57344",
+        "float8_e4m3fnuz[70001] 1 NaN, from -1 to 240",
+        "float8_e8m0fnu[70001] 1 NaN, from 0.5 to 8",
+        "uint64[70001] from 0 to 4294967296",
         "int64[70001] from -5 to 611",
         "int32[70001] from -1 to 9",
         "uint16[70001] from 1 to 65535",
@@ -117,4 +120,23 @@ fn cublas_gives_the_types_that_its_kernels_do_not() {
 fn each_launch_of_each_thread_gets_its_digest() {
     let scans = Scans::of("threads", &[]);
     assert_eq!(scans.hashes("kernel=scale"), [scans.hashes("upload")[0]; 200]);
+}
+
+#[test]
+fn a_program_finds_only_its_own_nodes_in_a_graph_and_an_edited_graph_counts_as_unscanned() {
+    let scans = Scans::of("edited-graph", &[]);
+    assert_eq!(scans.values("download"), ["float32[2] from 10 to 30"]);
+    assert!(scans.traced.run.stderr.contains("graph"), "{}", scans.traced.run.stderr);
+}
+
+#[test]
+fn a_collectives_buffers_are_scanned_once_its_group_has_ended() {
+    let scans = Scans::of("collective", &[]);
+    assert_eq!(scans.values("collective"), ["float32[2] from 2 to 4", "float32[2] 1 NaN, from 3 to 3"]);
+    assert!(scans.all.iter().all(|(work, _)| !work.contains("nccl")));
+}
+
+#[test]
+fn digests_that_no_call_has_read_arrive_when_the_process_ends() {
+    assert_eq!(Scans::of("abrupt-exit", &[]).hashes("kernel=scale").len(), 75);
 }

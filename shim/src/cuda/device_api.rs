@@ -1,6 +1,6 @@
 //! The driver functions with which the checks act on the device. Nothing else may call them.
 
-#![cfg_attr(windows, allow(dead_code, reason = "only Linux has --kernels"))]
+#![cfg_attr(windows, allow(dead_code, reason = "only Linux has --kernels and --values"))]
 
 use super::functions::{CallResult, functions};
 use std::ffi::{c_char, c_void};
@@ -70,6 +70,10 @@ functions! {
         function: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared_bytes: u32, stream: u64, parameters: *const usize, extra: usize
     );
+    get_nodes = [unsafe] cuGraphGetNodes(graph: u64, nodes: *mut u64, count: &mut usize);
+    get_edges = [unsafe] cuGraphGetEdges_v2(graph: u64, from: *mut u64, to: *mut u64, data: *mut u64, count: &mut usize);
+    get_node_type = cuGraphNodeGetType(node: u64, kind: &mut u32);
+    get_kernel_node = cuGraphKernelNodeGetParams_v2(node: u64, parameters: &mut [u64; 9]);
     set_core_option = [unsafe] cuCoredumpSetAttributeGlobal(option: u32, value: usize, size: &mut usize);
 }
 

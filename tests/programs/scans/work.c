@@ -1,21 +1,20 @@
 // Each kind of work that `--values` scans. The argument names one.
+#include "../../sim/nccl_api.h"
 #include "floats.h"
 #include <pthread.h>
+#include <unistd.h>
 
-static const char IDLE_KERNELS[] =
-    ".entry _Z4idlePd(.param .u64 x) .entry _Z4idleP6__half(.param .u64 x) .entry _Z4idleP13__nv_bfloat16(.param .u64 x)"
-    ".entry _Z4idleP13__nv_fp8_e4m3(.param .u64 x) .entry _Z4idleP13__nv_fp8_e5m2(.param .u64 x) .entry _Z4idlePl(.param .u64 x)"
-    ".entry _Z4idlePi(.param .u64 x) .entry _Z4idlePt(.param .u64 x) .entry _Z4idlePb(.param .u64 x) .entry _Z4idlePf(.param .u64 x)"
-    ".entry _Z4idle4Many(.param .u64 x[200]) .entry _Z4idle4Pair(.param .u64 x[2]) .entry untyped(.param .u64 x)";
-
-// Launches a kernel that does nothing.
-static void idle(const char *name, void *parameter, Handle stream) {
-    static Handle module;
-    Handle kernel;
-    if (!module) OK(cuModuleLoadData(&module, IDLE_KERNELS));
+// Launches a kernel that does nothing, and has one parameter of so many words.
+static void launch_idle(const char *name, void *parameter, int words, Handle stream) {
+    Handle module, kernel;
+    char *code = malloc(256);
+    snprintf(code, 256, ".entry %s(.param .u64 x[%d])", name, words);
+    OK(cuModuleLoadData(&module, code));
     OK(cuModuleGetFunction(&kernel, module, name));
     OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, &parameter, 0));
 }
+
+static void idle(const char *name, Address pointer) { launch_idle(name, &pointer, 1, 0); }
 
 // The values lie far apart among ones, in a buffer that takes several blocks and ends in part of a chunk.
 #define SPREAD(name, type, one, ...)                                                           \
@@ -23,7 +22,7 @@ static void idle(const char *name, void *parameter, Handle stream) {
         static type all[70001], some[] = {__VA_ARGS__};                                        \
         for (size_t at = 0; at < 70001; at++) all[at] = one;                                   \
         for (size_t at = 0; at < sizeof some / sizeof *some; at++) all[70000 - 9001 * at] = some[at]; \
-        idle(name, POINTER(device_copy(all, sizeof all)), 0);                                  \
+        idle(name, device_copy(all, sizeof all));                                              \
     } while (0)
 
 static void types(void) {
@@ -33,6 +32,9 @@ static void types(void) {
     SPREAD("_Z4idleP13__nv_bfloat16", unsigned short, 0x3f80, 0x7f80, 0xffc1, 0x4040, 0x3f00);
     SPREAD("_Z4idleP13__nv_fp8_e4m3", unsigned char, 0x38, 0x7f, 0xff, 0x7e, 0xc0);
     SPREAD("_Z4idleP13__nv_fp8_e5m2", unsigned char, 0x3c, 0x7d, 0x7c, 0x7b, 0xc0);
+    SPREAD("_Z4idlePN3c1015Float8_e4m3fnuzE", unsigned char, 0x40, 0x80, 0x7f, 0xc0);
+    SPREAD("_Z4idleP13__nv_fp8_e8m0", unsigned char, 127, 0xff, 130, 126);
+    SPREAD("_Z4idlePm", unsigned long, 1, 0, 1ul << 32);
     SPREAD("_Z4idlePl", long, 1, -5, 611);
     SPREAD("_Z4idlePi", int, 1, 9, -1);
     SPREAD("_Z4idlePt", unsigned short, 1, 3, 65535);
@@ -55,22 +57,22 @@ static void copies(void) {
 static void arena(void) {
     Address both = device_copy(0, 32);
     OK(cuMemsetD32_v2(both, 0x7fc00001, 8));
-    idle("_Z4idlePi", POINTER(both + 16), 0);
-    idle("_Z4idlePf", POINTER(both), 0);
-    idle("untyped", POINTER(device_copy(0, 4 * MIB) + 512), 0);
+    idle("_Z4idlePi", both + 16);
+    idle("_Z4idlePf", both);
+    idle("untyped", device_copy(0, 4 * MIB) + 512);
 }
 
 static void many(void) {
     Address all[200];
     for (int at = 0; at < 200; at++) all[at] = device_copy(&at, sizeof at);
-    idle("_Z4idle4Many", all, 0);
+    launch_idle("_Z4idle4Many", all, 200, 0);
 }
 
 static Handle capture(Handle stream, Address result, Address x, Address left_over) {
     Handle graph;
     OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     OK(SCALE(stream, result, x, 2, 2));
-    idle("_Z4idle4Pair", (Address[]){0, left_over}, stream);
+    launch_idle("_Z4idle4Pair", (Address[]){0, left_over}, 2, stream);
     OK(cuStreamEndCapture(stream, &graph));
     return graph;
 }
@@ -89,9 +91,49 @@ static void graph(void) {
     OK(cuGraphLaunch(exec, stream));
 }
 
+// The graph has the program's two nodes, and the second can be given other work.
+static void edited_graph(void) {
+    Handle stream, exec, nodes[3], from, to;
+    Address x = DEVICE_FLOATS(1, 3);
+    size_t count = 3;
+    float back[2];
+    OK(cuStreamCreate(&stream, 0));
+    Handle graph = capture(stream, x, x, 0);
+    OK(cuGraphGetNodes(graph, nodes, &count));
+    CHECK(count == 2 && !nodes[2]);
+    OK(cuGraphGetEdges_v2(graph, 0, 0, 0, &count));
+    CHECK(count == 1 && !cuGraphGetEdges_v2(graph, &from, &to, 0, &count) && from == nodes[0] && to == nodes[1]);
+    OK(cuGraphInstantiateWithFlags(&exec, graph, 0));
+    KernelNode node = {float_kernel("_Z5scalePfPKffi"), {1, 1, 1}, {1, 1, 1}, .parameters = (void *[]){&x, &x, &(float){5}, &(int){2}}};
+    OK(cuGraphExecKernelNodeSetParams_v2(exec, nodes[1], &node));
+    OK(cuGraphLaunch(exec, stream));
+    OK(cuMemcpyDtoH_v2(back, x, sizeof back));
+    CHECK(back[1] == 30);
+}
+
+static void collective(void) {
+    ncclComm_t comm;
+    Address x = DEVICE_FLOATS(1, 2), sum = DEVICE_FLOATS(3, NAN);
+    idle("_Z4idlePf", sum);
+    OK(ncclCommInitAll(&comm, 1, 0));
+    OK(ncclGroupStart());
+    OK(ncclAllReduce((void *)x, (void *)sum, 2, NCCL_FLOAT32, NCCL_SUM, comm, 0));
+    // This comes before NCCL's kernel, which the end of the group launches.
+    OK(SCALE(0, x, x, 2, 2));
+    OK(ncclGroupEnd());
+    OK(ncclCommDestroy(comm));
+}
+
+// A stream holds 1024 pieces of work, so the last launches run the scans of the first 75. No other call follows them.
+static void abrupt_exit(void) {
+    Address x = device_copy(0, 4);
+    for (int step = 0; step < 512 + 75; step++) OK(SCALE(0, x, x, 0, 1));
+    _exit(0);
+}
+
 static void fault(void) {
     Address table = DEVICE_FLOATS(1, 2), indices = device_copy((int[]){1, 611}, 8), result = device_copy(0, 8);
-    idle("_Z4idlePi", &indices, 0);
+    idle("_Z4idlePi", indices);
     OK(LOOK_UP(0, result, table, indices, 2, 2));
     CHECK(cuCtxSynchronize());
     exit(0);
@@ -127,6 +169,7 @@ int main(int count, char **arguments) {
     static const struct { const char *name; void (*run)(void); } ALL[] = {
         {"types", types}, {"copies", copies}, {"arena", arena}, {"many", many},
         {"graph", graph}, {"fault", fault}, {"blas", blas}, {"threads", threads},
+        {"edited-graph", edited_graph}, {"collective", collective}, {"abrupt-exit", abrupt_exit},
     };
     CHECK(count == 2);
     context = enter_primary_context();

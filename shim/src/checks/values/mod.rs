@@ -6,6 +6,7 @@
 mod blas;
 mod collectives;
 mod digests;
+mod graph_queries;
 mod graphs;
 mod history;
 mod kernels;
@@ -62,12 +63,15 @@ pub struct Values {
 
 impl Check for Values {
     fn before_call(&'static self, call: &CheckedCall) -> Option<Status> {
-        if !IS_OWN_WORK.get()
-            && let Err(error) = as_own_work(|| self.before(call))
-        {
-            _ = excuse(call.driver, error).map_err(|error| call.failures.report(CheckId::Values, error));
+        if IS_OWN_WORK.get() {
+            return None;
         }
-        None
+        as_own_work(|| {
+            if let Err(error) = self.before(call).or_else(|error| excuse(call.driver, error)) {
+                call.failures.report(CheckId::Values, error);
+            }
+            (call.api.effect == Effect::None).then(|| graph_queries::answer(call))?
+        })
     }
 
     fn after_success(&'static self, call: &SucceededCall) -> CallResult {

@@ -235,3 +235,93 @@ pub fn add_download(
         place,
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cutrace_wire::pool::{Block, Pool, PoolChange};
+    use cutrace_wire::tensor::TensorType;
+    use cutrace_wire::values::Digest;
+
+    const BLOCK: u64 = 4 << 20;
+    const PLACE: Place = Place { context: 1, device: 0, stream: 7, is_captured: false, is_in_library: false, room: 9 };
+
+    /// Makes the nth block anew, for the stream of `PLACE`.
+    fn renew(tensors: &mut Tensors, nth: u64, element: ElementType) {
+        let (pool, address, device, stream) = (Pool::PyTorch, nth * BLOCK, Some(0), Some(PLACE.stream));
+        let block =
+            Block { pool, address, size: BLOCK, pool_size: BLOCK, device, stream, heap: None, may_be_private: false };
+        tensors.follow(&PoolChange::Allocated(block));
+        tensors.follow(&PoolChange::Typed { pool, address, tensor: TensorType { element, shape: None } });
+    }
+
+    /// Two blocks of floats, and one of bytes. Each lies in two pieces of memory if that is mapped.
+    fn pool(backing: Backing) -> Tensors {
+        let (mut tensors, piece) = (Tensors::default(), if backing == Backing::Mapped { BLOCK / 2 } else { 4 * BLOCK });
+        (0..4 * BLOCK).step_by(piece as usize).for_each(|start| tensors.allocate(start..start + piece, 1, backing));
+        for (nth, element) in [(0, ElementType::Float32), (1, ElementType::Float32), (2, ElementType::UInt8)] {
+            renew(&mut tensors, nth, element);
+        }
+        tensors
+    }
+
+    fn launch(tensors: &mut Tensors, slots: &[Arc<SlotHistory>], given: &[(u64, Usage)], place: &Place) -> Selection {
+        let pointer = |(&(nth, usage), history)| {
+            let source = Source::Parameter { history, may_be_workspace: usage == Usage::Possible };
+            Pointer { address: nth * BLOCK + 8, usage, declared: Declared::Nothing, source }
+        };
+        select(tensors, &Vec::from_iter(given.iter().zip(slots).map(pointer)), place)
+    }
+
+    fn scanned(tensors: &mut Tensors, given: &[(u64, Usage)], place: &Place) -> Vec<(Usage, bool)> {
+        let operands = launch(tensors, &<[_; 3]>::default(), given, place).operands;
+        operands.iter().map(|operand| (operand.usage, operand.is_scanned)).collect()
+    }
+
+    #[test]
+    fn a_block_that_is_read_is_scanned_once_and_a_workspace_or_a_gap_never() {
+        use Usage::*;
+        let mut tensors = pool(Backing::Plain);
+        let mut scanned = |given: &[_]| scanned(&mut tensors, given, &PLACE);
+        assert_eq!(scanned(&[(0, Written), (1, Read), (3, Unknown)]), [(Written, true), (Read, true)]);
+        assert_eq!(scanned(&[(0, Written), (1, Read), (0, Read)]), [(Updated, true), (Read, false)]);
+        assert_eq!(scanned(&[(1, Possible), (2, Possible)]), [(Possible, true), (Possible, false)]);
+        assert_eq!(scanned(&[(2, Read)]), [(Read, true)]);
+    }
+
+    #[test]
+    fn mapped_memory_is_scanned_only_while_it_is_sure_to_be_there() {
+        use Usage::*;
+        let (mut tensors, given) = (pool(Backing::Mapped), [(0, Possible), (1, Unknown)]);
+        assert_eq!(scanned(&mut tensors, &given, &PLACE), [(Possible, true), (Unknown, true)]);
+        assert_eq!(scanned(&mut tensors, &given, &Place { stream: 8, ..PLACE }), [(Possible, false), (Unknown, true)]);
+        assert_eq!(scanned(&mut tensors, &given, &Place { context: 2, ..PLACE }), [(Unknown, false)]);
+        tensors.free(BLOCK / 2, Some(BLOCK / 2));
+        assert_eq!(scanned(&mut tensors, &given, &PLACE), [(Unknown, true)]);
+    }
+
+    #[test]
+    fn a_tensor_that_never_changes_is_left_alone_unless_the_kernel_may_work_in_place() {
+        let scans_of_second = |has_new_output: bool, changes: bool| {
+            let (mut tensors, slots) = (pool(Backing::Plain), <[_; 2]>::default());
+            let first = launch(&mut tensors, &<[_; 1]>::default(), &[(1, Usage::Written)], &PLACE);
+            let digest = |hash| Digest { hash, nans: 0, infinities: 0, extremes: None };
+            first.observations.into_iter().for_each(|it| it.conclude(&[digest(1)]));
+            let is_scanned = |step: &u64| {
+                if has_new_output {
+                    renew(&mut tensors, 0, ElementType::Float32);
+                }
+                let selection = launch(&mut tensors, &slots, &[(0, Usage::Unknown), (1, Usage::Unknown)], &PLACE);
+                let digests = [digest(1), digest(if changes { 2 + step } else { 1 })];
+                selection.observations.into_iter().for_each(|it| it.conclude(&digests));
+                assert!(selection.operands[0].is_scanned);
+                selection.operands[1].is_scanned
+            };
+            (0..20).filter(is_scanned).count()
+        };
+        assert_eq!(
+            [scans_of_second(true, false), scans_of_second(false, false), scans_of_second(true, true)],
+            [4, 20, 20]
+        );
+    }
+}
