@@ -1,9 +1,10 @@
 //! What `--values` scans, and what its digests say.
 
-use crate::lab::{DRIVER, Lab, Traced, finish};
+use crate::lab::{DRIVER, Lab, SIMULATOR, Traced, finish};
 
 /// The finished scans of one run, as `dump` prints them.
 struct Scans {
+    lab: Lab,
     traced: Traced,
     /// The work, such as `upload` or `kernel=scale`, and each operand's type, values and hash.
     all: Vec<(String, Vec<[String; 3]>)>,
@@ -13,7 +14,8 @@ impl Scans {
     /// Runs one function of `scans/work.c`.
     fn of(work: &str, flags: &[&str]) -> Self {
         let lab = Lab::with_app("scans/work.c", &[&["-l:libcublas.so.13", "-l:libnccl.so.2"], DRIVER].concat());
-        let traced = lab.trace(&[&["--values"], flags, &["./app", work]].concat());
+        let mut command = lab.run(&[&["--values"], flags, &["./app", work]].concat());
+        let traced = lab.traced(finish(command.env("CUDA_HOME", SIMULATOR.join("toolkit"))));
         assert_eq!(traced.run.code, 0, "{}", traced.run.stderr);
         let operand = |text: &str| {
             let (title, facts) = text.split_once(" at 0x")?;
@@ -25,7 +27,7 @@ impl Scans {
             Some((call.split(['(', ')']).nth(1)?.into(), digests.split("; ").filter_map(operand).collect()))
         };
         let text = finish(&mut lab.cutrace(&["dump", "out.cutrace"])).assert_success().stdout;
-        Self { traced, all: text.lines().filter_map(scan).collect() }
+        Self { lab, traced, all: text.lines().filter_map(scan).collect() }
     }
 
     fn operands(&self, work: &str) -> impl Iterator<Item = &[String; 3]> {
@@ -126,7 +128,7 @@ fn each_launch_of_each_thread_gets_its_digest() {
 fn a_program_finds_only_its_own_nodes_in_a_graph_and_an_edited_graph_counts_as_unscanned() {
     let scans = Scans::of("edited-graph", &[]);
     assert_eq!(scans.values("download"), ["float32[2] from 10 to 30"]);
-    assert!(scans.traced.run.stderr.contains("graph"), "{}", scans.traced.run.stderr);
+    assert!(scans.traced.run.stderr.contains("ran a graph that"), "{}", scans.traced.run.stderr);
 }
 
 #[test]
@@ -139,4 +141,12 @@ fn a_collectives_buffers_are_scanned_once_its_group_has_ended() {
 #[test]
 fn digests_that_no_call_has_read_arrive_when_the_process_ends() {
     assert_eq!(Scans::of("abrupt-exit", &[]).hashes("kernel=scale").len(), 75);
+}
+
+#[test]
+fn scans_are_not_timed_as_the_programs_kernels() {
+    let scans = Scans::of("copies", &["--gpu"]);
+    let timeline = std::fs::read_to_string(scans.lab.path("out.trace.json")).unwrap();
+    assert!(timeline.contains("divide") && !timeline.contains("cutrace_scan"));
+    assert_eq!(scans.traced.assert_clean().report["summary"]["complete"], true);
 }
