@@ -43,6 +43,8 @@ pub struct Found {
     pub excused_downloads: u64,
     /// The first step that only one run has, with the position of that run.
     pub first_alone: Option<(usize, CallSite)>,
+    /// That step came before any pair.
+    pub begins_apart: bool,
 }
 
 pub struct Flow<'a> {
@@ -389,6 +391,7 @@ impl Follower for Flow<'_> {
 
     fn alone(&mut self, side: usize, operation: &Operation) {
         self.begin_operation();
+        self.found.begins_apart |= self.found.paired_steps == 0;
         for work in &operation.works {
             self.found.first_alone.get_or_insert((side, work.step.site));
             self.follow([0, 1].map(|at| (at == side).then(|| work.clone())));

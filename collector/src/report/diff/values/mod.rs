@@ -80,8 +80,8 @@ pub fn compare(runs: Runs<'_>, policy: &Policy) -> Result<Comparison> {
     }
     if counts.all.contains(&0) {
         return Ok(not_compared("a run lost its digests before the first step"));
-    } else if counts.paired == 0 {
-        return Ok(not_compared("no step comes from the same place in both runs; they look like different programs"));
+    } else if found.begins_apart && 2 * counts.paired < counts.all[0].min(counts.all[1]) {
+        return Ok(not_compared("A and B have few lines in common; they look like different programs"));
     }
     conclude(runs, counts, found)
 }
@@ -96,8 +96,9 @@ fn follow(runs: Runs<'_>, likeness: Likeness, policy: &Policy) -> Result<(Counts
     std::thread::scope(|scope| {
         let [(first, from_first), (second, from_second)] = [(0, Some("comparing")), (1, None)].map(|(side, task)| {
             let (path, places) = (runs[side].0, Places::new(&runs[side].1.catalog, likeness));
+            let is_cut = why_cut(runs[side].1).is_some();
             let (out, operations) = crossbeam_channel::bounded(4);
-            (scope.spawn(move || reader::read(path, task, places, out)), operations.into_iter().flatten())
+            (scope.spawn(move || reader::read(path, task, places, is_cut, out)), operations.into_iter().flatten())
         });
         let mut flow = Flow::new(&mut is_suppressed);
         let counts = pair_up([from_first, from_second], &mut flow);

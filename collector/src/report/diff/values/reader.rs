@@ -60,7 +60,13 @@ struct Reader<'a> {
 }
 
 /// It stops at the first loss, after which nothing says which repeat of a line a step is.
-pub fn read(path: &Path, task: Option<&'static str>, places: Places<'_>, out: Sender<Vec<Operation>>) -> Result<()> {
+pub fn read(
+    path: &Path,
+    task: Option<&'static str>,
+    places: Places<'_>,
+    is_cut: bool,
+    out: Sender<Vec<Operation>>,
+) -> Result<()> {
     let mut reader = Reader {
         places,
         kernels: FxHashMap::default(),
@@ -80,6 +86,11 @@ pub fn read(path: &Path, task: Option<&'static str>, places: Places<'_>, out: Se
     };
     replay_with_events(path, task, &mut reader, |reader| reader.has_stopped, on_event)?;
     reader.order(0);
+    if is_cut {
+        // Each thread's latest operation may lack its last steps.
+        let (mut numbers, open) = (reader.sent.., &reader.open);
+        reader.operations.retain(|operation| numbers.next() != open.get(&operation.thread).map(|open| open.number));
+    }
     reader.send(reader.operations.len());
     Ok(())
 }

@@ -71,7 +71,7 @@ impl Run {
         };
         self.scans += 1;
         let operands = given.iter().map(operand).collect();
-        self.say(Message::Scanning(Scan { number: self.scans, work, is_captured: self.is_capturing, operands }.into()));
+        self.say(Message::Scanning(Scan { number: self.scans, work, is_captured: self.is_capturing, operands }));
         Message::Digested(self.scans, given.iter().map(|(.., hash)| digest(*hash)).collect())
     }
 
@@ -443,10 +443,13 @@ fn what_was_not_compared_is_not_called_the_same() {
         .says("they look like different programs");
     diff(|run| {
         let x = run.upload(1, 10);
+        let y = run.empty(2);
+        run.launch(2, "zero", &[(y, Written, 0)]);
         if run.side == 1 {
             run.say(Message::DigestsLost);
         }
-        run.sum(2, x, 20 + run.side);
+        run.launch(2, "add", &[(y, Updated, 20), (x.0, Read, 10)]);
+        run.script.with_stack(&[("libcublas.so.13", 1), ("app", 2)]);
     })
     .has_no_difference()
     .says("no difference in the 1 step that could be compared")
