@@ -85,9 +85,10 @@ impl NodeId {
     }
 }
 
-/// `engine` is the function that runs one node. Returns whether the process has Python frames that can be read.
-pub fn start(engine: Range<usize>) -> bool {
-    let Some(interpreter) = Interpreter::find() else { return false };
+/// `engine` is the function that runs one node, and `python` an address in the interpreter. Returns whether that one's frames
+/// can be read.
+pub fn start(engine: Range<usize>, python: usize) -> bool {
+    let Some(interpreter) = Interpreter::with_known_layout(python) else { return false };
     INTERPRETER.get_or_init(|| interpreter);
     ENGINE[0].store(engine.start as u64, Relaxed);
     ENGINE[1].store(engine.end as u64, Release);

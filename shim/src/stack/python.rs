@@ -176,12 +176,7 @@ impl Interpreter {
         interpreter
     }
 
-    /// The process's interpreter, if it has one with a known layout.
-    pub fn find() -> Option<Self> {
-        Self::with_known_layout(os::modules::with_all(|all| all.iter().find_map(|it| it.export("Py_GetVersion")))?)
-    }
-
-    fn with_known_layout(address: usize) -> Option<Self> {
+    pub fn with_known_layout(address: usize) -> Option<Self> {
         os::modules::with_module_at(address, |module| {
             let function = |name| module.export(name).map(|address| address as *const ());
             let wide = |range: Range<usize>| range.start as u64..range.end as u64;

@@ -43,7 +43,8 @@ pub fn attach(all: &[Module<'_>]) -> Option<()> {
     ];
     // SAFETY: each wrapper has the signature that its function's name gives.
     let wrap = |library| unsafe { imports::wrap(all, library, &wrappers) };
-    forward::start(cpu.exported_range(EVALUATE_NAME)?).then(|| [cpu, python].into_iter().for_each(wrap))
+    let interpreter = all.iter().find_map(|module| module.export("Py_GetVersion"))?;
+    forward::start(cpu.exported_range(EVALUATE_NAME)?, interpreter).then(|| [cpu, python].into_iter().for_each(wrap))
 }
 
 unsafe extern "C-unwind" fn next_number() -> u64 {
