@@ -26,7 +26,7 @@ order of threads and streams do not count.",
 
 const INPUTS_SHOWN: usize = 6;
 const KERNELS_SHOWN: usize = 4;
-const NAMES: [&str; 2] = ["A", "B"];
+pub const NAMES: [&str; 2] = ["A", "B"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
@@ -70,6 +70,8 @@ pub struct Drift {
 pub struct Difference<'a> {
     pub sides: [Option<Side<'a>>; 2],
     pub cause: Cause,
+    /// How often its line had run the same operator before.
+    pub earlier_repeats: u64,
     /// The step may have left old bytes in a part of its result.
     pub may_be_partial: bool,
     /// An input that differed, though no step is known to have made it so.
@@ -123,6 +125,9 @@ pub fn describe(difference: &Difference<'_>) -> Option<Finding> {
         finding.add_notes(side.as_ref().and_then(|side| Some(format!("{name} has {}", digest(&side.result?)))));
     }
     finding.add_notes(inputs(difference, side).map(|it| format!("both were given {}", it.describe(it.input()))));
+    if difference.earlier_repeats > 0 && side.step.replay.is_none() {
+        finding.add_notes([format!("this call had run {} before", counted(difference.earlier_repeats, "time"))]);
+    }
     finding.add_notes([cause]);
     finding.notes.extend(doubts(difference, side));
     match difference.effect {
@@ -137,12 +142,13 @@ pub fn describe(difference: &Difference<'_>) -> Option<Finding> {
         _ => {}
     }
     match &difference.drift {
+        Some(Drift { site, .. }) if run == 0 && site.time == side.step.site.time => {
+            finding.add_notes(["the ranges already differ by more than rounding here"]);
+        }
         Some(Drift { site, tensors }) => {
             let [first, second] = tensors.each_ref().map(|tensor| tensor.describe(tensor.after));
             let kind = if run == 0 { RelatedKind::Plain } else { RelatedKind::OtherRun(0) };
-            if run != 0 || site.time != side.step.site.time {
-                finding.add_related(kind, "the ranges first drift apart by more than rounding here", *site);
-            }
+            finding.add_related(kind, "the ranges first drift apart by more than rounding here", *site);
             finding.add_notes([format!(
                 "the first ranges to differ by more than rounding: A has {first}; B has {second}"
             )]);

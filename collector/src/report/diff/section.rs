@@ -1,8 +1,7 @@
 //! One topic of a comparison, as it is printed.
 
+pub use crate::rules::first_difference::NAMES;
 use serde::Serialize;
-
-pub const NAMES: [&str; 2] = ["A", "B"];
 
 #[derive(Serialize)]
 pub struct Section {

@@ -13,6 +13,7 @@ use crate::model::{CallSite, Seq, StepTensor};
 use crate::rules::first_difference::{Cause, Drift};
 use cutrace_wire::api::Layer;
 use cutrace_wire::values::{ScannedWork, Usage};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::rc::Rc;
 
@@ -53,6 +54,9 @@ pub struct Flow<'a> {
     trails: Recent<(usize, Seq), Trail>,
     operation: u64,
     order: u64,
+    /// How many operations have come from each place.
+    repeats: FxHashMap<u64, u64>,
+    earlier_repeats: u64,
     /// A difference that an earlier step of this operation was given. It may have gone into a workspace.
     carried: Option<Rc<Origin>>,
     /// The first launch that has had no partner since the latest pair.
@@ -145,7 +149,17 @@ impl<'a> Steps<'a> {
 impl<'a> Flow<'a> {
     pub fn new(is_suppressed: &'a mut dyn FnMut(usize, CallSite) -> bool) -> Self {
         let (found, trails) = (Found::default(), Recent::default());
-        Self { found, is_suppressed, trails, operation: 0, order: 0, carried: None, tail: None }
+        Self {
+            found,
+            is_suppressed,
+            trails,
+            operation: 0,
+            order: 0,
+            repeats: FxHashMap::default(),
+            earlier_repeats: 0,
+            carried: None,
+            tail: None,
+        }
     }
 
     pub fn finish(self) -> Found {
@@ -183,6 +197,7 @@ impl<'a> Flow<'a> {
         let side = usize::from(steps.works[0].is_none());
         self.found.origins.add(Origin {
             order: self.order,
+            earlier_repeats: self.earlier_repeats,
             operation: self.operation,
             works: steps.works.clone(),
             tensors: result.map_or([None; 2], |result| result.tensors.map(Option::<&StepTensor>::copied)),
@@ -367,7 +382,9 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn begin_operation(&mut self) {
+    fn begin_operation(&mut self, key: u64) {
+        let repeats = self.repeats.entry(key).or_default();
+        self.earlier_repeats = std::mem::replace(repeats, *repeats + 1);
         self.operation += 1;
         self.carried = None;
     }
@@ -375,7 +392,7 @@ impl<'a> Flow<'a> {
 
 impl Follower for Flow<'_> {
     fn pair(&mut self, operations: [Operation; 2]) {
-        self.begin_operation();
+        self.begin_operation(operations[0].key);
         self.tail = None;
         let [mut first, mut second] = operations.map(|operation| operation.works);
         self.found.paired_steps += first.len() as u64;
@@ -390,7 +407,7 @@ impl Follower for Flow<'_> {
     }
 
     fn alone(&mut self, side: usize, operation: &Operation) {
-        self.begin_operation();
+        self.begin_operation(operation.key);
         self.found.begins_apart |= self.found.paired_steps == 0;
         for work in &operation.works {
             self.found.first_alone.get_or_insert((side, work.step.site));

@@ -192,5 +192,14 @@ fn difference<'a>(runs: Runs<'a>, origin: &Origin, drift: Option<Drift>) -> Resu
         Some(Side { step: work.step.clone(), kernels: work.kernels(), result: origin.tensors[side], catalog })
     });
     let may_be_partial = origin.evidence < Evidence::Whole;
-    Ok(Difference { sides, cause: origin.cause, may_be_partial, unwritten: origin.unwritten, arguments, effect, drift })
+    Ok(Difference {
+        sides,
+        cause: origin.cause,
+        earlier_repeats: origin.earlier_repeats,
+        may_be_partial,
+        unwritten: origin.unwritten,
+        arguments,
+        effect,
+        drift,
+    })
 }

@@ -27,6 +27,8 @@ pub struct Origin {
     pub order: u64,
     /// The position of its operation.
     pub operation: u64,
+    /// How many operations from its place came before it.
+    pub earlier_repeats: u64,
     pub works: [Option<Rc<Work>>; 2],
     pub tensors: [Option<StepTensor>; 2],
     pub cause: Cause,

@@ -387,6 +387,7 @@ fn a_run_with_more_rounds_parts_from_the_other() {
             run.download(3, (x, hash));
         })
         .blames(2)
+        .says("this call had run 2 times before")
         .says(["runs in A where B has no such step", "runs in B where A has no such step"][longer as usize]);
     }
 }
