@@ -73,6 +73,11 @@ fn each_bad_access_in_a_kernel_is_located_and_each_near_miss_is_silent() {
 }
 
 #[test]
+fn each_bad_value_is_located_and_each_near_miss_is_silent() {
+    expect_test::expect_file![tests_path("recorded/values.txt")].assert_eq(&check_programs("values", &["cu", "py"]));
+}
+
+#[test]
 fn real_frameworks_draw_no_error_and_no_warning() {
     let lab = Lab::new();
     for trace in files_in("recorded/frameworks", "cutrace") {

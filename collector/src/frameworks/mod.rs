@@ -2,6 +2,7 @@
 //! questions below, and names no framework. The names of native libraries are in [`cutrace_wire::libraries`].
 
 mod cupy;
+pub mod dynamo;
 mod facts;
 mod kernel_role;
 mod numba;

@@ -4,7 +4,6 @@ use crate::event::Catalog;
 use crate::event::finding::{Note, NoteKind};
 use crate::model::{BadValue, CallSite, DeviceReport, Harm, OriginKind, ProcessView, Step, StepTensor};
 use crate::text::{self, Phrase, counted};
-use cutrace_wire::tensor::ElementType;
 use cutrace_wire::values::Usage;
 
 pub static RULE: Rule = Rule {
@@ -14,7 +13,7 @@ pub static RULE: Rule = Rule {
     explanation: "\
 The finding is at the origin: the launch that left NaNs or infinities which it was not given. Most origins are harmless, so \
 one is reported only when its values do harm. They do so when a NaN or an infinite scalar is copied to the host, when a NaN \
-spreads from a tensor that outlives the step, when it decides an integer as in argmax or sort, and when it fails an assertion \
+is used from a tensor that outlives the step, when it decides an integer as in argmax or sort, and when it fails an assertion \
 on the device.
 
 If an overflow becomes a NaN later, the finding is at the overflow. If the program asked for the infinity, as in a mask, it \
@@ -76,7 +75,7 @@ fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
         Harm::InfinityDownloaded => "an infinite scalar reaches the host here",
         Harm::Kept(writer) => {
             finding = finding.related("a NaN gets into a tensor that outlives the step here", writer);
-            "and spreads from that tensor here"
+            "and is used from that tensor here"
         }
         Harm::DecidedInteger => "a NaN decides an integer here",
         Harm::FailedAssertion => "an assertion on the device fails here",
@@ -112,8 +111,8 @@ fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalo
     if tensor.is_floating() {
         finding.add_notes([format!("its result is {}", tensor.describe(tensor.after))]);
     }
-    if let Some(element) = tensor.element.filter(|_| kind == OriginKind::Infinity) {
-        finding.add_notes(why_infinite(step, element));
+    if kind == OriginKind::Infinity {
+        finding.add_notes(why_infinite(step, tensor));
         finding = finding.with_help(Some(
             "use a wider type or scale the values down; keep divisors and the inputs of log away from 0",
         ));
@@ -127,19 +126,24 @@ fn inputs(step: &Step) -> impl Iterator<Item = Note<CallSite>> {
     let tensors =
         step.tensors.iter().filter(move |it| it.element.is_some() && (it.usage != Usage::Possible || !has_certain));
     let notes = tensors.filter_map(|tensor| {
-        let note = Note::new(NoteKind::Plain, format!("it was given {}", tensor.describe(Some(tensor.input()?))));
+        let role = if tensor.is_written() { "it wrote over" } else { "it was given" };
+        let note = Note::new(NoteKind::Plain, format!("{role} {}", tensor.describe(Some(tensor.input()?))));
         Some(tensor.writer.into_iter().fold(note, |note, writer| note.then(", written at ", Some(writer))))
     });
     notes.take(INPUTS_SHOWN)
 }
 
-fn why_infinite(step: &Step, element: ElementType) -> Option<String> {
-    let limit = text::rounded(element.greatest_finite()?);
-    let mut ranges = step.tensors.iter().filter_map(|tensor| tensor.input()?.extremes);
-    let or_pole = if ranges.any(|it| it.least <= 0.0 && 0.0 <= it.greatest) {
-        ", unless it divided by 0 or took the log of 0"
+fn why_infinite(step: &Step, result: &StepTensor) -> Option<String> {
+    /// Finite results above this share of the type's range show that the others have passed its end.
+    const NEAR_THE_END: f64 = 0.01;
+    let (element, limit) = (result.element?, result.element?.greatest_finite()?);
+    let is_near_end = result.after?.extremes.is_some_and(|it| it.greatest.max(-it.least) > limit * NEAR_THE_END);
+    let mut inputs = step.tensors.iter().filter_map(|tensor| tensor.input()?.extremes);
+    let may_have_zero = inputs.any(|it| it.least <= 0.0 && 0.0 <= it.greatest);
+    let narrow = format!("{element} is too narrow for this result, since it ends at {}", text::rounded(limit));
+    Some(if may_have_zero && !is_near_end {
+        format!("it divided by 0 or took the log of 0, or {narrow}")
     } else {
-        ""
-    };
-    Some(format!("{element} ends at {limit}, so that type is too narrow for this result{or_pole}"))
+        narrow
+    })
 }

@@ -141,7 +141,7 @@ pub struct BadValue {
 pub enum Harm {
     NanDownloaded,
     InfinityDownloaded,
-    /// This call wrote it into a tensor that is used again and again, and it spreads from there.
+    /// This call wrote it into a tensor that is used again and again.
     Kept(CallSite),
     DecidedInteger,
     FailedAssertion,

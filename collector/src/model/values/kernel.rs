@@ -1,6 +1,6 @@
 //! What a launch's kernel and arguments say about the NaNs and infinities that it leaves.
 
-use crate::event::{Catalog, KernelId};
+use crate::event::{Catalog, KernelId, ThreadId};
 use crate::frameworks::{self, KernelRole};
 use crate::model::calls::Call;
 use rustc_hash::FxHashMap;
@@ -16,13 +16,14 @@ pub struct LaunchFacts {
     /// One of its arguments is that constant.
     pub is_given_nan: bool,
     pub is_given_infinity: bool,
+    pub is_in_backward_pass: bool,
 }
 
 #[derive(Default)]
 pub struct KernelRoles(FxHashMap<KernelId, Option<KernelRole>>);
 
 impl KernelRoles {
-    pub fn facts(&mut self, launch: &Call, catalog: &Catalog) -> LaunchFacts {
+    pub fn facts(&mut self, launch: &Call, thread: ThreadId, catalog: &Catalog) -> LaunchFacts {
         let Some((id, bytes)) = launch.parameters() else { return LaunchFacts::default() };
         let Some(kernel) = catalog.kernel(id) else { return LaunchFacts::default() };
         let arguments = kernel.parameters.iter().filter(|parameter| matches!(parameter.size, 2 | 4 | 8));
@@ -31,9 +32,11 @@ impl KernelRoles {
             let bits = bytes.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
             (bytes.len(), bits & !(1 << (8 * bytes.len() - 1)))
         });
+        let thread_name = catalog.thread(thread).map(|thread| thread.name.as_str());
         LaunchFacts {
             kernel: Some(id),
             role: *self.0.entry(id).or_insert_with(|| frameworks::kernel_role(&kernel.name)),
+            is_in_backward_pass: thread_name.is_some_and(frameworks::is_backward_thread),
             is_given_nan: magnitudes.clone().any(|it| NANS.contains(&it)),
             is_given_infinity: magnitudes.clone().any(|it| INFINITIES.contains(&it)),
         }

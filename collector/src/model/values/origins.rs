@@ -44,7 +44,7 @@ impl Flow<'_> {
         let written = tensors.filter(|(_, tensor)| tensor.is_written() || tensor.is_unscanned_scratch());
         let results =
             Vec::from_iter(written.map(|(at, _)| (at, [Bad::Nans, Bad::Infinities].map(|it| self.result(at, it)))));
-        let harm = self.decision().or_else(|| self.spread_from_state(&results));
+        let harm = self.decision().or_else(|| self.use_of_state(&results));
         let tested = self.inputs().find_map(|(_, taint)| taint.testable()).cloned();
         self.remember_readers();
         let mut is_origin = false;
@@ -55,6 +55,8 @@ impl Flow<'_> {
             is_origin |= is_new(&nans) || is_new(&infinities);
             let taint = &mut self.taints[at];
             (taint.nans, taint.infinities) = (nans, infinities);
+            taint.is_updated = tensor.input().is_some();
+            taint.is_gradient = self.facts.is_in_backward_pass;
             taint.tested = tested.clone().filter(|_| !tensor.is_floating() && !tensor.is_opaque());
             let is_scratch = tensor.is_opaque() && (tensor.is_block || tensor.after.is_none());
             taint.scratch_of = (is_scratch && site.api.layer.is_library()).then_some(site.time);
@@ -111,18 +113,17 @@ impl Flow<'_> {
             let earlier = &trail.origin().step;
             tensor.usage != Usage::Updated && earlier.replay.is_some() && earlier.queued == self.step.queued
         });
-        let has_kept_own = !own.is_clean()
-            && !is_from_earlier_run
-            && (count <= bad.count(tensor.before) || tensor.usage != Usage::Written && !self.adds_more(at, bad));
-        match self.inherited(at, bad).filter(|_| !self.adds_more(at, bad)) {
-            Some(Source::Data) if has_kept_own && count <= bad.count(tensor.before) => own.clone(),
-            Some(source) => source,
-            None if has_kept_own => own.clone(),
-            None => self.new_source(at, bad),
+        let has_grown = count > bad.count(tensor.before);
+        let has_kept_own = !own.is_clean() && !is_from_earlier_run && (!has_grown || tensor.usage != Usage::Written);
+        match self.inherited(at, bad) {
+            Some(Source::Data) if has_kept_own && !has_grown => Some(own.clone()),
+            inherited => inherited.or(has_kept_own.then(|| own.clone())),
         }
+        .filter(|source| source.active_trail().is_some() || !self.adds_more(at, bad))
+        .unwrap_or_else(|| self.new_source(at, bad))
     }
 
-    /// Whether the step has left more of them than it can have passed on.
+    /// Whether the step has left more of them than it can have passed on, so that data does not explain them.
     fn adds_more(&self, at: usize, bad: Bad) -> bool {
         let tensor = &self.step.tensors[at];
         let given = self.inputs().map(|(input, _)| bad.count(input.input()));
@@ -250,16 +251,17 @@ impl Flow<'_> {
 
     /// A tensor outlives the step of a loop if a line that read it once reads it again, after another line than at first
     /// has written it. A buffer that the same line fills for each round does not.
-    fn spread_from_state(&self, results: &[(usize, [Source; 2])]) -> Option<BadValue> {
-        let inputs = self.inputs().filter(|(tensor, _)| tensor.is_floating() && !tensor.is_written());
-        inputs.filter(|_| !self.only_moves()).find_map(|(tensor, taint)| {
+    fn use_of_state(&self, results: &[(usize, [Source; 2])]) -> Option<BadValue> {
+        let mut inputs = self.inputs().filter(|(it, taint)| it.is_floating() && !it.is_written() && !taint.is_gradient);
+        inputs.find_map(|(tensor, taint)| {
             let (trail, writer) = (taint.nans.active_trail()?, tensor.writer?);
             let (_, first_writer) = taint.readers.iter().find(|(reader, _)| *reader == self.step.site.stack)?;
             let spread = results.iter().filter(|(at, _)| self.step.tensors[*at].is_floating());
             let mut spread = spread.filter_map(|(_, [nans, _])| nans.trail());
             let has_spread = spread.any(|it| Rc::ptr_eq(&it.origin().step, &trail.origin().step));
-            (has_spread && *first_writer != writer.stack)
-                .then(|| trail.first_harm(Harm::Kept(writer), self.step.site))?
+            // A program without a pool may use one buffer for anything, so there the NaNs have to spread.
+            let is_used = has_spread || taint.is_updated && tensor.is_block && tensor.usage != Usage::Possible;
+            (is_used && *first_writer != writer.stack).then(|| trail.first_harm(Harm::Kept(writer), self.step.site))?
         })
     }
 

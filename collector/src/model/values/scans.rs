@@ -97,7 +97,9 @@ impl QueuedScan {
         self.step.replay = self.step.replay.map(|replay| replay + 1);
         let mut step = self.step();
         let scanned = step.tensors.iter_mut().zip(&self.operands).filter(|(_, operand)| operand.is_scanned);
-        scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = Some(digest));
+        // A graph's scan leaves a digest empty once that operand's memory has been freed.
+        let digests = digests.into_iter().map(|it| Some(it).filter(|it| it.hash != 0 || step.replay.is_none()));
+        scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = digest);
         let step = Rc::new(step);
         let taints = self.operands.iter().map(|operand| std::mem::take(&mut operand.tensor.borrow_mut().taint));
         let mut taints = Vec::from_iter(taints);
@@ -174,7 +176,7 @@ impl Values {
     pub fn end_launch(&mut self, thread: ThreadId, launch: Option<&Call>, catalog: &Catalog) {
         for (_, number) in Vec::from_iter(self.launching.extract_if(.., |(launcher, _)| *launcher == thread)) {
             let Some(scan) = self.waiting.get_mut(&number) else { continue };
-            scan.facts = launch.map(|launch| self.roles.facts(launch, catalog)).unwrap_or_default();
+            scan.facts = launch.map(|launch| self.roles.facts(launch, thread, catalog)).unwrap_or_default();
             scan.step.kernel = scan.facts.kernel;
             if scan.step.tensors.iter().any(StepTensor::is_opaque) {
                 let listed = scan.operands.len();

@@ -33,6 +33,10 @@ pub struct Taint {
     pub infinities: Source,
     /// Its integers or booleans were computed from a bad value, as by a test for NaN.
     pub tested: Option<Trail>,
+    /// Its latest writer may have read it too, as an operation in place does.
+    pub is_updated: bool,
+    /// The backward pass has written it. Gradients are added up in place, and may overflow on purpose.
+    pub is_gradient: bool,
     /// It is a library's workspace, whose contents matter only within the call that was made at this time.
     pub scratch_of: Option<Time>,
     /// The first few stacks to read it, each with the stack that had last written it by then.

@@ -11,7 +11,7 @@ use crate::text::{self, counted};
 const GUARD_AND_POOLS: &str = "; it guards a memory pool's segments and not the blocks in them, \
     so it misses a kernel that runs from one block into the next";
 
-const NEXT_STEP: &str = "if the numbers are wrong, add --values to find where a NaN began, or --kernels --verify to check inside kernels and copies";
+const NEXT_STEP: &str = "if the numbers are wrong, add --kernels --verify to check inside kernels and copies, or --values to find where a NaN began";
 
 fn who(rank: Option<u32>, pid: u32) -> String {
     rank.map_or_else(|| format!("process {pid}"), |rank| format!("rank {rank} (process {pid})"))

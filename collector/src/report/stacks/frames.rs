@@ -1,10 +1,9 @@
 //! Stacks as people read them.
 
-use super::compiled;
 use super::python_frames::users_frames;
 use crate::event::{Catalog, PYTHON_MODULE, StackId, Symbol};
 use crate::frameworks::python::{self, PythonFrame};
-use crate::frameworks::{is_generated_python, nvidia};
+use crate::frameworks::{dynamo, is_generated_python, is_users_python, nvidia};
 use cutrace_wire::libraries::{LibraryRole, Names};
 use cutrace_wire::record::BACKWARD_OF;
 use serde::Serialize;
@@ -177,7 +176,7 @@ impl Stack {
 
     /// The user's function whose compiled code made the call.
     pub fn compiled_function(&self) -> Option<&Frame> {
-        let at = compiled::compiled_function(&python_frames(&self.0))?;
+        let at = dynamo::compiled_function(&python_frames(&self.0), is_users_python)?;
         self.0.iter().filter(|frame| frame.is_python()).nth(at)
     }
 

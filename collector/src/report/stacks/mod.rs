@@ -1,6 +1,5 @@
 //! Stacks as people read them: which frame is the user's, which operator made the call, and the source line.
 
-mod compiled;
 mod frames;
 mod operator;
 mod python_frames;

@@ -1,8 +1,8 @@
 //! Tells from a stack which of a framework's operators made a call.
 
-use super::compiled::source_nodes;
 use super::frames::Stack;
-use crate::frameworks::{Step, step};
+use super::source::Sources;
+use crate::frameworks::{Step, dynamo, is_generated_python, step};
 use serde::Serialize;
 
 /// A fused kernel can have hundreds.
@@ -74,6 +74,12 @@ impl Operation {
             what => what,
         }
     }
+}
+
+fn source_nodes(file: &str, line: u32) -> Option<Vec<String>> {
+    let mut sources = is_generated_python(file).then(Sources::default)?;
+    sources.load(file);
+    dynamo::nodes_in_comment(&sources.get(file)?.text, line as usize)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Decides which of a stack's Python frames are the user's.
 
-use super::compiled::{compiled_function, is_resumed};
+use crate::frameworks::dynamo::{compiled_function, is_resumed};
 use crate::frameworks::python::{self, PythonFrame};
 use crate::frameworks::{is_generated_python, is_users_python};
 
@@ -29,7 +29,7 @@ pub fn users_frames(frames: &[PythonFrame<'_>]) -> Vec<bool> {
     });
     let mut chosen = chosen.find(|chosen| chosen.contains(&true)).unwrap_or_default();
     // The line that called a compiled function says more than that function's first line.
-    if let Some(first) = compiled_function(frames) {
+    if let Some(first) = compiled_function(frames, is_users_python) {
         let end = first + 1 + frames[first..].iter().take_while(|frame| is_resumed(frame)).count();
         if chosen.get(end..).is_some_and(|callers| callers.contains(&true)) {
             chosen[first..end].fill(false);

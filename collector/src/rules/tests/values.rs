@@ -167,6 +167,13 @@ fn an_overflow_is_blamed_for_its_nan_but_a_mask_is_not() {
 }
 
 #[test]
+fn the_first_overflow_is_blamed_and_not_a_sum_that_adds_to_it() {
+    let mut program = Program::new();
+    program.map("project", X, Y, INFINITIES).map(POINTWISE, Y, Z, Some((0, 9))).map("norm", Z, HALF, NANS);
+    assert_eq!(program.download(HALF, NANS).blamed(), ["project"]);
+}
+
+#[test]
 fn an_infinity_does_harm_on_the_host_only_as_a_scalar() {
     let mut program = Program::new();
     assert_eq!(program.map("exp", X, Y, INFINITIES).download(Y, INFINITIES).blamed(), NOBODY);
@@ -234,7 +241,7 @@ fn a_nan_in_a_parameter_does_harm_when_the_next_round_uses_it() {
     let mut program = Program::new();
     program.map("forward", X, Y, FINITE).map("backward", Y, Z, NANS);
     assert_eq!(program.launch("update", &[(Z, Read, UNSCANNED), (X, Updated, NANS)]).blamed(), NOBODY);
-    assert_eq!(program.map("forward", X, Y, MORE_NANS).blamed(), ["backward"]);
+    assert_eq!(program.map("forward", X, Y, FINITE).blamed(), ["backward"]);
 }
 
 #[test]

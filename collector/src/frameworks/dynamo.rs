@@ -3,17 +3,15 @@
 //! One kernel may stand for many of that function's lines, and the function's frame is always at its first line. So the
 //! line that called the function leads. The generated code says which of the function's values a kernel computes.
 
-use super::source::Sources;
-use crate::frameworks::python::PythonFrame;
-use crate::frameworks::{is_generated_python, is_users_python};
+use super::python::PythonFrame;
 use crate::text::file_name;
 
 /// The name of the function that Dynamo makes for what follows a break in a graph starts like this.
 const RESUMED: &str = "torch_dynamo_resume_in_";
 
 /// The position of the user's innermost frame, if that only calls a compiled graph. The frames are innermost first.
-pub fn compiled_function(frames: &[PythonFrame<'_>]) -> Option<usize> {
-    let at = frames.iter().position(|frame| is_users_python(frame.file))?;
+pub fn compiled_function(frames: &[PythonFrame<'_>], is_users: fn(&str) -> bool) -> Option<usize> {
+    let at = frames.iter().position(|frame| is_users(frame.file))?;
     let [.., graph, wrapper] = &frames[..at] else { return None };
     (file_name(wrapper.file) == "eval_frame.py" && file_name(graph.file) == "aot_autograd.py").then_some(at)
 }
@@ -24,14 +22,9 @@ pub fn is_resumed(frame: &PythonFrame<'_>) -> bool {
 }
 
 /// The names of the variables and operations that the call on this line of a generated file was compiled from.
-pub fn source_nodes(file: &str, line: u32) -> Option<Vec<String>> {
-    let mut sources = is_generated_python(file).then(Sources::default)?;
-    sources.load(file);
-    nodes_in_comment(&sources.get(file)?.text, line as usize)
-}
-
-/// The comment is above the call. Between them, the code only looks up the stream and works out the kernel's size.
-fn nodes_in_comment(text: &str, line: usize) -> Option<Vec<String>> {
+///
+/// Their comment is above the call. Between them, the code only looks up the stream and works out the kernel's size.
+pub fn nodes_in_comment(text: &str, line: usize) -> Option<Vec<String>> {
     const START: &str = " Source Nodes: [";
     let prepares = |line: &str| line.contains(" = get_raw_stream(") || line.contains("numel = ");
     let above: Vec<_> = text.lines().take(line.checked_sub(1)?).map(str::trim).collect();
