@@ -5,6 +5,7 @@ turns, and each turn is compared with the untraced ones of its own round.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,8 @@ from pathlib import Path
 WORKLOAD = Path(__file__).resolve().parent.parent / "programs/bench/training.py"
 UNTRACED = "untraced"
 STEP_TIME = "step_ms="
-COPIES = 5
+# The large step leaves room on the GPU for fewer processes, and varies less.
+COPIES = 2 if "LARGE" in os.environ else 5
 ROUNDS = 12
 STEPS = 5
 

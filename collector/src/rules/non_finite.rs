@@ -107,7 +107,7 @@ fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalo
     };
     let message = Phrase::kernel(catalog.kernel_name(step.kernel)) + format!(" {what}");
     let mut finding = Finding::at(&RULE, step.site, message, label);
-    finding.notes.extend(inputs(step));
+    finding.notes.extend(inputs(step, tensor));
     if tensor.is_floating() {
         finding.add_notes([format!("its result is {}", tensor.describe(tensor.after))]);
     }
@@ -120,12 +120,15 @@ fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalo
     finding
 }
 
-fn inputs(step: &Step) -> impl Iterator<Item = Note<CallSite>> {
+fn inputs(step: &Step, result: &StepTensor) -> impl Iterator<Item = Note<CallSite>> {
     // A struct's stale addresses are among the possible ones, which matter only if there are no others.
     let has_certain = step.tensors.iter().any(|it| it.input().is_some() && it.usage != Usage::Possible);
     let tensors =
-        step.tensors.iter().filter(move |it| it.element.is_some() && (it.usage != Usage::Possible || !has_certain));
-    let notes = tensors.filter_map(|tensor| {
+        step.tensors.iter().filter(|it| it.element.is_some() && (it.usage != Usage::Possible || !has_certain));
+    // An optimizer's kernel has many results, each with inputs of its own shape.
+    let mut tensors = Vec::from_iter(tensors.filter(|it| it.id == result.id || !it.is_written()));
+    tensors.sort_by_key(|it| it.shape != result.shape);
+    let notes = tensors.into_iter().filter_map(|tensor| {
         let role = if tensor.is_written() { "it wrote over" } else { "it was given" };
         let note = Note::new(NoteKind::Plain, format!("{role} {}", tensor.describe(Some(tensor.input()?))));
         Some(tensor.writer.into_iter().fold(note, |note, writer| note.then(", written at ", Some(writer))))

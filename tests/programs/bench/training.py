@@ -1,8 +1,10 @@
 """A small transformer whose steps are bound by launches, which is the worst case for a tracer.
 
-For each number on stdin, runs that many steps and prints the median of their milliseconds.
+For each number on stdin, runs that many steps and prints the median of their milliseconds. With LARGE=1 in the environment
+the model is wide and runs in bfloat16, so that the GPU sets the pace. With ANOMALY=1, PyTorch's anomaly mode is on.
 """
 
+import contextlib
 import os
 import statistics
 import sys
@@ -10,15 +12,21 @@ import time
 
 import torch
 
-model = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(256, 8, 1024, batch_first=True), 6).cuda()
+LARGE = "LARGE" in os.environ
+rows, length, width, heads, depth = (16, 1024, 1536, 12, 3) if LARGE else (8, 128, 256, 8, 6)
+layer = torch.nn.TransformerEncoderLayer(width, heads, 4 * width, batch_first=True)
+model = torch.nn.TransformerEncoder(layer, depth).cuda()
 optimizer = torch.optim.AdamW(model.parameters())
-inputs = torch.randn(8, 128, 256, device="cuda")
+inputs = torch.randn(rows, length, width, device="cuda")
+torch.autograd.set_detect_anomaly("ANOMALY" in os.environ)
 
 
 def step() -> float:
     start = time.perf_counter()
     optimizer.zero_grad()
-    model(inputs).square().mean().backward()
+    with torch.autocast("cuda", torch.bfloat16) if LARGE else contextlib.nullcontext():
+        loss = model(inputs).square().mean()
+    loss.backward()
     optimizer.step()
     torch.cuda.synchronize()
     return (time.perf_counter() - start) * 1000
