@@ -133,6 +133,12 @@ INLINE uint32_t count_likely_nans(Chunk chunk) {
     return count;
 }
 
+// Adds all that needs no look at the chunk's elements.
+INLINE void add_bytes(Tally *tally, Chunk chunk, Word index, bool has_type) {
+    tally->hash += hash_of(chunk, index);
+    if (!has_type) tally->nans += count_likely_nans(chunk);
+}
+
 // Looks at each whole element in the chunk's first `bytes`.
 INLINE void add_elements(Tally *tally, Encoding encoding, Chunk chunk, int bytes) {
     int unused = 64 - encoding.bits;
@@ -165,23 +171,62 @@ INLINE bool add_finite_elements(int32_t extremes[2], Encoding encoding, Chunk ch
     return true;
 }
 
-// Adds every `step`th of the `count` aligned chunks, from the one at `first`.
+#if __CUDA_ARCH__ >= 800
+// The lesser or the greater of each pair of floats in two words. A NaN wins, and -0 is less than 0.
+#define PICK(operation, one, other) asm(operation " %0, %0, %1;" : "+r"(one) : "r"(other))
+#define CONDENSE_FLOATS(type)                                                \
+    UNROLLED for (int at = 1; at < 4 * CHUNKS_IN_FLIGHT; at++) {             \
+        PICK("min.NaN." type, least, quarter(chunks[at / 4], at % 4));       \
+        PICK("max.NaN." type, greatest, quarter(chunks[at / 4], at % 4));    \
+    }
+#endif
+
+// Makes one chunk that has the same extremes as all those in flight, and is finite only if they are. A scan of narrow
+// elements could not keep up with memory if it made a key of each. Returns false if it has no way to do so.
+INLINE bool condense(Chunk *condensed, const Chunk *chunks, uint32_t format, int bits) {
+    uint32_t least = quarter(chunks[0], 0), greatest = least;
+    if (bits == 8) {
+        UNROLLED for (int at = 1; at < 4 * CHUNKS_IN_FLIGHT; at++) {
+            least &= quarter(chunks[at / 4], at % 4);
+            greatest |= quarter(chunks[at / 4], at % 4);
+        }
+        // This works for a mask, whose bytes are 0 or 1.
+        if (greatest & 0xfefefefe) return false;
+    }
+#ifdef CONDENSE_FLOATS
+    else if (bits == 32 && format == FLOAT32) CONDENSE_FLOATS("f32")
+    else if (bits == 16 && format == FLOAT16) CONDENSE_FLOATS("f16x2")
+    else if (bits == 16 && format == BFLOAT16) CONDENSE_FLOATS("bf16x2")
+#endif
+    else return (void)format, false;
+    condensed->low = condensed->high = (Word)greatest << 32 | least;
+    return true;
+}
+
+// Adds every `step`th of the `count` aligned chunks, after skipping `first`. It goes from the end to the start, since the
+// cache has what the program's kernel wrote last, and its next kernel is likely to begin at the start.
 // `bits` is the size of an element for the short way, 0 for no type, or 64 for the long way.
-INLINE void add_chunks(Tally *tally, Encoding encoding, const Chunk *chunks, Word count, Word first, uint32_t step, int bits) {
+INLINE void add_chunks(Tally *tally, uint32_t format, const Chunk *chunks, Word count, Word first, uint32_t step, int bits) {
+    Encoding encoding = encoding_of(format);
     int32_t extremes[2] = {INT32_MAX, INT32_MIN};
-    ROLLED for (; first < count; first += CHUNKS_IN_FLIGHT * step) {
-        Chunk loaded[CHUNKS_IN_FLIGHT];
-        uint32_t need_long_way = 0;
-        UNROLLED for (int at = 0; at < CHUNKS_IN_FLIGHT; at++) loaded[at] = chunks[first + at * step < count ? first + at * step : first];
-        UNROLLED for (int at = 0; at < CHUNKS_IN_FLIGHT; at++) {
-            if (first + at * step >= count) break;
-            tally->hash += hash_of(loaded[at], first + at * step);
-            if (!bits) tally->nans += count_likely_nans(loaded[at]);
-            else if (bits == 64 || !add_finite_elements(extremes, encoding, loaded[at], bits)) need_long_way |= 1 << at;
+    long long index = count - 1 - first;
+    ROLLED while (index >= 0) {
+        // The chunks whose elements have yet to be looked at.
+        int left = 1;
+        if (index >= (CHUNKS_IN_FLIGHT - 1) * step) {
+            Chunk loaded[CHUNKS_IN_FLIGHT], condensed;
+            UNROLLED for (int at = 0; at < CHUNKS_IN_FLIGHT; at++) loaded[at] = chunks[index - at * step];
+            bool is_done = !bits || (condense(&condensed, loaded, format, bits) && add_finite_elements(extremes, encoding, condensed, bits));
+            UNROLLED for (int at = 0; at < CHUNKS_IN_FLIGHT; at++) add_bytes(tally, loaded[at], index - at * step, bits);
+            left = is_done ? 0 : CHUNKS_IN_FLIGHT;
+            if (is_done) index -= CHUNKS_IN_FLIGHT * step;
+        } else {
+            add_bytes(tally, chunks[index], index, bits);
         }
         // These are loaded again, from the cache, since a rolled loop cannot index registers.
-        ROLLED for (Word index = first; need_long_way; need_long_way >>= 1, index += step)
-            if (need_long_way & 1) add_elements(tally, encoding, chunks[index], CHUNK_BYTES);
+        ROLLED for (; left; left--, index -= step)
+            if (bits == 64 || (bits && !add_finite_elements(extremes, encoding, chunks[index], bits)))
+                add_elements(tally, encoding, chunks[index], CHUNK_BYTES);
     }
     if (bits % 64 && extremes[0] <= extremes[1]) add_keys(tally, extremes[0] >> (32 - bits) % 32, extremes[1] >> (32 - bits) % 32);
 }
@@ -211,20 +256,19 @@ INLINE Tally tally_share(const Operand *operand, uint32_t thread, uint32_t threa
     Tally tally = {thread ? 0 : mix(operand->bytes), 0, 0, 0, 0};
     const Chunk *chunks = (const Chunk *)operand->address;
     Word count = operand->address % CHUNK_BYTES ? 0 : operand->bytes / CHUNK_BYTES;
-    // Each call is compiled for its own size of element.
-    if (format == UNTYPED) add_chunks(&tally, encoding, chunks, count, thread, threads, 0);
-    else if (encoding.bits == 64 || encoding.is_negative_zero_nan) add_chunks(&tally, encoding, chunks, count, thread, threads, 64);
-    else if (encoding.bits == 32) add_chunks(&tally, encoding, chunks, count, thread, threads, 32);
-    else if (encoding.bits == 16) add_chunks(&tally, encoding, chunks, count, thread, threads, 16);
-    else add_chunks(&tally, encoding, chunks, count, thread, threads, 8);
     ROLLED for (Word next = count + thread; next * CHUNK_BYTES < operand->bytes; next += threads) {
         Word rest = operand->bytes - next * CHUNK_BYTES;
         int bytes = rest < CHUNK_BYTES ? (int)rest : CHUNK_BYTES;
         Chunk chunk = load_chunk(operand->address + next * CHUNK_BYTES, bytes);
-        tally.hash += hash_of(chunk, next);
-        if (format == UNTYPED) tally.nans += count_likely_nans(chunk);
-        else add_elements(&tally, encoding, chunk, bytes);
+        add_bytes(&tally, chunk, next, format != UNTYPED);
+        if (format != UNTYPED) add_elements(&tally, encoding, chunk, bytes);
     }
+    // Each call is compiled for its own size of element.
+    if (format == UNTYPED) add_chunks(&tally, format, chunks, count, thread, threads, 0);
+    else if (encoding.bits == 64 || encoding.is_negative_zero_nan) add_chunks(&tally, format, chunks, count, thread, threads, 64);
+    else if (encoding.bits == 32) add_chunks(&tally, format, chunks, count, thread, threads, 32);
+    else if (encoding.bits == 16) add_chunks(&tally, format, chunks, count, thread, threads, 16);
+    else add_chunks(&tally, format, chunks, count, thread, threads, 8);
     return tally;
 }
 

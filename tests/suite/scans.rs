@@ -61,6 +61,7 @@ fn each_type_has_its_own_nans_infinities_and_extremes_but_the_hash_of_its_bytes(
         "int32[70001] from -1 to 9",
         "uint16[70001] from 1 to 65535",
         "bool[70001] from 0 to 1",
+        "bool[70001] from 0 to 2",
     ];
     assert_eq!(scans.values("kernel=idle"), expected);
     assert_eq!(scans.values("look"), expected);

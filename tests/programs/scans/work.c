@@ -39,6 +39,8 @@ static void types(void) {
     SPREAD("_Z4idlePi", int, 1, 9, -1);
     SPREAD("_Z4idlePt", unsigned short, 1, 3, 65535);
     SPREAD("_Z4idlePb", unsigned char, 1, 1, 0);
+    // These are a mask but for one byte.
+    SPREAD("_Z4idlePb", unsigned char, 0, 0, 1, 2);
 }
 
 static void copies(void) {
