@@ -28,8 +28,8 @@ pub fn is_in_call() -> bool {
     CURRENT.get().is_some()
 }
 
-pub fn current_operands<'a>() -> Vec<Pointer<'a>> {
-    CURRENT.get().into_iter().flatten().flatten().collect()
+pub fn current_operands<'a>() -> impl Iterator<Item = Pointer<'a>> {
+    CURRENT.get().into_iter().flatten().flatten()
 }
 
 impl Blas {

@@ -11,13 +11,15 @@ use cutrace_wire::message::Message;
 use cutrace_wire::values::Digest;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+/// While reports keep coming, the poller looks this often, so that a call that waits for the device finds few left to read.
+const SHORTEST_INTERVAL: Duration = Duration::from_micros(500);
 /// A device takes many times as long to fill a ring.
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(10);
 /// How long an exiting process waits for the reports that have come to be read.
 const LONGEST_LAST_READ: Duration = Duration::from_secs(2);
 
@@ -28,20 +30,21 @@ pub struct Digests {
     partial: Mutex<FxHashMap<u64, Vec<Option<Digest>>>>,
     /// A report may have left its ring, and not have been sent yet.
     is_reading: AtomicBool,
-    /// The rings have been read since the poller last looked.
-    was_read: AtomicBool,
     observations: Mutex<FxHashMap<u64, Vec<Observation>>>,
     poller: OnceLock<Option<Thread>>,
 }
 
 impl Digests {
-    /// Starts the thread that reads the rings while the program makes no call, as in a long wait for replays of a graph.
+    /// Starts the thread that reads the rings. That spares the program's threads, which may also make no call for long.
     pub fn start_poller(&'static self) {
         let poll = || {
+            let mut interval = LONGEST_INTERVAL;
             loop {
-                thread::park_timeout(POLL_INTERVAL);
-                if !self.was_read.swap(false, Relaxed) && self.rings.has_reports() {
+                thread::park_timeout(interval);
+                interval = LONGEST_INTERVAL.min(2 * interval);
+                if self.rings.has_reports() {
                     shielded(|| self.read_all());
+                    interval = SHORTEST_INTERVAL;
                 }
             }
         };
@@ -60,7 +63,6 @@ impl Digests {
     #[inline]
     pub fn collect(&self) {
         if self.is_any_unsent() {
-            self.was_read.store(true, Relaxed);
             self.read_all();
         }
     }

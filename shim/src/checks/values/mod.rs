@@ -1,6 +1,6 @@
 //! `--values`: sums up each tensor that a launch, a copy or a collective may have written.
 //!
-//! A kernel of ours follows the work on its stream, and writes a digest of each operand to a ring, which later calls read.
+//! A kernel of ours follows the work on its stream, and writes a digest of each operand to a ring, which a thread of ours reads.
 //! The host never waits for it.
 
 mod blas;
@@ -27,7 +27,7 @@ use super::messages::send;
 use crate::capture::call::Call;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::{CallError, CallResult, result_of};
-use cutrace_wire::api::{Effect, Kind, Layer, Memory, Role};
+use cutrace_wire::api::{Api, Effect, Kind, Layer, Memory, Role};
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
@@ -41,11 +41,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use tensors::Backing;
 
-/// Reading the rings costs two system calls, so a run of launches reads them only this often. Any other call does at once.
-const LAUNCHES_BETWEEN_READS: u32 = 32;
+/// The poller reads the rings while the program queues work. In case it falls behind, the program's thread does so this often.
+const CALLS_BETWEEN_READS: u32 = 256;
 
 thread_local! {
-    static LAUNCHES_SINCE_READ: Cell<u32> = const { Cell::new(0) };
+    static CALLS_SINCE_READ: Cell<u32> = const { Cell::new(0) };
 }
 
 #[derive(Default)]
@@ -85,9 +85,9 @@ impl Check for Values {
                 }
                 excuse(call.driver, error)
             });
-            let launches = if call.api.effect == Effect::Launch { LAUNCHES_SINCE_READ.get() + 1 } else { 0 };
-            LAUNCHES_SINCE_READ.set(launches % LAUNCHES_BETWEEN_READS);
-            if LAUNCHES_SINCE_READ.get() == 0 {
+            let calls = if is_routine(call.api) { CALLS_SINCE_READ.get() + 1 } else { 0 };
+            CALLS_SINCE_READ.set(calls % CALLS_BETWEEN_READS);
+            if CALLS_SINCE_READ.get() == 0 {
                 self.scans.digests.collect();
             }
             outcome
@@ -365,12 +365,24 @@ impl Values {
     }
 }
 
+/// Whether the call neither tells the program how far the device has come, nor queues more than one scan.
+fn is_routine(api: &Api) -> bool {
+    match api.effect {
+        Effect::Launch | Effect::Memset | Effect::RecordEvent | Effect::WaitEvent => true,
+        Effect::Copy => api.name.starts_with("cuMemcpyDtoD"),
+        Effect::None => !api.fields.iter().any(|field| matches!(field.role, Role::Free(_) | Role::Destroy(_))),
+        _ => false,
+    }
+}
+
 fn is_stream(role: Role) -> bool {
     matches!(role, Role::Use(Kind::Stream) | Role::Destroy(Kind::Stream))
 }
 
 fn pointers_of<'a>(plan: &'a KernelPlan, launch: &CallValues, parameters: Option<Vec<u8>>) -> Vec<Pointer<'a>> {
-    let mut pointers = blas::current_operands();
+    // Few kernels take more.
+    let mut pointers = Vec::with_capacity(16);
+    pointers.extend(blas::current_operands());
     plan.add_pointers(&parameters.unwrap_or_default(), launch.value(Role::Grid(0)).unwrap_or(1), &mut pointers);
     pointers
 }

@@ -99,6 +99,7 @@ pub fn select(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Sel
         has_new_output |= add_candidate(&mut candidates, tensors, pointer, place) == Some(true);
     }
     let (mut selection, mut scanned) = (Selection::default(), 0);
+    selection.operands.reserve_exact(candidates.len());
     for Candidate { start, usage, is_workspace, is_unfinished, slots, .. } in candidates {
         let Some(found) = tensors.find(start) else { continue };
         let can_scan = scanned < place.room && !is_unfinished && is_safe_to_scan(&found, usage, place);

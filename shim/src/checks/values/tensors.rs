@@ -73,7 +73,8 @@ pub struct Found<'a> {
 #[derive(Default)]
 pub struct Tensors {
     allocations: BTreeMap<u64, Allocation>,
-    blocks: BTreeMap<u64, Tensor>,
+    /// They come and go at each launch, and each change moves the values beside it. So those are small.
+    blocks: BTreeMap<u64, Box<Tensor>>,
 }
 
 impl Tensor {
@@ -148,7 +149,9 @@ impl Tensors {
     /// Work whose operands are not known may have written anything. So the next work to read a tensor scans it.
     pub fn forget_scans(&mut self) {
         let whole = self.allocations.values_mut().filter_map(|allocation| allocation.whole.as_mut());
-        whole.chain(self.blocks.values_mut()).for_each(|tensor| (tensor.is_written, tensor.is_scanned) = (true, false));
+        whole
+            .chain(self.blocks.values_mut().map(Box::as_mut))
+            .for_each(|tensor| (tensor.is_written, tensor.is_scanned) = (true, false));
     }
 
     /// The allocation at `address` is not one tensor.
@@ -173,14 +176,14 @@ impl Tensors {
             PoolChange::Freed { address, .. } => _ = self.blocks.remove(&address),
             PoolChange::Typed { address, tensor: given, .. } => {
                 // With an allocator that has no pool of its own, a tensor is an allocation.
-                let whole = self.allocations.get_mut(&address).and_then(|allocation| allocation.whole.as_mut());
-                if let Some(tensor) = self.blocks.get_mut(&address).or(whole) {
+                let block = self.blocks.get_mut(&address).map(Box::as_mut);
+                if let Some(tensor) = block.or_else(|| self.allocations.get_mut(&address)?.whole.as_mut()) {
                     tensor.retype(Typing::OfFramework(Some(given.element)));
                 }
             }
             PoolChange::Resized { address, size } => {
                 if let Some(tensor) = self.blocks.remove(&address).filter(|_| size > 0) {
-                    self.add_block(address, Tensor { bytes: size, is_scanned: false, ..tensor });
+                    self.add_block(address, Tensor { bytes: size, is_scanned: false, ..*tensor });
                 }
             }
             PoolChange::HeapRegistered { address, .. } => self.note_pieces(address),
@@ -220,6 +223,6 @@ impl Tensors {
         {
             self.blocks.remove(&old);
         }
-        self.blocks.insert(address, tensor);
+        self.blocks.insert(address, Box::new(tensor));
     }
 }
