@@ -43,6 +43,7 @@ mod signals;
 mod stats;
 mod status;
 mod timeline;
+mod values;
 mod view;
 mod windows;
 mod wine;

@@ -116,7 +116,7 @@ impl Flow<'_> {
         let has_grown = count > bad.count(tensor.before);
         let has_kept_own = !own.is_clean() && !is_from_earlier_run && (!has_grown || tensor.usage != Usage::Written);
         match self.inherited(at, bad) {
-            Some(Source::Data) if has_kept_own && !has_grown => Some(own.clone()),
+            Some(Source::Data) if has_kept_own && !has_grown && own.active_trail().is_some() => Some(own.clone()),
             inherited => inherited.or(has_kept_own.then(|| own.clone())),
         }
         .filter(|source| source.active_trail().is_some() || !self.adds_more(at, bad))

@@ -221,6 +221,15 @@ fn old_bytes_are_blamed_on_their_block_only_if_something_computes_with_them() {
 }
 
 #[test]
+fn missing_data_that_is_copied_over_old_bytes_is_data() {
+    let mut program = Program::new();
+    program.transfer(ScannedWork::Copy, &[(X, Read, UNSCANNED), (Y, Written, MORE_NANS)]);
+    program.transfer(ScannedWork::Upload, &[(X, Written, NANS)]);
+    program.transfer(ScannedWork::Copy, &[(X, Read, UNSCANNED), (Y, Written, NANS)]);
+    assert_eq!(program.map("multiply", Y, Z, NANS).download(Z, NANS).blamed(), NOBODY);
+}
+
+#[test]
 fn a_chain_passes_through_untyped_memory_which_itself_is_never_called_nan() {
     let mut program = Program::new();
     program.map("log", X, Y, NANS).launch("partial", &[(Y, Read, UNSCANNED), (BYTES, Unknown, UNSCANNED)]);

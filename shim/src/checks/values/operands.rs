@@ -202,12 +202,15 @@ fn is_safe_to_scan(found: &Found, usage: Usage, place: &Place) -> bool {
 }
 
 /// The buffers that have been written without a type, and get one from these pointers of work that may write them again.
+/// Integers count though they are only read: after a bad index, no scan would run.
 pub fn select_newly_typed(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Selection {
     let is_waiting = |tensors: &mut Tensors, pointer: &Pointer| {
         let found = tensors.find(pointer.address).filter(|found| found.start == pointer.address);
         found.is_some_and(|found| found.tensor.is_written && found.tensor.awaits_type())
     };
-    let typed = pointers.iter().filter(|it| it.usage != Usage::Read && matches!(it.declared, Declared::Numbers(_)));
+    let typed = pointers.iter().filter(
+        |it| matches!(it.declared, Declared::Numbers(element) if it.usage != Usage::Read || !element.is_floating()),
+    );
     let looks: Vec<_> = typed
         .filter(|pointer| {
             (!place.is_in_library || matches!(pointer.source, Source::Library)) && is_waiting(tensors, pointer)
