@@ -61,6 +61,8 @@ pub struct Facts {
     pub has_generated: fn(&str) -> bool,
     /// How the names begin of the kernels in those files.
     pub generated_kernels: Texts,
+    /// The Python files and folders that are on the stack only while it compiles or tunes, which its cache may spare a later run.
+    pub compilers: Texts,
     /// The folders of the Python code that launches kernels whose assertions name a Python file.
     pub asserting_launchers: Texts,
     /// Whether a launch that its own code made is of one of its own kernels.
@@ -93,6 +95,7 @@ impl Facts {
         launchers: &[],
         has_generated: |_| false,
         generated_kernels: &[],
+        compilers: &[],
         asserting_launchers: &[],
         is_own_launch: |_| true,
         is_own_kernel: |_| false,

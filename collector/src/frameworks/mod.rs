@@ -77,6 +77,11 @@ pub fn checks_graph_addresses(path: &str) -> bool {
     all(|facts| facts.graph_checkers).any(|name| name == file_name(path))
 }
 
+/// Whether the Python file runs only while a framework compiles or tunes.
+pub fn is_compiler(path: &str) -> bool {
+    all(|facts| facts.compilers).any(|part| path.contains(part))
+}
+
 pub fn is_generated_kernel(mangled: &str) -> bool {
     all(|facts| facts.generated_kernels).any(|start| mangled.starts_with(start))
 }

@@ -31,6 +31,12 @@ pub const FACTS: Facts = Facts {
     launchers: &["torch/_inductor/"],
     has_generated: |path| path.contains("/torchinductor_") || path.contains("<eval_with_key>") || is_in_cache(path),
     generated_kernels: &["triton_"],
+    compilers: &[
+        "/_dynamo/convert_frame.py",
+        "/_inductor/fx_passes/",
+        "/_inductor/graph.py",
+        "/_inductor/runtime/benchmarking.py",
+    ],
     asserting_launchers: &["/_inductor/runtime/"],
     // PyTorch's other libraries launch only what Triton has compiled.
     is_own_launch: |launch| LibraryRole::OwnKernels.fits(launch.caller),

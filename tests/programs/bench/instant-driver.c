@@ -8,6 +8,7 @@ static Handle current;
 static int create(Handle *handle) { return *handle = (Handle)(next_handle += 64), 0; }
 
 int cuInit(unsigned flags) { return 0; }
+int cuDriverGetVersion(int *version) { return *version = 13000, 0; }
 int cuDevicePrimaryCtxRetain(Handle *context, int device) { return create(context); }
 int cuCtxSetCurrent(Handle context) { return current = context, 0; }
 int cuCtxGetCurrent(Handle *context) { return *context = current, 0; }

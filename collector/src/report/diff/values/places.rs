@@ -1,7 +1,7 @@
 //! Names the source of a call in a way that holds from one run to the next.
 
 use crate::event::{Catalog, PYTHON_MODULE, StackId};
-use crate::frameworks::is_generated_python;
+use crate::frameworks::{is_compiler, is_generated_python};
 use crate::report::stacks::{Frame, Operation, Stack};
 use crate::text::file_name;
 use rustc_hash::FxHashMap;
@@ -24,6 +24,8 @@ pub struct Place {
     pub line: Option<u64>,
     /// It is compared with the other run's.
     pub key: u64,
+    /// A compiler made the call for its own ends, as it does only when its cache is cold.
+    pub is_in_compiler: bool,
 }
 
 pub struct Places<'a> {
@@ -69,5 +71,26 @@ fn place(stack: &Stack, likeness: Likeness) -> Place {
         Likeness::UsersFunctions => hash((&operator, Vec::from_iter(frames.iter().map(|frame| &frame.function)))),
         _ => lines,
     };
-    Place { line: (operator.is_some() || !frames.is_empty()).then_some(lines), key }
+    let is_in_compiler = stack.frames().iter().any(|frame| frame.file.as_deref().is_some_and(is_compiler));
+    Place { is_in_compiler, line: (operator.is_some() || !frames.is_empty()).then_some(lines), key }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Address, Event, Module, ModuleId, Symbol};
+
+    #[test]
+    fn a_tuners_trial_is_in_the_compiler_and_a_launch_of_what_it_compiled_is_not() {
+        let is_in_compiler = |file: &str| {
+            let (mut catalog, address) = (Catalog::default(), Address { module: Some(ModuleId(0)), offset: 0 });
+            let symbol = Symbol { function: None, file: Some(format!("/site-packages/torch/{file}")), line: Some(1) };
+            catalog.learn(&Event::Module(Module { path: PYTHON_MODULE.into() }));
+            catalog.learn(&Event::Symbols(address, vec![symbol]));
+            catalog.learn(&Event::Stack(vec![address]));
+            Places::new(&catalog, Likeness::AllLines).of(Some(StackId(0))).is_in_compiler
+        };
+        let files = ["_inductor/runtime/benchmarking.py", "_inductor/fx_passes/pad_mm.py", "_inductor/compile_fx.py"];
+        assert_eq!(files.map(is_in_compiler), [true, true, false]);
+    }
 }

@@ -220,6 +220,8 @@ impl Observer for Reader<'_> {
                 self.allocated.insert(kind, earlier + 1);
                 self.ordinals.insert(object.created_seq, earlier);
             }
+            Change::Digested { step, .. }
+                if step.replay.is_none() && self.places.of(step.site.stack).is_in_compiler => {}
             // A look has given its digests to the step that follows it.
             Change::Digested { step, .. } if step.work != ScannedWork::Look => {
                 let position = self.graphs.entry(view.id).or_default().position(step);
