@@ -44,7 +44,7 @@ pub use collective_mismatch::order::{Inversion, Link, Succession, report_inversi
 pub use collective_mismatch::{Absence, AbsentRank, Mismatch, RULE as COLLECTIVE_MISMATCH, Side, report_mismatch};
 pub use engine::Checker;
 pub use engine::Options;
-pub use findings::{Finding, FindingId, Findings, Leftovers, Rule, Severity};
+pub use findings::{Finding, FindingId, Findings, Leftovers, Rule, Severity, strong_hash};
 pub use first_difference::RULE as FIRST_DIFFERENCE;
 pub use hang::RULE as HANG;
 pub use hang::laggards::{Laggard, Whereabouts, add_laggards};

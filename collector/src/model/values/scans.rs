@@ -240,12 +240,9 @@ impl Values {
                 .filter(|scan| is_launch_of(suspect, &scan.step))
                 .min_by_key(|scan| (scan.step.replay, scan.step.queued));
             let Some(scan) = scan else { continue };
-            let tensors = scan.operands.iter().zip(&scan.step.tensors).filter(|(_, it)| it.usage != Usage::Written);
-            suspect.bad_value = tensors
-                .filter_map(|(it, _)| {
-                    Some(it.tensor.borrow().taint.testable()?.harm(Harm::FailedAssertion, scan.step.site))
-                })
-                .next();
+            let mut inputs = scan.operands.iter().zip(&scan.step.tensors).filter(|(_, it)| it.usage != Usage::Written);
+            let trail = inputs.find_map(|(operand, _)| operand.tensor.borrow().taint.testable().cloned());
+            suspect.bad_value = trail.map(|trail| trail.harm(Harm::FailedAssertion, scan.step.site));
             suspect.step = Some(scan.step());
         }
         let has_finished = |suspect: &Suspect| {

@@ -48,7 +48,7 @@ pub struct Finding {
 }
 
 /// FxHash is too weak to stand in for equality.
-pub(super) fn strong_hash(value: impl Hash) -> u64 {
+pub fn strong_hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 

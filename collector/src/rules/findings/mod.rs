@@ -5,6 +5,6 @@ mod list;
 mod rule;
 mod saved;
 
-pub use finding::{Finding, FindingId};
+pub use finding::{Finding, FindingId, strong_hash};
 pub use list::{Findings, Key, Leftovers};
 pub use rule::{Rule, Severity};

@@ -3,9 +3,10 @@
 use crate::event::{Catalog, PYTHON_MODULE, StackId};
 use crate::frameworks::{is_compiler, is_generated_python};
 use crate::report::stacks::{Frame, Operation, Stack};
+use crate::rules::strong_hash;
 use crate::text::file_name;
 use rustc_hash::FxHashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::Hash;
 
 /// What two calls must share, besides their operator, to be from the same place.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,10 +33,6 @@ pub struct Places<'a> {
     pub catalog: &'a Catalog,
     pub likeness: Likeness,
     known: FxHashMap<Option<StackId>, Place>,
-}
-
-pub fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// Folders differ between machines, and the names of generated files between runs.
@@ -66,9 +63,11 @@ fn place(stack: &Stack, likeness: Likeness) -> Place {
     let compiled = stack.lead().into_iter().chain(stack.callers()).filter(is_compiled);
     let compiled = compiled.filter(|frame| frame.module.as_deref() != Some(PYTHON_MODULE));
     let frames = Vec::from_iter(compiled.chain(stack.frames().iter().filter(is_wanted)));
-    let lines = hash((&operator, Vec::from_iter(frames.iter().map(|frame| line(frame)))));
+    let lines = strong_hash((&operator, Vec::from_iter(frames.iter().map(|frame| line(frame)))));
     let key = match likeness {
-        Likeness::UsersFunctions => hash((&operator, Vec::from_iter(frames.iter().map(|frame| &frame.function)))),
+        Likeness::UsersFunctions => {
+            strong_hash((&operator, Vec::from_iter(frames.iter().map(|frame| &frame.function))))
+        }
         _ => lines,
     };
     let is_in_compiler = stack.frames().iter().any(|frame| frame.file.as_deref().is_some_and(is_compiler));

@@ -1,12 +1,13 @@
 //! Reads a trace for its operations, in the program's order.
 
 use super::operation::{Identity, Operation, Transfer, Work, is_opaque};
-use super::places::{Likeness, Places, hash};
+use super::places::{Likeness, Places};
 use super::recent::Recent;
 use crate::analysis::replay_with_events;
 use crate::event::{Event, KernelId, ProcessId, ThreadId, Time};
 use crate::frameworks::{KernelRole, kernel_role};
 use crate::model::{CallTree, Change, Class, Observer, ProcessView, Seq, Step, StepTensor};
+use crate::rules::strong_hash;
 use anyhow::Result;
 use crossbeam_channel::Sender;
 use cutrace_wire::api::Effect;
@@ -148,14 +149,14 @@ impl Reader<'_> {
             *self.kernels.entry(id).or_insert_with(|| {
                 let name = self.places.catalog.kernel(id).map_or("", |kernel| &kernel.name);
                 let moves = matches!(kernel_role(name), Some(KernelRole::Moves | KernelRole::Fills));
-                (hash(self.places.catalog.kernel_name(Some(id))), moves)
+                (strong_hash(self.places.catalog.kernel_name(Some(id))), moves)
             })
         });
         let is_transfer = !matches!(step.work, ScannedWork::Launch | ScannedWork::Collective);
         let transfer = self.transfers.get((step.site.thread, step.site.time)).filter(|_| is_transfer);
         Work {
             identities,
-            code: hash((step.work, kernel)),
+            code: strong_hash((step.work, kernel)),
             merged_kernels: Vec::new(),
             only_moves: is_transfer || kernel.is_some_and(|(_, moves)| moves),
             transfer: transfer.copied().unwrap_or_default(),
@@ -199,7 +200,7 @@ impl Reader<'_> {
         let is_vague = place.line.is_none() || self.places.likeness == Likeness::UsersFunctions;
         let number = self.sent + self.operations.len() as u64;
         self.open.insert(site.thread, Open { number, line: place.line, has_result: is_result });
-        let key = hash((rank, place.key, is_vague.then_some(work.code)));
+        let key = strong_hash((rank, place.key, is_vague.then_some(work.code)));
         self.operations.push_back(Operation { key, thread: site.thread, works: vec![work] });
     }
 
