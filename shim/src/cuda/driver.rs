@@ -192,20 +192,27 @@ impl Driver {
         }
     }
 
+    /// The device in whose memory `address` is.
+    pub fn device_of(&self, address: u64) -> Option<u32> {
+        const MEMORY_TYPE_AND_DEVICE: [u32; 2] = [2, 9];
+        const DEVICE: u64 = 2;
+        let (mut memory, mut device) = (0, 0);
+        let answers = [&raw mut memory, &raw mut device];
+        // SAFETY: as in `memory_kind`.
+        let status = unsafe { self.get_pointer_attributes?(2, MEMORY_TYPE_AND_DEVICE.as_ptr(), answers.as_ptr(), address) };
+        (status == 0 && memory == DEVICE).then_some(device as u32)
+    }
+
+    pub fn current_device(&self) -> Option<u32> {
+        let mut device = 0;
+        // SAFETY: as in `current_context`.
+        (unsafe { self.get_device?(&mut device) } == 0).then_some(device)
+    }
+
     /// Whether `address` is in the memory of the current context's device.
     #[cfg_attr(windows, expect(dead_code, reason = "only Linux has --values"))]
     pub fn is_on_current_device(&self, address: u64) -> bool {
-        const MEMORY_TYPE_AND_DEVICE: [u32; 2] = [2, 9];
-        const DEVICE: u64 = 2;
-        let (mut memory, mut device, mut current) = (0, 0, 0);
-        let answers = [&raw mut memory, &raw mut device];
-        // SAFETY: as in `memory_kind`.
-        let is_answered = unsafe {
-            self.get_pointer_attributes
-                .is_some_and(|ask| ask(2, MEMORY_TYPE_AND_DEVICE.as_ptr(), answers.as_ptr(), address) == 0)
-                && self.get_device.is_some_and(|ask| ask(&mut current) == 0)
-        };
-        is_answered && (memory, device) == (DEVICE, current.into())
+        self.device_of(address).is_some_and(|device| self.current_device() == Some(device))
     }
 
     /// The words of a `Part::Limits`.

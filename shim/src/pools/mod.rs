@@ -1,15 +1,14 @@
 //! Sees the blocks that frameworks cut from their memory pools. Each source turns one framework's doings into
 //! [`PoolChange`](cutrace_wire::pool::PoolChange)s, or says why it cannot.
 
+mod bfc;
 mod cupy;
 pub mod nvtx;
 mod output;
 pub mod pytorch;
 mod source;
-mod tensorflow;
 #[cfg(target_os = "linux")]
 mod typing;
-mod xla;
 
 pub use output::are_pools_wanted;
 
@@ -20,7 +19,7 @@ use output::{is_recording, report_unseen};
 use source::PoolSource;
 
 /// Every pool that the shim has to find. Those that describe themselves through [`nvtx`] come to it instead.
-pub const SOURCES: &[&dyn PoolSource] = &[&pytorch::Source, &cupy::Source, &xla::Source, &tensorflow::Source];
+pub const SOURCES: &[&dyn PoolSource] = &[&pytorch::Source, &cupy::Source, &bfc::Xla, &bfc::TensorFlow];
 
 /// Looks at the stack of the allocation or launch that has just succeeded, if that stack is new, for a pool whose
 /// blocks cannot be recorded. A framework that is only loaded does not count.

@@ -15,6 +15,15 @@ const PAGE: usize = 4096;
 impl Module<'_> {
     /// Where each of `names` is, by the symbol table in the module's file. That also has what it does not export.
     pub fn symbols<const N: usize>(&self, names: [&str; N]) -> Option<[Option<Range<usize>>; N]> {
+        self.symbols_where(names, |_| true)
+    }
+
+    /// The same among the symbols whose addresses `may_be_wanted` accepts. The names of the others are not read.
+    pub fn symbols_where<const N: usize>(
+        &self,
+        names: [&str; N],
+        may_be_wanted: impl Fn(&Range<usize>) -> bool,
+    ) -> Option<[Option<Range<usize>>; N]> {
         let file = File::open(self.path()).ok()?;
         // SAFETY: the loader has the same file mapped, so a change to it would already break the program.
         let data = unsafe { Mmap::map(&file) }.ok()?;
@@ -22,10 +31,12 @@ impl Module<'_> {
         let symbols = sections.symbols(NativeEndian, &*data, SHT_SYMTAB).ok()?;
         let mut found = [const { None }; N];
         for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(NativeEndian)) {
-            let name = symbol.name(NativeEndian, symbols.strings()).unwrap_or_default();
-            if let Some(at) = names.iter().position(|wanted| wanted.as_bytes() == name) {
-                let start = self.bias.wrapping_add(symbol.st_value(NativeEndian) as usize);
-                let end = start.wrapping_add(symbol.st_size(NativeEndian) as usize);
+            let start = self.bias.wrapping_add(symbol.st_value(NativeEndian) as usize);
+            let end = start.wrapping_add(symbol.st_size(NativeEndian) as usize);
+            if may_be_wanted(&(start..end))
+                && let Ok(name) = symbol.name(NativeEndian, symbols.strings())
+                && let Some(at) = names.iter().position(|wanted| wanted.as_bytes() == name)
+            {
                 // The file may have been replaced since it was loaded.
                 found[at] = Some(start..end).filter(|_| self.holds(start) && self.holds(end.wrapping_sub(1)));
             }
