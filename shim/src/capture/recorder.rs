@@ -21,7 +21,11 @@ use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::record::{Builder, Header, MAX_TEXT_BYTES, Part, Tag};
 use cutrace_wire::status::Status;
+use smallvec::SmallVec;
 use std::iter::empty;
+
+/// A word for each field of a call. A launch's fit without an allocation.
+pub type FieldValues = SmallVec<[u64; 16]>;
 
 /// What every call touches comes first, so that it takes few cache lines.
 #[repr(C, align(64))]
@@ -350,7 +354,7 @@ impl Recorder {
     }
 
     /// The values of the fields that are known before the call has run.
-    pub fn inputs(&mut self, call: Call) -> Vec<u64> {
+    pub fn inputs(&mut self, call: Call) -> FieldValues {
         let mut arguments = ArgumentReader::checked(call, &mut self.memory);
         (0..call.api().inputs).map(|index| arguments.field(index)).collect()
     }
@@ -359,7 +363,7 @@ impl Recorder {
     ///
     /// # Safety
     /// The call must have succeeded.
-    pub unsafe fn values(&mut self, call: Call) -> Vec<u64> {
+    pub unsafe fn values(&mut self, call: Call) -> FieldValues {
         // SAFETY: the caller's promise.
         let mut arguments = unsafe { ArgumentReader::after_success(call, &mut self.memory) };
         (0..call.api().fields.len()).map(|index| arguments.field(index)).collect()

@@ -5,6 +5,7 @@
 use super::messages::Failures;
 use super::stream_captures::StreamCaptures;
 use crate::capture::call::Call;
+use crate::capture::recorder::FieldValues;
 use crate::capture::thread_state::ThreadState;
 use crate::cuda::driver::Driver;
 use crate::os::memory_reader::MemoryReader;
@@ -29,13 +30,13 @@ pub struct SucceededCall(CheckedCall);
 pub struct CallValues {
     pub api: &'static Api,
     pub driver: &'static Driver,
-    values: Vec<u64>,
+    values: FieldValues,
 }
 
 /// The arguments of a call of cuBLAS, cuSPARSE or NCCL, and its results if it has succeeded.
 pub struct LibraryCall {
     pub api: &'static Api,
-    values: Vec<u64>,
+    values: FieldValues,
 }
 
 impl CheckedCall {

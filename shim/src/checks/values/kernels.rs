@@ -1,7 +1,7 @@
 //! Where each kernel has its pointers, and what it does with them.
 
 use super::history::SlotHistory;
-use super::operands::{Pointer, Source};
+use super::operands::{Pointer, Pointers, Source};
 use super::tensors::Declared;
 use crate::capture::addresses::is_among_allocations;
 use crate::capture::kernels::packed;
@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 /// A word of the parameters that may be a pointer.
 struct Slot {
-    /// Counted in words from the start of the first parameter.
-    word: usize,
+    /// From the start of the first parameter.
+    offset: usize,
     usage: Usage,
     declared: Declared,
     history: Arc<SlotHistory>,
@@ -42,7 +42,7 @@ pub struct KernelPlan {
 
 impl Slot {
     fn new(offset: usize, usage: Usage, declared: Declared) -> Option<Self> {
-        offset.is_multiple_of(8).then(|| Self { word: offset / 8, usage, declared, history: Arc::default() })
+        offset.is_multiple_of(8).then(|| Self { offset, usage, declared, history: Arc::default() })
     }
 }
 
@@ -116,42 +116,71 @@ impl KernelPlan {
         }
     }
 
-    /// The launch's parameters, laid out as the kernel gets them.
-    pub fn read_parameters(&self, launch: &CallValues, memory: &mut MemoryReader) -> Option<Vec<u8>> {
-        let Some(pointers @ 1..) = launch.value(Role::Params) else {
-            return packed(launch.value(Role::Extra)?, memory).map(Vec::from);
-        };
-        let mut bytes = vec![0; self.parameters.iter().map(|(offset, size)| offset + size).max()?];
-        for (index, &(offset, size)) in self.parameters.iter().enumerate().filter(|(_, (_, size))| *size >= 8) {
-            let address = memory.word(pointers.wrapping_add(8 * index as u64))?;
-            bytes[offset..][..size].copy_from_slice(memory.bytes(address, size)?);
-        }
-        Some(bytes)
-    }
-
-    /// Adds the words among `parameters` that point into CUDA's memory.
-    pub fn add_pointers<'a>(&'a self, parameters: &[u8], blocks: u64, pointers: &mut Vec<Pointer<'a>>) {
-        let words = parameters.as_chunks::<8>().0;
-        let address_at =
-            |word: usize| Some(u64::from_ne_bytes(*words.get(word)?)).filter(|it| is_among_allocations(*it));
+    /// Adds the words among the launch's parameters that point into CUDA's memory.
+    pub fn add_pointers<'a>(&'a self, launch: &CallValues, memory: &mut MemoryReader, pointers: &mut Pointers<'a>) {
+        let Some(mut given) = Given::of(launch, &self.parameters, memory) else { return };
         // Another version of PyTorch may have another layout.
-        let is_layout_right = self.tensors.first().is_some_and(|output| address_at(output.word).is_some());
-        for Slot { word, usage, declared, history } in if is_layout_right { &self.tensors } else { &self.slots } {
-            let Some(address) = address_at(*word) else { continue };
+        let is_layout_right = self.tensors.first().is_some_and(|output| given.address_at(output.offset).is_some());
+        for Slot { offset, usage, declared, history } in if is_layout_right { &self.tensors } else { &self.slots } {
+            let Some(address) = given.address_at(*offset) else { continue };
             let source =
                 Source::Parameter { history, may_be_workspace: self.may_be_of_library || *usage == Usage::Possible };
             pointers.push(Pointer { address, usage: *usage, declared: *declared, source });
         }
         if let Some(table) = &self.table {
-            for entry in table.entries(parameters, blocks) {
+            let bytes = given.bytes(0, self.parameters[0].1).unwrap_or_default();
+            for entry in table.entries(bytes, launch.value(Role::Grid(0)).unwrap_or(1)) {
                 let source = if entry.is_unfinished { Source::Unfinished } else { Source::Table };
-                pointers.extend(address_at(entry.offset / 8).map(|address| Pointer::new(address, entry.usage, source)));
+                let address = bytes.get(entry.offset..).and_then(address_in);
+                pointers.extend(address.map(|address| Pointer::new(address, entry.usage, source)));
             }
-        } else if self.parameters.is_empty() {
+        } else if let (Given::Packed(bytes), []) = (given, &self.parameters[..]) {
             // The driver does not describe this kernel, but its parameters came in one buffer.
             pointers.extend(
-                (0..words.len()).filter_map(address_at).map(|at| Pointer::new(at, Usage::Possible, Source::Table)),
+                bytes.chunks(8).filter_map(address_in).map(|at| Pointer::new(at, Usage::Possible, Source::Table)),
             );
         }
     }
+}
+
+/// The parameters of one launch, where the program has them.
+enum Given<'a> {
+    /// `list` is the address of a pointer to each, and `layout` has their offsets and sizes as the kernel gets them.
+    Separate {
+        list: u64,
+        layout: &'a [(usize, usize)],
+        memory: &'a mut MemoryReader,
+    },
+    Packed(&'a [u8]),
+}
+
+impl<'a> Given<'a> {
+    fn of(launch: &CallValues, layout: &'a [(usize, usize)], memory: &'a mut MemoryReader) -> Option<Self> {
+        match launch.value(Role::Params) {
+            Some(list @ 1..) => Some(Self::Separate { list, layout, memory }),
+            _ => packed(launch.value(Role::Extra)?, memory).map(Self::Packed),
+        }
+    }
+
+    /// `None` unless they all lie in one parameter.
+    fn bytes(&mut self, offset: usize, length: usize) -> Option<&[u8]> {
+        match self {
+            Self::Packed(bytes) => bytes.get(offset..offset + length),
+            Self::Separate { list, layout, memory } => {
+                let index = layout.partition_point(|(start, _)| *start <= offset).checked_sub(1)?;
+                let (start, _) = Some(layout[index]).filter(|(start, size)| offset + length <= start + size)?;
+                let parameter = memory.word(list.wrapping_add(8 * index as u64))?;
+                memory.bytes(parameter.wrapping_add((offset - start) as u64), length)
+            }
+        }
+    }
+
+    fn address_at(&mut self, offset: usize) -> Option<u64> {
+        address_in(self.bytes(offset, 8)?)
+    }
+}
+
+/// The first word, if it points into CUDA's memory.
+fn address_in(bytes: &[u8]) -> Option<u64> {
+    Some(u64::from_ne_bytes(*bytes.first_chunk()?)).filter(|word| is_among_allocations(*word))
 }

@@ -33,8 +33,7 @@ use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use cutrace_wire::values::{ScannedWork, Unscanned};
-use kernels::KernelPlan;
-use operands::{Place, Pointer, select, select_newly_typed};
+use operands::{Place, Pointers, select, select_newly_typed};
 use scans::{Scans, Target, is_without_context};
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
@@ -196,7 +195,7 @@ impl Values {
             | Effect::LaunchGraph
             | Effect::BeginCapture
             | Effect::ExternalWait
-            | Effect::HostFunction => self.scans.current_scanner(call.driver).map(drop),
+            | Effect::HostFunction => self.scans.set_up(call.driver),
             _ => Ok(()),
         }
     }
@@ -235,7 +234,7 @@ impl Values {
 
     /// Scans the buffers that the launch gives a type to, so that the collector knows what was in them before.
     fn look_before_launch(&'static self, call: &CheckedCall) -> CallResult {
-        self.scans.current_scanner(call.driver)?;
+        self.scans.set_up(call.driver)?;
         // After a fault, the driver no longer describes a kernel.
         let needs_plan = self.has_untyped_data.load(Relaxed) || self.are_faults_prompt.load(Relaxed);
         let Some(values) = needs_plan.then(|| call.inputs()).flatten() else { return Ok(()) };
@@ -245,8 +244,10 @@ impl Values {
         if target.place.is_captured {
             return Ok(());
         }
-        let read = || call.read_memory(|memory| plan.read_parameters(&values, memory)).flatten();
-        let pointers = pointers_of(&plan, &values, (!target.place.is_in_library).then(read).flatten());
+        let mut pointers = Pointers::from_iter(blas::current_operands());
+        if !target.place.is_in_library {
+            call.read_memory(|memory| plan.add_pointers(&values, memory, &mut pointers));
+        }
         self.scans.scan(&target, |tensors| (ScannedWork::Look, select_newly_typed(tensors, &pointers, &target.place)))
     }
 
@@ -257,9 +258,9 @@ impl Values {
         };
         // SAFETY: the launch has succeeded.
         let (plan, mut target) = (unsafe { self.plans.of_accepted(call.driver, kernel) }, self.target(call, values)?);
+        let mut pointers = Pointers::from_iter(blas::current_operands());
         // SAFETY: the driver has just read the parameters.
-        let parameters = unsafe { call.read_arguments(|memory| plan.read_parameters(values, memory)) }.flatten();
-        let pointers = pointers_of(&plan, values, parameters);
+        unsafe { call.read_arguments(|memory| plan.add_pointers(values, memory, &mut pointers)) };
         // This is an NCCL whose calls are not seen. The thread may have the other ranks' kernels yet to launch.
         let work = if plan.is_collective { ScannedWork::Collective } else { ScannedWork::Launch };
         target.place.room = if plan.is_collective { 0 } else { target.place.room };
@@ -272,7 +273,8 @@ impl Values {
     fn announce_faulted_launch(&self, call: &CheckedCall) -> Option<()> {
         let (values, scanner) = (call.inputs()?, self.scans.scanner_of(call.driver.current_context())?);
         let plan = self.plans.of_proposed(call.driver, values.value(Role::Kernel)?)?;
-        let pointers = pointers_of(&plan, &values, call.read_memory(|memory| plan.read_parameters(&values, memory))?);
+        let mut pointers = Pointers::from_iter(blas::current_operands());
+        call.read_memory(|memory| plan.add_pointers(&values, memory, &mut pointers))?;
         let mut target = Target::new(scanner, 0, false, blas::is_in_call());
         target.place.room = 0;
         self.scans.scan(&target, |tensors| (ScannedWork::Launch, select(tensors, &pointers, &target.place))).ok()
@@ -377,12 +379,4 @@ fn is_routine(api: &Api) -> bool {
 
 fn is_stream(role: Role) -> bool {
     matches!(role, Role::Use(Kind::Stream) | Role::Destroy(Kind::Stream))
-}
-
-fn pointers_of<'a>(plan: &'a KernelPlan, launch: &CallValues, parameters: Option<Vec<u8>>) -> Vec<Pointer<'a>> {
-    // Few kernels take more.
-    let mut pointers = Vec::with_capacity(16);
-    pointers.extend(blas::current_operands());
-    plan.add_pointers(&parameters.unwrap_or_default(), launch.value(Role::Grid(0)).unwrap_or(1), &mut pointers);
-    pointers
 }

@@ -4,6 +4,7 @@ use super::history::{self, Observation, SlotHistory};
 use super::tensors::{Backing, Declared, Found, Tensors};
 use cutrace_wire::tensor::ElementType;
 use cutrace_wire::values::{Operand, Usage};
+use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,6 +14,10 @@ const LARGE_WORKSPACE: u64 = 1 << 20;
 const LEAST_POOL: u64 = 2 << 20;
 /// One of this size is taken for a pool for as long as it has no type.
 const CERTAIN_POOL: u64 = 1 << 30;
+
+/// Few kernels take more than fit here without an allocation.
+pub type Pointers<'a> = SmallVec<[Pointer<'a>; 12]>;
+type Candidates = SmallVec<[Candidate; 8]>;
 
 #[derive(Clone, Copy)]
 pub struct Pointer<'a> {
@@ -93,14 +98,14 @@ fn merged(one: Usage, other: Usage) -> Usage {
 
 /// The library's operands must come first among `pointers`.
 pub fn select(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Selection {
-    let mut candidates = Vec::with_capacity(pointers.len());
+    let mut candidates = Candidates::new();
     let mut has_new_output = false;
     for pointer in pointers {
         has_new_output |= add_candidate(&mut candidates, tensors, pointer, place) == Some(true);
     }
     let (mut selection, mut scanned) = (Selection::default(), 0);
     selection.operands.reserve_exact(candidates.len());
-    for Candidate { start, usage, is_workspace, is_unfinished, slots, .. } in candidates {
+    for Candidate { start, usage, is_workspace, is_unfinished, slots, .. } in candidates.drain(..) {
         let Some(found) = tensors.find(start) else { continue };
         let can_scan = scanned < place.room && !is_unfinished && is_safe_to_scan(&found, usage, place);
         let Found { tensor, memory, .. } = found;
@@ -134,12 +139,7 @@ pub fn select(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Sel
 }
 
 /// Returns whether the pointer leads to a tensor that this work may be the first to write.
-fn add_candidate(
-    candidates: &mut Vec<Candidate>,
-    tensors: &mut Tensors,
-    pointer: &Pointer,
-    place: &Place,
-) -> Option<bool> {
+fn add_candidate(candidates: &mut Candidates, tensors: &mut Tensors, pointer: &Pointer, place: &Place) -> Option<bool> {
     let &Pointer { address, usage, declared, source } = pointer;
     let Found { start, tensor, context, .. } = tensors.find(address)?;
     let known = candidates.iter().position(|candidate| candidate.start == start);

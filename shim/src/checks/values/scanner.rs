@@ -13,6 +13,7 @@ use crate::cuda::functions::{CallResult, result_of};
 use crate::os::interruptions::while_holding;
 use crate::os::sync::with_brief_lock;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -56,7 +57,7 @@ pub struct Prepared {
     pub stream: u64,
     pub is_captured: bool,
     /// Their blocks are not counted yet.
-    operands: Vec<DeviceOperand>,
+    operands: SmallVec<[DeviceOperand; 4]>,
 }
 
 impl Scanner {
@@ -99,7 +100,7 @@ impl Scanner {
 
     /// An operand that cannot be kept safe in a graph is left unscanned.
     pub fn prepare(&self, number: u64, stream: u64, is_captured: bool, selection: &mut Selection) -> Prepared {
-        let (mut memory, mut operands) = (selection.memory.drain(..), Vec::new());
+        let (mut memory, mut operands) = (selection.memory.drain(..), SmallVec::new());
         for operand in selection.operands.iter_mut().filter(|operand| operand.is_scanned) {
             let flag = memory.next().map_or(Some(0), |memory| with_brief_lock(&self.flags, |flags| flags.of(memory)));
             operand.is_scanned = flag.is_some();

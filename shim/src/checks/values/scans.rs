@@ -25,6 +25,8 @@ pub struct Scans {
     set_ups: PerContext<()>,
     /// Those of `set_ups` that have succeeded. Finding one here needs no system call.
     scanners: Mutex<Vec<Arc<Scanner>>>,
+    /// The context that was set up last, until it ends. It spares most calls the lock of `scanners`.
+    ready_context: AtomicU64,
     last_number: AtomicU64,
     /// A program may ask a capture for its latest node, in order to change that node later. So the scan that follows
     /// captured work waits here, until the next call that acts on its stream.
@@ -57,6 +59,15 @@ impl Scans {
         with_brief_lock(&self.scanners, |scanners| scanners.iter().find(|scanner| scanner.context == context).cloned())
     }
 
+    /// Makes sure that the current context has its scanner.
+    pub fn set_up(&'static self, driver: &'static Driver) -> CallResult {
+        let context = driver.current_context();
+        if context != 0 && context == self.ready_context.load(Relaxed) {
+            return Ok(());
+        }
+        self.current_scanner(driver).map(drop)
+    }
+
     /// The scanner of the current context, which is set up if need be.
     pub fn current_scanner(&'static self, driver: &'static Driver) -> CallResult<Arc<Scanner>> {
         let (context, cuda) = (driver.current_context(), &driver.device_api);
@@ -69,6 +80,7 @@ impl Scans {
             let ring = self.digests.rings.assign(context)?;
             let scanner = Arc::new(cuda.in_relaxed_capture_mode(|| Scanner::new(driver, context, ring))?);
             with_brief_lock(&self.scanners, |scanners| scanners.push(scanner));
+            self.ready_context.store(context, Relaxed);
             self.digests.start_poller();
             Ok(())
         };
@@ -81,6 +93,7 @@ impl Scans {
     }
 
     pub fn end_context(&self, context: u64) {
+        let _ = self.ready_context.compare_exchange(context, 0, Relaxed, Relaxed);
         self.digests.collect();
         self.with_tensors(|tensors| tensors.end_context(context));
         with_brief_lock(&self.scanners, |scanners| scanners.retain(|scanner| scanner.context != context));

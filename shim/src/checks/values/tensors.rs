@@ -5,7 +5,8 @@
 use super::history::LastHash;
 use cutrace_wire::pool::{Block, Pool, PoolChange};
 use cutrace_wire::tensor::ElementType;
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// What a pointer's declaration says about the memory behind it.
@@ -51,14 +52,16 @@ pub struct Tensor {
     /// It has been scanned under its present type, and nothing is known to have written it since.
     pub is_scanned: bool,
     pub last_hash: Option<LastHash>,
+    /// `None` until it has been looked up, and again once any of its memory has been released.
+    home: Option<Home>,
 }
 
-struct Allocation {
-    end: u64,
+/// One allocation, or the mappings that lie side by side under one block.
+#[derive(Clone)]
+struct Home {
+    memory: Range<u64>,
     context: u64,
     backing: Backing,
-    /// `None` if the program cuts it into pieces.
-    whole: Option<Tensor>,
 }
 
 pub struct Found<'a> {
@@ -70,11 +73,14 @@ pub struct Found<'a> {
     pub memory: Range<u64>,
 }
 
+/// No two tensors overlap.
 #[derive(Default)]
 pub struct Tensors {
-    allocations: BTreeMap<u64, Allocation>,
-    /// They come and go at each launch, and each change moves the values beside it. So those are small.
-    blocks: BTreeMap<u64, Box<Tensor>>,
+    allocations: BTreeMap<u64, Home>,
+    /// By their starts, which is where most pointers point.
+    tensors: FxHashMap<u64, Tensor>,
+    /// The same keys in order, for the other pointers.
+    starts: BTreeSet<u64>,
 }
 
 impl Tensor {
@@ -118,77 +124,67 @@ impl Tensor {
 }
 
 impl Tensors {
-    pub fn allocate(&mut self, range: Range<u64>, context: u64, backing: Backing) {
-        self.allocations.extract_if(range.clone(), |_, _| true).for_each(drop);
-        // A mapping may be one page of something larger, and the device may have no access to it.
-        let whole =
-            (backing != Backing::Mapped).then(|| Tensor { bytes: range.end - range.start, ..Tensor::default() });
-        self.allocations.insert(range.start, Allocation { end: range.end, context, backing, whole });
+    pub fn allocate(&mut self, memory: Range<u64>, context: u64, backing: Backing) {
+        self.allocations.extract_if(memory.clone(), |_, _| true).for_each(drop);
+        if backing == Backing::Mapped {
+            // A mapping may be one page of something larger, and the device may have no access to it.
+            self.release(memory.clone(), Backing::Mapped);
+        } else {
+            self.add(memory.start, Tensor { bytes: memory.end - memory.start, ..Tensor::default() });
+        }
+        self.allocations.insert(memory.start, Home { memory, context, backing });
     }
 
     /// Forgets the allocation at `address`, or the mappings in `size` bytes from there. Returns their range and context.
     pub fn free(&mut self, address: u64, size: Option<u64>) -> Option<(Range<u64>, u64)> {
-        let end =
-            size.map(|size| address.saturating_add(size)).or_else(|| Some(self.allocations.get(&address)?.end))?;
-        let is_mapping =
-            |_: &u64, allocation: &mut Allocation| (allocation.backing == Backing::Mapped) == size.is_some();
-        let context = self.allocations.extract_if(address..end, is_mapping).last()?.1.context;
-        // A pool may map a block's memory again, as one does that lets its model sleep.
-        if size.is_none() {
-            self.blocks.extract_if(address..end, |_, _| true).for_each(drop);
-        }
-        Some((address..end, context))
+        let end = size.map(|size| address.saturating_add(size));
+        let end = end.or_else(|| Some(self.allocations.get(&address)?.memory.end))?;
+        let is_meant = |_: &u64, home: &mut Home| (home.backing == Backing::Mapped) == size.is_some();
+        let (_, last) = self.allocations.extract_if(address..end, is_meant).last()?;
+        self.release(address..end.max(last.memory.end), last.backing);
+        Some((address..end, last.context))
     }
 
     pub fn end_context(&mut self, context: u64) {
-        for (start, allocation) in self.allocations.extract_if(.., |_, allocation| allocation.context == context) {
-            self.blocks.extract_if(start..allocation.end, |_, _| true).for_each(drop);
+        for (_, home) in Vec::from_iter(self.allocations.extract_if(.., |_, home| home.context == context)) {
+            self.remove_overlapping(home.memory);
         }
     }
 
     /// Work whose operands are not known may have written anything. So the next work to read a tensor scans it.
     pub fn forget_scans(&mut self) {
-        let whole = self.allocations.values_mut().filter_map(|allocation| allocation.whole.as_mut());
-        whole
-            .chain(self.blocks.values_mut().map(Box::as_mut))
-            .for_each(|tensor| (tensor.is_written, tensor.is_scanned) = (true, false));
+        self.tensors.values_mut().for_each(|tensor| (tensor.is_written, tensor.is_scanned) = (true, false));
     }
 
     /// The allocation at `address` is not one tensor.
     pub fn note_pieces(&mut self, address: u64) {
-        if let Some((_, allocation)) =
-            self.allocations.range_mut(..=address).next_back().filter(|(_, it)| address < it.end)
-        {
-            allocation.whole = None;
+        if let Some(start) = self.start_of(address).filter(|start| self.tensors[start].block.is_none()) {
+            self.remove(start);
         }
     }
 
     pub fn follow(&mut self, change: &PoolChange) {
         match *change {
             PoolChange::Allocated(block) if block.size > 0 => {
-                self.note_pieces(block.address);
                 let typing = if block.pool == Pool::Nvtx { Typing::Unknown } else { Typing::OfFramework(None) };
-                self.add_block(
-                    block.address,
-                    Tensor { bytes: block.size, block: Some(block), typing, ..Tensor::default() },
-                );
+                self.add(block.address, Tensor { bytes: block.size, block: Some(block), typing, ..Tensor::default() });
             }
-            PoolChange::Freed { address, .. } => _ = self.blocks.remove(&address),
+            PoolChange::Freed { address, .. } => _ = self.remove_block(address),
+            // With an allocator that has no pool of its own, the tensor is a whole allocation.
             PoolChange::Typed { address, tensor: given, .. } => {
-                // With an allocator that has no pool of its own, a tensor is an allocation.
-                let block = self.blocks.get_mut(&address).map(Box::as_mut);
-                if let Some(tensor) = block.or_else(|| self.allocations.get_mut(&address)?.whole.as_mut()) {
+                if let Some(tensor) = self.tensors.get_mut(&address) {
                     tensor.retype(Typing::OfFramework(Some(given.element)));
                 }
             }
             PoolChange::Resized { address, size } => {
-                if let Some(tensor) = self.blocks.remove(&address).filter(|_| size > 0) {
-                    self.add_block(address, Tensor { bytes: size, is_scanned: false, ..*tensor });
+                if let Some(tensor) = self.remove_block(address).filter(|_| size > 0) {
+                    self.add(address, Tensor { bytes: size, is_scanned: false, home: None, ..tensor });
                 }
             }
             PoolChange::HeapRegistered { address, .. } => self.note_pieces(address),
             PoolChange::HeapReset { heap } | PoolChange::HeapUnregistered { heap } => {
-                self.blocks.retain(|_, tensor| tensor.block.is_none_or(|block| block.heap != Some(heap)));
+                self.tensors.retain(|_, tensor| tensor.block.is_none_or(|block| block.heap != Some(heap)));
+                self.starts.retain(|start| self.tensors.contains_key(start));
             }
             PoolChange::Allocated(_) | PoolChange::Refused(_) => {}
         }
@@ -196,33 +192,107 @@ impl Tensors {
 
     /// The tensor that has the byte at `address`, if all of it is mapped.
     pub fn find(&mut self, address: u64) -> Option<Found<'_>> {
-        let (&first, allocation) = self.allocations.range(..=address).next_back().filter(|(_, it)| address < it.end)?;
-        let (context, backing, mut memory) = (allocation.context, allocation.backing, first..allocation.end);
-        if allocation.whole.is_some() {
-            let tensor = self.allocations.get_mut(&first)?.whole.as_mut()?;
-            return Some(Found { start: first, tensor, context, backing, memory });
+        let start = self.start_of(address)?;
+        let tensor = self.tensors.get_mut(&start)?;
+        if tensor.home.is_none() {
+            tensor.home = home_of(&self.allocations, start, tensor.bytes);
         }
-        let (&start, tensor) =
-            self.blocks.range_mut(..=address).next_back().filter(|(at, it)| address - **at < it.bytes)?;
-        let is_mapping = |allocation: &&Allocation| backing == Backing::Mapped && allocation.backing == backing;
-        while start < memory.start {
-            let (&before, allocation) = self.allocations.range(..memory.start).next_back()?;
-            memory.start = Some(allocation).filter(is_mapping).filter(|it| it.end == memory.start).map(|_| before)?;
-        }
-        while memory.end - start < tensor.bytes {
-            memory.end = self.allocations.get(&memory.end).filter(is_mapping)?.end;
-        }
+        let Home { memory, context, backing } = tensor.home.clone()?;
         Some(Found { start, tensor, context, backing, memory })
     }
 
-    /// A block that overlaps the new one has gone unseen.
-    fn add_block(&mut self, address: u64, tensor: Tensor) {
-        let end = address.saturating_add(tensor.bytes);
-        while let Some((&old, _)) =
-            self.blocks.range(..end).next_back().filter(|(at, it)| at.saturating_add(it.bytes) > address)
-        {
-            self.blocks.remove(&old);
+    fn start_of(&self, address: u64) -> Option<u64> {
+        if self.tensors.contains_key(&address) {
+            return Some(address);
         }
-        self.blocks.insert(address, Box::new(tensor));
+        self.last_in(address..address.saturating_add(1))
+    }
+
+    /// The start of the last tensor that has a byte in `range`.
+    fn last_in(&self, range: Range<u64>) -> Option<u64> {
+        let start = *self.starts.range(..range.end).next_back()?;
+        (start.saturating_add(self.tensors[&start].bytes) > range.start).then_some(start)
+    }
+
+    /// What it overlaps is the allocation that a pool has cut it from, or a block that has gone unseen.
+    fn add(&mut self, start: u64, tensor: Tensor) {
+        self.remove_overlapping(start..start.saturating_add(tensor.bytes.max(1)));
+        self.starts.insert(start);
+        self.tensors.insert(start, tensor);
+    }
+
+    fn remove(&mut self, start: u64) -> Option<Tensor> {
+        self.starts.remove(&start);
+        self.tensors.remove(&start)
+    }
+
+    fn remove_block(&mut self, start: u64) -> Option<Tensor> {
+        self.tensors.get(&start)?.block?;
+        self.remove(start)
+    }
+
+    fn remove_overlapping(&mut self, memory: Range<u64>) {
+        while let Some(start) = self.last_in(memory.clone()) {
+            self.remove(start);
+        }
+    }
+
+    /// A pool may map a block's memory again, as one does that lets its model sleep. So blocks outlive their mappings.
+    fn release(&mut self, mut memory: Range<u64>, backing: Backing) {
+        while let Some(start) = self.last_in(memory.clone()) {
+            memory.end = start;
+            match self.tensors.get_mut(&start) {
+                Some(tensor) if backing == Backing::Mapped && tensor.block.is_some() => tensor.home = None,
+                _ => _ = self.remove(start),
+            }
+        }
+    }
+}
+
+fn home_of(allocations: &BTreeMap<u64, Home>, start: u64, bytes: u64) -> Option<Home> {
+    let mut home = allocations.range(..=start).next_back().filter(|(_, it)| start < it.memory.end)?.1.clone();
+    while home.memory.end - start < bytes {
+        let is_mapped = |next: &&Home| home.backing == Backing::Mapped && next.backing == Backing::Mapped;
+        home.memory.end = allocations.get(&home.memory.end).filter(is_mapped)?.memory.end;
+    }
+    Some(home)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cut(tensors: &mut Tensors, address: u64, size: u64) {
+        let (pool, device, stream) = (Pool::PyTorch, None, None);
+        let block = Block { pool, address, size, pool_size: size, device, stream, heap: None, may_be_private: false };
+        tensors.follow(&PoolChange::Allocated(block));
+    }
+
+    fn starts<const N: usize>(tensors: &mut Tensors, addresses: [u64; N]) -> [Option<u64>; N] {
+        addresses.map(|address| Some(tensors.find(address)?.start))
+    }
+
+    #[test]
+    fn a_block_replaces_what_it_overlaps_and_goes_with_its_allocation() {
+        let mut tensors = Tensors::default();
+        tensors.allocate(100..200, 1, Backing::Plain);
+        tensors.follow(&PoolChange::Freed { pool: Pool::PyTorch, address: 100, heap: None });
+        assert_eq!(starts(&mut tensors, [99, 100, 199, 200]), [None, Some(100), Some(100), None]);
+        [(110, 10), (120, 10), (140, 10), (115, 10)].into_iter().for_each(|(at, size)| cut(&mut tensors, at, size));
+        assert_eq!(starts(&mut tensors, [100, 110, 124, 125, 149]), [None, None, Some(115), None, Some(140)]);
+        tensors.free(100, None);
+        assert_eq!(starts(&mut tensors, [115, 140]), [None, None]);
+    }
+
+    #[test]
+    fn a_block_is_found_only_while_all_of_it_is_mapped() {
+        let mut tensors = Tensors::default();
+        [100..200, 200..300].into_iter().for_each(|memory| tensors.allocate(memory, 1, Backing::Mapped));
+        cut(&mut tensors, 150, 100);
+        assert_eq!(tensors.find(150).map(|found| found.memory), Some(100..300));
+        tensors.free(200, Some(100));
+        assert_eq!(starts(&mut tensors, [150]), [None]);
+        tensors.allocate(200..300, 1, Backing::Mapped);
+        assert_eq!(starts(&mut tensors, [249, 250]), [Some(150), None]);
     }
 }
