@@ -26,6 +26,7 @@ pub mod signature;
 pub mod status;
 pub mod tensor;
 pub mod tensor_layouts;
+pub mod test_phase;
 pub mod untraced;
 pub mod values;
 pub mod watch;

@@ -4,6 +4,7 @@
 use crate::checks::CheckId;
 use crate::kernel_check::{BadAccess, LaunchCoverage};
 use crate::pool::{Pool, UnseenReason};
+use crate::test_phase::TestPhase;
 use crate::values::{Digest, Scan, Unscanned};
 use crate::watch::Watch;
 use serde::{Deserialize, Serialize};
@@ -71,6 +72,12 @@ pub enum Message {
     NotScanned(Unscanned),
     /// Scans reported more than was read in time.
     DigestsLost,
+    /// The process is a test runner, and begins this.
+    TestPhase(Box<TestPhase>),
+    /// The runner is about to report on a test's setup, call or teardown.
+    TestPhaseEnded {
+        has_failed: bool,
+    },
 }
 
 impl Message {

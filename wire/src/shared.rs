@@ -129,6 +129,8 @@ pub struct Control {
     pub exit_code: AtomicU32,
     /// The last exit handler has run, and `exit_code` is set.
     pub exiting: Flag,
+    /// The process has begun a test, so its descendants' calls belong to its tests.
+    pub runs_tests: Flag,
 
     // Written by the collector as it runs.
     /// The heartbeat advances for as long as the collector is worth waiting for.

@@ -6,6 +6,8 @@ use crate::model::{CallSite, Change, ProcessView};
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
     pub calls: u64,
+    /// The calls that have failed while a fault had ruined the context.
+    pub calls_failed_by_fault: u64,
     /// Up to the last launch or transfer, if there was one.
     pub calls_until_last_work: Option<u64>,
     pub last_work: Option<CallSite>,
@@ -21,6 +23,7 @@ impl Activity {
         match change {
             Change::Finished(tree) => {
                 self.calls += 1;
+                self.calls_failed_by_fault += u64::from(view.process.has_faulted() && tree.went_wrong());
                 self.actions += 1;
                 if tree.calls.iter().any(|call| call.streams.queued_on.is_some()) {
                     (self.calls_until_last_work, self.last_work) = (Some(self.calls), Some(tree.site));

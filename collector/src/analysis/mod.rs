@@ -17,6 +17,6 @@ pub use job::Uncompared;
 pub use kept::save_summary;
 pub use process_state::{BusyStream, ProcessState};
 pub use results::{KeptPart, Results};
-pub use run::Analysis;
+pub use run::{Analysis, LastingFault};
 pub use segments::Segments;
 pub use totals::ValueTotals;

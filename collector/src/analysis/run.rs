@@ -10,6 +10,9 @@ use crate::event::rundown::State;
 use crate::event::{Catalog, Ending, Event, ProcessId, Time};
 use crate::model::{CallSite, Change, Model, Observer, Outcome, ProcessView};
 use crate::rules::{self, Checker, FindingId, Findings, Severity};
+use cutrace_wire::message::Message;
+use cutrace_wire::test_phase::TestPhase;
+use std::collections::BTreeSet;
 use std::mem::take;
 
 struct Observers {
@@ -30,6 +33,13 @@ impl Observer for Observers {
         let sites = findings.flat_map(|finding| finding.related_sites().chain([finding.site]));
         sites.chain(self.totals.interrupted.iter().map(|(site, _)| *site)).collect()
     }
+}
+
+/// A fault that has ruined a process's context.
+pub struct LastingFault<'a> {
+    /// The test that made the likeliest launch.
+    pub test: Option<&'a TestPhase>,
+    pub failed_calls: u64,
 }
 
 pub struct Analysis {
@@ -57,6 +67,10 @@ impl Analysis {
         self.model.apply(time, event, &mut self.observers);
         match event {
             Event::Stalled { process, .. } => self.add_absent_ranks(*process, time),
+            &Event::Message(thread, Message::TestPhaseEnded { has_failed }) => {
+                let view = self.model.catalog.thread(thread).and_then(|thread| self.model.view(thread.process));
+                view.into_iter().for_each(|view| self.observers.checker.end_test_phase(time, has_failed, view));
+            }
             Event::RundownBegins if self.model.is_restoring() => self.saved = Some(SavedResults::new(time)),
             _ if let Some(saved) = &mut self.saved => saved.follow(event, self.model.is_restoring()),
             _ => {}
@@ -83,6 +97,23 @@ impl Analysis {
     /// Those so far, in the order in which they were found.
     pub fn findings(&self) -> &[rules::Finding] {
         self.observers.checker.findings.all()
+    }
+
+    /// The contexts with unfinished work. There are none after a fault, nor during a capture, which a wait would break.
+    pub fn contexts_to_wait_for(&self, process: ProcessId) -> BTreeSet<u64> {
+        let device = self.model.view(process).map(|view| &view.process.device);
+        let device = device.filter(|device| !device.has_faulted && !device.captures.is_any_active());
+        device.into_iter().flat_map(|device| device.order.busy_contexts()).filter(|context| *context != 0).collect()
+    }
+
+    pub fn lasting_fault(&self, process: ProcessId) -> Option<LastingFault<'_>> {
+        let catalog = self.model.view(process).filter(|view| view.process.has_faulted())?.catalog;
+        let is_fault = |it: &&rules::Finding| it.rule.id == rules::KERNEL_FAULT.id && it.processes.contains(&process);
+        let site = self.findings().iter().rfind(is_fault).map(|finding| finding.site);
+        Some(LastingFault {
+            test: site.and_then(|site| catalog.test_at(site.thread, site.time)).map(|test| test.phase),
+            failed_calls: self.observers.totals.activity.get(&process)?.calls_failed_by_fault,
+        })
     }
 
     pub fn states(&self, probes: &[Probe]) -> Vec<ProcessState> {

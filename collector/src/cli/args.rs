@@ -156,6 +156,12 @@ pub struct Tracing {
     /// Write no timeline
     #[arg(long)]
     pub no_timeline: bool,
+    /// Given by `pytest --cutrace`, which shows the findings itself
+    #[arg(long, hide = true)]
+    pub pytest: bool,
+    /// The trace is deleted after the run.
+    #[arg(skip)]
+    pub has_scratch_trace: bool,
     #[command(flatten)]
     pub limit: TimelineLimit,
 }

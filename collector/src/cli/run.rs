@@ -5,7 +5,7 @@ use super::destination::cannot_write;
 use super::exit_code::{CANNOT_RUN, KILLED, NOT_FOUND, OWN_FAILURE};
 use super::failure::{say_failure, warn_if_file_size_limit_stops_tracing};
 use super::file_names::{FileNames, NamedProcess, OpenFiles};
-use super::outputs;
+use super::{outputs, pytest};
 use crate::analysis::Results;
 use crate::event::{Ending, Time};
 use crate::live::catch_up::{CatchUp, Stage};
@@ -33,14 +33,20 @@ pub fn trace(
     mut opened: OpenFiles,
 ) -> Result<Report> {
     server.settings.core_prefix = files.core_prefix()?;
+    server.is_for_pytest = options.pytest;
     warn_if_file_size_limit_stops_tracing();
     let catch_up = CatchUp::start(opened.pid);
     // The locks last until the last output is written.
-    let (results, stored) =
+    let (mut results, stored) =
         session::run(server, (program, opened.pid), (options.checks.rules(), policy), opened.trace, &catch_up.progress);
     catch_up.progress.enter(Stage::Report);
     let report = Report::new(std::slice::from_ref(&results), policy);
-    let _ = anstream::stderr().write_all(report.render().as_bytes());
+    let text = if options.pytest {
+        pytest::render_rest(&report, &mut results, &server.taken, policy)
+    } else {
+        report.render()
+    };
+    let _ = anstream::stderr().write_all(text.as_bytes());
 
     let (_locked, stored) = match stored {
         Ok(file) => (file.try_clone().ok(), check_still_there(&file, &files.trace)),
@@ -65,6 +71,7 @@ pub fn trace(
     if !is_stored && files.timeline.as_deref().is_some_and(|path| written.contains(&path)) {
         say("the timeline covers only what the trace file holds");
     }
+    written.retain(|path| !options.has_scratch_trace || *path != files.trace);
     outputs::say_written(&written);
     if is_stored && options.keep.is_some() && !options.no_timeline {
         say(&format!("--keep writes no timeline; `cutrace timeline {}` does", files.trace.display()));
@@ -84,7 +91,9 @@ fn write_timeline(path: &Path, trace: (&Path, &Results), options: &Tracing, poli
     outputs::write_timeline(&[trace], &timeline::Options { format, limit, window: 0..Time::MAX, policy }, path)
 }
 
-pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u32> {
+pub fn run(mut options: Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u32> {
+    let _scratch_folder = if options.pytest { pytest::prepare(&mut options, command)? } else { None };
+    let options = &options;
     let program = Path::new(&command[0]);
     FileNames::prepare(options, command)?;
     let policy = options.checks.policy()?;
@@ -108,6 +117,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
     let report = trace(&mut server, &mut launched, options, &policy, &files, opened)?;
     Ok(exit.code_for(&report).unwrap_or(match launched.ending {
         Some(Ending::Exited(0) | Ending::Killed(_)) if server.has_killed => KILLED,
+        Some(Ending::Exited(code)) if options.pytest => pytest::exit_code(&report, code),
         Some(Ending::Exited(code)) => code,
         Some(Ending::Killed(signal)) => signal.exit_code(),
         _ => OWN_FAILURE,

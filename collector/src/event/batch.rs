@@ -28,19 +28,28 @@ pub struct Probe {
     pub unreached: Vec<u32>,
 }
 
+/// It tells the receiver that all of one kind, up to a question of the Python package, has been sent.
+#[derive(Clone, Copy)]
+pub enum Barrier {
+    Records,
+    Symbols,
+}
+
 #[derive(Default)]
 pub struct Batch {
     pub items: Vec<(Time, Item)>,
     pub events: Vec<Event>,
     /// No events, and not stored: every live process, as it is after the items.
     pub probes: Option<(Time, Vec<Probe>)>,
+    /// It comes after the items, and is not stored.
+    pub barrier: Option<Barrier>,
 }
 
 impl FromIterator<Event> for Batch {
     /// For events that have no time.
     fn from_iter<I: IntoIterator<Item = Event>>(events: I) -> Self {
         let events = Vec::from_iter(events);
-        Self { items: vec![(0, Item::Uncached); events.len()], events, probes: None }
+        Self { items: vec![(0, Item::Uncached); events.len()], events, ..Self::default() }
     }
 }
 

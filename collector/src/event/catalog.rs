@@ -2,8 +2,9 @@
 
 use super::definitions::{Address, Kernel, Module, PYTHON_MODULE, Process, Session, Slot, Symbol, Thread};
 use super::ids::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
-use super::kinds::Event;
+use super::kinds::{Event, Time};
 use super::platform::Platform;
+use super::test_phases::{RunningTest, TestPhases};
 use crate::frameworks::{self, Facts, is_users_python, nvidia};
 use crate::text;
 use cutrace_wire::libraries::LibraryRole;
@@ -16,6 +17,7 @@ pub struct Catalog {
     pub session: Session,
     pub platform: Platform,
     pub host: String,
+    pub tests: TestPhases,
     ranks: FxHashMap<ProcessId, u32>,
     timed_kernels: FxHashMap<u64, String>,
     /// The names that NVTX gave to threads, by process and thread number.
@@ -49,6 +51,7 @@ impl Catalog {
             Event::Process(process) => self.processes.push(process.clone()),
             Event::Thread(thread) => self.threads.push(thread.clone()),
             Event::Host(host) => self.host.clone_from(host),
+            Event::StartedByTests { process, runner } => self.tests.add_descendant(*process, *runner),
             Event::Message(thread, message) => self.learn_message(*thread, message),
             Event::Module(module) => self.modules.push(module.clone()),
             Event::Kernel(kernel) => self.kernels.push(kernel.clone()),
@@ -85,6 +88,11 @@ impl Catalog {
             }
             _ => self.platform.learn(message),
         }
+    }
+
+    /// The test that a thread's call at `time` belongs to.
+    pub fn test_at(&self, thread: ThreadId, time: Time) -> Option<RunningTest<'_>> {
+        self.tests.at(self.thread(thread)?.process, time)
     }
 
     pub fn rank(&self, id: ProcessId) -> Option<u32> {

@@ -69,4 +69,9 @@ pub enum Event {
     RundownCut,
     Finding(Box<SavedFinding>),
     Summary(Box<SavedSummary>),
+    /// The process descends from a test runner, so its calls belong to that one's tests.
+    StartedByTests {
+        process: ProcessId,
+        runner: ProcessId,
+    },
 }

@@ -18,6 +18,7 @@ mod pool;
 pub mod rundown;
 mod signal;
 mod status;
+mod test_phases;
 
 pub use call::{Detail, Details, Enter, Exit, Limits};
 pub use catalog::Catalog;

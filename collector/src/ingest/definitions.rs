@@ -41,6 +41,10 @@ impl Definitions {
         }
     }
 
+    pub fn send_barrier(&self) {
+        self.symbols.send_barrier();
+    }
+
     pub fn module(&mut self, path: &[u8], time: Time, sender: &mut EventSender) -> ModuleId {
         ModuleId(intern(&mut self.modules, path.to_vec(), |path| {
             sender.push(time, Event::Module(Module { path: String::from_utf8_lossy(path).into() }));

@@ -186,6 +186,12 @@ impl Ingest {
         self.sender.send_probes(self.timebase.latest(), probes.collect());
     }
 
+    /// Sends a barrier behind the records so far, and another behind their symbols.
+    pub fn send_barriers(&mut self) {
+        self.sender.send_barrier();
+        self.definitions.send_barrier();
+    }
+
     fn report_losses(&mut self) {
         let time = self.timebase.latest();
         for process in &mut self.processes {

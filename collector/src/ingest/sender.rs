@@ -1,6 +1,6 @@
 //! Gathers events, and hands them on in batches.
 
-use crate::event::batch::{Batch, CACHE_SLOTS, Item, Probe};
+use crate::event::batch::{Barrier, Batch, CACHE_SLOTS, Item, Probe};
 use crate::event::{Event, StackId, ThreadId, Time};
 use crossbeam_channel::Sender;
 use rustc_hash::FxBuildHasher;
@@ -77,6 +77,11 @@ impl EventSender {
         self.flush();
     }
 
+    pub fn send_barrier(&mut self) {
+        self.batch.barrier = Some(Barrier::Records);
+        self.flush();
+    }
+
     /// Repeats the event that was last decoded from `raw`, if that is still cached.
     #[inline(always)]
     pub fn repeat(&mut self, time: Time, raw: RawCall<'_>) -> Option<Repeated> {
@@ -127,11 +132,11 @@ impl EventSender {
     }
 
     pub fn flush(&mut self) {
-        let Batch { items, events, probes } = &self.batch;
-        if !items.is_empty() || probes.is_some() {
+        let Batch { items, events, probes, barrier } = &self.batch;
+        if !items.is_empty() || probes.is_some() || barrier.is_some() {
             let (items, events) = (Vec::with_capacity(items.len()), Vec::with_capacity(events.len()));
             // If the next stage has died, joining it reports why.
-            let _ = self.sink.send(std::mem::replace(&mut self.batch, Batch { items, events, probes: None }));
+            let _ = self.sink.send(std::mem::replace(&mut self.batch, Batch { items, events, ..Batch::default() }));
         }
     }
 }

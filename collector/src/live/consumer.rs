@@ -1,6 +1,7 @@
 //! The thread that takes a live run's events, checks them and writes them to the trace file.
 
 use super::catch_up::Progress;
+use super::questions::Answerer;
 use super::store::Store;
 use super::supervisor::{Mismatches, Supervisor};
 use crate::analysis::{Analysis, Results};
@@ -23,6 +24,7 @@ pub fn check_and_store(
     file: TraceFile,
     progress: &Progress,
     supervisor: &Supervisor<'_>,
+    mut answerer: Answerer<'_>,
 ) -> (Results, io::Result<File>) {
     let (mut analysis, mut store) = (Analysis::new(options), Store::new(file));
     let (mut watchdog, mut mismatches) = (supervisor.watchdog(), Mismatches::default());
@@ -50,6 +52,9 @@ pub fn check_and_store(
                 supervisor.announce_hangs(time, &mut analysis);
             }
             supervisor.answer(time, &probes, &mut analysis);
+        }
+        if let Some(barrier) = batch.barrier {
+            answerer.pass(barrier, &mut analysis);
         }
         if Instant::now() >= flush_at {
             store.flush(&mut analysis);

@@ -8,6 +8,7 @@ pub mod launched;
 #[cfg(target_os = "linux")]
 pub mod preloaded;
 pub mod program;
+pub mod questions;
 pub mod server;
 pub mod session;
 pub mod settings;

@@ -1,5 +1,6 @@
 //! Accepts the processes and threads that announce themselves, and notices when they are gone.
 
+use super::questions::{Question, Taken};
 use super::settings::{OnHang, Settings};
 use crate::event::{Ending, Event, Gap, ProcessId, Signal};
 use crate::ingest::Ingest;
@@ -44,6 +45,11 @@ pub struct Server {
     pub has_killed: bool,
     /// How the program itself has ended is told to us, through [`Self::note_ending`].
     pub program_pid: Option<u32>,
+    /// pytest shows the findings, so none needs to be printed as it is found.
+    pub is_for_pytest: bool,
+    pub taken: Taken,
+    /// Those that have come since the last round began.
+    pub questions: Vec<Question>,
     has_traced_program_to_its_end: bool,
     processes: Vec<AttachedProcess>,
     last_exit_poll: Instant,
@@ -63,6 +69,9 @@ impl Server {
             was_interrupted: false,
             has_killed: false,
             program_pid: None,
+            is_for_pytest: false,
+            taken: Taken::default(),
+            questions: Vec::new(),
             has_traced_program_to_its_end: false,
             processes: Vec::new(),
             last_exit_poll: Instant::now(),
@@ -104,6 +113,10 @@ impl Server {
             (Handshake::Thread(Some(thread_ring)), Some(process)) => ingest.add_thread(process.id, thread_ring),
             (Handshake::Thread(None), Some(process)) => _ = process.control.dropped.fetch_add(1, Relaxed),
             (Handshake::Thread(_), None) => tracing::warn!(pid, "dropped a thread of an unknown process"),
+            (Handshake::Question(text, reply), asker) => match Question::parse(&text, asker.map(|it| it.id), reply) {
+                Ok(question) => self.questions.push(question),
+                Err(error) => tracing::warn!(pid, %error, "dropped a question"),
+            },
             #[cfg(target_os = "linux")]
             (Handshake::Untraceable(why, program), _) => ingest.refuse_process(pid, program, why),
             // It is a thread, which counts its own records as lost.
@@ -127,11 +140,22 @@ impl Server {
         let core = self.settings.write_to(&control, pid);
         self.note_ending(pid, Ending::Replaced);
         let id = ingest.add_process(pid, executable, Arc::clone(&control), core.clone());
+        if let Some(runner) = self.test_runner_above(pid) {
+            ingest.emit(Event::StartedByTests { process: id, runner });
+        }
         self.controls.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&control));
         let watch = ProcessWatch::new(pid);
         control.admitted.raise();
         self.processes.push(AttachedProcess { id, pid, control, watch, ending: None, core, is_being_dumped: false });
         reply.send();
+    }
+
+    /// The nearest of a process's ancestors that runs tests.
+    fn test_runner_above(&self, pid: u32) -> Option<ProcessId> {
+        let runners = || self.processes.iter().filter(|process| process.control.runs_tests.is_raised());
+        runners().next()?;
+        let ancestors = std::iter::successors(Some(pid), |pid| crate::os::processes::parent(*pid));
+        ancestors.skip(1).find_map(|pid| Some(runners().rfind(|runner| runner.pid == pid)?.id))
     }
 
     pub fn note_ending(&mut self, pid: u32, ending: Ending) {
@@ -155,7 +179,8 @@ impl Server {
     /// The processes that have ended. They stay attached until [`Self::remove_ended`], since their threads may be yet to be
     /// accepted.
     pub fn ended(&mut self) -> Vec<(ProcessId, Ending)> {
-        if self.last_exit_poll.elapsed() >= EXIT_POLL_INTERVAL {
+        // A test's answer has to cover the end of each process that the test has waited for.
+        if self.last_exit_poll.elapsed() >= EXIT_POLL_INTERVAL || !self.questions.is_empty() {
             self.last_exit_poll = Instant::now();
             for process in self.processes.iter_mut().filter(|process| process.ending.is_none()) {
                 process.ending = match process.watch.ending().filter(|_| self.program_pid != Some(process.pid)) {

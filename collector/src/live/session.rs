@@ -4,6 +4,7 @@ use super::catch_up::{Progress, Stage};
 use super::consumer::check_and_store;
 use super::hung_job::HungJob;
 use super::program::{MainProgram, ProgramState};
+use super::questions::{self, Answerer};
 use super::server::Server;
 use super::supervisor::{Question, Supervisor};
 use crate::analysis::Results;
@@ -49,11 +50,14 @@ pub fn run(
     let symbolizer = std::thread::spawn(move || symbolizer.run(&sink));
     let hang_timeout = server.settings.hang_timeout;
     let (hung, hangs) = crossbeam_channel::bounded(1);
-    let supervisor = Supervisor { policy, program_pid, hang_timeout, questions: questions(), hung };
+    let is_for_pytest = server.is_for_pytest;
+    let supervisor =
+        Supervisor { policy, program_pid, is_for_pytest, hang_timeout, questions: status_questions(), hung };
+    let (asked, answerer) = Answerer::new(policy, server.taken.clone());
     std::thread::scope(|scope| {
         let supervisor = &supervisor;
-        let checker = scope.spawn(move || check_and_store(&batches, options, trace, progress, supervisor));
-        collect(server, program, ingest, supervisor, &hangs);
+        let checker = scope.spawn(move || check_and_store(&batches, options, trace, progress, supervisor, answerer));
+        collect(server, program, ingest, supervisor, &hangs, &asked);
         progress.enter(Stage::Symbols);
         let _ = symbolizer.join();
         progress.enter(Stage::Checking);
@@ -62,7 +66,7 @@ pub fn run(
 }
 
 /// Those of `cutrace status`. A run goes on without them if it cannot listen.
-fn questions() -> crossbeam_channel::Receiver<Question> {
+fn status_questions() -> crossbeam_channel::Receiver<Question> {
     let (sender, questions) = crossbeam_channel::bounded(1);
     let ask = move || {
         let (question, answer) = crossbeam_channel::bounded(1);
@@ -81,6 +85,7 @@ fn collect(
     mut ingest: Ingest,
     supervisor: &Supervisor<'_>,
     hangs: &crossbeam_channel::Receiver<Vec<ProcessId>>,
+    asked: &crossbeam_channel::Sender<questions::Question>,
 ) {
     let (mut sleep, mut last_probe, mut hung_job) = (BUSY_SLEEP, Instant::now(), None);
     loop {
@@ -90,10 +95,16 @@ fn collect(
             server.stop_following();
         }
         let ended = server.ended();
+        // Only a round that begins after a question has all that came before it.
+        let questions = std::mem::take(&mut server.questions);
         ingest.begin_round();
         server.accept_handshakes(&mut ingest);
         let active = ingest.finish_round(&ended);
         server.remove_ended(&ended);
+        for question in questions {
+            let _ = asked.send(question);
+            ingest.send_barriers();
+        }
         if supervisor.wants_probes(began.duration_since(last_probe)) {
             last_probe = began;
             ingest.probe();
@@ -111,6 +122,8 @@ fn collect(
             }
             _ => sleep = if active { BUSY_SLEEP } else { IDLE_SLEEP.min(sleep + BUSY_SLEEP / 8) },
         }
-        server.listener.sleep(sleep.saturating_sub(began.elapsed()));
+        if server.questions.is_empty() {
+            server.listener.sleep(sleep.saturating_sub(began.elapsed()));
+        }
     }
 }

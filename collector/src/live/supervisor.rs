@@ -22,6 +22,7 @@ pub type Question = Sender<Vec<u8>>;
 pub struct Supervisor<'a> {
     pub policy: &'a Policy,
     pub program_pid: u32,
+    pub is_for_pytest: bool,
     pub hang_timeout: Option<Duration>,
     pub questions: Receiver<Question>,
     /// Gets the processes of each hang that the policy does not drop.
@@ -89,7 +90,7 @@ impl Supervisor<'_> {
     pub fn announce_bad_values(&self, seen: &mut usize, analysis: &mut Analysis) {
         let new = analysis.findings().iter().skip(std::mem::replace(seen, analysis.findings().len()));
         let due = Vec::from_iter(new.filter(|it| it.rule.id == rules::NON_FINITE.id).map(|finding| finding.id));
-        if !due.is_empty() {
+        if !due.is_empty() && !self.is_for_pytest {
             self.announce(analysis, Severity::Warning, |finding| due.contains(&finding.id));
         }
     }

@@ -49,6 +49,9 @@ impl Model {
             Event::State(id, state) if let State::Ended(ending) = **state => {
                 return self.apply(time, &Event::ProcessEnd(*id, ending), observer);
             }
+            Event::Message(_, Message::TestPhase(phase)) if let Some(runner) = self.process_of(event) => {
+                self.catalog.tests.begin(runner, time, phase);
+            }
             _ => self.catalog.learn(event),
         }
         if let Event::Process(process) = event {

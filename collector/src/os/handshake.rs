@@ -3,11 +3,15 @@
 use crate::event::Gap;
 use cutrace_wire::os::Shared;
 use cutrace_wire::shared::{Control, ThreadRing};
+use std::io::Write;
 
 /// `Err` and `None` are memory that cannot be used. `Reply` is the system's way to tell a process that it is attached.
 pub enum Handshake<Reply> {
     Process(Result<Shared<Control>, Gap>, Reply),
     Thread(Option<Shared<ThreadRing>>),
+    /// The Python package asks this, and waits for the answer.
+    #[cfg_attr(windows, expect(dead_code, reason = "the package asks only on Linux"))]
+    Question(Vec<u8>, Box<dyn Write + Send>),
     /// A process of another user has connected, and left on seeing whose collector this is.
     #[cfg(target_os = "linux")]
     Withheld,

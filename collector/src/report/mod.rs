@@ -1,5 +1,6 @@
 //! Everything that people and programs read: the report, the timeline, the dump and the rules' explanations.
 
+pub mod answers;
 mod arguments;
 pub mod diff;
 mod document;

@@ -73,6 +73,10 @@ impl Detector for EventTiming {
         true
     }
 
+    fn test_phase_ended(&mut self, _: bool, view: ProcessView<'_>, findings: &mut Findings) {
+        self.process_ended(Ending::Untraced, view, findings);
+    }
+
     fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
         for (key, finding) in std::mem::take(&mut self.waiting).into_values() {
             findings.report(key.severity(Severity::Warning), || finding);

@@ -9,7 +9,7 @@ mod types;
 pub use image::map;
 pub use types::KernelTypes;
 
-use crate::event::batch::Batch;
+use crate::event::batch::{Barrier, Batch};
 use crate::event::{Address, Event};
 use crossbeam_channel::{Receiver, Sender};
 use image::Symbolizer;
@@ -21,6 +21,7 @@ enum Request {
     /// The file of the next module id.
     Module(PathBuf),
     Addresses(Vec<Address>),
+    Barrier,
 }
 
 /// Never blocks: reading a large library's debug information must not hold up the rings.
@@ -38,6 +39,10 @@ impl Requests {
         let _ = self.0.send(Request::Module(path));
     }
 
+    pub fn send_barrier(&self) {
+        let _ = self.0.send(Request::Barrier);
+    }
+
     pub fn resolve(&self, addresses: Vec<Address>) {
         let _ = self.0.send(Request::Addresses(addresses));
     }
@@ -50,6 +55,7 @@ impl Worker {
         for request in self.0 {
             match request {
                 Request::Module(path) => modules.push(LazyCell::new(move || Symbolizer::open(&path))),
+                Request::Barrier => _ = sink.send(Batch { barrier: Some(Barrier::Symbols), ..Batch::default() }),
                 Request::Addresses(addresses) => {
                     let resolved =
                         addresses.into_iter().filter(|address| done.insert(*address)).filter_map(|address| {

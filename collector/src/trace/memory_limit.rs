@@ -24,7 +24,10 @@ pub fn catalog_bytes(event: &Event) -> u64 {
         Event::Kernel(_) | Event::KernelTypes(..) | Event::Finding(_) => true,
         Event::Message(_, Message::Annotation(annotation)) => matches!(annotation.action, Action::NameThread(_)),
         Event::Message(_, message) => {
-            matches!(message, Message::Device(_) | Message::Runtime(_) | Message::KernelName(..))
+            matches!(
+                message,
+                Message::Device(_) | Message::Runtime(_) | Message::KernelName(..) | Message::TestPhase(_)
+            )
         }
         _ => false,
     };
@@ -49,6 +52,10 @@ pub fn heap_bytes(event: &Event) -> usize {
         Event::Message(_, Message::Device(device)) => device.name.len() + device.driver.len(),
         Event::Message(_, Message::KernelName(_, name)) => name.len(),
         Event::Message(_, Message::Annotation(annotation)) => annotation.text.len(),
+        Event::Message(_, Message::TestPhase(phase)) => {
+            let texts = [&phase.test, &phase.fixture].into_iter().chain(&phase.allowed);
+            texts.map(|text| size_of::<String>() + text.len()).sum()
+        }
         Event::Message(_, Message::BadAccess(access)) => size_of_val(&**access) + size_of_val(&access.lines[..]),
         Event::State(_, state) => match &**state {
             State::Call { inputs, .. } => size_of::<State>() + size_of_val(&inputs[..]),

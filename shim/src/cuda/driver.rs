@@ -199,7 +199,8 @@ impl Driver {
         let (mut memory, mut device) = (0, 0);
         let answers = [&raw mut memory, &raw mut device];
         // SAFETY: as in `memory_kind`.
-        let status = unsafe { self.get_pointer_attributes?(2, MEMORY_TYPE_AND_DEVICE.as_ptr(), answers.as_ptr(), address) };
+        let status =
+            unsafe { self.get_pointer_attributes?(2, MEMORY_TYPE_AND_DEVICE.as_ptr(), answers.as_ptr(), address) };
         (status == 0 && memory == DEVICE).then_some(device as u32)
     }
 

@@ -21,6 +21,9 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 /// The subcommand with which the shim starts a collector of its own. The listening socket is its standard input.
 pub const COLLECT_COMMAND: &str = "collect";
 
+/// The Python package sends this byte in place of a handshake, with its question in the same message.
+pub const QUESTION: u8 = b'Q';
+
 /// Why something that may use CUDA is about to run untraced. It is sent in place of a handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -117,7 +120,7 @@ pub fn send_handshake(socket: impl AsFd, handshake: u8, file: &OwnedFd) -> io::R
 }
 
 /// Receives what [`send_handshake`] sent, without waiting for it. The file is missing if no descriptor was free for it,
-/// and after an [`Escape`].
+/// and after an [`Escape`] or a [`QUESTION`].
 pub fn receive_handshake(socket: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
@@ -128,7 +131,8 @@ pub fn receive_handshake(socket: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)>
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
         _ => None,
     });
-    if file.is_none() && !received.flags.contains(ReturnFlags::CTRUNC) && Escape::from_byte(handshake[0]).is_none() {
+    let needs_file = handshake[0] != QUESTION && Escape::from_byte(handshake[0]).is_none();
+    if file.is_none() && !received.flags.contains(ReturnFlags::CTRUNC) && needs_file {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     Ok((handshake[0], file))

@@ -105,6 +105,10 @@ impl Captures {
         self.ended.take()
     }
 
+    pub fn is_any_active(&self) -> bool {
+        !self.active.is_empty()
+    }
+
     pub fn is_capturing(&self, stream: StreamId) -> bool {
         self.streams.contains_key(&stream)
     }

@@ -222,6 +222,11 @@ impl StreamOrder {
         clock.positions().all(|position| self.is_finished(position))
     }
 
+    /// The context of each queue that has unfinished work.
+    pub fn busy_contexts(&self) -> impl Iterator<Item = u64> {
+        self.busy.iter().filter(|at| !self.is_finished(self.latest(**at))).map(|at| self.queues[*at].context)
+    }
+
     pub fn has_unfinished_signal(&self) -> bool {
         !self.is_all_finished(&self.signalled)
     }

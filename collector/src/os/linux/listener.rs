@@ -4,10 +4,10 @@ use super::descriptors;
 use crate::event::Gap;
 use crate::os::handshake::Handshake;
 use cutrace_wire::clock::Clock;
-use cutrace_wire::os::{Escape, Shared, listen, receive_handshake};
+use cutrace_wire::os::{Escape, QUESTION, Shared, listen, receive_handshake};
 use cutrace_wire::shared::{Shareable, ThreadRing};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{SendFlags, Shutdown, send, shutdown, sockopt::socket_peercred};
+use rustix::net::{RecvFlags, SendFlags, Shutdown, recv, send, shutdown, sockopt::socket_peercred};
 use rustix::process::geteuid;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,6 +17,10 @@ use std::time::Duration;
 
 /// How many connections are accepted before they are answered. Each holds a descriptor until then.
 const BATCH: usize = 4;
+/// The Python package shortens the names in its questions to fit.
+const MAX_QUESTION_BYTES: usize = 16 << 10;
+/// An asker that has been stopped holds up the checks for this long.
+const LONGEST_ANSWER: Duration = Duration::from_secs(5);
 
 pub struct Listener {
     pub clock: Clock,
@@ -43,6 +47,13 @@ fn is_shortage(error: &io::Error) -> bool {
 fn map<T: Shareable>(file: Option<OwnedFd>) -> Result<Shared<T>, Gap> {
     let shared = Shared::open(&file.ok_or(Gap::OutOfResources)?);
     shared.map_err(|error| if is_shortage(&error) { Gap::OutOfResources } else { Gap::Refused })
+}
+
+fn receive_question(socket: UnixStream) -> io::Result<Handshake<Reply>> {
+    let mut text = [0; MAX_QUESTION_BYTES];
+    let (length, _) = recv(&socket, &mut text, RecvFlags::DONTWAIT)?;
+    socket.set_write_timeout(Some(LONGEST_ANSWER))?;
+    Ok(Handshake::Question(text[..length].into(), Box::new(socket)))
 }
 
 fn gap_of(escape: Escape) -> Gap {
@@ -100,6 +111,7 @@ impl Listener {
         let is_own_user = peer.uid == geteuid();
         let handshake = match receive_handshake(&socket) {
             Ok((ThreadRing::HANDSHAKE, file)) => Handshake::Thread(map(file).ok()),
+            Ok((QUESTION, None)) if is_own_user => receive_question(socket).ok()?,
             Ok((byte, None)) if let Some(escape) = Escape::from_byte(byte) => {
                 Handshake::Untraceable(gap_of(escape), Escape::receive_program(&socket))
             }

@@ -12,6 +12,11 @@ pub fn is_stopped(_pid: u32) -> bool {
     false
 }
 
+/// Only test runners' descendants are looked for, and the Python package announces tests only on Linux.
+pub fn parent(_pid: u32) -> Option<u32> {
+    None
+}
+
 pub fn kill(pid: u32) {
     // SAFETY: the handle is new, and open for the second call.
     unsafe {

@@ -99,7 +99,7 @@ pub struct Process {
     pub executable: String,
     pub exit_code: Option<u32>,
     pub signal: Option<String>,
-    /// It made no call, and is listed only because a signal killed it or it outlived the run.
+    /// It made no call, and is listed only because it ran tests, a signal killed it or it outlived the run.
     #[serde(skip)]
     pub is_bystander: bool,
 }
@@ -121,7 +121,8 @@ impl Process {
             executable: process.executable.clone(),
             exit_code,
             signal,
-            is_bystander: has_no_calls && matches!(ending, Ending::Killed(_) | Ending::Untraced),
+            is_bystander: has_no_calls
+                && (matches!(ending, Ending::Killed(_) | Ending::Untraced) || run.catalog.tests.is_runner(id)),
         })
     }
 

@@ -1,5 +1,6 @@
 //! One finding as the report holds it, with its stacks resolved. Serialized, it is what the JSON has.
 
+use super::test_name::{self, TestName};
 use crate::analysis::Results;
 use crate::event::finding::{self, Clause, Details, NoteKind, RelatedKind};
 use crate::event::{CoreDump, Symbol};
@@ -107,12 +108,15 @@ pub struct Finding {
     device: Option<DevicePlace>,
     pub assertion: Option<FailedAssertion>,
     pub ranks: BTreeSet<u32>,
+    pub(super) tests: Vec<TestName>,
     /// The position in the report of the finding that this one follows from. It is set last, from `cause`.
     pub consequence_of: Option<usize>,
     #[serde(skip)]
     pub(super) id: JobFindingId,
     #[serde(skip)]
     pub(super) cause: Option<JobFindingId>,
+    #[serde(skip)]
+    pub(super) repeat_of: Option<JobFindingId>,
     #[serde(skip)]
     pub(super) variant: u64,
     /// The kernel that it is about.
@@ -174,6 +178,11 @@ impl DevicePlace {
 }
 
 impl Finding {
+    /// It comes after the repeats have been merged.
+    pub(super) fn name_tests(&mut self) {
+        self.notes.extend(test_name::settle(&mut self.tests).map(|text| Note { kind: NoteKind::Plain, text }));
+    }
+
     /// `finding` is of the run at position `at`.
     pub(super) fn new(runs: &[Results], at: usize, finding: rules::Finding) -> Self {
         let (run, catalog) = (&runs[at], &runs[at].catalog);
@@ -199,6 +208,7 @@ impl Finding {
         related.sort_by_key(|related| matches!(related.kind, RelatedKind::OtherRun(_)));
         let users_module = place.stack.lead().and_then(|frame| frame.module.as_deref());
         let library = catalog.caller(finding.site.stack).map(|it| it.name()).filter(|name| Some(*name) != users_module);
+        let test = catalog.test_at(finding.site.thread, finding.site.time);
         let processes = finding.processes.iter();
         let own_ranks = processes.clone().filter_map(|id| catalog.rank(*id)).filter(|_| finding.ranks.is_empty());
         Self {
@@ -215,9 +225,11 @@ impl Finding {
             device,
             assertion,
             ranks: own_ranks.chain(finding.ranks.iter().copied()).collect(),
+            tests: Vec::from_iter(test.map(|test| test.phase.into())),
             consequence_of: None,
             id: (at, finding.id),
             cause: finding.cause.map(|cause| (at, cause)),
+            repeat_of: finding.repeat_of.map(|first| (at, first)),
             variant: finding.variant,
             kernel: finding.subject.kernel,
             processes: processes.filter_map(|id| Some((catalog.host.clone(), catalog.process(*id)?.pid))).collect(),

@@ -22,9 +22,13 @@ fn identity(finding: &Finding) -> impl Hash + Eq {
 
 /// A merged finding has the id of the first of its repeats, and causes go by those ids.
 pub fn merge_repeats(findings: Vec<Finding>) -> Vec<Finding> {
-    let mut firsts = FxHashMap::default();
-    let merged_ids: FxHashMap<_, _> =
-        findings.iter().map(|finding| (finding.id, *firsts.entry(identity(finding)).or_insert(finding.id))).collect();
+    let (mut firsts, mut of_other_tests) = (FxHashMap::default(), FxHashMap::default());
+    let ids = findings.iter().map(|finding| {
+        // A hang's severity changes after it has been reported.
+        let mistake = of_other_tests.entry((finding.repeat_of.unwrap_or(finding.id), finding.severity));
+        (finding.id, *mistake.or_insert_with(|| *firsts.entry(identity(finding)).or_insert(finding.id)))
+    });
+    let merged_ids: FxHashMap<_, _> = ids.collect();
     drop(firsts);
     let (mut merged, mut positions) = (Vec::<Finding>::new(), FxHashMap::default());
     for mut finding in findings {
@@ -43,6 +47,7 @@ pub fn merge_repeats(findings: Vec<Finding>) -> Vec<Finding> {
         }
         first.count += finding.count;
         first.ranks.extend(finding.ranks);
+        first.tests.extend(finding.tests);
         first.processes.extend(finding.processes);
     }
     merged

@@ -5,12 +5,14 @@ mod lower;
 mod merge;
 mod mistakes;
 mod policy;
+mod test_name;
 #[cfg(test)]
 mod tests;
 
 pub use finding::{Finding, Place, Related};
 pub use mistakes::{Mistake, mistakes};
 pub use policy::Policy;
+pub use test_name::TestName;
 
 use crate::analysis::Results;
 use crate::event::{Catalog, ThreadId, Time};
@@ -51,6 +53,7 @@ pub fn finish(runs: &[Results], policy: &Policy) -> Finished {
         }
     }
     finished.findings = merge::merge_repeats(findings);
+    finished.findings.iter_mut().for_each(Finding::name_tests);
     finished.findings.iter().for_each(|finding| finished.counts[finding.severity as usize] += 1);
     finished.findings.retain(|finding| policy.shows(finding.severity));
     mistakes::link_causes(&mut finished.findings);

@@ -19,8 +19,11 @@ impl Policy {
         let is_among = |rules: &[&Rule]| rules.iter().any(|rule| rule.id == finding.rule.id);
         let is_suppressed = !self.suppressions.is_empty()
             && self.suppressions.matches(finding.rule, Stack::of(catalog, finding.site.stack).frames());
+        let test = catalog.test_at(finding.site.thread, finding.site.time);
+        let is_on_purpose =
+            test.is_some_and(|test| test.phase.allowed.iter().any(|id| id == finding.rule.id || id == "all"));
         match severity {
-            _ if is_suppressed || is_among(&self.allowed) => None,
+            _ if is_suppressed || is_on_purpose || is_among(&self.allowed) => None,
             Severity::Warning if is_among(&self.denied) => Some(Severity::Error),
             severity => Some(severity),
         }

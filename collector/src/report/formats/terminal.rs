@@ -251,8 +251,11 @@ impl Interrupted {
 impl Report {
     /// All but [`Self::last_line`], with colour codes, for a stream that strips them where they are unwanted.
     pub fn render(&self) -> String {
-        let lines = self.closing_lines().into_iter().map(|line| format!("cutrace: {}\n", printable(&line)));
-        self.render_findings() + &lines.collect::<String>()
+        self.render_findings() + &self.render_closing_lines()
+    }
+
+    pub fn render_closing_lines(&self) -> String {
+        self.closing_lines().into_iter().map(|line| format!("cutrace: {}\n", printable(&line))).collect()
     }
 
     /// The findings, and the calls that were cut off.

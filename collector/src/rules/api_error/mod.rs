@@ -172,6 +172,10 @@ impl Detector for ApiError {
         }
     }
 
+    fn test_phase_ended(&mut self, _: bool, view: ProcessView<'_>, findings: &mut Findings) {
+        self.process_ended(Ending::Untraced, view, findings);
+    }
+
     fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
         for refusal in self.refusals.drain(..) {
             if refusal.seems_retried {

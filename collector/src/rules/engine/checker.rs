@@ -33,6 +33,13 @@ impl Checker {
     pub fn new(rules: &'static [NewDetector], options: Options) -> Self {
         Self { rules, options, processes: Vec::new(), findings: Findings::default() }
     }
+
+    pub fn end_test_phase(&mut self, time: Time, has_failed: bool, view: ProcessView<'_>) {
+        let Some(Some(detectors)) = self.processes.get_mut(view.id.0 as usize) else { return };
+        self.findings.enter(view, time);
+        detectors.all.iter_mut().for_each(|detector| detector.test_phase_ended(has_failed, view, &mut self.findings));
+        detectors.choose_for_routine(view);
+    }
 }
 
 impl Observer for Checker {
@@ -44,8 +51,7 @@ impl Observer for Checker {
         let detectors =
             self.processes[at].get_or_insert_with(|| ProcessDetectors::new(self.rules, self.options, view).into());
         let findings = &mut self.findings;
-        findings.process = Some(view.id);
-        findings.now = time;
+        findings.enter(view, time);
         match change {
             Change::Observed(thread, observations) => {
                 let graded = detectors.grader.grade(observations);

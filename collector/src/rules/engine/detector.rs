@@ -40,6 +40,9 @@ pub trait Detector {
 
     fn object_gone(&mut self, _object: &Object, _findings: &mut Findings) {}
 
+    /// A test runner is about to report on a test. A finding that waits for the program's next step is due.
+    fn test_phase_ended(&mut self, _has_failed: bool, _view: ProcessView<'_>, _findings: &mut Findings) {}
+
     fn process_ended(&mut self, _ending: Ending, _view: ProcessView<'_>, _findings: &mut Findings) {}
 }
 

@@ -20,6 +20,8 @@ pub struct Finding {
     pub id: FindingId,
     /// The error or warning that this one follows from.
     pub cause: Option<FindingId>,
+    /// The finding of the first test that made the same mistake, if that is another test.
+    pub repeat_of: Option<FindingId>,
     pub rule: &'static Rule,
     pub severity: Severity,
     /// The first offending call.
@@ -59,6 +61,7 @@ impl Finding {
         Self {
             id: FindingId::default(),
             cause: None,
+            repeat_of: None,
             rule,
             severity: rule.severity,
             site,

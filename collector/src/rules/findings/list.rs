@@ -1,12 +1,14 @@
-//! The findings of one run. One mistake gives one finding, with a count of its repeats.
+//! The findings of one run. One mistake gives one finding, with a count of its repeats. Under a test runner it gives one
+//! for each test, and the report merges those.
 
 use super::finding::{Finding, FindingId, strong_hash};
 use super::rule::{Rule, Severity};
 use crate::event::finding::Details;
 use crate::event::{ProcessId, Time};
-use crate::model::{CallTree, Object, Seq};
+use crate::model::{CallTree, Object, ProcessView, Seq};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
+use std::cell::LazyCell;
 use std::hash::Hash;
 
 /// Distinct findings of each severity past this many are only counted.
@@ -56,10 +58,15 @@ pub struct Findings {
     /// The process that is being checked.
     pub process: Option<ProcessId>,
     pub now: Time,
+    /// When the test began that the process is running, or 0. It tells that test from all others.
+    test_began: Time,
     list: Vec<Finding>,
     /// The first error or warning about each object that was used or freed after its release.
     first_after_release: FxHashMap<(Option<ProcessId>, Seq), FindingId>,
-    positions: FxHashMap<Key, usize>,
+    /// By key and test.
+    positions: FxHashMap<(Key, Time), usize>,
+    /// The position of each key's latest finding, in whatever test.
+    latest: FxHashMap<Key, usize>,
     kept: [usize; 3],
     /// When each object was created that a finding explains the leak of.
     explained_leaks: FxHashSet<Seq>,
@@ -71,20 +78,37 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// What is reported next has happened in this process, at `now`.
+    #[inline]
+    pub fn enter(&mut self, view: ProcessView<'_>, now: Time) {
+        (self.process, self.now) = (Some(view.id), now);
+        self.test_began = view.catalog.tests.at(view.id, now).map_or(0, |test| test.began);
+    }
+
+    /// Notes fail no test, so all tests share them.
+    fn in_this_test(&self, key: Key) -> (Key, Time) {
+        (key, if key.severity == Severity::Note { 0 } else { self.test_began })
+    }
+
     /// Counts a repeat, or builds the finding if it is the first.
     pub fn report(&mut self, key: Key, build: impl FnOnce() -> Finding) {
         self.report_many(key, 1, build);
     }
 
     pub fn report_many(&mut self, key: Key, count: u64, build: impl FnOnce() -> Finding) {
-        let (process, now) = (self.process, self.now);
-        if let Some(finding) = self.get(key) {
+        let (process, now, mut slot) = (self.process, self.now, self.in_this_test(key));
+        let built = LazyCell::new(build);
+        // A call from before this test must not take the place of the test's own.
+        if slot.1 != 0 && !self.positions.contains_key(&slot) {
+            slot.1 = slot.1.min(built.site.time);
+        }
+        if let Some(finding) = self.positions.get(&slot).map(|at| &mut self.list[*at]) {
             finding.count += count;
             finding.latest = now;
             finding.processes.extend(process);
         } else if self.kept[key.severity as usize] < MAX_FINDINGS {
             let processes = process.into_iter().collect();
-            self.add(key, Finding { severity: key.severity, count, latest: now, processes, ..build() });
+            self.add(slot, Finding { severity: key.severity, count, latest: now, processes, ..built.clone() });
         } else if key.severity == Severity::Note {
             self.omitted_notes += count;
         } else {
@@ -92,29 +116,32 @@ impl Findings {
         }
     }
 
-    fn add(&mut self, key: Key, mut finding: Finding) {
+    fn add(&mut self, slot @ (key, _): (Key, Time), mut finding: Finding) {
         finding.id = FindingId(self.list.len());
         if let Some(object) = finding.released_object.filter(|_| finding.severity != Severity::Note) {
             let first = *self.first_after_release.entry((self.process, object)).or_insert(finding.id);
             finding.cause = Some(first).filter(|first| *first != finding.id);
         }
         self.kept[key.severity as usize] += 1;
-        self.positions.insert(key, self.list.len());
+        self.positions.insert(slot, self.list.len());
+        let earlier = self.latest.insert(key, self.list.len()).map(|at| &self.list[at]);
+        finding.repeat_of = earlier.map(|earlier| earlier.repeat_of.unwrap_or(earlier.id));
         self.list.push(finding);
     }
 
     /// Reports `finding` in the place of an earlier one with its key. Returns its id, unless there is no room for it.
     pub fn replace(&mut self, key: Key, finding: Finding) -> Option<FindingId> {
-        if !self.positions.contains_key(&key) {
+        if !self.latest.contains_key(&key) {
             self.report(key, || finding.clone());
         }
         let kept = self.get(key)?;
-        *kept = Finding { id: kept.id, count: kept.count, latest: kept.latest, ..finding };
+        *kept = Finding { id: kept.id, repeat_of: kept.repeat_of, count: kept.count, latest: kept.latest, ..finding };
         Some(kept.id)
     }
 
+    /// The finding of this test, or else the latest of any.
     pub fn get(&mut self, key: Key) -> Option<&mut Finding> {
-        self.positions.get(&key).map(|at| &mut self.list[*at])
+        self.positions.get(&self.in_this_test(key)).or(self.latest.get(&key)).map(|at| &mut self.list[*at])
     }
 
     /// A finding already says why this object will never be released.
@@ -132,13 +159,15 @@ impl Findings {
             findings.iter().map(|finding| finding.id).zip((self.list.len()..).map(FindingId)).collect();
         for (finding, id) in findings.into_iter().zip((self.list.len()..).map(FindingId)) {
             let cause = finding.cause.and_then(|cause| ids.get(&cause).copied()).filter(|cause| *cause != id);
-            self.list.push(Finding { id, cause, ..finding });
+            let repeat_of = finding.repeat_of.and_then(|first| ids.get(&first).copied());
+            self.list.push(Finding { id, cause, repeat_of, ..finding });
         }
     }
 
     /// For a copy that gets no more reports.
     pub fn retain(&mut self, is_wanted: impl Fn(&Finding) -> bool) {
         self.positions.clear();
+        self.latest.clear();
         self.list.retain(is_wanted);
     }
 

@@ -39,6 +39,7 @@ impl Finding {
         Some(Self {
             id: FindingId(saved.id as usize),
             cause: saved.cause.map(|cause| FindingId(cause as usize)),
+            repeat_of: None,
             rule: rules.iter().find(|rule| rule.id == saved.rule)?,
             severity: severities.find(|severity| severity.name() == saved.severity)?,
             latest: saved.site.time,

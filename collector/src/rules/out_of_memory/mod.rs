@@ -72,6 +72,10 @@ impl Detector for OutOfMemory {
         }
     }
 
+    fn test_phase_ended(&mut self, has_failed: bool, view: ProcessView<'_>, findings: &mut Findings) {
+        self.process_ended(Ending::Exited(has_failed.into()), view, findings);
+    }
+
     fn process_ended(&mut self, ending: Ending, view: ProcessView<'_>, findings: &mut Findings) {
         let has_failed = match ending {
             Ending::Exited(code) => code != 0,

@@ -11,6 +11,7 @@ use cutrace_wire::kernel_check::{AccessKind, BadAccess, LaunchCoverage, Problem,
 use cutrace_wire::message::*;
 use cutrace_wire::pool::*;
 use cutrace_wire::tensor::{ElementType, Shape, TensorType};
+use cutrace_wire::test_phase::{PhaseKind, TestPhase};
 use cutrace_wire::values::{Digest, Extremes, Operand, Scan, ScannedWork, Unscanned, Usage};
 use cutrace_wire::watch::Watch;
 
@@ -54,11 +55,19 @@ pub fn version_2() -> Events {
     let watches = watches.into_iter().chain([Watch::TooMany, Watch::Refused]);
     let added = added.into_iter().chain(escapes.map(|gap| Event::Gap(PROCESS, gap)));
     let added = added.chain(watches.map(|watch| Event::Message(THREAD, Message::ReadBack(watch))));
-    let added = added.chain(late_nccl_work()).chain(tensors());
+    let added = added.chain(late_nccl_work()).chain(tensors()).chain(test_phases());
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));
     events
+}
+
+fn test_phases() -> Vec<Event> {
+    let phase = |kind| TestPhase { kind, test: "t".into(), fixture: "f".into(), allowed: vec!["leak".into()] };
+    let begun = PhaseKind::ALL.map(|kind| Message::TestPhase(Box::new(phase(kind))));
+    let messages = begun.into_iter().chain([Message::TestPhaseEnded { has_failed: true }]);
+    let descendant = Event::StartedByTests { process: PROCESS, runner: ProcessId(0) };
+    messages.map(|message| Event::Message(THREAD, message)).chain([descendant]).collect()
 }
 
 fn late_nccl_work() -> Vec<Event> {

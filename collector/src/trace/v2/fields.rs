@@ -9,7 +9,7 @@ use super::macros::{stored_enums, stored_structs};
 use super::stored::{Id, LoadContext, OptionalId, References, Stored};
 use crate::event;
 use cutrace_wire::checks::CheckId;
-use cutrace_wire::{kernel_check, message, pool, tensor, values, watch};
+use cutrace_wire::{kernel_check, message, pool, tensor, test_phase, values, watch};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -53,6 +53,12 @@ stored_structs! {
         action: Action,
         domain: &'a str,
         text: &'a str,
+    }
+    struct TestPhase<'a> for test_phase::TestPhase {
+        kind: PhaseKind,
+        test: &'a str,
+        fixture: &'a str,
+        allowed: Vec<&'a str>,
     }
     struct Difference for message::Difference { first: Range<u64>, bytes: u64 }
     struct DeviceAssertion<'a> for message::DeviceAssertion {
@@ -150,6 +156,7 @@ stored_enums! {
         InProgress,
         SplitPending(slot: u64),
     }
+    enum PhaseKind for test_phase::PhaseKind { Outside, Collection, Setup, Call, Teardown }
     enum Action for message::Action {
         Mark,
         Push,

@@ -6,7 +6,7 @@
 use super::fields::{
     Address, Annotation, BadAccess, Block, CallInfo, Check, Comparison, CoreDump, Coverage, Device, DeviceAssertion,
     Digest, Ending, Frame, Gap, HeapId, Kernel, Limits, Module, Pool, Process, Refusal, Scan, Session, Slot, Symbol,
-    TensorType, Thread, Timed, Unscanned, UnseenReason, Variable, Watch,
+    TensorType, TestPhase, Thread, Timed, Unscanned, UnseenReason, Variable, Watch,
 };
 use super::framing::{DecodeError, Tag, read_fields, skipped, take_record, write_record};
 use super::macros::record_table;
@@ -156,6 +156,9 @@ record_table! {
     122 => [Event::Message(thread, Message::Digested(scan, digests))] { thread: Id, scan: u64, digests: Vec<Digest> }
     123 => [Event::Message(thread, Message::NotScanned(reason))] { thread: Id, reason: Unscanned }
     124 => [Event::Message(thread, Message::DigestsLost)] { thread: Id }
+    153 => [Event::Message(thread, Message::TestPhase(phase))] { thread: Id, phase: Box<TestPhase<'a>> }
+    154 => [Event::Message(thread, Message::TestPhaseEnded { has_failed })] { thread: Id, has_failed: bool }
+    155 => [Event::StartedByTests { process, runner }] { process: Id, runner: Id }
 }
 
 record_table! {

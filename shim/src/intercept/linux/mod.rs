@@ -9,6 +9,7 @@ mod exports;
 mod getenv;
 mod jumps;
 mod lifecycle;
+mod python_package;
 mod pytorch_reports;
 mod references;
 mod resolve;

@@ -90,6 +90,10 @@ impl Connection {
         Ok((!is_refused).then(|| Self { socket_name, pid: getpid(), owns_collector }))
     }
 
+    pub fn socket_name(&self) -> &str {
+        &self.socket_name
+    }
+
     pub fn clock(&self) -> Clock {
         Clock::of_session(self.socket_name.as_bytes())
     }

@@ -53,7 +53,8 @@ pub fn attach_to_tensorflow() {
 /// The caller holds the loader's lock, which keeps two threads from doing this at once.
 fn attach(module: &Module<'_>, pool: Pool, find: fn(&Module<'_>) -> Option<Found>) {
     if are_pools_wanted() && !wrappers::are_in(module) {
-        let outcome = if find(module).and_then(|found| patch(module, pool, &found)).is_some() { &PATCHED } else { &FAILED };
+        let outcome =
+            if find(module).and_then(|found| patch(module, pool, &found)).is_some() { &PATCHED } else { &FAILED };
         outcome.fetch_or(1 << pool as u32, Relaxed);
     }
 }

@@ -91,7 +91,8 @@ unsafe extern "C-unwind" fn allocate<const COPY: usize>(
     let real = |size| unsafe { transmute::<usize, Allocate>(methods.allocate)(this, alignment, size, attributes) };
     // SAFETY: as above.
     let Some(memory) = unsafe { methods.recorded_memory(this) }.filter(|_| size > 0) else { return real(size) };
-    let address = if spacing::applies_to(size) { spacing::ask_pool(false, || real(size + PADDING)).0 } else { real(size) };
+    let address =
+        if spacing::applies_to(size) { spacing::ask_pool(false, || real(size + PADDING)).0 } else { real(size) };
     if address == 0 {
         let device = (memory == DEVICE).then(|| device_of(this));
         record(PoolChange::Refused(Refusal { pool, size, device, allocated: None, reserved: None }));
@@ -103,7 +104,16 @@ unsafe extern "C-unwind" fn allocate<const COPY: usize>(
     // SAFETY: the allocator has just handed this block out.
     let pool_size = unsafe { transmute::<usize, AllocatedSize>(methods.allocated_size)(this, address) };
     let (device, stream, heap) = (None, None, None);
-    record(PoolChange::Allocated(Block { pool, address, size, pool_size, device, stream, heap, may_be_private: false }));
+    record(PoolChange::Allocated(Block {
+        pool,
+        address,
+        size,
+        pool_size,
+        device,
+        stream,
+        heap,
+        may_be_private: false,
+    }));
     address
 }
 

@@ -1,0 +1,70 @@
+//! The parts of a live run's report that the Python package asks for.
+
+use super::document::report::Report;
+use super::finish::{Policy, TestName};
+use crate::analysis::{LastingFault, Results};
+use crate::rules::{Finding, FindingId, Findings, Severity};
+use anstream::adapter::strip_str;
+use rustc_hash::FxHashSet;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::mem::{replace, take};
+
+/// The report that `run` would have with only these findings.
+pub fn report_of(run: &mut Results, findings: Vec<Finding>, policy: &Policy) -> Report {
+    let mut only = Findings::default();
+    only.adopt(findings);
+    let all = replace(&mut run.findings, only);
+    let report = Report::new(std::slice::from_ref(run), policy);
+    run.findings = all;
+    report
+}
+
+fn copies(run: &Results, chosen: &FxHashSet<FindingId>) -> Vec<Finding> {
+    run.findings.all().iter().filter(|finding| chosen.contains(&finding.id)).cloned().collect()
+}
+
+/// The findings without colours, and without the calls that the end of some process has cut off.
+fn plain_text(report: &mut Report) -> String {
+    report.interrupted.clear();
+    strip_str(&report.render_findings()).to_string().trim_end().into()
+}
+
+/// Each as in the report's JSON, with the `text` that a terminal would show.
+pub fn findings(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Policy) -> Vec<Value> {
+    let mut report = report_of(run, copies(run, chosen), policy);
+    let with_text = take(&mut report.findings).into_iter().map(|mut finding| {
+        finding.consequence_of = None;
+        let mut fields = json!(finding);
+        fields["lead"] = json!(finding.place.stack.lead());
+        report.findings = vec![finding];
+        fields["text"] = plain_text(&mut report).into();
+        fields
+    });
+    with_text.collect()
+}
+
+/// One for each phase of a test that has an error or a warning, and one for those outside all tests.
+pub fn failures(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Policy) -> Vec<Value> {
+    let mut by_test = BTreeMap::<_, Vec<_>>::new();
+    for finding in copies(run, chosen) {
+        let test = run.catalog.test_at(finding.site.thread, finding.site.time);
+        by_test.entry(test.map(|test| TestName::from(test.phase))).or_default().push(finding);
+    }
+    let failures = by_test.into_iter().filter_map(|(test, findings)| {
+        let mut report = report_of(run, findings, policy);
+        let is_failure = report.findings.iter().any(|finding| finding.severity != Severity::Note);
+        is_failure.then(|| json!({ "test": test, "text": plain_text(&mut report) }))
+    });
+    failures.collect()
+}
+
+/// Why the run is incomplete so far.
+pub fn unchecked(run: &Results) -> Vec<String> {
+    let notices = Report::new(std::slice::from_ref(run), &Policy::default()).notices.into_iter();
+    notices.filter(|notice| notice.makes_incomplete).map(|notice| notice.text).collect()
+}
+
+pub fn fault(LastingFault { test, failed_calls }: LastingFault<'_>) -> Value {
+    json!({ "test": test.map(TestName::from), "failed_calls": failed_calls })
+}
