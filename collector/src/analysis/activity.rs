@@ -23,7 +23,8 @@ impl Activity {
         match change {
             Change::Finished(tree) => {
                 self.calls += 1;
-                self.calls_failed_by_fault += u64::from(view.process.has_faulted() && tree.went_wrong());
+                self.calls_failed_by_fault +=
+                    u64::from(view.process.has_faulted() && (tree.fault().is_some() || tree.went_wrong()));
                 self.actions += 1;
                 if tree.calls.iter().any(|call| call.streams.queued_on.is_some()) {
                     (self.calls_until_last_work, self.last_work) = (Some(self.calls), Some(tree.site));

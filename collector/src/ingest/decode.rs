@@ -176,8 +176,8 @@ impl Decoder {
             Tag::Message => {
                 let mut message = read_message(body).ok_or(InvalidRecord)?;
                 message.rebase(self.start);
-                // The driver's own thread has made no call to take a time from.
-                if let Message::DeviceAssertion(_) = message {
+                // The driver's own thread has made no call to take a time from, and a test begins between calls.
+                if let Message::DeviceAssertion(_) | Message::TestPhase(_) = message {
                     self.previous = time.max(self.previous);
                 }
                 if let Message::BadAccess(access) = &mut message {
