@@ -1,0 +1,1 @@
+"""The parts of the pytest plugin that only a traced session, or one with `--cutrace`, loads."""
