@@ -173,6 +173,8 @@ def test_a_kernel_that_a_later_test_stops_does_not_hang_the_session(project):
 
 def test_the_marker_exempts_only_its_rules_and_its_test(project):
     project.write("""
+        import cutrace
+
         @pytest.fixture(scope="session")
         def shared():
             gpu.free_twice()
@@ -186,6 +188,7 @@ def test_the_marker_exempts_only_its_rules_and_its_test(project):
         ])
         def test(case):
             gpu.free_twice()
+            assert f"test_it.py::test[{case}]" in [id for it in cutrace.findings() for id in it.tests]
 
         @pytest.mark.cutrace(allow=["all"])
         def test_shared(shared): pass

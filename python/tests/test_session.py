@@ -43,12 +43,13 @@ def test_a_bad_option_fails_the_session_before_any_test(project, options, reason
 
 def test_a_lost_collector_stops_and_fails_the_session(project):
     project.write("""
-        import select
+        import time
         def test_kills():
             gpu.work()
-            collector = os.pidfd_open(os.getppid())
-            os.kill(os.getppid(), 9)
-            select.select([collector], [], [])
+            collector = os.getppid()
+            os.kill(collector, 9)
+            while os.getppid() == collector:
+                time.sleep(0.01)
 
         def test_never_runs(): pass
     """)
@@ -87,6 +88,13 @@ def test_the_flag_joins_a_run_that_has_begun(project):
     run = project.run(*command)
     assert run.code == 1 and "1 failed" in run.output and run.output.count("cutrace: 1 error") == 1
     assert "give that command the --cutrace-options" in project.run(*command, "--cutrace-options=--notes").output
+
+
+def test_under_plain_preloading_tests_are_named_and_start_no_collector(project):
+    project.write("def test_no_device(): pass\ndef test_guilty(): gpu.free_twice()")
+    command = ["env", f"LD_PRELOAD={project.run(project.cutrace, 'lib-path').output.strip()}", project.pytest, "-s"]
+    assert "cutrace:" not in project.run(*command, "-k", "no_device").output
+    assert "in test test_it.py::test_guilty" in project.run(*command).output
 
 
 def test_without_the_flag_nothing_is_loaded_or_changed(project):
