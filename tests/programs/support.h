@@ -36,7 +36,8 @@ static inline Handle load_kernel(Handle *module, const char *name) {
 static inline int poke(void *pointer, long long offset, Handle stream) {
     static Handle module, kernel;
     if (!kernel) kernel = load_kernel(&module, "poke");
-    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&pointer, &offset}, 0);
+    void *arguments[] = {&pointer, &offset};
+    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0);
 }
 
 static inline Handle enter_primary_context(void) {
@@ -47,5 +48,7 @@ static inline Handle enter_primary_context(void) {
     return context;
 }
 
+#ifndef __cplusplus
 static const MemoryProperties ON_DEVICE = {.type = 1, .location_type = 1};
 static const Access READ_WRITE = {.location_type = 1, .flags = 3};
+#endif

@@ -172,7 +172,7 @@ int cuMemGetAllocationGranularity(size_t *bytes, const MemoryProperties *propert
 
 int cuMemGetAddressRange_v2(Address *base, size_t *size, Address pointer) {
     CALL(true);
-    Range *range = overlapping(pointer, 1, 0);
+    Range *range = overlapping(pointer, 1, MAPPED) ?: overlapping(pointer, 1, 0);
     REQUIRE(range, NOT_FOUND);
     *base = range->start;
     *size = range->size;

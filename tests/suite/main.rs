@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod allocators;
 mod assertions;
 mod bad_input;
 mod checks;

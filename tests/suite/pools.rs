@@ -5,17 +5,17 @@ use crate::rules::Case;
 
 /// What a run showed of pools.
 #[derive(Debug, Default, PartialEq)]
-struct Seen {
+pub struct Seen {
     /// Lines of `dump`, without their time, thread and place. Addresses are letters, in the order of their first use.
-    changes: Vec<String>,
-    notices: Vec<String>,
+    pub changes: Vec<String>,
+    pub notices: Vec<String>,
 }
 
-fn changes(lines: &[&str]) -> Seen {
+pub fn changes(lines: &[&str]) -> Seen {
     Seen { changes: lines.iter().map(|line| line.to_string()).collect(), notices: Vec::new() }
 }
 
-fn notice(pool: &str, why: &str) -> Seen {
+pub fn notice(pool: &str, why: &str) -> Seen {
     Seen {
         changes: Vec::new(),
         notices: vec![format!(
@@ -28,14 +28,16 @@ fn pool_lines(lab: &Lab) -> Vec<String> {
     let dump = finish(&mut lab.cutrace(&["dump", "out.cutrace"])).assert_success().stdout;
     let lines = dump.lines().filter_map(|line| line.splitn(3, ' ').nth(2));
     lines
-        .filter(|line| ["PyTorch ", "CuPy ", "NVTX "].iter().any(|pool| line.starts_with(pool)))
+        .filter(|line| {
+            ["PyTorch ", "CuPy ", "NVTX ", "XLA ", "TensorFlow ", "RMM "].iter().any(|pool| line.starts_with(pool))
+        })
         .map(Into::into)
         .collect()
 }
 
 /// Runs `program` under `cutrace run` and with plain `LD_PRELOAD`, which must show the same.
 #[track_caller]
-fn trace(lab: &Lab, options: &[&str], program: &[&str]) -> Seen {
+pub fn trace(lab: &Lab, options: &[&str], program: &[&str]) -> Seen {
     let mut preloaded = lab.command(program[0]);
     preloaded.args(&program[1..]).env("LD_PRELOAD", lab.library());
     preloaded.env("CUTRACE_OPTIONS", format!("-o out --json report.json {}", options.join(" ")));
@@ -246,19 +248,6 @@ fn cupy_s_arrays_have_their_types_and_its_workspaces_have_none() {
         assert_eq!(blocks(&[]), ["24 float32[2, 3]", "24", "1 bool[]", "2", "12", "16", "20 float16[10]"]);
         assert_eq!(blocks(&["-DOTHER_VERSION"]), ["24", "24", "1", "2", "12", "16", "20"]);
     }
-}
-
-#[test]
-fn jax_gets_a_notice_once_it_has_allocated_a_pool() {
-    let lab = Lab::with_app("pools/late.c", &[]);
-    lab.build("pools/other-framework.c", "xla_cuda_plugin.so", &[&["-shared"], SHARED_RUNTIME]);
-    let program = ["./app", "./xla_cuda_plugin.so", "allocate"];
-    assert_eq!(trace(&lab, &[], &program), notice("JAX (XLA)", "cutrace cannot see into that pool"));
-    assert_eq!(trace(&lab, &[], &program[..2]), Seen::default());
-    assert_eq!(trace(&lab, &["--no-pools"], &program), Seen::default());
-    let with_allocator = |setting| trace(&lab, &[], &[&["env", setting], &program[..]].concat());
-    assert_eq!(with_allocator("XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async"), Seen::default());
-    assert_eq!(with_allocator("XLA_PYTHON_CLIENT_ALLOCATOR=platform"), trace(&lab, &[], &program));
 }
 
 #[test]

@@ -8,7 +8,6 @@ use cutrace_wire::pool::Pool;
 pub const FACTS: Facts = Facts {
     libraries: Some(Framework::CuPy),
     pool: Some(Pool::CuPy),
-    is_pool_seen: true,
     shows_rounded_size: true,
     fixes: &[
         (Fix::Wait, "call `later.wait_event(earlier.record())` on the two streams before the later work"),

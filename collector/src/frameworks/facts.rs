@@ -19,6 +19,8 @@ pub enum Fix {
     WaitOnHost,
     /// Small blocks must not keep large segments from being given back.
     Defragment,
+    /// The program has to hold less memory, or the pool has to get more.
+    HoldLess,
 }
 
 pub struct Launch<'a> {
@@ -46,8 +48,14 @@ pub struct Facts {
     pub pool: Option<Pool>,
     /// What its users know it as, where that is not its pool's name.
     pub known_as: Option<&'static str>,
-    /// Whether the shim sees its pool's blocks, at least on Linux.
-    pub is_pool_seen: bool,
+    /// Whether its pool knows no streams, and it orders the reuse of each block itself.
+    pub orders_own_blocks: bool,
+    /// Whether it updates a graph's node only when an address changes, so that a node means whatever is there at a launch.
+    pub rebinds_graphs: bool,
+    /// Whether a refusal without a device is one of its pool of pinned memory.
+    pub has_pinned_pool: bool,
+    /// Whether its pool grows to a size that the user has set, and then stays as it is.
+    pub is_pool_size_fixed: bool,
     /// Whether it tells its users a block's rounded size, so that they may go by that.
     pub shows_rounded_size: bool,
     /// Whether a block that is kept also keeps all that its gradients need.
@@ -87,7 +95,10 @@ impl Facts {
         libraries: None,
         pool: None,
         known_as: None,
-        is_pool_seen: false,
+        orders_own_blocks: false,
+        rebinds_graphs: false,
+        has_pinned_pool: false,
+        is_pool_size_fixed: false,
         shows_rounded_size: false,
         tracks_gradients: false,
         fixes: &[],

@@ -8,7 +8,6 @@ use cutrace_wire::pool::Pool;
 pub const FACTS: Facts = Facts {
     libraries: Some(Framework::PyTorch),
     pool: Some(Pool::PyTorch),
-    is_pool_seen: true,
     tracks_gradients: true,
     fixes: &[
         (Fix::Wait, "call `later.wait_stream(earlier)` on the two streams before the later work"),

@@ -54,8 +54,7 @@ pub fn unseen_notice(pool: Pool, reason: UnseenReason) -> String {
     let why = match reason {
         UnseenReason::UnrecognizedVersion => format!("cutrace does not recognize this version of {name}"),
         UnseenReason::CustomAllocator => format!("{name} was given a custom allocator"),
-        UnseenReason::Unsupported if framework.is_pool_seen => "cutrace can see them only on Linux".into(),
-        UnseenReason::Unsupported => "cutrace cannot see into that pool".into(),
+        UnseenReason::Unsupported => "cutrace can see them only on Linux".into(),
         UnseenReason::BadDescription => {
             return "some blocks of a memory pool went unchecked: an nvtxMem call had a bad pointer, size or type"
                 .into();

@@ -60,6 +60,12 @@ pub fn all() -> impl Iterator<Item = (Slot, &'static Binding)> {
     (0..USED.load(Acquire)).map(|at| Slot(at as u16)).filter_map(|slot| Some((slot, slot.binding()?)))
 }
 
+/// The driver that was loaded last, for a question that comes with no call.
+#[cfg_attr(windows, expect(dead_code, reason = "only Linux sees pools"))]
+pub fn latest_driver() -> Option<&'static Driver> {
+    (0..USED.load(Acquire)).rev().find_map(|at| Slot(at as u16).binding()?.driver)
+}
+
 /// The real function behind `symbol` in a static library that has been patched.
 pub fn patched(symbol: &str) -> Option<usize> {
     all().find(|(_, binding)| binding.api.symbol == symbol).map(|(_, binding)| binding.target)

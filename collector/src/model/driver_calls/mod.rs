@@ -6,6 +6,7 @@ mod dispatch;
 mod exports;
 mod graph_calls;
 mod nccl_calls;
+mod rebind;
 mod run_work;
 mod state;
 mod stream_calls;

@@ -71,10 +71,15 @@ impl<'a> Run<'a> {
         (object, block): (&Object, Block),
         queued: &mut QueuedAccess,
     ) {
-        let stream = device.order.stream_at(self.position);
-        queued.is_on_pool_stream = stream.zip(block.stream).is_some_and(|(stream, handle)| stream.has_handle(handle));
+        let framework = || self.env.catalog.framework(self.env.site.stack);
+        queued.is_on_pool_stream = match block.stream {
+            Some(handle) => device.order.stream_at(self.position).is_some_and(|stream| stream.has_handle(handle)),
+            // Such a pool's block is kept for whichever stream its own framework uses it on.
+            None => framework().is_some_and(|it| it.orders_own_blocks && it.pool == Some(block.pool)),
+        };
         let may_be_filled_unseen = !object.is_on_device() || device.contents.is_in_shared_segment(object);
-        if !access.is_first || !access.writes() || self.runs == Runs::InGraph || may_be_filled_unseen {
+        let may_be_replayed = || self.runs == Runs::InGraph && !framework().is_some_and(|it| it.rebinds_graphs);
+        if !access.is_first || !access.writes() || may_be_filled_unseen || may_be_replayed() {
             return;
         }
         // A block that the launching line has only just allocated is that operation's result, whatever struct it is in.

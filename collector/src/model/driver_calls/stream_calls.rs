@@ -2,6 +2,7 @@
 
 use super::blocking::{Returns, returns, serialized_contexts};
 use super::build_work::{Runs, build_work};
+use super::rebind::rebind;
 use super::run_work::Run;
 use super::state::Device;
 use crate::model::calls::{Call, CallEnv, StreamLinks};
@@ -156,7 +157,11 @@ fn replay(
     objects: &Objects,
     env: &CallEnv<'_>,
 ) -> Option<CallSite> {
-    let (graph, mut awaited) = (device.graphs.get(call.object(EXECUTABLE)?)?.clone(), None);
+    let executable = call.object(EXECUTABLE)?;
+    if env.catalog.framework(env.site.stack).is_some_and(|framework| framework.rebinds_graphs) {
+        rebind(device, executable, objects);
+    }
+    let (graph, mut awaited) = (device.graphs.get(executable)?.clone(), None);
     for item in graph.items() {
         match *item {
             Item::Wait(event) if device.order.event(event).is_some_and(|event| event.last_record.is_some()) => {

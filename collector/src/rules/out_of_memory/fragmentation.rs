@@ -1,5 +1,6 @@
 //! Tells when a pool fails because its free memory is in pieces, and which lines keep it so.
 
+use crate::frameworks;
 use crate::model::{Class, MemoryCategory, ProcessView};
 use crate::rules::support::holders::{Holder, Holders};
 use cutrace_wire::api::Memory;
@@ -13,13 +14,21 @@ pub struct Fragmentation {
     pub pins: Vec<Holder>,
     /// So much is pinned that this, rather than what the program holds, is why the request failed.
     pub is_main_cause: bool,
+    /// Giving a segment back would not make room for a larger one.
+    pub is_size_fixed: bool,
 }
 
-/// `None` if too little is pinned to matter. Mapped segments are left out, since a pool can unmap their free parts.
-pub fn fragmentation(refusal: &Refusal, view: ProcessView<'_>) -> Option<Fragmentation> {
-    let (objects, category) = (&view.process.objects, Some(MemoryCategory::Device(refusal.device.unwrap_or(0))));
+/// `None` if too little is pinned to matter. Mapped segments are left out if the pool can unmap their free parts.
+pub fn fragmentation(refusal: &Refusal, category: MemoryCategory, view: ProcessView<'_>) -> Option<Fragmentation> {
+    let (objects, is_size_fixed) = (&view.process.objects, frameworks::of_pool(refusal.pool).is_pool_size_fixed);
     let segments = objects.held().filter(|it| {
-        it.segment_of == Some(refusal.pool) && it.class == Class::Memory(Memory::Device) && it.category() == category
+        let is_here = match (it.class, category) {
+            (Class::Memory(Memory::Mapped), MemoryCategory::Device(device)) => {
+                is_size_fixed && it.device.unwrap_or(0) == device
+            }
+            (class, _) => class == Class::Memory(Memory::Device) && it.category() == Some(category),
+        };
+        it.segment_of == Some(refusal.pool) && is_here
     });
     let mut pins = Holders::new(objects.live_blocks().any(|block| view.catalog.has_python(block.created_by.stack)));
     let (mut reserved, mut pinned, mut count) = (0u64, 0u64, 0);
@@ -34,11 +43,15 @@ pub fn fragmentation(refusal: &Refusal, view: ProcessView<'_>) -> Option<Fragmen
             (pinned, count) = (pinned.saturating_add(free), count + 1);
         }
     }
+    if is_size_fixed && pinned < refusal.size {
+        return None;
+    }
     // The device may have had room for a part of the request, so less than all of it may be enough.
     let is_much = pinned >= reserved / 4 && pinned >= refusal.size / 2;
     (count > 0 && (is_much || pinned >= refusal.size && pinned >= reserved / 20)).then(|| Fragmentation {
         pinned,
         segments: count,
+        is_size_fixed,
         pins: pins.largest_first(),
         is_main_cause: is_much && (pinned >= refusal.size || pinned >= reserved / 2),
     })

@@ -2,10 +2,10 @@ pub(super) mod fragmentation;
 
 use super::engine::{Detector, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
-use super::support::holders::{self, Holder, holders, with_holders};
+use super::support::holders::{self, Holder, holders_of, with_holders};
 use crate::event::{Ending, ThreadId};
 use crate::frameworks::{self, Fix};
-use crate::model::{CallSite, DeviceReport, Object, ProcessView};
+use crate::model::{CallSite, DeviceReport, MemoryCategory, Object, ProcessView};
 use crate::text::{counted, size};
 use cutrace_wire::pool::Refusal;
 use fragmentation::{Fragmentation, fragmentation};
@@ -98,10 +98,15 @@ fn report_survived(key: Key, finding: Finding, findings: &mut Findings) {
 }
 
 fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding {
-    let holders = holders(refusal.device.unwrap_or(0), view);
-    let failure = format!("{} could not allocate {}", refusal.pool.name(), size(refusal.size));
     let framework = frameworks::of_pool(refusal.pool);
-    let (pieces, remedy) = (fragmentation(refusal, view), framework.help(Fix::Defragment).unwrap_or(LONG_LIVED_FIRST));
+    let (category, of_what) = match refusal.device {
+        None if framework.has_pinned_pool => (MemoryCategory::Pinned, " of pinned memory"),
+        device => (MemoryCategory::Device(device.unwrap_or(0)), ""),
+    };
+    let (holders, name) = (holders_of(category, view), framework.known_as.unwrap_or(refusal.pool.name()));
+    let failure = format!("{name} could not allocate {}{of_what}", size(refusal.size));
+    let (pieces, remedy) =
+        (fragmentation(refusal, category, view), framework.help(Fix::Defragment).unwrap_or(LONG_LIVED_FIRST));
     let mut finding = match (&pieces, holders.split_first().filter(|_| holders::total(&holders) > refusal.size)) {
         (Some(pieces @ Fragmentation { is_main_cause: true, pins, .. }), _) => {
             let message = format!("{failure} because of fragmentation: {}", free_but_pinned(pieces));
@@ -111,7 +116,7 @@ fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding
         (_, Some((largest, others))) => {
             let message = format!("{failure}, and this line holds {}", largest.amount());
             let finding = Finding::at(&RULE, largest.site, message, "holds the most");
-            let help = (!framework.tracks_gradients).then_some(FEWER_ARRAYS);
+            let help = framework.help(Fix::HoldLess).or((!framework.tracks_gradients).then_some(FEWER_ARRAYS));
             with_holders(finding.related(REFUSED, site), others).with_help(help)
         }
         (_, None) => {
@@ -120,7 +125,9 @@ fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding
             with_holders(finding, &holders).with_help(Some(SMALLER_REQUEST))
         }
     };
-    if let Some((allocated, reserved)) = refusal.allocated.zip(refusal.reserved) {
+    if let Some((allocated, reserved)) =
+        refusal.allocated.zip(refusal.reserved).or_else(|| usage(refusal, category, view))
+    {
         let free = reserved.saturating_sub(allocated);
         finding.add_notes([format!("the pool had {} in use, and {} reserved but free", size(allocated), size(free))]);
         if free >= refusal.size && pieces.is_none() {
@@ -136,7 +143,19 @@ fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding
     }
 }
 
+/// The bytes in a pool's live blocks and in its segments, for a pool that does not tell them.
+fn usage(refusal: &Refusal, category: MemoryCategory, view: ProcessView<'_>) -> Option<(u64, u64)> {
+    let (objects, category) = (&view.process.objects, Some(category));
+    let blocks = objects.live_blocks().filter(|it| it.block_category() == category).filter_map(|it| it.block);
+    let allocated = blocks.filter(|it| it.pool == refusal.pool).map(|it| it.pool_size).fold(0, u64::saturating_add);
+    let segments = objects.held().filter(|it| it.segment_of == Some(refusal.pool) && it.category() == category);
+    Some((allocated, segments.map(|it| it.size).reduce(u64::saturating_add)?))
+}
+
 fn free_but_pinned(pieces: &Fragmentation) -> String {
+    if pieces.is_size_fixed {
+        return format!("{} is free, but in smaller pieces", size(pieces.pinned));
+    }
     format!(
         "{} is free, but in {} that the pool cannot give back",
         size(pieces.pinned),

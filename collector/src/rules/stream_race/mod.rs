@@ -52,10 +52,10 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
                 object.describe(),
                 action(earlier)
             );
-            let framework = object
-                .block
-                .map(|block| frameworks::of_pool(block.pool))
-                .or(finished.view.catalog.framework(later.site.stack));
+            let [first, second] = [earlier, later].map(|it| finished.view.catalog.framework(it.site.stack));
+            // The user has no stream of such a framework to wait on, so the other framework's fix would be of no use.
+            let hides_streams = [first, second].into_iter().flatten().find(|it| it.orders_own_blocks);
+            let framework = hides_streams.or(object.block.map(|block| frameworks::of_pool(block.pool))).or(second);
             let mut finding = finding(&RULE, observation, statement, "does not wait")
                 .created(object)
                 .with_help(framework.and_then(|framework| framework.help(Fix::Wait)));

@@ -75,7 +75,11 @@ impl Holders {
 
 /// Largest first. A pool's segments are left out, since its blocks stand for them.
 pub fn holders(device: u32, view: ProcessView<'_>) -> Vec<Holder> {
-    let (objects, wanted) = (&view.process.objects, Some(MemoryCategory::Device(device)));
+    holders_of(MemoryCategory::Device(device), view)
+}
+
+pub fn holders_of(category: MemoryCategory, view: ProcessView<'_>) -> Vec<Holder> {
+    let (objects, wanted) = (&view.process.objects, Some(category));
     let allocations = objects.held().filter(|object| object.category() == wanted && object.segment_of.is_none());
     let blocks = objects.live_blocks().filter(|block| block.block_category() == wanted);
     let counted: Vec<&Object> = allocations.chain(blocks).collect();

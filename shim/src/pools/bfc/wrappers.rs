@@ -148,7 +148,7 @@ fn remember(this: usize, address: u64) {
 fn device_of(this: usize) -> u32 {
     let latest = LATEST_BLOCKS.iter().find(|(allocator, _)| allocator.load(Relaxed) == this);
     let ask = || {
-        let driver = binding::all().filter_map(|(_, binding)| binding.driver).last()?;
+        let driver = binding::latest_driver()?;
         latest.and_then(|(_, block)| driver.device_of(block.load(Relaxed))).or_else(|| driver.current_device())
     };
     shielded(ask).flatten().unwrap_or(0)

@@ -1,0 +1,91 @@
+// Stands in for XLA's allocator, with the same mangled names. Built with hidden symbols it is JAX's plugin, and with
+// -DTENSORFLOW it is TensorFlow's library, whose GPUs have a class of their own. Each pool has 1 MiB.
+#include "bfc.h"
+#include <map>
+
+namespace tsl {
+struct AllocationAttributes {};
+#ifdef OTHER_VERSION
+typedef const void *Freed;
+#else
+typedef void *Freed;
+#endif
+
+class BFCAllocator {
+  public:
+    explicit BFCAllocator(int type) : type(type) {}
+    virtual ~BFCAllocator();
+    virtual void *AllocateRaw(size_t alignment, size_t size) { return AllocateRaw(alignment, size, {}); }
+    virtual void *AllocateRaw(size_t alignment, size_t size, const AllocationAttributes &attributes);
+    virtual void DeallocateRaw(Freed block);
+    virtual size_t AllocatedSize(const void *block) const;
+    virtual int GetMemoryType() const;
+    // The real class has this many more.
+#define OTHER(name) virtual void name() {}
+    OTHER(a) OTHER(b) OTHER(c) OTHER(d) OTHER(e) OTHER(f) OTHER(g) OTHER(h) OTHER(i) OTHER(j) OTHER(k)
+
+  private:
+    int type;
+    void *segment = 0;
+    std::map<const void *, size_t> blocks;
+};
+
+BFCAllocator::~BFCAllocator() {}
+
+void *BFCAllocator::AllocateRaw(size_t, size_t size, const AllocationAttributes &) {
+    if (!size) return 0;
+    if (!segment && type == PAGEABLE_POOL) segment = malloc(MIB);
+    if (!segment) OK(type == DEVICE_POOL ? cudaMalloc(&segment, MIB) : cudaMallocHost(&segment, MIB));
+    char *start = (char *)segment;
+    size = (size + 255) / 256 * 256;
+    for (auto [block, length] : blocks)
+        if (block < start + size) start = (char *)block + length;
+    if (start + size > (char *)segment + MIB) return 0;
+    blocks[start] = size;
+    return start;
+}
+
+void BFCAllocator::DeallocateRaw(Freed block) { blocks.erase(block); }
+size_t BFCAllocator::AllocatedSize(const void *block) const { return blocks.at(block); }
+int BFCAllocator::GetMemoryType() const { return type; }
+} // namespace tsl
+
+#ifdef TENSORFLOW
+struct GPUBFCAllocator : tsl::BFCAllocator {
+    using BFCAllocator::BFCAllocator;
+};
+#else
+typedef tsl::BFCAllocator GPUBFCAllocator;
+#endif
+
+static tsl::BFCAllocator *pools[4];
+static Handle stream;
+
+static void replay(void *block) {
+    static void *address;
+    static Handle executable;
+    if (block != address) {
+        Handle graph;
+        OK(cuStreamBeginCapture_v2(stream, 0));
+        OK(poke(address = block, 0, stream));
+        OK(cuStreamEndCapture(stream, &graph));
+        OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    }
+    OK(cuGraphLaunch(executable, stream));
+}
+
+extern "C" __attribute__((visibility("default"))) const Framework *GetPjrtApi() {
+    static const Framework framework = {
+        [](int pool, size_t size) { return pools[pool]->AllocateRaw(256, size); },
+        [](int pool, void *block) { pools[pool]->DeallocateRaw(block); },
+        [](void *block) { OK(poke(block, 0, stream)); },
+        replay,
+    };
+    if (!stream) {
+        enter_primary_context();
+        OK(cuStreamCreate(&stream, 1));
+        pools[DEVICE_POOL] = new GPUBFCAllocator(DEVICE_POOL);
+        for (int type : {PAGEABLE_POOL, PINNED_POOL}) pools[type] = new tsl::BFCAllocator(type);
+    }
+    return &framework;
+}
