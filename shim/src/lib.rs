@@ -34,3 +34,4 @@ mod os;
 mod pools;
 mod record;
 mod stack;
+mod xla;

@@ -6,6 +6,7 @@ pub mod api;
 pub mod arch;
 pub mod checks;
 pub mod clock;
+pub mod hlo;
 pub mod kernel_check;
 pub mod libraries;
 pub mod marks;

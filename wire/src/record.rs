@@ -13,6 +13,8 @@
 //! | `Pool` | stack id (or 0), then an encoded [`PoolChange`](crate::pool::PoolChange) |
 //! | `DeviceCode` | id, then a `Text` part with the next bytes of a cubin |
 //! | `EarlyAccess` | stack id (or 0), the number of the copy whose target the host has touched |
+//! | `Text` | id, the offset of this piece, then a `Text` part with the next bytes of a string that XLA has registered |
+//! | `Operation` | an id among those of Python's frames, then the id (or 0) of each [`ThunkText`](crate::hlo::ThunkText) |
 //! | `Message` | an encoded [`Message`] |
 //!
 //! Stacks, modules and kernels are defined on each thread before that thread refers to them, with a stamp of 0. Their
@@ -61,6 +63,8 @@ pub enum Tag {
     Pool,
     DeviceCode,
     EarlyAccess,
+    Text,
+    Operation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use super::definitions::{Address, Kernel, Module, PYTHON_MODULE, Process, Session, Slot, Symbol, Thread};
 use super::ids::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
 use super::kinds::{Event, Time};
+use super::operation::{CompiledOperation, OPERATION_MODULE};
 use super::platform::Platform;
 use super::test_phases::{RunningTest, TestPhases};
 use crate::frameworks::{self, Facts, is_users_python, nvidia};
@@ -11,6 +12,7 @@ use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::message::{Action, Annotation, Message};
 use cutrace_wire::record::BACKWARD_OF;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -29,6 +31,7 @@ pub struct Catalog {
     kernels: Vec<Kernel>,
     kernel_types: FxHashMap<KernelId, Vec<Option<Vec<Slot>>>>,
     symbols: FxHashMap<Address, Vec<Symbol>>,
+    operations: FxHashMap<Address, Arc<CompiledOperation>>,
 }
 
 struct Stack {
@@ -41,6 +44,8 @@ struct Stack {
     own_frames: usize,
     /// The innermost of the thread's own Python frames.
     python_line: Option<Address>,
+    /// The step of a compiled function that made the call.
+    operation: Option<Address>,
 }
 
 impl Catalog {
@@ -57,6 +62,7 @@ impl Catalog {
             Event::Kernel(kernel) => self.kernels.push(kernel.clone()),
             Event::KernelTypes(kernel, types) => _ = self.kernel_types.insert(*kernel, types.clone()),
             Event::Symbols(address, symbols) => _ = self.symbols.insert(*address, symbols.clone()),
+            Event::Operation(address, operation) => _ = self.operations.insert(*address, operation.clone().into()),
             Event::Stack(addresses) => {
                 let has_role = |id, role| self.module(id).is_some_and(|module| module.is(role));
                 let modules = || addresses.iter().map(|address| address.module);
@@ -69,8 +75,19 @@ impl Catalog {
                     self.module(owner).and_then(|it| frameworks::of_library(&it.path, LibraryRole::OwnCalls));
                 let own_frames = addresses.iter().take_while(|address| !self.is_backward_marker(**address)).count();
                 let python_line = addresses[..own_frames].iter().copied().find(|address| self.is_python(*address));
+                let is_operation =
+                    |address: &Address| self.module(address.module).is_some_and(|it| it.path == OPERATION_MODULE);
+                let operation = addresses.iter().copied().find(is_operation);
                 let addresses = addresses.clone();
-                self.stacks.push(Stack { addresses, caller, from_nvidia, framework, own_frames, python_line });
+                self.stacks.push(Stack {
+                    addresses,
+                    caller,
+                    from_nvidia,
+                    framework,
+                    own_frames,
+                    python_line,
+                    operation,
+                });
             }
             _ => {}
         }
@@ -164,6 +181,11 @@ impl Catalog {
 
     pub fn symbols(&self, address: Address) -> &[Symbol] {
         self.symbols.get(&address).map_or(&[], Vec::as_slice)
+    }
+
+    /// The step of a compiled function that made the call with this stack.
+    pub fn operation(&self, id: Option<StackId>) -> Option<&Arc<CompiledOperation>> {
+        self.operations.get(&self.stack(id)?.operation?)
     }
 
     /// The module whose code made the call with this stack.

@@ -3,6 +3,7 @@
 use super::call::{Enter, Exit};
 use super::definitions::{Address, Kernel, Module, Process, Session, Slot, Symbol, Thread, Variable};
 use super::ids::{KernelId, ProcessId, StackId, ThreadId};
+use super::operation::CompiledOperation;
 use super::outcome::{CoreDump, Ending, Gap};
 use super::pool::PoolEvent;
 use super::rundown::{SavedFinding, SavedSummary, State};
@@ -21,6 +22,8 @@ pub enum Event {
     Kernel(Kernel),
     /// The source of one address, innermost inlined function first. It may come long after the stacks that need it.
     Symbols(Address, Vec<Symbol>),
+    /// What an address in `OPERATION_MODULE` stands for. It comes before the stacks that have it.
+    Operation(Address, Box<CompiledOperation>),
     Enter(Enter),
     Exit(Exit),
     ThreadEnd(ThreadId),

@@ -11,6 +11,7 @@ pub mod finding;
 mod ids;
 mod kernel_author;
 mod kinds;
+mod operation;
 mod outcome;
 mod parameters;
 mod platform;
@@ -30,6 +31,7 @@ pub use definitions::{
 pub use ids::{KernelId, ModuleId, ProcessId, StackId, ThreadId};
 pub use kernel_author::Author;
 pub use kinds::{Event, Time};
+pub use operation::{CompiledOperation, OPERATION_MODULE};
 pub use outcome::{CoreDump, Ending, Gap};
 pub use parameters::ParameterBytes;
 pub use platform::Platform;

@@ -4,6 +4,7 @@ use super::definitions::Definitions;
 use super::device_code::DeviceCode;
 use super::driver_log::lines_about;
 use super::sender::{EventSender, RawCall};
+use super::thunks::Thunks;
 use crate::event::{
     Address, Detail, Details, Enter, Event, Exit, Kernel, KernelId, Limits, ModuleId, Parameter, PoolEvent, ProcessId,
     StackId, Symbol, ThreadId, Time, Variable,
@@ -44,7 +45,8 @@ pub struct Decoder {
     modules: RangeMap<u64, (ModuleId, u64)>,
     stacks: FxHashMap<u64, StackId>,
     kernels: FxHashMap<u64, KernelId>,
-    python_frames: FxHashMap<u64, Address>,
+    python_frames: FxHashMap<u64, (Address, Symbol)>,
+    thunks: Thunks,
     device_code: DeviceCode,
 }
 
@@ -77,6 +79,7 @@ impl Decoder {
             stacks: FxHashMap::default(),
             kernels: FxHashMap::default(),
             python_frames: FxHashMap::default(),
+            thunks: Thunks::default(),
             device_code: DeviceCode::default(),
         }
     }
@@ -160,13 +163,20 @@ impl Decoder {
             Tag::Stack => {
                 let (id, addresses) =
                     local_id(body).filter(|(_, addresses)| addresses.len() <= 2 * MAX_FRAMES).ok_or(InvalidRecord)?;
-                let addresses = addresses.iter().map(|&address| match self.modules.get(&address) {
-                    Some(&(module, bias)) => Address { module: Some(module), offset: address.wrapping_sub(bias) },
-                    None => {
-                        self.python_frames.get(&address).copied().unwrap_or(Address { module: None, offset: address })
+                let mut frames = Vec::with_capacity(addresses.len());
+                for &address in addresses {
+                    let callers = addresses.iter().filter_map(|address| Some(&self.python_frames.get(address)?.1));
+                    if let Some(&(module, bias)) = self.modules.get(&address) {
+                        frames.push(Address { module: Some(module), offset: address.wrapping_sub(bias) });
+                    } else if let Some((frame, _)) = self.python_frames.get(&address) {
+                        frames.push(*frame);
+                    } else {
+                        let thunk =
+                            self.thunks.expand((self.process, address), callers, self.previous, definitions, sender);
+                        frames.extend(thunk.unwrap_or_else(|| vec![Address { module: None, offset: address }]));
                     }
-                });
-                self.stacks.insert(id, definitions.stack(addresses.collect(), self.previous, sender));
+                }
+                self.stacks.insert(id, definitions.stack(frames, self.previous, sender));
             }
             Tag::Variable => {
                 let (&[file, address, size], mut rest) = body.split_first_chunk().ok_or(InvalidRecord)?;
@@ -204,7 +214,18 @@ impl Decoder {
                     file: Some(crate::os::portable_path(&file)),
                     line: Some(*line as u32).filter(|line| *line != 0),
                 };
-                self.python_frames.insert(PYTHON_FRAME | id, definitions.python_frame(symbol, self.previous, sender));
+                let address = definitions.python_frame(symbol.clone(), self.previous, sender);
+                self.python_frames.insert(PYTHON_FRAME | id, (address, symbol));
+                self.thunks.forget(PYTHON_FRAME | id);
+            }
+            Tag::Text => {
+                let (&[id, offset], mut rest) = body.split_first_chunk().ok_or(InvalidRecord)?;
+                self.thunks.add_text(id, offset, next_part(&mut rest)?.bytes);
+            }
+            Tag::Operation => {
+                let (id, texts) = local_id(body).ok_or(InvalidRecord)?;
+                self.python_frames.remove(&(PYTHON_FRAME | id));
+                self.thunks.define(PYTHON_FRAME | id, *texts.first_chunk().ok_or(InvalidRecord)?);
             }
             Tag::FileGone => {
                 sender.push(self.previous, Event::FileGone(self.process, *body.first().ok_or(InvalidRecord)?))

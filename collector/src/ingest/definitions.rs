@@ -1,8 +1,12 @@
 //! Gives each distinct module, stack and kernel one number for the whole session.
 
 use super::sender::EventSender;
-use crate::event::{Address, Event, Kernel, KernelId, Module, ModuleId, PYTHON_MODULE, StackId, Symbol, Time};
+use crate::event::{
+    Address, CompiledOperation, Event, Kernel, KernelId, Module, ModuleId, OPERATION_MODULE, PYTHON_MODULE, ProcessId,
+    StackId, Symbol, Time,
+};
 use crate::symbols;
+use cutrace_wire::hlo::ThunkText;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
@@ -13,6 +17,9 @@ pub struct Definitions {
     stacks: FxHashMap<Vec<Address>, u32>,
     kernels: FxHashMap<Kernel, u32>,
     python_frames: FxHashMap<Symbol, u32>,
+    operations: FxHashMap<CompiledOperation, u32>,
+    /// The addresses that stand for each thunk, by the ids of its texts.
+    pub thunks: FxHashMap<(ProcessId, [u64; ThunkText::COUNT]), Vec<Address>>,
     symbols: symbols::Requests,
     /// The innermost addresses of each stack, where the code that launches a kernel is.
     callers: Vec<Vec<Address>>,
@@ -35,6 +42,8 @@ impl Definitions {
             stacks: FxHashMap::default(),
             kernels: FxHashMap::default(),
             python_frames: FxHashMap::default(),
+            operations: FxHashMap::default(),
+            thunks: FxHashMap::default(),
             symbols,
             callers: Vec::new(),
             types: symbols::KernelTypes::default(),
@@ -59,6 +68,17 @@ impl Definitions {
         let define =
             |symbol: &Symbol| sender.push(time, Event::Symbols(Address { module, offset: next }, vec![symbol.clone()]));
         Address { module, offset: intern(&mut self.python_frames, symbol, define).into() }
+    }
+
+    pub fn operation(&mut self, operation: CompiledOperation, time: Time, sender: &mut EventSender) -> Address {
+        let module = Some(self.module(OPERATION_MODULE.as_bytes(), time, sender));
+        let next = Address { module, offset: self.operations.len() as u64 };
+        let define = |operation: &CompiledOperation| {
+            let function = operation.operator.clone().or_else(|| Some(operation.function.clone()));
+            sender.push(time, Event::Symbols(next, vec![Symbol { function, ..Symbol::default() }]));
+            sender.push(time, Event::Operation(next, Box::new(operation.clone())));
+        };
+        Address { module, offset: intern(&mut self.operations, operation, define).into() }
     }
 
     pub fn stack(&mut self, addresses: Vec<Address>, time: Time, sender: &mut EventSender) -> StackId {

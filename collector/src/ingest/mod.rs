@@ -9,6 +9,7 @@ mod definitions;
 mod device_code;
 mod driver_log;
 mod sender;
+mod thunks;
 mod timebase;
 
 use crate::event::batch::{Batch, Probe};

@@ -65,7 +65,8 @@ impl NvtxRanges {
             return;
         };
         // NCCL's ranges only repeat the names of its calls, and some releases never pop that of a communicator's creation.
-        if domain == "NCCL" {
+        // XLA's are about its compiler.
+        if domain == "NCCL" || domain == "TSL" {
             return;
         }
         let mut open = self.threads.remove(&(process, *tid)).unwrap_or_default().open;

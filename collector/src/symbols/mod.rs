@@ -5,6 +5,7 @@ pub mod device_code;
 mod image;
 mod pdb;
 mod types;
+pub mod xla;
 
 pub use image::map;
 pub use types::KernelTypes;

@@ -21,7 +21,7 @@ pub fn catalog_bytes(event: &Event) -> u64 {
     const ENTRY_BYTES: usize = 64;
     let is_kept = match event {
         Event::Process(_) | Event::Thread(_) | Event::Module(_) | Event::Stack(_) | Event::Symbols(..) => true,
-        Event::Kernel(_) | Event::KernelTypes(..) | Event::Finding(_) => true,
+        Event::Kernel(_) | Event::KernelTypes(..) | Event::Operation(..) | Event::Finding(_) => true,
         Event::Message(_, Message::Annotation(annotation)) => matches!(annotation.action, Action::NameThread(_)),
         Event::Message(_, message) => {
             matches!(
@@ -47,6 +47,11 @@ pub fn heap_bytes(event: &Event) -> usize {
             size_of_val(&types[..]) + types.iter().flatten().map(|slots| size_of_val(&slots[..])).sum::<usize>()
         }
         Event::Symbols(_, symbols) => symbols.iter().map(symbol_bytes).sum(),
+        Event::Operation(_, it) => {
+            let types = size_of_val(&it.results[..]) + it.operands.as_deref().map_or(0, size_of_val);
+            let names = it.function.len() + it.operator.as_ref().map_or(0, String::len);
+            size_of_val(&**it) + types + names + it.lines.iter().map(symbol_bytes).sum::<usize>()
+        }
         Event::CoreDump(_, dump) => dump.source.iter().map(symbol_bytes).sum(),
         Event::Exit(exit) => exit.details.iter().map(detail_bytes).sum(),
         Event::Message(_, Message::Device(device)) => device.name.len() + device.driver.len(),

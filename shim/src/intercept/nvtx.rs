@@ -3,16 +3,17 @@
 //! Each copy of NVTX opens the library that `NVTX_INJECTION64_PATH` names, and lets it fill in tables of functions.
 
 use crate::capture::thread_state::ThreadState;
-use crate::os;
 use crate::record::shield::shielded;
 use crate::record::{backlog, session};
+use crate::xla::payload::{self, Payload};
+use crate::{os, xla};
 use cutrace_wire::message::{Action, Annotation, Message};
 use cutrace_wire::record::Builder;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Longer texts are cut off.
+/// Longer texts are cut off in annotations.
 const MAX_CHARACTERS: usize = 1024;
 /// What a push or a pop returns with no tool attached.
 const NOT_TRACKED: i32 = -2;
@@ -23,7 +24,10 @@ type Handle = Option<&'static String>;
 /// The start of an `nvtxEventAttributes_t`.
 #[repr(C)]
 struct Attributes {
-    _head: [u32; 8],
+    _head: [u32; 4],
+    payload_type: u32,
+    _payload_count: u32,
+    payload: usize,
     message_type: u32,
     message: usize,
 }
@@ -57,7 +61,7 @@ impl Text for *const os::WideChar {
 
 impl Text for Handle {
     fn text(self) -> String {
-        self.cloned().unwrap_or_default()
+        self.map(|text| text.chars().take(MAX_CHARACTERS).collect()).unwrap_or_default()
     }
 }
 
@@ -110,8 +114,32 @@ extern "C" fn push_in<T: Text>(domain: Handle, text: T) -> i32 {
     NOT_TRACKED
 }
 
+fn is_xla(domain: Handle) -> bool {
+    domain.is_some_and(|name| name == xla::DOMAIN)
+}
+
+/// Returns whether the range is to be recorded.
+fn push_in_xla(range: &Attributes) -> bool {
+    // SAFETY: see `Text`. A registered string's handle came from `register`, in the payload too.
+    unsafe {
+        let registered = (range.message_type == 3).then(|| (range.message as *const String).as_ref()).flatten();
+        let title = match range.message_type {
+            1 if range.message != 0 => CStr::from_ptr(range.message as *const c_char).to_bytes(),
+            _ => registered.map_or(&[][..], String::as_bytes),
+        };
+        let payload = (range.payload_type == payload::EXTENDED).then(|| (range.payload as *const Payload).as_ref());
+        xla::push(title, registered, payload.flatten().map(|payload| payload.fields()).unwrap_or_default())
+    }
+}
+
+extern "C" fn push_with_attributes(domain: Handle, range: Option<&Attributes>) -> i32 {
+    if range.filter(|_| is_xla(domain)).is_none_or(push_in_xla) { push_in(domain, range) } else { NOT_TRACKED }
+}
+
 extern "C" fn pop_in(domain: Handle) -> i32 {
-    record(Action::Pop, domain, Handle::None);
+    if !is_xla(domain) || xla::pop() {
+        record(Action::Pop, domain, Handle::None);
+    }
     NOT_TRACKED
 }
 
@@ -147,8 +175,17 @@ extern "C" fn create_domain<T: Text>(text: T) -> Handle {
     Some(Box::leak(Box::new(text.text())))
 }
 
-extern "C" fn register<T: Text>(_: Handle, text: T) -> Handle {
+extern "C" fn register_wide(_: Handle, text: *const os::WideChar) -> Handle {
     create_domain(text)
+}
+
+/// XLA's strings are kept whole, since they hold a thunk's lines and shapes.
+extern "C" fn register(domain: Handle, text: *const c_char) -> Handle {
+    if text.is_null() || !is_xla(domain) {
+        return create_domain(text);
+    }
+    // SAFETY: see `Text`.
+    Some(Box::leak(Box::new(unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())))
 }
 
 /// The driver and its debugger have copies of NVTX too. While they write a core dump, they make ranges for each block that
@@ -187,8 +224,8 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
         2 => [5 name_stream::<Narrow>, 6 name_stream::<Wide>],
         4 => [3 name_stream::<Narrow>, 4 name_stream::<Wide>],
         5 => [
-            1 mark_in::<Full>, 2 start_in::<Full>, 3 end_in, 4 push_in::<Full>, 5 pop_in,
-            10 register::<Narrow>, 11 register::<Wide>, 12 create_domain::<Narrow>, 13 create_domain::<Wide>
+            1 mark_in::<Full>, 2 start_in::<Full>, 3 end_in, 4 push_with_attributes, 5 pop_in,
+            10 register, 11 register_wide, 12 create_domain::<Narrow>, 13 create_domain::<Wide>
         ],
     } {
         let (mut table, mut last) = (std::ptr::null(), 0);

@@ -1,6 +1,7 @@
-//! Fills in the table of NVTX's memory extension, and leaves its other extensions switched off.
+//! Fills in the table of NVTX's memory extension and the start of its payload extension's, and leaves the rest switched off.
 
 use crate::pools::nvtx;
+use crate::xla::payload;
 
 /// The start of an `nvtxExtModuleInfo_t`.
 #[repr(C)]
@@ -27,16 +28,17 @@ struct Table {
 /// Only NVTX may call this.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: Option<&Extension>) -> i32 {
-    let is_memory = |extension: &&Extension| {
-        usize::from(extension.size) >= size_of::<Extension>()
-            && (extension.id, extension.version >> 8) == (nvtx::MODULE_ID, nvtx::MAJOR_VERSION)
-            && extension.table_count > 0
+    let is_whole = |it: &&Extension| usize::from(it.size) >= size_of::<Extension>() && it.table_count > 0;
+    let Some(extension) = extension.filter(is_whole) else { return 0 };
+    let functions: &[_] = match (extension.id, extension.version >> 8) {
+        (nvtx::MODULE_ID, nvtx::MAJOR_VERSION) if crate::pools::are_pools_wanted() => &nvtx::functions(),
+        (payload::MODULE_ID, payload::MAJOR_VERSION) => &[payload::register_schema as *const ()],
+        _ => return 0,
     };
-    let Some(extension) = extension.filter(is_memory).filter(|_| crate::pools::are_pools_wanted()) else { return 0 };
     // SAFETY: NVTX's own header has made the table, with that many slots.
     unsafe {
         let Table { slot_count, slots, .. } = *extension.tables;
-        for (at, function) in nvtx::functions().into_iter().take(slot_count).enumerate() {
+        for (at, function) in functions.iter().copied().take(slot_count).enumerate() {
             slots.add(at).write(function);
         }
     }

@@ -1,4 +1,4 @@
-//! Defines stacks for the collector, with Python's frames merged in.
+//! Defines stacks for the collector, with Python's frames and XLA's thunk merged in.
 
 use super::forward::{self, Origin};
 use super::merged::MergedStacks;
@@ -6,8 +6,9 @@ use super::python::{Frame, Interpreter, SourceLine};
 use crate::os;
 use crate::record::backlog;
 use crate::record::channel::Channel;
-use cutrace_wire::record::{BACKWARD_OF, Builder, MAX_FRAMES, MAX_LOCAL_ID, PYTHON_FRAME, Part, Tag};
-use rustc_hash::{FxHashMap, FxHasher};
+use crate::xla::{self, Thunk};
+use cutrace_wire::record::{BACKWARD_OF, Builder, MAX_FRAMES, MAX_LOCAL_ID, MAX_TEXT_BYTES, PYTHON_FRAME, Part, Tag};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
@@ -15,8 +16,10 @@ use std::ops::Range;
 const THROUGH_PYTHON: u32 = 1 << 31;
 /// Set in the id of a native stack that passes through the function that runs a node of a backward pass.
 const IN_BACKWARD_PASS: u32 = 1 << 30;
+/// Set in the id of a native stack on which XLA runs a compiled function.
+const IN_XLA: u32 = 1 << 29;
 /// No native stack without one of these pays for Python's frames.
-pub const NEEDS_PYTHON: u32 = THROUGH_PYTHON | IN_BACKWARD_PASS;
+pub const NEEDS_PYTHON: u32 = THROUGH_PYTHON | IN_BACKWARD_PASS | IN_XLA;
 
 #[derive(Default)]
 pub struct Definitions {
@@ -31,7 +34,7 @@ pub struct Definitions {
 
 impl Definitions {
     pub fn is_full(&self) -> bool {
-        (self.defined as usize).max(self.python_frames.0.len()) + 2 * MAX_FRAMES + 1 >= MAX_LOCAL_ID as usize
+        (self.defined as usize).max(self.python_frames.count()) + 2 * MAX_FRAMES + 1 >= MAX_LOCAL_ID as usize
     }
 
     #[cold]
@@ -54,7 +57,8 @@ impl Definitions {
         let id = self.send_stack(addresses, channel);
         let is_python = |address| self.interpreter.as_ref().is_some_and(|python| python.module.contains(address));
         let flags = if addresses.iter().any(is_python) { THROUGH_PYTHON } else { 0 }
-            | if addresses.iter().any(|address| forward::is_in_engine(*address)) { IN_BACKWARD_PASS } else { 0 };
+            | if addresses.iter().any(|address| forward::is_in_engine(*address)) { IN_BACKWARD_PASS } else { 0 }
+            | if xla::current().is_some() { IN_XLA } else { 0 };
         if flags != 0 {
             self.natives.insert(id | flags, addresses.into());
         }
@@ -78,6 +82,9 @@ impl Definitions {
         native.hash(&mut hasher);
         let origin = if native & IN_BACKWARD_PASS == 0 { None } else { forward::current() };
         hasher.write_u32(origin.map_or(0, Origin::number));
+        if native & IN_XLA != 0 {
+            xla::current().hash(&mut hasher);
+        }
         if let Some(python) = self.interpreter.as_ref().filter(|_| native & THROUGH_PYTHON != 0) {
             python.frames().for_each(|(frame, _)| hasher.write_u64(frame.map_or(0, Frame::digest)));
         }
@@ -92,10 +99,16 @@ impl Definitions {
     #[cold]
     fn merge(&mut self, native: u32, origin: Option<Origin>, channel: &mut Channel) -> Option<u32> {
         let mut addresses = self.natives.get(&native)?.clone();
+        let thunk = xla::current().filter(|thunk| native & IN_XLA != 0 && thunk.id() != 0);
         if native & THROUGH_PYTHON != 0 {
             self.insert_own_frames(&mut addresses, channel)?;
-        } else {
+        } else if thunk.is_none() {
             origin?;
+        }
+        if let Some(thunk) = thunk {
+            let caller = addresses.iter().position(|address| address & PYTHON_FRAME != 0).unwrap_or(addresses.len());
+            addresses.insert(caller, self.python_frames.thunk_address(thunk, channel));
+            addresses.truncate(2 * MAX_FRAMES);
         }
         if let Some(origin) = origin {
             // The forward operator's frames take the place of whatever runs the backward pass.
@@ -130,15 +143,49 @@ impl Definitions {
     }
 }
 
-/// The ids of the Python frames that the thread has defined. `None` is the frame that says [`BACKWARD_OF`].
+/// The ids of the Python frames that the thread has defined.
 #[derive(Default)]
-struct PythonFrames(FxHashMap<Option<Frame>, u32>);
+struct PythonFrames {
+    /// `None` is the frame that says [`BACKWARD_OF`].
+    frames: FxHashMap<Option<Frame>, u32>,
+    /// A thunk stands for the frames that it was traced from.
+    thunks: FxHashMap<Thunk, u32>,
+    sent_texts: FxHashSet<u64>,
+}
 
 impl PythonFrames {
+    fn count(&self) -> usize {
+        self.frames.len() + self.thunks.len()
+    }
+
+    /// What stands for `thunk` among a stack's return addresses. A new thunk is defined first, after its new texts.
+    fn thunk_address(&mut self, thunk: Thunk, channel: &mut Channel) -> u64 {
+        let next = self.count() as u32 + 1;
+        let id = *self.thunks.entry(thunk).or_insert_with(|| {
+            let mut builder = Builder::default();
+            for text in
+                thunk.texts().into_iter().flatten().filter(|text| self.sent_texts.insert(xla::id_of(Some(text))))
+            {
+                for (index, piece) in text.as_bytes().chunks(MAX_TEXT_BYTES).enumerate() {
+                    builder.begin_definition(Tag::Text);
+                    builder.extend([xla::id_of(Some(text)), (index * MAX_TEXT_BYTES) as u64]);
+                    builder.text(Part::Text, 0, piece);
+                    channel.send(builder.finish());
+                }
+            }
+            builder.begin_definition(Tag::Operation);
+            builder.push(next.into());
+            builder.extend(thunk.texts().map(xla::id_of));
+            channel.send(builder.finish());
+            next
+        });
+        PYTHON_FRAME | u64::from(id)
+    }
+
     /// What stands for `frame` among a stack's return addresses. A new frame is defined first.
     fn address(&mut self, frame: Option<Frame>, describe: impl FnOnce() -> SourceLine, channel: &mut Channel) -> u64 {
-        let next = self.0.len() as u32 + 1;
-        let id = *self.0.entry(frame).or_insert_with(|| {
+        let next = self.count() as u32 + 1;
+        let id = *self.frames.entry(frame).or_insert_with(|| {
             let (mut builder, SourceLine { function, file, line }) = (Builder::default(), describe());
             builder.begin_definition(Tag::PythonFrame);
             builder.extend([next.into(), line.into()]);

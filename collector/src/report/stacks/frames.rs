@@ -1,13 +1,14 @@
 //! Stacks as people read them.
 
 use super::python_frames::users_frames;
-use crate::event::{Catalog, PYTHON_MODULE, StackId, Symbol};
+use crate::event::{Catalog, CompiledOperation, OPERATION_MODULE, PYTHON_MODULE, StackId, Symbol};
 use crate::frameworks::python::{self, PythonFrame};
 use crate::frameworks::{dynamo, is_generated_python, is_users_python, nvidia};
 use cutrace_wire::libraries::{LibraryRole, Names};
 use cutrace_wire::record::BACKWARD_OF;
 use serde::Serialize;
 use std::fmt;
+use std::sync::Arc;
 
 /// The folders of the system's headers, which are inlined into the user's code.
 const SYSTEM_HEADERS: [&str; 5] =
@@ -43,7 +44,7 @@ pub struct Frame {
 /// A call's frames, innermost first, with one for each inlined function.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
-pub struct Stack(Vec<Frame>);
+pub struct Stack(Vec<Frame>, #[serde(skip)] Option<Arc<CompiledOperation>>);
 
 impl Frame {
     fn is_python(&self) -> bool {
@@ -91,6 +92,9 @@ impl fmt::Display for Frame {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = match (&self.file, self.line, &self.module) {
             _ if self.is_backward_marker() => return out.write_str("the backward pass of"),
+            (.., Some(module)) if module == OPERATION_MODULE => {
+                return write!(out, "{}, compiled by XLA", self.function.as_deref().unwrap_or_default());
+            }
             (Some(file), Some(line), _) => format!("{}:{line}", super::source::short_path(file)),
             (.., Some(module)) => format!("{module}+{:#x}", self.offset),
             _ if self.offset == 0 => "an unknown line".into(),
@@ -119,6 +123,7 @@ impl Stack {
             let foreign = module.is_some_and(|module| {
                 module.is(LibraryRole::Runtime)
                     || module.is(LibraryRole::Nvidia)
+                    || module.path == OPERATION_MODULE
                     || module.name().starts_with("ld-linux")
                     || SYSTEM_LIBRARIES.fit(&module.path)
             });
@@ -149,7 +154,7 @@ impl Stack {
                 };
             }
         }
-        Self(frames)
+        Self(frames, catalog.operation(id).cloned())
     }
 
     pub fn on_device(symbols: Vec<Symbol>) -> Self {
@@ -162,7 +167,7 @@ impl Stack {
             foreign: false,
             in_package: false,
         };
-        Self(symbols.into_iter().map(frame).collect())
+        Self(symbols.into_iter().map(frame).collect(), None)
     }
 
     pub fn frames(&self) -> &[Frame] {
@@ -178,6 +183,26 @@ impl Stack {
     pub fn compiled_function(&self) -> Option<&Frame> {
         let at = dynamo::compiled_function(&python_frames(&self.0), is_users_python)?;
         self.0.iter().filter(|frame| frame.is_python()).nth(at)
+    }
+
+    /// The step of a function that XLA has compiled, if one made the call.
+    pub fn compiled_operation(&self) -> Option<&CompiledOperation> {
+        self.1.as_deref()
+    }
+
+    /// The user's other lines that XLA has fused into the call's kernel, each with its operations.
+    pub fn fused_lines(&self) -> Vec<(Self, Vec<&str>)> {
+        let mut lines: Vec<(&Symbol, Vec<&str>)> = Vec::new();
+        let is_lead =
+            |line: &Symbol| self.lead().is_some_and(|lead| (&lead.file, lead.line) == (&line.file, line.line));
+        for line in self.1.iter().flat_map(|operation| &operation.lines).filter(|line| !is_lead(line)) {
+            match lines.iter_mut().find(|(known, _)| (&known.file, known.line) == (&line.file, line.line)) {
+                Some((_, operations)) => operations.extend(line.function.as_deref()),
+                None => lines.push((line, Vec::from_iter(line.function.as_deref()))),
+            }
+        }
+        let alone = |line: &Symbol| Self::on_device(vec![Symbol { function: None, ..line.clone() }]);
+        lines.into_iter().map(|(line, operations)| (alone(line), operations)).collect()
     }
 
     /// The frames from the user's own call outwards.

@@ -2,6 +2,7 @@
 
 use super::frames::Stack;
 use super::source::Sources;
+use crate::event::CompiledOperation;
 use crate::frameworks::{Step, dynamo, is_generated_python, step};
 use serde::Serialize;
 
@@ -24,7 +25,22 @@ pub struct Operation {
 }
 
 impl Operation {
+    fn of_compiled(step: &CompiledOperation) -> Self {
+        // Outside `jit`, JAX compiles a function for each operation, and names it after that.
+        let is_alone = step.operator.as_ref().is_some_and(|name| name.rsplit("::").next() == Some(&step.function));
+        let compiled_function = Some(step.function.clone()).filter(|function| !function.is_empty() && !is_alone);
+        Self {
+            operator: step.operator.clone(),
+            in_backward_pass: step.is_gradient,
+            compiled_function,
+            ..Self::default()
+        }
+    }
+
     pub fn of(stack: &Stack) -> Self {
+        if let Some(step) = stack.compiled_operation() {
+            return Self::of_compiled(step);
+        }
         let (mut found, mut is_inside_line) = (Self::default(), true);
         for frame in stack.frames() {
             is_inside_line &= !frame.is_users_python();

@@ -56,6 +56,7 @@ pub fn version_2() -> Events {
     let added = added.into_iter().chain(escapes.map(|gap| Event::Gap(PROCESS, gap)));
     let added = added.chain(watches.map(|watch| Event::Message(THREAD, Message::ReadBack(watch))));
     let added = added.chain(late_nccl_work()).chain(tensors()).chain(test_phases());
+    let added = added.chain(compiled_functions());
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));
@@ -434,4 +435,20 @@ fn long_jobs() -> Vec<Event> {
     let details = hangs.into_iter().chain([fault, Details::Leak, Details::None]);
     all.extend(details.map(|details| Event::Finding(Box::new(finding(details)))));
     all
+}
+
+fn compiled_functions() -> Vec<Event> {
+    let tensor = |element| Some(TensorType { element, shape: Shape::new([2, 3]) });
+    let operation = CompiledOperation {
+        operator: Some("jax::div".into()),
+        function: "loss".into(),
+        is_gradient: true,
+        lines: symbols(),
+        operands: Some(vec![tensor(ElementType::Int32), None]),
+        results: vec![tensor(ElementType::BFloat16)],
+        writes_nan: false,
+        writes_infinity: true,
+        decides: false,
+    };
+    vec![Event::Operation(Address { module: Some(ModuleId(0)), offset: 9 }, Box::new(operation))]
 }

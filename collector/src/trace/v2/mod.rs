@@ -14,6 +14,7 @@ pub(super) mod records;
 mod rundown_fields;
 mod stored;
 mod writer;
+mod xla_fields;
 
 pub use decoder::Decoder;
 pub use framing::VERSION;

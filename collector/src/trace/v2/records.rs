@@ -12,6 +12,7 @@ use super::framing::{DecodeError, Tag, read_fields, skipped, take_record, write_
 use super::macros::record_table;
 use super::rundown_fields::{Finding, State, Summary};
 use super::stored::{Bytes, CallNumber, Id, LoadContext, Numbers, OptionalId, References, Stored};
+use super::xla_fields::CompiledOperation;
 use crate::event::{Detail, Details, Enter, Event, Exit, PoolEvent};
 use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
@@ -156,6 +157,7 @@ record_table! {
     122 => [Event::Message(thread, Message::Digested(scan, digests))] { thread: Id, scan: u64, digests: Vec<Digest> }
     123 => [Event::Message(thread, Message::NotScanned(reason))] { thread: Id, reason: Unscanned }
     124 => [Event::Message(thread, Message::DigestsLost)] { thread: Id }
+    130 => [Event::Operation(address, operation)] { address: Address, operation: Box<CompiledOperation<'a>> }
     153 => [Event::Message(thread, Message::TestPhase(phase))] { thread: Id, phase: Box<TestPhase<'a>> }
     154 => [Event::Message(thread, Message::TestPhaseEnded { has_failed })] { thread: Id, has_failed: bool }
     155 => [Event::StartedByTests { process, runner }] { process: Id, runner: Id }

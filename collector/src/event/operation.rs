@@ -1,0 +1,28 @@
+//! One step of a function that XLA has compiled.
+
+use super::definitions::Symbol;
+use cutrace_wire::tensor::TensorType;
+
+/// The path of the module that such steps are in. One stands in a stack just before the frames of its line.
+pub const OPERATION_MODULE: &str = "<xla>";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CompiledOperation {
+    /// The operation that leads, such as `jax::div`. The launch of a whole graph has none.
+    pub operator: Option<String>,
+    /// The name of the compiled function.
+    pub function: String,
+    /// The operation that leads is a part of its line's gradient.
+    pub is_gradient: bool,
+    /// The user's line of each operation in the kernel, with that operation as its function. The first leads. There are none
+    /// if the user did not write the compiled function.
+    pub lines: Vec<Symbol>,
+    /// What the kernel's first arguments point to, if the others are `results`.
+    pub operands: Option<Vec<Option<TensorType>>>,
+    pub results: Vec<Option<TensorType>>,
+    /// It selects that constant, and has no operation that would be a likelier source.
+    pub writes_nan: bool,
+    pub writes_infinity: bool,
+    /// It turns the order of all its input's elements into integers, as `argmax` does.
+    pub decides: bool,
+}

@@ -1,0 +1,1 @@
+//! Tests on the texts of JAX 0.11.2.

@@ -1,0 +1,128 @@
+//! Which thunk of XLA's each thread is running, as XLA tells NVTX in its domain.
+//!
+//! A range encloses each run of a compiled function, and another each thunk in it. Entering one only copies a few pointers.
+//! What they point to is read when a stack or a scan first needs it.
+
+pub mod payload;
+
+use cutrace_wire::hlo::ThunkText;
+use std::cell::Cell;
+use std::hash::{Hash, Hasher};
+
+pub const DOMAIN: &str = "TSL";
+/// Each loop or branch takes a level or two. Deeper ranges count as a part of the last one that fitted.
+const MAX_DEPTH: usize = 48;
+/// How the titles begin of the ranges in which the compiler launches kernels in order to time them.
+const COMPILING: [&[u8]; 3] = [b"XlaCompile", b"XlaPass", b"XlaAutotun"];
+
+/// A registered string. It is never freed, so its address identifies it.
+pub type Registered = Option<&'static String>;
+
+/// A thunk and its module. Between thunks, only the module's texts are there.
+#[derive(Clone, Copy)]
+pub struct Thunk([Registered; ThunkText::COUNT]);
+
+#[derive(Clone, Copy)]
+struct Range {
+    thunk: Option<Thunk>,
+    is_compiling: bool,
+    is_recorded: bool,
+}
+
+struct Ranges {
+    depth: Cell<usize>,
+    /// The first stands for being in no range.
+    open: [Cell<Range>; MAX_DEPTH],
+
+    calls: Cell<u64>,
+}
+
+thread_local! {
+    static RANGES: Ranges = const {
+        let open = [const { Cell::new(Range { thunk: None, is_compiling: false, is_recorded: true }) }; _];
+        Ranges { depth: Cell::new(0), open, calls: Cell::new(0) }
+    };
+}
+
+impl Ranges {
+    fn innermost(&self) -> &Cell<Range> {
+        &self.open[self.depth.get().min(MAX_DEPTH - 1)]
+    }
+}
+
+pub fn id_of(text: Registered) -> u64 {
+    text.map_or(0, |text| std::ptr::from_ref(text).addr() as u64)
+}
+
+impl Thunk {
+    pub fn texts(&self) -> [Registered; ThunkText::COUNT] {
+        self.0
+    }
+
+    pub fn text(&self, which: ThunkText) -> &'static str {
+        self.0[which as usize].map_or("", String::as_str)
+    }
+
+    pub fn module(&self) -> u64 {
+        id_of(self.0[ThunkText::ModuleTitle as usize])
+    }
+
+    /// No other thunk of the process has it.
+    pub fn id(&self) -> u64 {
+        id_of(self.0[ThunkText::Title as usize].or(self.0[ThunkText::ModuleTitle as usize]))
+    }
+}
+
+impl PartialEq for Thunk {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Thunk {}
+
+impl Hash for Thunk {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+/// Enters a range. `registered` is its title as a registered string, if it is one.
+///
+/// Returns whether the range is to be recorded as any other is. Modules and thunks are not, since stacks tell of them.
+pub fn push(title: &[u8], registered: Registered, fields: payload::Fields) -> bool {
+    RANGES.with(|ranges| {
+        let mut range = Range { is_recorded: false, ..ranges.innermost().get() };
+        let mut texts = fields;
+        if title.starts_with(b"Thunk:") {
+            if let Some(outer) = range.thunk {
+                texts[..ThunkText::Title as usize].copy_from_slice(&outer.0[..ThunkText::Title as usize]);
+            }
+            texts[ThunkText::Title as usize] = registered;
+            range.thunk = Some(Thunk(texts));
+        } else if title.starts_with(b"XlaModule:") {
+            texts[ThunkText::ModuleTitle as usize] = registered;
+            range.thunk = Some(Thunk(texts));
+            ranges.calls.update(|calls| calls + 1);
+        } else {
+            range.is_recorded = true;
+            range.is_compiling |= COMPILING.iter().any(|start| title.starts_with(start));
+        }
+        ranges.depth.update(|depth| depth + 1);
+        let slot = ranges.open.get(ranges.depth.get());
+        slot.inspect(|slot| slot.set(range)).is_some() && range.is_recorded
+    })
+}
+
+/// Leaves a range, and returns what [`push`] did for it.
+pub fn pop() -> bool {
+    RANGES.with(|ranges| {
+        let depth = ranges.depth.replace(ranges.depth.get().saturating_sub(1));
+        ranges.open.get(depth).is_some_and(|range| range.get().is_recorded)
+    })
+}
+
+#[inline]
+pub fn current() -> Option<Thunk> {
+    RANGES.with(|ranges| ranges.innermost().get().thunk)
+}

@@ -1,0 +1,188 @@
+//! Reads HLO, the text in which XLA describes each thunk: one step of a compiled function.
+
+use crate::tensor::{ElementType, Shape, TensorType};
+
+/// The registered strings that describe a thunk, in their order in an `Operation` record.
+#[derive(Clone, Copy)]
+pub enum ThunkText {
+    /// `XlaModule:#hlo_module=jit_loss,program_id=3#`.
+    ModuleTitle,
+    /// The frames that all of the module's lines were called from.
+    CommonLines,
+    /// `Thunk:#name=jit(loss)/div,hlo_op=loop_divide_fusion#`.
+    Title,
+    Lines,
+    /// The thunk's own instruction.
+    Hlo,
+    /// The computations that the instruction calls, such as a fusion's.
+    CalledHlo,
+}
+
+impl ThunkText {
+    pub const COUNT: usize = Self::CalledHlo as usize + 1;
+}
+
+/// What one buffer holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Array {
+    pub bytes: u64,
+    /// `None` for a type that digests do not know, such as `s4`.
+    pub tensor: Option<TensorType>,
+}
+
+/// `name = shape opcode(operands), attributes`.
+pub struct Instruction<'a> {
+    pub name: &'a str,
+    pub opcode: &'a str,
+    pub is_root: bool,
+    shape: &'a str,
+    operands: &'a str,
+    attributes: &'a str,
+}
+
+/// The buffers of a thunk whose kernel takes nothing else.
+#[derive(Debug, PartialEq)]
+pub struct Arguments {
+    pub arrays: Vec<Array>,
+    /// So many of them are operands, and the results follow.
+    pub operands: usize,
+}
+
+/// Splits `text` at the first `separator` that is outside all brackets.
+fn split_outside(text: &str, separator: u8) -> Option<(&str, &str)> {
+    let mut depth = 0;
+    let at = text.bytes().position(|byte| {
+        let is_found = byte == separator && depth == 0;
+        depth += i32::from(b"([{".contains(&byte)) - i32::from(b")]}".contains(&byte));
+        is_found
+    })?;
+    Some((&text[..at], &text[at + 1..]))
+}
+
+/// The items of a list, without the comments that number every fifth.
+fn items(mut list: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let item;
+        (item, list) = split_outside(list, b',').unwrap_or((list, ""));
+        item.rsplit("*/").next().map(str::trim).filter(|item| !item.is_empty())
+    })
+}
+
+fn element_named(name: &str) -> Option<ElementType> {
+    use ElementType::*;
+    Some(match name {
+        "f64" => Float64,
+        "f32" => Float32,
+        "f16" => Float16,
+        "bf16" => BFloat16,
+        "f8e4m3fn" => Float8E4M3,
+        "f8e4m3fnuz" => Float8E4M3Fnuz,
+        "f8e5m2" => Float8E5M2,
+        "f8e5m2fnuz" => Float8E5M2Fnuz,
+        "f8e8m0fnu" => Float8E8M0,
+        "c128" => Complex128,
+        "c64" => Complex64,
+        "s64" => Int64,
+        "s32" => Int32,
+        "s16" => Int16,
+        "s8" => Int8,
+        "u64" => UInt64,
+        "u32" => UInt32,
+        "u16" => UInt16,
+        "u8" => UInt8,
+        "pred" => Bool,
+        _ => return None,
+    })
+}
+
+/// Reads `f32[64,128]{1,0}`.
+fn array(shape: &str) -> Option<Array> {
+    let (name, rest) = shape.split_once('[')?;
+    let (lengths, layout) = rest.split_once(']')?;
+    let lengths: Vec<u64> = items(lengths).map(|length| length.parse().ok()).collect::<Option<_>>()?;
+    let element = element_named(name);
+    let packed_bits = layout.split_once("E(").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
+    let is_narrow =
+        || ["s1", "u1", "s2", "u2", "s4", "u4"].contains(&name) || name.starts_with("f8e") || name.starts_with("f4e");
+    let bits = packed_bits.or(element.map(|element| 8 * element.bytes())).or_else(|| is_narrow().then_some(8))?;
+    let bytes = lengths.iter().try_fold(bits, |product, length| product.checked_mul(*length))?.div_ceil(8);
+    let element = element.filter(|element| 8 * element.bytes() == bits);
+    Some(Array { bytes, tensor: element.map(|element| TensorType { element, shape: Shape::new(lengths) }) })
+}
+
+/// The arrays in a list of shapes. Tuples may nest, and only their leaves have buffers.
+fn arrays(shapes: &str) -> Option<Vec<Array>> {
+    let leaves = items(shapes).flat_map(|shape| {
+        // Only a layout has other parentheses, and those are inside braces.
+        let mut rest = shape;
+        std::iter::from_fn(move || {
+            let start = rest.find(|letter: char| letter.is_ascii_lowercase())?;
+            rest = &rest[start..];
+            let after_lengths = rest.find(']').map_or(rest.len(), |at| at + 1);
+            let layout = rest[after_lengths..].strip_prefix('{').and_then(|layout| layout.find('}'));
+            let leaf;
+            (leaf, rest) = rest.split_at(after_lengths + layout.map_or(0, |at| at + 2));
+            leaf.rsplit("*/").next()
+        })
+    });
+    leaves.filter(|leaf| *leaf != "token[]").map(array).collect()
+}
+
+/// The instructions of the first computation in `text`.
+pub fn computation(text: &str) -> impl Iterator<Item = Instruction<'_>> {
+    text.lines().take_while(|line| !line.starts_with('}')).filter_map(Instruction::parse)
+}
+
+impl<'a> Instruction<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
+        let line = line.trim();
+        let root = line.strip_prefix("ROOT ");
+        let (name, rest) = root.unwrap_or(line).split_once(" = ")?;
+        let (shape, rest) = split_outside(rest, b' ')?;
+        let (opcode, rest) = rest.split_once('(')?;
+        let (operands, attributes) = split_outside(rest, b')')?;
+        Some(Self { name: name.trim_start_matches('%'), opcode, is_root: root.is_some(), shape, operands, attributes })
+    }
+
+    /// `None` if the size of one is not known.
+    pub fn results(&self) -> Option<Vec<Array>> {
+        arrays(self.shape)
+    }
+
+    /// Their names. For a constant it is the value, and for a parameter the number.
+    pub fn operands(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        items(self.operands).filter_map(|operand| Some(operand.rsplit(' ').next()?.trim_start_matches('%')))
+    }
+
+    /// The value of `name=value`, without its quotes or braces.
+    pub fn attribute(&self, name: &str) -> Option<&'a str> {
+        let is_whole_name = |at: &usize| self.attributes[..*at].ends_with([' ', '{']);
+        let mut starts = self.attributes.match_indices(name).map(|(at, _)| at).filter(is_whole_name);
+        let value = starts.find_map(|at| self.attributes[at + name.len()..].strip_prefix('='))?;
+        match value.as_bytes().first()? {
+            b'"' => value[1..].split('"').next(),
+            b'{' => split_outside(&value[1..], b'}').map(|(inside, _)| inside),
+            _ => value.split([',', ' ', '}']).next(),
+        }
+    }
+
+    /// `None` if its kernel is a library's, or if a shape is not understood.
+    pub fn arguments(&self, called: &str) -> Option<Arguments> {
+        let mut all = match self.opcode {
+            "fusion" => {
+                let parameters = computation(called).filter(|inner| inner.opcode == "parameter");
+                let numbered = parameters.map(|it| Some((it.operands.parse::<usize>().ok()?, array(it.shape)?)));
+                let mut numbered: Vec<_> = numbered.collect::<Option<_>>()?;
+                numbered.sort_by_key(|(number, _)| *number);
+                numbered.into_iter().map(|(_, array)| array).collect()
+            }
+            "custom-call" if self.attribute("custom_call_target")?.contains("triton") => {
+                arrays(self.attribute("operand_layout_constraints")?)?
+            }
+            _ => return None,
+        };
+        let operands = Some(all.len()).filter(|count| *count == self.operands().count())?;
+        all.extend(self.results()?);
+        Some(Arguments { arrays: all, operands })
+    }
+}
