@@ -159,9 +159,6 @@ pub struct Tracing {
     /// Given by `pytest --cutrace`, which shows the findings itself
     #[arg(long, hide = true)]
     pub pytest: bool,
-    /// The trace is deleted after the run.
-    #[arg(skip)]
-    pub has_scratch_trace: bool,
     #[command(flatten)]
     pub limit: TimelineLimit,
 }

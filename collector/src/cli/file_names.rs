@@ -86,8 +86,8 @@ impl FileNames {
         let (prefix, Reports { json, sarif, gen_suppressions }) =
             (with_suffix(prefix.as_ref(), &added), &options.reports);
         Self {
-            trace: with_suffix(&prefix, TRACE_SUFFIX),
-            timeline: (!options.no_timeline && options.keep.is_none())
+            trace: if options.discards_trace() { os::NULL_DEVICE.into() } else { with_suffix(&prefix, TRACE_SUFFIX) },
+            timeline: (!options.no_timeline && options.keep.is_none() && !options.discards_trace())
                 .then(|| with_suffix(&prefix, options.timeline_format.suffix())),
             reports: Reports {
                 json: json.as_deref().map(|pattern| process.file(pattern)),

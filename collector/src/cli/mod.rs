@@ -58,7 +58,7 @@ pub fn main() -> u32 {
 fn execute(command: Command) -> Result<u32> {
     let print = |bytes: &[u8]| Ok(io::stdout().write_all(bytes).map(|()| 0)?);
     match command {
-        Command::Run { tracing, exit, command } => run::run(tracing, &exit, &command),
+        Command::Run { tracing, exit, command } => run::run(&tracing, &exit, &command),
         #[cfg(target_os = "linux")]
         Command::Collect { owner } => preloaded::collect(owner),
         #[cfg(target_os = "linux")]

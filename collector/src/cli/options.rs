@@ -32,6 +32,7 @@ impl Checks {
         let files: Result<Vec<_>> = self.suppressions.iter().map(|path| suppressions::read(path)).collect();
         Ok(Policy {
             with_notes: self.notes,
+            ignores_markers: false,
             allowed: select(&self.allow, &self.deny),
             denied: select(&self.deny, &self.allow),
             suppressions: Suppressions::new(&files?.concat())?,
@@ -48,6 +49,12 @@ impl Tracing {
             CheckId::HangDump => self.hangs.on_hang == OnHang::Dump,
             _ => self.device.given.contains(&check),
         })
+    }
+
+    /// A pytest session leaves no files behind, unless an option is about them.
+    pub fn discards_trace(&self) -> bool {
+        let makes_files = [CheckId::Core, CheckId::HangDump, CheckId::Gpu].iter().any(|check| self.wants(*check));
+        self.pytest && self.output.is_none() && self.keep.is_none() && !makes_files
     }
 
     pub fn wants(&self, check: CheckId) -> bool {

@@ -1,30 +1,20 @@
 //! What differs in the `cutrace run` that `pytest --cutrace` starts around itself.
 
-use super::args::Tracing;
 use crate::analysis::Results;
 use crate::live::questions::Taken;
 use crate::report::{Policy, Report, answers, final_severity};
 use crate::rules::{Finding, Severity};
-use anyhow::{Context, Result, ensure};
-use cutrace_wire::checks::CheckId;
+use anyhow::{Result, ensure};
 use std::ffi::OsString;
-use tempfile::TempDir;
 
 /// pytest's exit code for a session with failures.
 const TESTS_FAILED: u32 = 1;
 
-/// Refuses options that would run something other than pytest. A run without `-o` leaves no files, unless it may write a
-/// core dump, so its trace goes into the folder that is returned.
-pub fn prepare(options: &mut Tracing, command: &[OsString]) -> Result<Option<TempDir>> {
+/// Refuses options that would run something other than pytest.
+pub fn check_command(command: &[OsString]) -> Result<()> {
     let is_after_options = std::env::args_os().nth_back(command.len()).is_some_and(|word| word == "--");
     ensure!(is_after_options, "--cutrace-options has `{}`, which is no option of `cutrace run`", command[0].display());
-    if options.output.is_some() || options.wants(CheckId::Core) || options.wants(CheckId::HangDump) {
-        return Ok(None);
-    }
-    let folder = TempDir::with_prefix("cutrace-").context("cannot make a folder for the trace")?;
-    (options.output, options.no_timeline) = (Some(folder.path().join("pytest")), true);
-    options.has_scratch_trace = true;
-    Ok(Some(folder))
+    Ok(())
 }
 
 /// The report without the findings that pytest has shown. What is left was learned when a process ended, as a leak is.

@@ -71,7 +71,6 @@ pub fn trace(
     if !is_stored && files.timeline.as_deref().is_some_and(|path| written.contains(&path)) {
         say("the timeline covers only what the trace file holds");
     }
-    written.retain(|path| !options.has_scratch_trace || *path != files.trace);
     outputs::say_written(&written);
     if is_stored && options.keep.is_some() && !options.no_timeline {
         say(&format!("--keep writes no timeline; `cutrace timeline {}` does", files.trace.display()));
@@ -91,9 +90,10 @@ fn write_timeline(path: &Path, trace: (&Path, &Results), options: &Tracing, poli
     outputs::write_timeline(&[trace], &timeline::Options { format, limit, window: 0..Time::MAX, policy }, path)
 }
 
-pub fn run(mut options: Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u32> {
-    let _scratch_folder = if options.pytest { pytest::prepare(&mut options, command)? } else { None };
-    let options = &options;
+pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<u32> {
+    if options.pytest {
+        pytest::check_command(command)?;
+    }
     let program = Path::new(&command[0]);
     FileNames::prepare(options, command)?;
     let policy = options.checks.policy()?;

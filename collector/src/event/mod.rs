@@ -38,3 +38,4 @@ pub use platform::Platform;
 pub use pool::PoolEvent;
 pub use signal::Signal;
 pub use status::status_name;
+pub use test_phases::RunningTest;

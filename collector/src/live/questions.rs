@@ -121,9 +121,10 @@ impl<'a> Answerer<'a> {
             Topic::Findings => true,
             Topic::Session => is_untaken(finding),
             Topic::Test { id, .. } => {
-                let test = || catalog.test_at(finding.site.thread, finding.site.time);
                 is_untaken(finding)
-                    && test().is_some_and(|test| Some(test.runner) == question.asker && test.phase.test == *id)
+                    && finding
+                        .test(catalog)
+                        .is_some_and(|test| Some(test.runner) == question.asker && test.phase.test == *id)
             }
         };
         analysis.findings().iter().filter(is_wanted).map(|finding| finding.id).collect()

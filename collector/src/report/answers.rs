@@ -32,7 +32,8 @@ fn plain_text(report: &mut Report) -> String {
 
 /// Each as in the report's JSON, with the `text` that a terminal would show.
 pub fn findings(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Policy) -> Vec<Value> {
-    let mut report = report_of(run, copies(run, chosen), policy);
+    // A test that breaks a rule on purpose may want to see that it has.
+    let mut report = report_of(run, copies(run, chosen), &Policy { ignores_markers: true, ..policy.clone() });
     let with_text = take(&mut report.findings).into_iter().map(|mut finding| {
         finding.consequence_of = None;
         let mut fields = json!(finding);
@@ -48,7 +49,7 @@ pub fn findings(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Polic
 pub fn failures(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Policy) -> Vec<Value> {
     let mut by_test = BTreeMap::<_, Vec<_>>::new();
     for finding in copies(run, chosen) {
-        let test = run.catalog.test_at(finding.site.thread, finding.site.time);
+        let test = finding.test(&run.catalog);
         by_test.entry(test.map(|test| TestName::from(test.phase))).or_default().push(finding);
     }
     let failures = by_test.into_iter().filter_map(|(test, findings)| {

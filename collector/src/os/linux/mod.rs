@@ -28,6 +28,8 @@ pub use witness::serve_if_asked as serve_if_helper;
 /// Whether an open file can be replaced by a rename, as `--keep` does.
 pub const REPLACES_OPEN_FILES: bool = true;
 
+pub const NULL_DEVICE: &str = "/dev/null";
+
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }

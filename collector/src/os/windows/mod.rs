@@ -20,6 +20,8 @@ use windows_sys::Win32::System::Threading::QueryFullProcessImageNameW;
 /// Whether an open file can be replaced by a rename, as `--keep` does.
 pub const REPLACES_OPEN_FILES: bool = false;
 
+pub const NULL_DEVICE: &str = "NUL";
+
 /// Windows needs no helper process.
 pub fn serve_if_helper() {}
 

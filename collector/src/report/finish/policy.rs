@@ -5,12 +5,14 @@ use crate::report::stacks::Stack;
 use crate::report::suppressions::Suppressions;
 use crate::rules::{Finding, Rule, Severity};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Policy {
     pub with_notes: bool,
     pub allowed: Vec<&'static Rule>,
     pub denied: Vec<&'static Rule>,
     pub suppressions: Suppressions,
+    /// It also wants the findings of the rules that a test breaks on purpose.
+    pub ignores_markers: bool,
 }
 
 impl Policy {
@@ -19,7 +21,7 @@ impl Policy {
         let is_among = |rules: &[&Rule]| rules.iter().any(|rule| rule.id == finding.rule.id);
         let is_suppressed = !self.suppressions.is_empty()
             && self.suppressions.matches(finding.rule, Stack::of(catalog, finding.site.stack).frames());
-        let test = catalog.test_at(finding.site.thread, finding.site.time);
+        let test = finding.test(catalog).filter(|_| !self.ignores_markers);
         let is_on_purpose =
             test.is_some_and(|test| test.phase.allowed.iter().any(|id| id == finding.rule.id || id == "all"));
         match severity {

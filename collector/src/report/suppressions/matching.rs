@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use wildmatch::WildMatch;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Suppressions {
     /// Absent if `by_literal` is empty.
     literals: Option<AhoCorasick>,
@@ -22,6 +22,7 @@ pub struct Suppressions {
     without_literal: Vec<Patterns>,
 }
 
+#[derive(Clone)]
 struct Patterns {
     rule: Option<WildMatch>,
     /// For the function, the module and the file of one frame.

@@ -2,7 +2,7 @@
 
 use super::rule::{Rule, Severity};
 use crate::event::finding::{Details, Note, NoteKind, Related, RelatedKind, Subject};
-use crate::event::{ProcessId, Time};
+use crate::event::{Catalog, ProcessId, RunningTest, Time};
 use crate::model::{CallSite, CallTree, Class, Object, Seq};
 use crate::text::Phrase;
 use cutrace_wire::api::Memory;
@@ -26,6 +26,8 @@ pub struct Finding {
     pub severity: Severity,
     /// The first offending call.
     pub site: CallSite,
+    /// The call whose test it belongs to, if that is not `site`.
+    pub test_site: Option<CallSite>,
     pub subject: Subject<CallSite>,
     /// Tells apart the mistakes of one rule that have the same stacks and the same kernel. See [`Self::variant`].
     pub variant: u64,
@@ -65,6 +67,7 @@ impl Finding {
             rule,
             severity: rule.severity,
             site,
+            test_site: None,
             subject: Subject { kernel: message.first_kernel(), object: None },
             variant: 0,
             message,
@@ -104,6 +107,15 @@ impl Finding {
 
     pub fn add_related(&mut self, kind: RelatedKind, label: impl Into<Phrase>, site: CallSite) {
         self.related.push(Related { kind, label: label.into(), site });
+    }
+
+    pub(super) fn site_in_test(&self) -> CallSite {
+        self.test_site.unwrap_or(self.site)
+    }
+
+    /// The test that it belongs to.
+    pub fn test<'a>(&self, catalog: &'a Catalog) -> Option<RunningTest<'a>> {
+        catalog.test_at(self.site_in_test().thread, self.site_in_test().time)
     }
 
     /// The related calls that are in its own run.

@@ -101,7 +101,7 @@ impl Findings {
         let built = LazyCell::new(build);
         // A call from before this test must not take the place of the test's own.
         if slot.1 != 0 && !self.positions.contains_key(&slot) {
-            slot.1 = slot.1.min(built.site.time);
+            slot.1 = slot.1.min(built.site_in_test().time);
         }
         if let Some(finding) = self.positions.get(&slot).map(|at| &mut self.list[*at]) {
             finding.count += count;

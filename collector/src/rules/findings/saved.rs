@@ -40,6 +40,7 @@ impl Finding {
             id: FindingId(saved.id as usize),
             cause: saved.cause.map(|cause| FindingId(cause as usize)),
             repeat_of: None,
+            test_site: None,
             rule: rules.iter().find(|rule| rule.id == saved.rule)?,
             severity: severities.find(|severity| severity.name() == saved.severity)?,
             latest: saved.site.time,
