@@ -1,6 +1,6 @@
 //! The one table that tells NVIDIA's libraries and those of frameworks by their paths.
 
-use Framework::{CuPy, PyTorch, TensorFlow, Triton, Xla};
+use Framework::{CuPy, PyTorch, Rmm, TensorFlow, Triton, Xla};
 use LibraryRole::*;
 use Names::{File, Library, Package, Path};
 
@@ -12,6 +12,7 @@ pub enum Framework {
     CuPy,
     Xla,
     TensorFlow,
+    Rmm,
 }
 
 /// What a library is or does.
@@ -40,6 +41,8 @@ pub enum LibraryRole {
     Allocator,
     /// It may be installed apart from Python, so its folder does not show that it is a framework's.
     Standalone,
+    /// A finding leads with its caller, in a program without Python too.
+    NeverUsers,
 }
 
 /// A way to know some libraries by their paths.
@@ -79,9 +82,11 @@ const TABLE: &[(Option<Framework>, Names, &[LibraryRole])] = &[
     (Some(Xla), File(&["xla_cuda_plugin"]), &[OwnCalls, UsesPool, OwnKernels]),
     (Some(Xla), Package("jaxlib"), &[OwnCalls]),
     (Some(Xla), Path(&["/pjrt_c_api_gpu_plugin.", "/jaxlib/xla_extension."]), &[UsesPool]),
-    (Some(TensorFlow), Library(&["tensorflow"]), &[OwnCalls]),
+    (Some(TensorFlow), Library(&["tensorflow"]), &[Standalone, NeverUsers, OwnCalls]),
     (Some(TensorFlow), File(&["libtensorflow_framework.", "libtensorflow_cc."]), &[UsesPool]),
     (Some(TensorFlow), File(&["_pywrap_tensorflow_internal."]), &[UsesPool]),
+    (Some(Rmm), Library(&["rmm."]), &[Standalone, NeverUsers, OwnCalls, UsesPool]),
+    (Some(Rmm), Path(&["/rmm/pylibrmm/memory_resource", "/rmm/_lib/memory_resource."]), &[OwnCalls, UsesPool]),
 ];
 
 impl Names {
@@ -121,8 +126,29 @@ impl LibraryRole {
     }
 }
 
-/// Whether a kernel is a library's own, given the path of the library that launched it. CuPy launches its own kernels
-/// the way it launches the user's, so only their names tell.
+/// Whether a kernel is a library's own, given the path of the library that launched it. CuPy and XLA launch their own kernels
+/// the way they launch the user's, so only the names tell.
 pub fn is_library_kernel(launcher: &str, kernel: &[u8]) -> bool {
-    OwnKernels.fits(launcher) || kernel.starts_with(b"cupy_")
+    match OwnKernels.framework_of(launcher) {
+        Some(Xla) => is_xla_kernel(&String::from_utf8_lossy(kernel)),
+        _ => OwnKernels.fits(launcher) || kernel.starts_with(b"cupy_"),
+    }
+}
+
+/// XLA names a kernel after its instruction, which is nearly always a fusion. Pallas names one after the user's function.
+fn is_xla_kernel(name: &str) -> bool {
+    const STARTS: [&str; 6] = ["wrapped_", "triton_softmax", "triton_gemm", "redzone_", "__xla", "_Z"];
+    const INSTRUCTIONS: [&str; 8] = [
+        "",
+        "copy",
+        "pad_to_static",
+        "rng_get_and_update_state",
+        "select_and_scatter",
+        "slice_to_dynamic",
+        "sort",
+        "topk",
+    ];
+    name.split('_').any(|word| word == "fusion")
+        || STARTS.iter().any(|start| name.starts_with(start))
+        || INSTRUCTIONS.contains(&name.trim_end_matches(|c: char| c == '_' || c.is_ascii_digit()))
 }

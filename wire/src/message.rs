@@ -72,6 +72,10 @@ pub enum Message {
     NotScanned(Unscanned),
     /// Scans reported more than was read in time.
     DigestsLost,
+    /// Each host function with this address will report its beginning.
+    HostFunctionWatched(u64),
+    /// Such a function is about to run, with this argument.
+    HostFunctionBegins(u64),
     /// The process is a test runner, and begins this.
     TestPhase(Box<TestPhase>),
     /// The runner is about to report on a test's setup, call or teardown.

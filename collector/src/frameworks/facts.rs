@@ -48,12 +48,14 @@ pub struct Facts {
     pub pool: Option<Pool>,
     /// What its users know it as, where that is not its pool's name.
     pub known_as: Option<&'static str>,
-    /// Whether its pool knows no streams, and it orders the reuse of each block itself.
-    pub orders_own_blocks: bool,
+    /// Whether it makes and orders all its streams itself, so that its users have none. Its pool knows no streams.
+    pub orders_own_streams: bool,
     /// Whether it updates a graph's node only when an address changes, so that a node means whatever is there at a launch.
     pub rebinds_graphs: bool,
     /// Whether a refusal without a device is one of its pool of pinned memory.
     pub has_pinned_pool: bool,
+    /// Whether the program goes on after a refusal, and hears of it only when it asks for a result.
+    pub defers_errors: bool,
     /// Whether its pool grows to a size that the user has set, and then stays as it is.
     pub is_pool_size_fixed: bool,
     /// Whether it tells its users a block's rounded size, so that they may go by that.
@@ -95,9 +97,10 @@ impl Facts {
         libraries: None,
         pool: None,
         known_as: None,
-        orders_own_blocks: false,
+        orders_own_streams: false,
         rebinds_graphs: false,
         has_pinned_pool: false,
+        defers_errors: false,
         is_pool_size_fixed: false,
         shows_rounded_size: false,
         tracks_gradients: false,

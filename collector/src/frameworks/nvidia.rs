@@ -4,9 +4,9 @@ use super::facts::Facts;
 
 pub const FACTS: Facts = Facts { launchers: &["cuda/", "warp/"], ..Facts::NONE };
 
-/// Whether the file is one of the toolkit's headers, which are inlined into the user's code.
+/// Whether the file is one of the toolkit's or RMM's headers, which are inlined into the user's code.
 pub fn is_header(path: &str) -> bool {
-    let starts = ["device_", "sm_", "crt/", "cccl/", "thrust/", "cub/", "cuda"];
+    let starts = ["device_", "sm_", "crt/", "cccl/", "thrust/", "cub/", "cuda", "rmm/", "rapids/"];
     path.split("/include/").skip(1).any(|rest| starts.iter().any(|start| rest.starts_with(start)))
 }
 

@@ -7,7 +7,7 @@ use cutrace_wire::pool::Pool;
 pub const FACTS: Facts = Facts {
     libraries: Some(Framework::TensorFlow),
     pool: Some(Pool::TensorFlow),
-    orders_own_blocks: true,
+    orders_own_streams: true,
     // It has XLA inside, for `jit_compile`.
     rebinds_graphs: true,
     has_pinned_pool: true,

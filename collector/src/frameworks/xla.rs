@@ -1,16 +1,17 @@
 //! XLA, which runs JAX's programs.
 
 use super::facts::{Facts, Fix};
-use cutrace_wire::libraries::Framework;
+use cutrace_wire::libraries::{Framework, LibraryRole, is_library_kernel};
 use cutrace_wire::pool::Pool;
 
 pub const FACTS: Facts = Facts {
     libraries: Some(Framework::Xla),
     pool: Some(Pool::Xla),
     known_as: Some("JAX (XLA)"),
-    orders_own_blocks: true,
+    orders_own_streams: true,
     rebinds_graphs: true,
     has_pinned_pool: true,
+    defers_errors: true,
     is_pool_size_fixed: true,
     fixes: &[
         (
@@ -39,5 +40,10 @@ pub const FACTS: Facts = Facts {
             "drop what is no longer needed, move it to the host with `jax.device_get`, or reuse it with `donate_argnums`; `XLA_PYTHON_CLIENT_MEM_FRACTION` sets the pool's size",
         ),
     ],
+    launchers: &["jax/"],
+    compilers: &["/jax/_src/compiler.py"],
+    is_own_launch: |launch| {
+        !LibraryRole::OwnKernels.fits(launch.caller) || is_library_kernel(launch.caller, launch.kernel.as_bytes())
+    },
     ..Facts::NONE
 };

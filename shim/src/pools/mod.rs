@@ -10,6 +10,8 @@ mod source;
 #[cfg(target_os = "linux")]
 mod typing;
 
+#[cfg(target_os = "linux")]
+pub use bfc::host_functions::watch_host_functions;
 pub use output::are_pools_wanted;
 
 use crate::capture::thread_state::ThreadState;
@@ -19,7 +21,8 @@ use output::{is_recording, report_unseen};
 use source::PoolSource;
 
 /// Every pool that the shim has to find. Those that describe themselves through [`nvtx`] come to it instead.
-pub const SOURCES: &[&dyn PoolSource] = &[&pytorch::Source, &cupy::Source, &bfc::Xla, &bfc::TensorFlow];
+/// CuPy's is last, since it answers some lookups, which the sources after it would miss.
+pub const SOURCES: &[&dyn PoolSource] = &[&pytorch::Source, &bfc::Xla, &bfc::TensorFlow, &cupy::Source];
 
 /// Looks at the stack of the allocation or launch that has just succeeded, if that stack is new, for a pool whose
 /// blocks cannot be recorded. A framework that is only loaded does not count.

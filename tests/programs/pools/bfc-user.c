@@ -38,6 +38,7 @@ static void replay(const Framework *it) {
         char result, *array = it->allocate(DEVICE_POOL, 1);
         it->replay(array);
         OK(cudaDeviceSynchronize());
+        CHECK(*it->finished == step + 1);
         OK(cudaMemcpy(&result, array, 1, 2));
         it->deallocate(DEVICE_POOL, array);
     }

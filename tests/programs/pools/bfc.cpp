@@ -1,6 +1,7 @@
 // Stands in for XLA's allocator, with the same mangled names. Built with hidden symbols it is JAX's plugin, and with
 // -DTENSORFLOW it is TensorFlow's library, whose GPUs have a class of their own. Each pool has 1 MiB.
 #include "bfc.h"
+#include <dlfcn.h>
 #include <map>
 
 namespace tsl {
@@ -60,6 +61,7 @@ typedef tsl::BFCAllocator GPUBFCAllocator;
 
 static tsl::BFCAllocator *pools[4];
 static Handle stream;
+static int finished;
 
 static void replay(void *block) {
     static void *address;
@@ -72,6 +74,9 @@ static void replay(void *block) {
         OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
     }
     OK(cuGraphLaunch(executable, stream));
+    // This is how XLA learns that its work is done.
+    auto launch = (decltype(&cuLaunchHostFunc))dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchHostFunc");
+    OK(launch(stream, [](void *count) { ++*(int *)count; }, &finished));
 }
 
 extern "C" __attribute__((visibility("default"))) const Framework *GetPjrtApi() {
@@ -80,6 +85,7 @@ extern "C" __attribute__((visibility("default"))) const Framework *GetPjrtApi() 
         [](int pool, void *block) { pools[pool]->DeallocateRaw(block); },
         [](void *block) { OK(poke(block, 0, stream)); },
         replay,
+        &finished,
     };
     if (!stream) {
         enter_primary_context();

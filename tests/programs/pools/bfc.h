@@ -16,4 +16,6 @@ typedef struct {
     // Both queue a kernel on the framework's own stream. `replay` makes a new graph only when the address has changed.
     void (*launch)(void *block);
     void (*replay)(void *block);
+    // How many replays have finished, as counted by a host function.
+    const int *finished;
 } Framework;

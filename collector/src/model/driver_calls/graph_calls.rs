@@ -116,7 +116,8 @@ pub fn capture(device: &mut Device, call: &Call, stream: Stream, objects: &Objec
 pub fn create_graph(device: &mut Device, object: &Object, call: &Call, objects: &Objects, env: &CallEnv<'_>) {
     let original = call.object(GRAPH).and_then(|id| device.graphs.get(id)).cloned().unwrap_or_default();
     let graph = if object.class == Class::Handle(Kind::GraphExec) {
-        if !check_branches(&original, env.site, objects, &mut device.observations) {
+        let is_ordered = env.catalog.framework(env.site.stack).is_some_and(|it| it.orders_own_streams);
+        if !is_ordered && !check_branches(&original, env.site, objects, &mut device.observations) {
             device.passed_bounds.insert(Bound::GraphBranches);
         }
         original

@@ -16,3 +16,4 @@ pub use blocking::may_block;
 pub use dispatch::{add_object, follow_call, follow_creation, is_captured};
 pub use nccl_calls::{enter_nccl_call, exit_nccl_call};
 pub use state::Device;
+pub use stream_calls::enter_host_function;

@@ -6,11 +6,12 @@ use crate::event::Pointee;
 use crate::model::calls::CallEnv;
 use crate::model::objects::{Block, Class, Object, Objects};
 use crate::model::observations::{Fact, Origin};
-use crate::model::order::Position;
+use crate::model::order::{Position, StreamId};
 use crate::model::site::CallSite;
 use crate::model::work::signature::Meaning;
 use crate::model::work::{Access, AccessRole, Doubt, Doubts, QueuedAccess, Work};
-use cutrace_wire::api::{Memory, Side};
+use cutrace_wire::api::{Kind, Memory, Side};
+use cutrace_wire::pool::Pool;
 use cutrace_wire::region::Region;
 use std::rc::Rc;
 
@@ -38,6 +39,7 @@ impl<'a> Run<'a> {
         note_unseen_pointers(device, work, self.env);
         device.escapes.follow(work, site);
         device.communicators.in_progress.follow_work(work, self.env, &mut device.observations);
+        let ordered_by = self.orderer(device);
         for access in &work.accesses {
             let doubts = access.doubts.union(self.doubts);
             let Some(object) = self.resolve(device, access, doubts) else { continue };
@@ -45,7 +47,7 @@ impl<'a> Run<'a> {
                 continue;
             }
             let mut queued = access.queued(work, site, self.position);
-            (queued.is_staged, queued.doubts) = (self.is_staged, doubts);
+            (queued.is_staged, queued.doubts, queued.ordered_by) = (self.is_staged, doubts, ordered_by);
             if let Some(block) = object.block {
                 self.relate_to_block(device, access, (object, block), &mut queued);
             }
@@ -63,6 +65,14 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The pool of the framework that made the stream, if that framework orders its own streams. A custom call's work is on
+    /// such a stream too.
+    fn orderer(&self, device: &Device) -> Option<Pool> {
+        let StreamId::Made(handle, _) = device.order.stream_at(self.position)? else { return None };
+        let stream = self.objects.handle(Kind::Stream, handle, 0)?;
+        self.env.catalog.framework(stream.created_by.stack).filter(|it| it.orders_own_streams)?.pool
+    }
+
     /// Adds what the pool tells about an access to a block.
     fn relate_to_block(
         &self,
@@ -71,13 +81,13 @@ impl<'a> Run<'a> {
         (object, block): (&Object, Block),
         queued: &mut QueuedAccess,
     ) {
-        let framework = || self.env.catalog.framework(self.env.site.stack);
         queued.is_on_pool_stream = match block.stream {
             Some(handle) => device.order.stream_at(self.position).is_some_and(|stream| stream.has_handle(handle)),
-            // Such a pool's block is kept for whichever stream its own framework uses it on.
-            None => framework().is_some_and(|it| it.orders_own_blocks && it.pool == Some(block.pool)),
+            // Such a pool's block is kept for whichever of its framework's streams uses it.
+            None => queued.ordered_by == Some(block.pool),
         };
         let may_be_filled_unseen = !object.is_on_device() || device.contents.is_in_shared_segment(object);
+        let framework = || self.env.catalog.framework(self.env.site.stack);
         let may_be_replayed = || self.runs == Runs::InGraph && !framework().is_some_and(|it| it.rebinds_graphs);
         if !access.is_first || !access.writes() || may_be_filled_unseen || may_be_replayed() {
             return;

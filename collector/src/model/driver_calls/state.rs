@@ -11,7 +11,7 @@ use crate::model::graphs::{Captures, Graphs, WatchedEscapes};
 use crate::model::in_flight::InFlight;
 use crate::model::objects::{Class, Object, ObjectId, Objects};
 use crate::model::observations::{Bound, DeviceReport, Fault, Observations};
-use crate::model::order::StreamOrder;
+use crate::model::order::{StreamOrder, WatchedHostFunctions};
 use crate::model::races::AccessHistory;
 use crate::model::site::CallSite;
 use crate::model::stalls::Stalls;
@@ -27,6 +27,7 @@ use std::collections::BTreeSet;
 #[derive(Default)]
 pub struct Device {
     pub order: StreamOrder,
+    pub host_functions: WatchedHostFunctions,
     pub kernels: Kernels,
     pub graphs: Graphs,
     pub captures: Captures,
@@ -114,6 +115,8 @@ impl Device {
     pub fn follow_message(&mut self, message: &Message, site: Option<CallSite>, objects: &Objects) {
         match message {
             Message::LaunchesBlock => self.in_flight.launches_block = true,
+            Message::HostFunctionWatched(function) => self.host_functions.function = Some(*function),
+            Message::HostFunctionBegins(data) => self.host_functions.begin(*data, &mut self.order),
             Message::Compared(number, result) => {
                 self.verify(objects, |verifier, inputs| verifier.compared(*number, result, inputs));
             }

@@ -60,7 +60,9 @@ pub fn queue(device: &mut Device, call: &Call, stream: Stream, objects: &Objects
         }
         Effect::HostFunction => {
             let position = enqueue();
-            device.order.signal_host(position);
+            if watched_host_function(device, call).is_none() {
+                device.order.signal_host(position);
+            }
             device.stalls.follow_queued(call, env.site, position, &device.order);
         }
         Effect::SyncStream => {
@@ -76,6 +78,18 @@ pub fn queue(device: &mut Device, call: &Call, stream: Stream, objects: &Objects
         _ => {}
     }
     links
+}
+
+/// The argument and the stream of a host function whose beginning will be reported.
+fn watched_host_function(device: &Device, call: &Call) -> Option<(u64, ObjectId)> {
+    device.host_functions.function.filter(|function| call.named("function") == Some(*function))?;
+    call.named("data").zip(call.object(Role::Use(Kind::Stream)))
+}
+
+pub fn enter_host_function(device: &mut Device, call: &Call) {
+    if let Some((data, stream)) = watched_host_function(device, call) {
+        device.host_functions.queue(data, stream, &mut device.order);
+    }
 }
 
 /// Follows work on a stream that the trace did not see made, so that nothing is known of its order.

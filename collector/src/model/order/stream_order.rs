@@ -171,6 +171,11 @@ impl StreamOrder {
         self.signalled.join(&self.queues[position.queue].clock);
     }
 
+    /// The same for all that is in `clock`.
+    pub fn signal_host_of(&mut self, clock: &Clock) {
+        self.signalled.join(clock);
+    }
+
     /// Everything up to and including the latest work in the queue of `position`.
     pub fn clock(&self, position: Position) -> &Clock {
         &self.queues[position.queue].clock

@@ -6,7 +6,7 @@ use super::pools::Pools;
 use crate::event::Variable;
 use crate::model::calls::{Call, CallEnv, Use, shape};
 use crate::model::change::Change;
-use crate::model::driver_calls::{Device, enter_nccl_call, exit_nccl_call, follow_call};
+use crate::model::driver_calls::{Device, enter_host_function, enter_nccl_call, exit_nccl_call, follow_call};
 use crate::model::objects::Objects;
 use crate::model::observations::Bound;
 use crate::model::operands::Libraries;
@@ -97,6 +97,8 @@ impl Process {
         }
         if call.api.layer == Layer::Driver && call.field_index.changes_objects {
             begin_release(call, &mut self.objects, env);
+        } else if call.api.effect == Effect::HostFunction {
+            enter_host_function(&mut self.device, call);
         } else if call.api.layer == Layer::Nccl {
             enter_nccl_call(&mut self.device, call, &self.objects, env, changes);
         } else if call.api.layer.is_library() {

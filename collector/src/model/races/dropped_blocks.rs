@@ -64,7 +64,9 @@ impl DroppedBlocks {
                 user.address < reached.end && user.region().is_none_or(|region| region.end > reached.start)
             };
             // If both keep to the stream that the pool keeps their block for, the pool has had its own reasons.
-            let strays = |user: &&QueuedAccess| !(user.is_on_pool_stream && later.is_on_pool_stream);
+            let strays = |user: &&QueuedAccess| {
+                !(user.is_on_pool_stream && later.is_on_pool_stream || user.is_ordered_with(later))
+            };
             // The drop is at fault if another stream still had the block, and otherwise the stream that took it too early.
             for is_drops_fault in [true, false] {
                 let users = dropped.users.iter().filter(|user| user.is_on_pool_stream != is_drops_fault);

@@ -85,6 +85,9 @@ impl AccessHistory {
         self.may_have_missed_race |= older.is_some_and(|older| older.may_miss_race(&later, order));
         let latest = accesses.iter().filter(|earlier| earlier.position.queue != later.position.queue);
         for earlier in latest.chain(older.into_iter().flat_map(|older| older.meeting(&later, order))) {
+            if earlier.is_ordered_with(&later) {
+                continue;
+            }
             let Some(order_doubts) = unordered(order.between(earlier.position, Some(later.position))) else { continue };
             let both = || Conflict { object: *object, earlier: earlier.clone(), later: later.clone() };
             if !self.early_waits.is_empty() && share_data(earlier, &later, object) {

@@ -8,6 +8,7 @@ use crate::model::objects::{Object, ObjectId, Objects};
 use crate::model::order::Position;
 use crate::model::site::CallSite;
 use cutrace_wire::api::{Effect, Side};
+use cutrace_wire::pool::Pool;
 use cutrace_wire::region::Region;
 use std::rc::Rc;
 
@@ -69,10 +70,18 @@ pub struct QueuedAccess {
     pub fills_block: bool,
     /// It is on the stream that the pool keeps its block for.
     pub is_on_pool_stream: bool,
+    /// It is on a stream of the framework with this pool, which orders its own streams.
+    pub ordered_by: Option<Pool>,
     pub doubts: Doubts,
 }
 
 impl QueuedAccess {
+    /// Whether one framework answers for the order of the two. It waits in ways that the trace cannot all see, and the user
+    /// has no say in it.
+    pub fn is_ordered_with(&self, other: &Self) -> bool {
+        self.ordered_by.is_some() && self.ordered_by == other.ordered_by
+    }
+
     /// The call that put it in a graph, if that is not the one that queued it.
     pub fn captured(&self) -> Option<CallSite> {
         self.in_graph.as_ref().map(|work| work.site)
@@ -172,6 +181,7 @@ impl Access {
             },
             fills_block: false,
             is_on_pool_stream: false,
+            ordered_by: None,
             doubts: self.doubts,
         }
     }

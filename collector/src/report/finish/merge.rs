@@ -1,8 +1,10 @@
 //! Merges the findings that are one mistake, which only their resolved stacks can show.
 
 use super::finding::Finding;
-use crate::report::stacks::Frame;
+use crate::frameworks;
+use crate::report::stacks::{Frame, Stack};
 use crate::rules::{API_ERROR, Severity};
+use cutrace_wire::libraries::LibraryRole;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 
@@ -12,10 +14,24 @@ fn is_expected_by_library(finding: &Finding) -> bool {
     finding.severity == Severity::Note && finding.rule == API_ERROR.id && finding.library.is_some()
 }
 
+fn is_xla(frame: &Frame) -> bool {
+    let framework = frame.module.as_deref().and_then(|module| frameworks::of_library(module, LibraryRole::OwnKernels));
+    framework.is_some_and(|framework| framework.orders_own_streams)
+}
+
+/// JAX reaches a compiled function by one way at its first call, and by another at the rest. So only the user's frames count there.
+fn telling_frames(stack: &Stack, is_jitted: bool) -> impl Iterator<Item = &Frame> {
+    let has_lines = is_jitted && stack.frames().iter().any(Frame::is_users_python);
+    stack.frames().iter().filter(move |frame| !has_lines || frame.is_users_python() || stack.lead() == Some(frame))
+}
+
 /// It is equal for the same lines, wherever the compiler put their code, and whatever sizes each rank has.
 fn identity(finding: &Finding) -> impl Hash + Eq {
     let places = [&finding.place].into_iter().chain(finding.related.iter().map(|related| &related.place));
-    let lines = || Vec::from_iter(places.map(|it| Vec::from_iter(it.stack.frames().iter().map(Frame::identity))));
+    let stacks = places.map(|place| &place.stack);
+    let is_jitted = stacks.clone().flat_map(Stack::frames).any(is_xla);
+    let lines =
+        || Vec::from_iter(stacks.map(|stack| Vec::from_iter(telling_frames(stack, is_jitted).map(Frame::identity))));
     let origin = if is_expected_by_library(finding) { Err(&finding.library) } else { Ok(lines()) };
     (finding.rule, finding.severity, finding.place.call, &finding.kernel, finding.variant, origin)
 }

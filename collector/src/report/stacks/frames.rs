@@ -123,6 +123,7 @@ impl Stack {
             let foreign = module.is_some_and(|module| {
                 module.is(LibraryRole::Runtime)
                     || module.is(LibraryRole::Nvidia)
+                    || module.is(LibraryRole::NeverUsers)
                     || module.path == OPERATION_MODULE
                     || module.name().starts_with("ld-linux")
                     || SYSTEM_LIBRARIES.fit(&module.path)

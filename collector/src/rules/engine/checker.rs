@@ -63,7 +63,7 @@ impl Observer for Checker {
             Change::Reported(report) => detectors.take_report(report, view, findings),
             Change::Created(id) => {
                 let object = view.object(*id);
-                detectors.for_objects.iter().for_each(|at| detectors.all[*at].object_created(object, findings));
+                detectors.for_objects.iter().for_each(|at| detectors.all[*at].object_created(object, view, findings));
             }
             Change::Gone(id) => {
                 let object = view.object(*id);

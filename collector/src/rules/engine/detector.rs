@@ -36,7 +36,7 @@ pub trait Detector {
 
     fn device_report(&mut self, _report: &DeviceReport, _view: ProcessView<'_>, _findings: &mut Findings) {}
 
-    fn object_created(&mut self, _object: &Object, _findings: &mut Findings) {}
+    fn object_created(&mut self, _object: &Object, _view: ProcessView<'_>, _findings: &mut Findings) {}
 
     fn object_gone(&mut self, _object: &Object, _findings: &mut Findings) {}
 

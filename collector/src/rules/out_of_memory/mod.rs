@@ -1,14 +1,17 @@
 pub(super) mod fragmentation;
+mod unanswered;
 
-use super::engine::{Detector, Options};
-use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::engine::{Detector, FinishedCall, Options};
+use super::findings::{Finding, Findings, Rule, Severity};
 use super::support::holders::{self, Holder, holders_of, with_holders};
-use crate::event::{Ending, ThreadId};
+use crate::event::Ending;
 use crate::frameworks::{self, Fix};
 use crate::model::{CallSite, DeviceReport, MemoryCategory, Object, ProcessView};
 use crate::text::{counted, size};
+use cutrace_wire::api::Role;
 use cutrace_wire::pool::Refusal;
 use fragmentation::{Fragmentation, fragmentation};
+use unanswered::Unanswered;
 
 pub static RULE: Rule = Rule {
     id: "out-of-memory",
@@ -24,7 +27,10 @@ cause is fragmentation. The finding then says so, is at the line whose blocks pi
 
 It is an error if the program then exits with a failure or crashes, and the thread that asked gets no other block first. A \
 refusal that the program survives, as in a search for the largest batch, is a note. A cudaMalloc that fails outside a pool is \
-an api-error, with the same list of holders.",
+an api-error, with the same list of holders.
+
+JAX goes on after a refusal, and raises it only when a result is asked for. So there the program has survived once the same \
+line gets a block, or once an array that was made later is read back. A refusal that only XLA's compiler sees is no finding.",
     help: "drop what is no longer needed: a list that keeps tensors also keeps all that their gradients need, unless it gets `.detach()` or `.item()`",
 };
 
@@ -41,15 +47,13 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
 
 #[derive(Default)]
 struct OutOfMemory {
-    /// The last refusal of each thread that has got no block since.
-    unanswered: Vec<(ThreadId, Key, Finding)>,
+    /// The last refusal of each thread, until the program is seen to have survived it.
+    unanswered: Vec<Unanswered>,
 }
 
 impl OutOfMemory {
-    fn survive(&mut self, thread: ThreadId, findings: &mut Findings) {
-        for (_, key, finding) in self.unanswered.extract_if(.., |(asker, ..)| *asker == thread) {
-            report_survived(key, finding, findings);
-        }
+    fn survive(&mut self, is_survived: impl Fn(&Unanswered) -> bool, findings: &mut Findings) {
+        self.unanswered.extract_if(.., |it| is_survived(it)).for_each(|it| it.report_survived(findings));
     }
 }
 
@@ -58,17 +62,26 @@ impl Detector for OutOfMemory {
         true
     }
 
-    fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
-        if let DeviceReport::Refused { site, refusal } = report {
-            self.survive(site.thread, findings);
-            let finding = describe(*site, refusal, view);
-            self.unanswered.push((site.thread, Key::new(&RULE, (finding.site.stack, site.stack)), finding));
+    fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
+        if !self.unanswered.is_empty() {
+            let downloads = finished.tree.calls.iter().filter(|call| call.api.name.starts_with("cuMemcpyDtoH"));
+            let sources = downloads.flat_map(|call| &call.uses).filter(|found| matches!(found.role, Role::Src(_)));
+            for source in sources.filter_map(|found| found.object).map(|id| finished.view.object(id)) {
+                self.survive(|it| it.is_survived_by_result(source), findings);
+            }
         }
     }
 
-    fn object_created(&mut self, object: &Object, findings: &mut Findings) {
+    fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
+        if let DeviceReport::Refused { site, refusal } = report {
+            self.survive(|it| it.site.thread == site.thread, findings);
+            self.unanswered.push(Unanswered::new(*site, refusal, describe(*site, refusal, view), view));
+        }
+    }
+
+    fn object_created(&mut self, object: &Object, view: ProcessView<'_>, findings: &mut Findings) {
         if object.block.is_some() {
-            self.survive(object.created_by.thread, findings);
+            self.survive(|it| it.is_survived_by_block(object, view), findings);
         }
     }
 
@@ -83,18 +96,14 @@ impl Detector for OutOfMemory {
             Ending::Vanished => true,
             Ending::Replaced | Ending::Untraced => false,
         };
-        for (_, key, finding) in self.unanswered.drain(..) {
+        for refusal in self.unanswered.drain(..) {
             if has_failed && !view.process.has_faulted() && !view.process.history_lost {
-                findings.report(key, || finding);
+                refusal.report_fatal(findings);
             } else {
-                report_survived(key, finding, findings);
+                refusal.report_survived(findings);
             }
         }
     }
-}
-
-fn report_survived(key: Key, finding: Finding, findings: &mut Findings) {
-    findings.report(key.severity(Severity::Note), || finding.note("the program did not fail because of it"));
 }
 
 fn describe(site: CallSite, refusal: &Refusal, view: ProcessView<'_>) -> Finding {

@@ -54,7 +54,7 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
             );
             let [first, second] = [earlier, later].map(|it| finished.view.catalog.framework(it.site.stack));
             // The user has no stream of such a framework to wait on, so the other framework's fix would be of no use.
-            let hides_streams = [first, second].into_iter().flatten().find(|it| it.orders_own_blocks);
+            let hides_streams = [first, second].into_iter().flatten().find(|it| it.orders_own_streams);
             let framework = hides_streams.or(object.block.map(|block| frameworks::of_pool(block.pool))).or(second);
             let mut finding = finding(&RULE, observation, statement, "does not wait")
                 .created(object)

@@ -57,6 +57,8 @@ pub fn version_2() -> Events {
     let added = added.chain(watches.map(|watch| Event::Message(THREAD, Message::ReadBack(watch))));
     let added = added.chain(late_nccl_work()).chain(tensors()).chain(test_phases());
     let added = added.chain(compiled_functions());
+    let host_functions = [Message::HostFunctionWatched(0x7f10), Message::HostFunctionBegins(0x7f20)];
+    let added = added.chain(host_functions.map(|message| Event::Message(THREAD, message)));
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));

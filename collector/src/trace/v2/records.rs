@@ -157,6 +157,8 @@ record_table! {
     122 => [Event::Message(thread, Message::Digested(scan, digests))] { thread: Id, scan: u64, digests: Vec<Digest> }
     123 => [Event::Message(thread, Message::NotScanned(reason))] { thread: Id, reason: Unscanned }
     124 => [Event::Message(thread, Message::DigestsLost)] { thread: Id }
+    125 => [Event::Message(thread, Message::HostFunctionWatched(function))] { thread: Id, function: u64 }
+    126 => [Event::Message(thread, Message::HostFunctionBegins(data))] { thread: Id, data: u64 }
     130 => [Event::Operation(address, operation)] { address: Address, operation: Box<CompiledOperation<'a>> }
     153 => [Event::Message(thread, Message::TestPhase(phase))] { thread: Id, phase: Box<TestPhase<'a>> }
     154 => [Event::Message(thread, Message::TestPhaseEnded { has_failed })] { thread: Id, has_failed: bool }

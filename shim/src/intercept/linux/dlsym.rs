@@ -57,7 +57,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
         let Some(real) = real else { return Some(look_up_next(name)) };
         let hook = resolve::bind(api, real).map_or(real, thunks::address);
         clear_error();
-        Some(hook)
+        Some(pools::watch_host_functions(api, caller, hook))
     });
     answer.flatten().map_or(Decision { answer: 0, jump_to: next }, |answer| Decision { answer, jump_to: 0 })
 }

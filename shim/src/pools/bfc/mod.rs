@@ -1,6 +1,8 @@
 //! XLA's best-fit allocator, `tsl::BFCAllocator`. JAX and TensorFlow each carry a copy, whose blocks are recorded only on Linux.
 
 #[cfg(target_os = "linux")]
+pub mod host_functions;
+#[cfg(target_os = "linux")]
 mod slots;
 #[cfg(target_os = "linux")]
 mod wrappers;
