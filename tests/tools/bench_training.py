@@ -1,7 +1,8 @@
 """Prints what cutrace costs a training step on a real GPU. Usage: bench_training.py CUTRACE [FLAGS | TOOL]...
 
 Step times drift by several percent, and differ between processes. So several processes of each kind stay alive and take
-turns, and each turn is compared with the untraced ones of its own round.
+turns, and each turn is compared with the untraced ones of its own round. With JAX=1 in the environment, the step is a
+Flax model's.
 """
 
 import json
@@ -13,13 +14,14 @@ import tempfile
 import time
 from pathlib import Path
 
-WORKLOAD = Path(__file__).resolve().parent.parent / "programs/bench/training.py"
+IS_JAX = "JAX" in os.environ
+WORKLOAD = Path(__file__).resolve().parent.parent / "programs/bench" / ("jax_training.py" if IS_JAX else "training.py")
 UNTRACED = "untraced"
 STEP_TIME = "step_ms="
 # The large step leaves room on the GPU for fewer processes, and varies less.
 COPIES = 2 if "LARGE" in os.environ else 5
 ROUNDS = 12
-STEPS = 5
+STEPS = 20 if IS_JAX else 5
 
 
 def is_cutrace(kind: str) -> bool:
@@ -68,6 +70,10 @@ def main(cutrace: str, flags: list[str], folder: Path) -> None:
     kinds = [UNTRACED, "", *flags]
     # One process of another tool is enough, where it is many times slower.
     copies = kinds + [kind for kind in kinds if kind == UNTRACED or is_cutrace(kind)] * (COPIES - 1)
+    if IS_JAX:
+        # One process compiles for all, so that all run the same kernels.
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder / "compiled"))
+        subprocess.run([sys.executable, str(WORKLOAD)], input="1\n", stdout=subprocess.DEVNULL, text=True, check=True)
     workers = [Worker(kind, cutrace, folder / str(at)) for at, kind in enumerate(copies)]
     for worker in workers:
         worker.begin(40)
