@@ -3,7 +3,7 @@ OUT ?= ../../target/sim
 CFLAGS = -O1 -U_FORTIFY_SOURCE -Wall -Wextra -Werror -fPIC -pthread
 SHARED = -shared -Wl,-Bsymbolic -Wl,-soname,$(@F)
 
-all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a $(OUT)/libcublas.so.13 $(OUT)/libnccl.so.2 $(OUT)/libsanitizer-public.so $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13
+all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a $(OUT)/libcublas.so.13 $(OUT)/libnccl.so.2 $(OUT)/libsanitizer-public.so $(OUT)/older/libsanitizer-public.so $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13
 
 DRIVER = $(wildcard driver*) tool.h cuda_api.h system.h ../../shim/device/scan.h
 
@@ -28,7 +28,9 @@ $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13: cupti.c $(OUT)/libcuda.so.1
 	mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(SHARED) $^ -o $@
 
-$(OUT)/libsanitizer-public.so: sanitizer.c $(OUT)/libcuda.so.1 ../../shim/device/shadow.h
+$(OUT)/older/libsanitizer-public.so: private CFLAGS += -DOLDER
+$(OUT)/libsanitizer-public.so $(OUT)/older/libsanitizer-public.so: $(wildcard sanitizer* ../../shim/device/*.h) copy.h $(OUT)/libcuda.so.1
+	mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(SHARED) $(filter-out %.h,$^) -o $@
 
 MINGW = x86_64-w64-mingw32-gcc $(CFLAGS)

@@ -57,6 +57,10 @@ enum {
     X(cuCtxGetCurrent, , Handle *context)                                                                            \
     X(cuCtxPushCurrent, _v2, Handle context)                                                                         \
     X(cuCtxPopCurrent, _v2, Handle *context)                                                                         \
+    X(cuGreenCtxCreate, , Handle *context, Handle resources, int device, unsigned flags)                             \
+    X(cuCtxFromGreenCtx, , Handle *context, Handle green)                                                            \
+    X(cuGreenCtxDestroy, , Handle context)                                                                           \
+    X(cuStreamGetGreenCtx, , Handle stream, Handle *context)                                                         \
     X(cuCtxEnablePeerAccess, , Handle peer, unsigned flags)                                                          \
     X(cuCtxGetDevice, , int *device)                                                                                 \
     X(cuCtxSynchronize, , void)                                                                                      \
@@ -145,6 +149,9 @@ enum {
     X(cuArrayDestroy, , Handle array)                                                                                \
     X(cuTexObjectCreate, , Address *texture, const Resource *resource, const void *sampling, const void *view)       \
     X(cuTexObjectDestroy, , Address texture)                                                                         \
+    X(cuTensorMapEncodeTiled, , void *map, int type, unsigned rank, void *address, const Address *sizes,             \
+      const Address *strides, const unsigned *box, const unsigned *steps, int interleave, int swizzle,               \
+      int promotion, int fill)                                                                                       \
     X(cuLogsDumpToMemory, , unsigned *position, char *text, size_t *size, unsigned flags)
 
 #define DECLARE(name, version, ...) int name##version(__VA_ARGS__);

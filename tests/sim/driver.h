@@ -7,16 +7,15 @@
 //
 // Variables break it on request. SIM_BAD_COPY=N makes the Nth copy on the device scribble on a third buffer. SIM_OLD makes it an
 // older driver that refuses what the opt-in checks need. SIM_CORE names the file that it passes off as its core dump. With
-// SIM_LAZY_LOADING, a function is loaded when it is looked up, which waits for the device. SIM_ONE_DEVICE makes it
-// count one device instead of two. With SIM_SHOW_QUERIES, it and the runtime each print their name when asked for the current device.
-// SIM_VERSION is the version that it claims.
+// SIM_LAZY_LOADING, a function is loaded when it is looked up, which waits for the device. With SIM_AMPERE, shared memory
+// starts at offset 0. SIM_VERSION is the version that it claims.
 #pragma once
 #include "cuda_api.h"
 #include "system.h"
 #include "tool.h"
 #include <stdbool.h>
 
-enum Kind { CONTEXT = 1, STREAM, EVENT, MODULE, FUNCTION, GRAPH, GRAPH_EXEC, ARRAY, TEXTURE, PHYSICAL, VARIABLE };
+enum Kind { CONTEXT = 1, STREAM, EVENT, MODULE, FUNCTION, GRAPH, GRAPH_EXEC, ARRAY, TEXTURE, PHYSICAL, VARIABLE, GREEN_CONTEXT };
 enum { PARAMETERS = 16 };
 
 // The first `count` pieces of work that a queue was ever given. The null point is reached from the start.
@@ -119,6 +118,7 @@ int make_launch(Work **work, const KernelNode *launch);
 Handle kernel_of(const Work *work);
 void begin_launch(Work *work, bool is_node);
 void show_access(Address address, unsigned size, unsigned flags, bool is_shared);
+Kernel show_copy_to_tool;
 Kernel *find_kernel(const char *name);
 int make_memset(Work **work, const MemsetNode *memset);
 

@@ -11,7 +11,8 @@ enum { DUMP_ON_EXCEPTION = 1, DUMP_FILE = 5, DUMP_PIPE = 6, COMPUTE_CAPABILITY_M
 _Thread_local Object *current;
 static Object objects[OBJECTS], primary[DEVICES] = {{.kind = CONTEXT}, {.kind = CONTEXT, .device = 1}};
 static Object *never_used = objects;
-static _Thread_local Object *pushed;
+// While a green context is current, `current` is its primary context.
+static _Thread_local Object *green, *pushed;
 static bool primary_active[DEVICES], initialized, forked, shut_down, doomed, dumps_core;
 static char core_path[1024];
 static int sticky;
@@ -196,7 +197,7 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, Address 
 
 int cuDeviceGetCount(int *count) {
     CALL(false);
-    *count = getenv("SIM_ONE_DEVICE") ? 1 : DEVICES;
+    *count = DEVICES;
     return 0;
 }
 
@@ -262,18 +263,18 @@ int cuCtxDestroy_v2(Handle context) {
 
 int cuCtxSetCurrent(Handle context) {
     CALL(false);
-    current = context;
+    green = is_live(context, GREEN_CONTEXT) ? context : 0;
+    current = green ? green->parent : context;
     return 0;
 }
 
 int cuCtxGetCurrent(Handle *context) {
     if (forked || !initialized) return NOT_INITIALIZED;
-    *context = current;
+    *context = green ?: current;
     return 0;
 }
 
 int cuCtxGetDevice(int *device) {
-    if (getenv("SIM_SHOW_QUERIES")) printf("driver ");
     CALL(true);
     REQUIRE(device, INVALID_VALUE);
     *device = current->device;
@@ -281,13 +282,39 @@ int cuCtxGetDevice(int *device) {
 }
 
 int cuCtxPushCurrent_v2(Handle context) {
-    pushed = current;
+    pushed = green ?: current;
     return cuCtxSetCurrent(context);
 }
 
 int cuCtxPopCurrent_v2(Handle *context) {
-    *context = current;
+    *context = green ?: current;
     return cuCtxSetCurrent(pushed);
+}
+
+int cuGreenCtxCreate(Handle *context, Handle resources, int device, unsigned flags) {
+    (void)resources, (void)flags;
+    CALL(false);
+    Object *made = *context = make(GREEN_CONTEXT, 0);
+    return cuDevicePrimaryCtxRetain((Handle *)&made->parent, device);
+}
+
+int cuCtxFromGreenCtx(Handle *context, Handle of_green) {
+    *context = of_green;
+    return 0;
+}
+
+int cuGreenCtxDestroy(Handle context) {
+    CALL(false);
+    TRY(destroy(context, GREEN_CONTEXT));
+    return cuDevicePrimaryCtxRelease_v2(((Object *)context)->parent->device);
+}
+
+// It answers only for the default stream.
+int cuStreamGetGreenCtx(Handle stream, Handle *context) {
+    CALL(true);
+    REQUIRE(!stream, INVALID_VALUE);
+    *context = green;
+    return 0;
 }
 
 int cuCtxEnablePeerAccess(Handle peer, unsigned flags) {

@@ -27,10 +27,10 @@ static bool poke(const void *parameters, int device) {
     return true;
 }
 
-// A block's own shared memory comes after the system's kilobyte.
+// A block's own shared memory comes after the system's kilobyte, except before Hopper.
 static bool poke_shared(const void *parameters, int device) {
     (void)device;
-    show_access(1024 + *(const Address *)parameters, 1, 2, true);
+    show_access((getenv("SIM_AMPERE") ? 0 : 1024) + *(const Address *)parameters, 1, 2, true);
     return true;
 }
 
@@ -139,6 +139,7 @@ Kernel *find_kernel(const char *name) {
         {"assert_false", assert_false}, {"axpy_indirect", axpy_indirect}, {"poke_shared", poke_shared},
         {"ncclDevKernel", spin}, {"divide", divide}, {"scale", scale}, {"argmax", argmax}, {"look_up", look_up},
     };
+    if (!strncmp(name, "copy_", 5)) return show_copy_to_tool;
     char *plain = (char *)name;
     size_t length = strncmp(name, "_Z", 2) ? strlen(name) : strtoul(name + 2, &plain, 10);
     for (size_t at = 0; at < sizeof KERNELS / sizeof *KERNELS; at++)

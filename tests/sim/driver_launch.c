@@ -17,6 +17,12 @@ void show_access(Address address, unsigned size, unsigned flags, bool is_shared)
     if (sim_tool) sim_tool->on_access(running, address, size, flags, is_shared);
 }
 
+bool show_copy_to_tool(const void *parameters, int device) {
+    (void)device;
+    if (sim_tool) sim_tool->on_copy(running, parameters);
+    return true;
+}
+
 static bool run_launch(void *data) {
     Launch *launch = data;
     running = &launch->instrumented;

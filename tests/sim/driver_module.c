@@ -52,7 +52,8 @@ int cuModuleGetFunction(Handle *function, Handle module, const char *name) {
     // cutrace's own kernels come as machine code, and have one parameter.
     unsigned short own_bytes = 0;
     Kernel *own = find_scan(name, &own_bytes);
-    if (sim_tool && !strcmp(name, sim_tool->kernel_name)) own = sim_tool->kernel, own_bytes = sim_tool->parameter_bytes;
+    for (const ToolKernel *kernel = sim_tool ? sim_tool->kernels : 0; kernel && kernel->name; kernel++)
+        if (!strcmp(name, kernel->name)) own = kernel->body, own_bytes = kernel->parameter_bytes;
     if (!own) REQUIRE(entry, NOT_FOUND);
     if (getenv("SIM_LAZY_LOADING")) wait_for_context(current);
     Object *made = *function = make(FUNCTION, current);
@@ -88,6 +89,8 @@ int cuModuleGetGlobal_v2(Address *pointer, size_t *size, Handle module, const ch
 
 int cuFuncGetName(const char **name, Handle function) {
     CALL(false);
+    // This stands for the lack of the function.
+    REQUIRE(!getenv("SIM_VERSION") || atoi(getenv("SIM_VERSION")) >= 12030, NOT_SUPPORTED);
     REQUIRE(is_live(function, FUNCTION), INVALID_HANDLE);
     *name = ((Object *)function)->function.name;
     return 0;

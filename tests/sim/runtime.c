@@ -89,10 +89,7 @@ int cudaDeviceReset(void) {
     return remember(status);
 }
 
-int cudaGetDevice(int *ordinal) {
-    if (getenv("SIM_SHOW_QUERIES")) printf("runtime ");
-    return FORWARD(cuCtxGetDevice(ordinal));
-}
+int cudaGetDevice(int *ordinal) { return FORWARD(cuCtxGetDevice(ordinal)); }
 
 int cudaGetDeviceCount(int *count) { return remember(start() ?: driver.cuDeviceGetCount(count)); }
 int cudaDeviceSynchronize(void) { return FORWARD(cuCtxSynchronize()); }

@@ -1,20 +1,22 @@
 // A simulated Sanitizer API. Its patch is cutrace's own, compiled for the host, and so is the kernel that updates the shadow.
 //
 // SIM_CUBIN names the file that it passes off as each module's code. SIM_UNPATCHABLE makes it refuse to patch. It prints a line
-// on stdout for each patch and unpatch under SIM_SHOW_PATCHES. Under SIM_SLOW_PATCHES, each takes a while.
+// on stdout for each patch and unpatch under SIM_SHOW_PATCHES. Under SIM_SLOW_PATCHES, each takes a while. With
+// SIM_SUBSCRIBE_FAILS, it does not work with this driver.
 //
 // It aborts where a real device might fault: at a launch during a patch, and in patched code that has been freed.
-#include "../../shim/device/shadow.h"
+#include <stdlib.h>
+#define SHARED_START (getenv("SIM_AMPERE") ? 0u : 1024u)
+#include "sanitizer_copies.h"
 #include "tool.h"
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { RESOURCE = 3, LAUNCH = 5, GRAPHS = 10, MODULE_LOADED = 9, MODULE_UNLOADING = 10, MEMORY_ALLOCATED = 11, LAUNCH_BEGIN = 1, NODE_BEGIN = 4 };
 enum { GLOBAL_ACCESS = 3, SHARED_ACCESS = 4, NOT_SUPPORTED = 14, MODULES = 64 };
 // A kernel's code starts at a hash of its name, and all its accesses are made by the instruction at this offset.
-enum { CODE_BYTES = 4096, ACCESS_OFFSET = 0x90, SHARED_ROOM = 4096 };
+enum { CODE_BYTES = 4096, ACCESS_OFFSET = 0x90 };
 
 typedef struct {
     void *context, *public_stream, *stream, *module, *function;
@@ -67,8 +69,12 @@ static void on_launch(Instrumented *kernel, bool is_node) {
 static void on_access(const Instrumented *kernel, Word address, unsigned size, unsigned flags, bool is_shared) {
     Word pc = code_of(kernel->name) + ACCESS_OFFSET;
     if (kernel->patched && kernel->unpatches != modules[module_at(kernel->module)].unpatches) abort();
-    if (is_shared && kernel->patched >> SHARED_ACCESS & 1) check_shared((Launch *)kernel->data, pc, address, size, flags, SHARED_ROOM);
+    if (is_shared && kernel->patched >> SHARED_ACCESS & 1) check_shared((Launch *)kernel->data, pc, address, size, flags);
     if (!is_shared && kernel->patched >> GLOBAL_ACCESS & 1) check_global((Launch *)kernel->data, pc, address, size, flags);
+}
+
+static void on_copy(const Instrumented *kernel, const void *copy) {
+    show_copy((Launch *)kernel->data, code_of(kernel->name), kernel->patched, copy);
 }
 
 // Several threads, since which granule belongs to which is part of what is tested.
@@ -79,7 +85,9 @@ static bool run_update(const void *parameters, int device) {
 }
 
 int sanitizerSubscribe(void **subscriber, void *function, void *data) {
-    static const Tool TOOL = {on_module, on_unload, on_variable, on_launch, on_access, "cutrace_update", sizeof(Update), run_update};
+    static const ToolKernel KERNELS[] = {{"cutrace_update", sizeof(Update), run_update}, {"cutrace_survey", sizeof(Survey), run_survey}, {0}};
+    static const Tool TOOL = {on_module, on_unload, on_variable, on_launch, on_access, on_copy, KERNELS};
+    if (getenv("SIM_SUBSCRIBE_FAILS")) return NOT_SUPPORTED;
     *subscriber = &callback, callback = function, callback_data = data, sim_tool = &TOOL;
     return 0;
 }

@@ -11,6 +11,13 @@ typedef struct {
     unsigned long long data, patched, unpatches;
 } Instrumented;
 
+// It has one parameter.
+typedef struct {
+    const char *name;
+    unsigned short parameter_bytes;
+    bool (*body)(const void *parameters, int device);
+} ToolKernel;
+
 typedef struct {
     void (*on_module)(void *module);
     void (*on_unload)(void *module);
@@ -18,10 +25,10 @@ typedef struct {
     void (*on_launch)(Instrumented *kernel, bool is_node);
     // `flags` has 1 for a read and 2 for a write.
     void (*on_access)(const Instrumented *kernel, unsigned long long address, unsigned size, unsigned flags, bool is_shared);
-    // A kernel that every module has, with one parameter.
-    const char *kernel_name;
-    unsigned short parameter_bytes;
-    bool (*kernel)(const void *parameters, int device);
+    // `copy` is a `Copy`.
+    void (*on_copy)(const Instrumented *kernel, const void *copy);
+    // The kernels that every module has, up to one without a name.
+    const ToolKernel *kernels;
 } Tool;
 
 extern const Tool *sim_tool;

@@ -1,6 +1,6 @@
 //! `--kernels`, with the device's own lookup compiled for the simulator, and `--verify`'s watch on the host.
 
-use crate::lab::{DRIVER, Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
+use crate::lab::{DRIVER, Lab, SHARED_RUNTIME, SIMULATOR, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
 use crate::pools::{PYTORCH, pytorch};
 use crate::rules::LIBRARIES;
 use serde_json::json;
@@ -169,49 +169,6 @@ fn threads_that_share_a_stream_each_have_their_own_launch_checked() {
 }
 
 #[test]
-fn the_current_device_is_told_without_the_runtime_only_while_that_gives_the_same_answer() {
-    let (lab, mut all) = (Lab::with_app("kernels/device-query.c", SHARED_RUNTIME), String::new());
-    lab.build("kernels/device-wrapper.c", "wrapper.so", &[&["-shared"]]);
-    let wrapper = lab.path("wrapper.so");
-    for setting in [("SIM_NOTHING", "1".as_ref()), ("SIM_ONE_DEVICE", "1".as_ref()), ("LD_PRELOAD", wrapper.as_path())]
-    {
-        let traced = || lab.run(&["--kernels", "./app"]);
-        let untraced = finish(lab.command("./app").envs([setting]));
-        assert_eq!((untraced.code, finish(traced().envs([setting])).stdout), (0, untraced.stdout));
-        all += &format!("{}\n{}", setting.0, finish(traced().envs([setting]).env("SIM_SHOW_QUERIES", "1")).stdout);
-    }
-    expect_test::expect![[r#"
-        SIM_NOTHING
-        at first: runtime driver 0
-        after a launch: driver 0
-        on the second device: driver 1
-        without a pointer: driver runtime driver fails
-        in a child: driver runtime fails
-        after a fault: runtime driver runtime driver fails
-        after a reset and a launch: driver 0
-        at exit: runtime runtime fails
-        SIM_ONE_DEVICE
-        at first: runtime driver 0
-        after a launch: 0
-        without a pointer: runtime driver fails
-        in a child: runtime fails
-        after a fault: runtime driver runtime driver fails
-        after a reset and a launch: 0
-        at exit: runtime runtime fails
-        LD_PRELOAD
-        at first: runtime driver 10
-        after a launch: runtime driver 10
-        on the second device: runtime driver 11
-        without a pointer: runtime driver runtime driver fails
-        in a child: runtime runtime fails
-        after a fault: runtime driver runtime driver fails
-        after a reset and a launch: runtime driver 10
-        at exit: runtime runtime fails
-    "#]]
-    .assert_eq(&all);
-}
-
-#[test]
 fn a_pattern_without_a_match_and_a_module_that_refuses_make_the_run_incomplete() {
     let lab = accesses();
     for (flag, variable, notice) in [
@@ -310,5 +267,89 @@ fn the_sanitizers_library_is_found_in_each_layout_of_its_wheels() {
         let mut command = lab.run(&["--kernels", "/usr/bin/printenv", "CUTRACE_SANITIZER_LIBRARY"]);
         let run = finish(command.env_remove("CUTRACE_SANITIZER_LIBRARY").env("PATH", programs));
         assert_eq!(Path::new(run.stdout.trim_end()), library.canonicalize().unwrap(), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn the_memory_of_peers_and_of_green_contexts_is_checked() {
+    let (lab, mut all) = (Lab::with_app("kernels/contexts.c", DRIVER), String::new());
+    for way in ["past_peers", "past_peers_in_graph", "peers_is_freed", "peers_share", "in_green_context"] {
+        let traced = lab.trace(&["--kernels", "./app", way]);
+        assert_eq!((traced.run.code, &traced.report["notices"]), (0, &json!([])), "{}", traced.run.stderr);
+        all += &format!("{way}\n");
+        all.extend(findings(&traced).iter().map(|finding| format!("  {finding}\n")));
+    }
+    expect_test::expect![[r#"
+        past_peers
+          out-of-bounds x1: kernel `poke` writes 1 byte at offset 1,000 of 1,000 bytes of device memory, past its end
+        past_peers_in_graph
+          out-of-bounds x1: kernel `poke` writes 1 byte at offset 1,000 of 1,000 bytes of device memory, past its end
+        peers_is_freed
+          use-after-free x1: argument 0 of kernel `poke` points to 4 bytes of device memory that cuMemFree had already freed
+          use-after-free x1: kernel `poke` writes 1 byte at offset 0 of 4 bytes of device memory that cuMemFree had already freed
+        peers_share
+        in_green_context
+          out-of-bounds x1: kernel `poke` writes 1 byte at offset 100 of 100 bytes of device memory, past its end
+          uninitialized-read x1: kernel `add` reads 4 bytes at offset 0 of 200 bytes of device memory, where nothing has written
+    "#]].assert_eq(&all);
+}
+
+#[test]
+fn what_nccl_receives_counts_as_written() {
+    let lab = Lab::with_app("kernels/received.c", &[LIBRARIES, STATIC_RUNTIME].concat());
+    let traced = lab.trace(&["--kernels", "--notes", "./app"]);
+    assert_eq!((traced.run.code, findings(&traced)), (0, vec![]), "{}", traced.run.stderr);
+}
+
+#[test]
+fn shared_memory_that_starts_at_offset_0_is_checked_to_the_byte() {
+    let lab = accesses();
+    for (way, expected) in [("past_shared", &["out-of-bounds"][..]), ("correct", &[])] {
+        let traced = lab.traced(finish(lab.run(&["--kernels", "./app", way]).env("SIM_AMPERE", "1")));
+        assert_eq!(rules_in(&traced.report), expected);
+    }
+}
+
+#[test]
+fn a_program_that_starts_a_profiler_is_told_why_that_sees_nothing() {
+    let (lab, cupti) = (Lab::with_app("timeline/timed.c", STATIC_RUNTIME), "toolkit/extras/CUPTI/lib64/libcupti.so.13");
+    let report = lab.trace(&["--kernels", "./app", SIMULATOR.join(cupti).to_str().unwrap()]).report;
+    assert!(report["notices"][0].as_str().unwrap().starts_with("the program's own profiler records nothing"));
+    assert_eq!(report["summary"]["complete"], true);
+}
+
+#[test]
+fn a_driver_of_cuda_12_gets_the_library_of_its_own_wheel() {
+    let lab = accesses();
+    let [newest, own] = ["cu13/compute-sanitizer", "cuda_sanitizer_api/lib"].map(|it| lab.path("nvidia").join(it));
+    [&newest, &own].into_iter().try_for_each(fs::create_dir_all).unwrap();
+    let [newest, own] = [newest, own].map(|folder| folder.join("libsanitizer-public.so"));
+    fs::write(&newest, "").and_then(|()| fs::copy(SIMULATOR.join("libsanitizer-public.so"), own)).unwrap();
+    for (version, expected) in [("12080", &["out-of-bounds"][..]), ("13000", &[])] {
+        let mut run = lab.run(&["--kernels", "./app", "before_start"]);
+        let traced = lab.traced(finish(run.env("CUTRACE_SANITIZER_LIBRARY", &newest).env("SIM_VERSION", version)));
+        assert_eq!(rules_in(&traced.report), expected);
+    }
+}
+
+#[test]
+fn a_library_that_refuses_a_driver_of_cuda_12_is_named_with_its_remedy() {
+    let (lab, settings) = (accesses(), [("SIM_VERSION", "12080"), ("SIM_SUBSCRIBE_FAILS", "1")]);
+    let report = lab.traced(finish(lab.run(&["--kernels", "./app", "before_start"]).envs(settings))).report;
+    assert!(
+        report["notices"][0].as_str().unwrap().ends_with("nvidia-cuda-sanitizer-api-cu12`"),
+        "{}",
+        report["notices"]
+    );
+}
+
+#[test]
+fn a_driver_that_tells_no_names_has_its_kernels_checked() {
+    let lab = accesses();
+    for (flag, way, expected) in
+        [("--kernels=poke", "before_start", &["out-of-bounds"][..]), ("--kernels=^add$", "fill_then_add", &[])]
+    {
+        let report = lab.traced(finish(lab.run(&[flag, "./app", way]).env("SIM_VERSION", "12020"))).report;
+        assert_eq!((rules_in(&report), &report["summary"]["kernels"]["checked"]), (expected.into(), &json!(1)));
     }
 }

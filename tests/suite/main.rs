@@ -23,6 +23,7 @@ mod hazards;
 mod imports;
 mod interruptions;
 mod keep;
+mod kernel_copies;
 mod kernels;
 mod lab;
 mod launcher;

@@ -12,8 +12,7 @@ pub const PADDING: u64 = 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum LaunchCoverage {
     Checked,
-    /// Its bulk and tensor-map copies cannot be checked, or it is cuBLAS's and its asynchronous ones were left out. Its
-    /// other accesses were checked.
+    /// Its plain accesses were checked, but not each of its asynchronous, bulk or tensor-map copies.
     CheckedWithoutBulkCopies,
     /// Its name does not match the pattern.
     NotChosen,
@@ -54,6 +53,18 @@ pub enum Problem {
     Unmapped,
     /// It is past the block's shared memory.
     StrayShared,
+    /// Its address is not a multiple of its size.
+    Misaligned,
+    /// The same in shared memory, where the address counts from the start of the block's own.
+    MisalignedShared,
+    /// It is unwritten and in a tile, which the kernel may mask afterwards, or may have stored itself.
+    UnwrittenInTile,
+    /// It is unwritten and in a tile, it looks like a NaN, and the launch stored a NaN.
+    UnwrittenInResult,
+    /// It is unwritten and in a tile, on the axis that a matrix product sums over.
+    UnwrittenInProduct,
+    /// It is a `cp.async` that starts in bounds and ends outside, unless it fills that part with zeroes instead.
+    StrayUnlessFilled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,6 +72,8 @@ pub enum AccessKind {
     Read,
     Write,
     Atomic,
+    /// The kernel was given a tensor map that covers these bytes. Which tiles it copied is not known.
+    TensorMap,
 }
 
 /// The first bad access that one instruction made in one launch.

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 pub const LIBRARY: &str = "libsanitizer-public.so";
 /// Holds the library's path. `run` sets it for the program.
 pub const VARIABLE: &str = "CUTRACE_SANITIZER_LIBRARY";
+/// As `cuDriverGetVersion` gives it.
+pub const CUDA_13: u32 = 13_000;
 
 /// Where `nvidia-cuda-sanitizer-api` has it from 13.4.92 on and before that, and where the `-cu12` wheel has it.
 const IN_WHEELS: [&str; 3] = ["nvidia/cu13/compute-sanitizer", "nvidia/cu13/lib", "nvidia/cuda_sanitizer_api/lib"];
@@ -43,4 +45,13 @@ pub fn find(own_file: Option<&Path>) -> Option<PathBuf> {
     let toolkits = toolkits.flat_map(|root| ["compute-sanitizer", "lib"].map(|folder| root.join(folder)));
     let mut all = wheels.chain(toolkits).chain(folders("LD_LIBRARY_PATH"));
     all.find_map(|folder| folder.join(LIBRARY).canonicalize().ok())
+}
+
+/// A library of CUDA 13 needs a driver of CUDA 13. For an older driver, this is the `-cu12` wheel's library, if that is
+/// installed beside the wheel that has `found`.
+pub fn for_driver(found: PathBuf, driver_version: u32) -> PathBuf {
+    let [.., older] = IN_WHEELS;
+    let packages = found.parent().filter(|folder| IN_WHEELS.iter().any(|wheel| folder.ends_with(wheel)));
+    let beside = packages.and_then(|folder| folder.ancestors().nth(3)).map(|it| it.join(older).join(LIBRARY));
+    beside.filter(|path| driver_version < CUDA_13 && path.is_file()).unwrap_or(found)
 }

@@ -18,6 +18,7 @@ use std::rc::Rc;
 /// More than the driver queues.
 const MAX_LAUNCHES: usize = 1 << 14;
 const MAX_PLACES: usize = 1 << 14;
+const LONGEST_VECTOR: u32 = 32;
 
 struct Launch {
     site: CallSite,
@@ -93,7 +94,8 @@ impl CheckedLaunches {
 
 impl Launch {
     fn target_of(&self, access: &BadAccess, objects: &Objects, last_pointer_upload: Seq) -> Option<Target> {
-        let (address, end) = (access.address, access.address.saturating_add(access.size.into()));
+        // A long copy is judged by where it first goes wrong.
+        let (address, end) = (access.address, access.address.saturating_add(access.size.min(LONGEST_VECTOR).into()));
         let was_alive = |object: &&Object| object.release.is_none_or(|release| release.seq > self.seq);
         let is_memory = |object: &&Object| {
             matches!(object.class, Class::Memory(kind) if kind != Memory::Reserved)
@@ -104,7 +106,17 @@ impl Launch {
         let around = live.iter().filter(|object| has(object, address)).min_by_key(|object| object.size);
         match (access.problem, around) {
             (Problem::StrayShared, _) => return Some(Target::SharedMemory),
-            (Problem::Unwritten, around) => return around.map(|object| Target::Unwritten(**object)),
+            (Problem::MisalignedShared, _) => return Some(Target::Misaligned(None)),
+            (Problem::Misaligned, around) => return Some(Target::Misaligned(around.map(|object| **object))),
+            (
+                Problem::Unwritten
+                | Problem::UnwrittenInTile
+                | Problem::UnwrittenInResult
+                | Problem::UnwrittenInProduct,
+                around,
+            ) => {
+                return around.map(|object| Target::Unwritten(**object));
+            }
             (_, Some(object)) => {
                 let is_past_end = object.has_exact_size() && end > objects.end_of(object).max(object.end());
                 return is_past_end.then_some(Target::Beside(**object));

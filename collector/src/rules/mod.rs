@@ -21,6 +21,7 @@ mod invalid_pool_region;
 mod kernel_fault;
 mod leak;
 mod memory_corrupted;
+mod misaligned_access;
 mod no_context;
 mod non_finite;
 mod out_of_bounds;
@@ -82,6 +83,7 @@ rules! {
     capture_violation,
     wrong_direction,
     out_of_bounds,
+    misaligned_access,
     invalid_launch,
     event_timing,
     unordered_free,

@@ -23,7 +23,8 @@ its rounded size is a note. Adjacent virtual-memory mappings count as one range.
 
 With --kernels, each access of a kernel is measured against the live allocations and blocks, and against its block's shared \
 memory. The usual cause is a missing mask or bounds check in the last tile. A stray read by one of NVIDIA's or a framework's own \
-kernels is a note, since they load whole vectors and ignore the rest.",
+kernels is a note, since they load whole vectors and ignore the rest. Where a kernel's tiles cannot be seen one by one, a \
+tensor map that covers more than its tensor is a warning.",
     help: "check the size, the offset and the pitch against the allocation",
 };
 
@@ -33,6 +34,9 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
 
 fn judge_access(found: &KernelAccess, view: ProcessView<'_>, findings: &mut Findings) {
     const MASK: &str = "check the kernel's index, and the mask or the condition that should keep it in bounds";
+    const FILLED: &str = "the copy may fill its end with zeroes instead, which only Sanitizer API 13.5 or later shows";
+    const FIT: &str =
+        "give the tensor map the tensor's own sizes and strides, since its copies are clipped only to those";
     let (access, object) = match found.target {
         Target::Beside(object) => (&found.access, Some(object)),
         Target::SharedMemory | Target::Nothing => (&found.access, None),
@@ -48,8 +52,14 @@ fn judge_access(found: &KernelAccess, view: ProcessView<'_>, findings: &mut Find
     };
     let is_harmless =
         access.kind == AccessKind::Read && access.problem != Problem::Unmapped && is_by_library(found, view);
-    kernel_access::report((&RULE, RULE.severity.unless(is_harmless)), found, view, findings, place, |finding| {
-        object.iter().fold(finding, Finding::created).with_help(Some(MASK))
+    let may_be_filled = access.problem == Problem::StrayUnlessFilled;
+    let (severity, help) = match access.kind {
+        AccessKind::TensorMap => (Severity::Warning.unless(is_by_library(found, view)), FIT),
+        _ => (RULE.severity.unless(is_harmless || may_be_filled), MASK),
+    };
+    kernel_access::report((&RULE, severity), found, view, findings, place, |finding| {
+        let finding = object.iter().fold(finding, Finding::created).with_help(Some(help));
+        if may_be_filled { finding.note(FILLED) } else { finding }
     });
 }
 

@@ -6,6 +6,7 @@ use super::support::observed::finding;
 use crate::event::{Catalog, Symbol};
 use crate::frameworks::{self, python};
 use crate::model::{CallSite, Fact, KernelAccess, ProcessView, Target};
+use cutrace_wire::kernel_check::Problem;
 
 pub static RULE: Rule = Rule {
     id: "uninitialized-read",
@@ -24,7 +25,11 @@ With --kernels, a kernel's load is reported when none of its bytes has been writ
 update of such memory is reported once a copy or another kernel reads its result, and not if that is cleared first. Work that \
 was not checked counts as writing all that it was given. A framework's own kernel draws a warning only if it computes with a \
 tensor that the user's code made with `empty`. Its reads of its own scratch space, its plain copies, and all reads by NVIDIA's \
-kernels are notes.",
+kernels are notes.
+
+The tile of a tensor map has no mask, so a correct kernel may load unwritten bytes and discard them. A tile that is written in \
+part is therefore a note. It is a warning if Hopper's tensor cores sum over its unwritten rows, or if those look like a NaN and \
+the launch stores a NaN.",
     help: "check that the kernel which should fill this buffer is given it",
 };
 
@@ -34,12 +39,30 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
 
 fn judge_access(found: &KernelAccess, view: ProcessView<'_>, findings: &mut Findings) {
     const FILL: &str = "fill all of it first, or check that the kernel which should do so covers every element";
+    const DISCARD: &str =
+        "fill the rest with zeroes, or replace what was loaded from there: a weight of 0 does not remove a NaN";
     let (Target::Unwritten(object) | Target::MaybeUnwritten(object)) = found.target else { return };
     let only_moves = is_by_library(found, view) && frameworks::only_moves(&found.access.kernel);
-    let is_doubtful = matches!(found.target, Target::MaybeUnwritten(_)) || only_moves || is_by_nvidia(found, view);
+    let problem = found.access.problem;
+    let is_doubtful = matches!(found.target, Target::MaybeUnwritten(_))
+        || problem == Problem::UnwrittenInTile
+        || only_moves
+        || is_by_nvidia(found, view);
     let place = || format!("{}, where nothing has written", at_offset(&found.access, &object));
     kernel_access::report((&RULE, RULE.severity.unless(is_doubtful)), found, view, findings, place, |finding| {
-        finding.created(&object).with_help(Some(FILL))
+        let finding = finding.created(&object);
+        match problem {
+            Problem::UnwrittenInResult => {
+                finding.note("those bytes look like a NaN, and the launch stored a NaN").with_help(Some(DISCARD))
+            }
+            Problem::UnwrittenInProduct => {
+                finding.note("a matrix product sums over the tile's unwritten rows").with_help(Some(DISCARD))
+            }
+            Problem::UnwrittenInTile => {
+                finding.note("they are in a tile, of which the kernel may discard a part").with_help(Some(DISCARD))
+            }
+            _ => finding.with_help(Some(FILL)),
+        }
     });
 }
 

@@ -37,6 +37,9 @@ pub trait Check: Sync {
     /// `status` is what the library has returned.
     fn after_library_call(&self, _call: Call, _status: Status) {}
 
+    /// The program's own profiler is about to claim CUPTI.
+    fn before_profiler(&self) {}
+
     /// A pool has done this. Its lock may be held, so this must not call CUDA, or reach a cancellation point.
     fn pool_changed(&self, _change: &PoolChange) {}
 

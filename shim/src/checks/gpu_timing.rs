@@ -77,18 +77,18 @@ pub struct GpuTiming {
 /// For CUPTI's callbacks and the exit handler. It is set once CUPTI has been loaded.
 static RUNNING: PerSession<&GpuTiming> = PerSession::new();
 
-/// Comes before a call with which a profiler claims CUPTI.
-#[cold]
-pub fn hand_over_cupti(call: Call) {
+/// Comes before a call with which a profiler claims CUPTI. Returns whether the call is a profiler's.
+pub fn hand_over_cupti(call: Call) -> bool {
     let caller = call.caller().return_address as usize;
     // CUPTI calls these functions itself.
     if os::modules::with_module_at(caller, |module| module.export("cuptiActivityEnable").is_some()) == Some(true) {
-        return;
+        return false;
     }
     CLAIMED.store(true, Release);
     if RUNNING.get().is_some_and(|timing| timing.stop()) {
         send(Message::ProfilerHeld);
     }
+    true
 }
 
 impl Check for GpuTiming {

@@ -1,8 +1,10 @@
 //! The arguments of a kernel's launch, or of its node in a graph.
 
-use super::checked_call::{CallValues, PER_THREAD_STREAM};
+use super::checked_call::{CallValues, CheckedCall, PER_THREAD_STREAM};
+use crate::capture::kernels::packed;
 use crate::os;
 use cutrace_wire::api::{Kind, Role};
+use cutrace_wire::record::MAX_PARAMETER_BYTES;
 
 /// The grid, and the block.
 pub type Shape = [u32; 6];
@@ -31,6 +33,23 @@ impl Launch {
         }
         launch
     }
+}
+
+/// The parameters of a launch that is about to be made, as the kernel gets them. `layout` has the offset and the size of each.
+pub fn read_parameters(call: &CheckedCall, layout: &[(usize, usize)]) -> Option<Vec<u8>> {
+    let launch = call.inputs()?;
+    call.read_memory(|memory| {
+        let Some(pointers @ 1..) = launch.value(Role::Params) else {
+            return packed(launch.value(Role::Extra)?, memory).map(Vec::from);
+        };
+        let length = layout.iter().map(|(offset, size)| offset.saturating_add(*size)).max();
+        let mut bytes = vec![0; length.filter(|length| *length <= MAX_PARAMETER_BYTES)?];
+        for (&(offset, size), pointer) in layout.iter().zip((pointers..).step_by(8)) {
+            let address = memory.word(pointer)?;
+            bytes[offset..][..size].copy_from_slice(memory.bytes(address, size)?);
+        }
+        Some(bytes)
+    })?
 }
 
 /// Tells streams apart within a context, where all threads' per-thread streams have the same handle.

@@ -25,11 +25,10 @@ mod stream_captures;
 mod values;
 mod verify;
 
-pub use gpu_timing::hand_over_cupti;
+#[cfg(target_os = "linux")]
+pub use bounds::spacing;
 #[cfg(target_os = "linux")]
 pub use verify::early_access;
-#[cfg(target_os = "linux")]
-pub use {bounds::spacing, instrument::device_query};
 
 use crate::capture::call::Call;
 use crate::capture::observer::Observer;
@@ -88,6 +87,14 @@ pub fn active() -> Option<&'static Checks> {
         let is_wanted = session::existing()?.settings.checks != 0;
         if is_wanted { shielded(|| ACTIVE.get_or_init(Checks::new)).flatten() } else { None }
     })
+}
+
+/// Comes before a call with which a profiler claims CUPTI.
+#[cold]
+pub fn hand_over_cupti(call: Call) {
+    if gpu_timing::hand_over_cupti(call) {
+        ACTIVE.get().into_iter().flat_map(Checks::each).for_each(Check::before_profiler);
+    }
 }
 
 /// See [`Check::before_exit`].

@@ -31,8 +31,10 @@ impl Access {
 
 functions! {
     DeviceApi:
-    count_devices = cuDeviceGetCount(count: &mut u32);
     get_device = cuCtxGetDevice(device: &mut u32);
+    get_green_context = cuStreamGetGreenCtx(stream: u64, green: &mut u64);
+    retain_primary = cuDevicePrimaryCtxRetain(context: &mut u64, device: u32);
+    release_primary = cuDevicePrimaryCtxRelease_v2(device: u32);
     push_context = cuCtxPushCurrent_v2(context: u64);
     pop_context = cuCtxPopCurrent_v2(context: &mut u64);
     wait_for_device = cuCtxSynchronize();

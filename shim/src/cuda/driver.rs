@@ -99,12 +99,6 @@ impl Driver {
         self.exports.get(&address).copied()
     }
 
-    /// That of `cuCtxGetDevice`, or 0.
-    #[cfg_attr(windows, expect(dead_code, reason = "only Linux has --kernels"))]
-    pub fn get_device_address(&self) -> usize {
-        self.get_device.map_or(0, |function| function as usize)
-    }
-
     #[inline]
     pub fn current_context(&self) -> u64 {
         let mut context = 0;

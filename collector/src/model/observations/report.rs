@@ -81,6 +81,8 @@ pub enum Target {
     Unwritten(Object),
     /// Something that was not checked may have written it, through a pointer that it was not given directly.
     MaybeUnwritten(Object),
+    /// It is not aligned. It is in this, unless it is in shared memory or in no known object.
+    Misaligned(Option<Object>),
     SharedMemory,
     Nothing,
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 #[derive(Default, Serialize)]
 pub struct KernelCoverage {
     checked: u64,
-    /// Of the checked ones, those whose bulk and tensor-map copies were not.
+    /// Of the checked ones, those in which some asynchronous, bulk or tensor-map copies were not.
     with_unchecked_copies: u64,
     /// By the reason.
     unchecked: BTreeMap<&'static str, u64>,
@@ -41,7 +41,7 @@ impl KernelCoverage {
         let mut parts = vec![format!("--kernels checked {} of {}", number(self.checked), counted(all, "launch"))];
         if self.with_unchecked_copies > 0 {
             parts[0] += &format!(
-                ", in {} of them without bulk, tensor-map or cuBLAS's asynchronous copies",
+                ", in {} of them without some asynchronous or tensor-map copies",
                 number(self.with_unchecked_copies)
             );
         }

@@ -275,6 +275,12 @@ fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
                 "libcupti.so was not found; set CUDA_HOME or LD_LIBRARY_PATH".into()
             }
             Status::SYMBOL_NOT_FOUND if function == sanitizer::LIBRARY => format!("{function} could not be loaded"),
+            status
+                if function.starts_with("sanitizer") && totals.driver_api.is_some_and(|it| it < sanitizer::CUDA_13) =>
+            {
+                let library = "`pip install nvidia-cuda-sanitizer-api-cu12`";
+                format!("{function} returned error {}; a driver of CUDA 12 needs the library of {library}", status.0)
+            }
             status if function.starts_with("cupti") || function.starts_with("sanitizer") => {
                 format!("{function} returned error {}", status.0)
             }
@@ -285,7 +291,12 @@ fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
         notices
             .push(Notice::incomplete(format!("--{flag} could not do its work, and tracing went on without it: {why}")));
     }
-    if totals.profiler_was_held {
+    if totals.profiler_was_held && !catalog.session.has(CheckId::Gpu) {
+        notices.push(Notice::informational(
+            "the program's own profiler records nothing from the GPU, since the driver serves one tool and cutrace is \
+             patching kernels; profile in another run",
+        ));
+    } else if totals.profiler_was_held {
         notices.push(Notice::incomplete(
             "another profiler took CUPTI, so --gpu has no times from then on; tracing went on",
         ));

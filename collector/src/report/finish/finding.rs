@@ -42,14 +42,17 @@ impl DevicePlace {
     fn of_access(BadAccess { kind, address, size, block, thread, kernel, lines, .. }: BadAccess) -> Self {
         let kernel = (!kernel.is_empty()).then(|| text::demangle(&kernel));
         let symbol = |SourceLine { file, line }| Symbol { function: None, file: Some(file), line: Some(line) };
+        let is_by_thread = kind != AccessKind::TensorMap;
+        let (block, threads) = is_by_thread.then_some((block, [thread; 2])).unzip();
         let kind = match kind {
             AccessKind::Read => "read",
             AccessKind::Write => "write",
             AccessKind::Atomic => "atomic",
+            AccessKind::TensorMap => "tensor-map",
         };
         let (stack, access) =
             (Stack::on_device(lines.into_iter().map(symbol).collect()), Some(Access { kind, address, size }));
-        Self { exception: None, kernel, block: Some(block), threads: Some([thread; 2]), stack, dump: None, access }
+        Self { exception: None, kernel, block, threads, stack, dump: None, access }
     }
 }
 

@@ -11,13 +11,14 @@ use cutrace_wire::api::Effect;
 use cutrace_wire::values::Usage;
 
 /// The mistakes that can make a kernel fault.
-static CAUSES: [&Rule; 10] = [
+static CAUSES: [&Rule; 11] = [
     &crate::rules::use_after_reset::RULE,
     &crate::rules::use_after_destroy::RULE,
     &crate::rules::use_after_free::RULE,
     &crate::rules::device_symbol_misuse::RULE,
     &crate::rules::undersized_operand::RULE,
     &crate::rules::out_of_bounds::RULE,
+    &crate::rules::misaligned_access::RULE,
     &crate::rules::host_pointer_argument::RULE,
     &crate::rules::dangling_nested_pointer::RULE,
     &crate::rules::unordered_free::RULE,

@@ -67,13 +67,18 @@ pub fn report(
             AccessKind::Read => "reads",
             AccessKind::Write => "writes",
             AccessKind::Atomic => "atomically updates",
+            AccessKind::TensorMap => "is given a tensor map that covers",
         };
         let message = Phrase::kernel(name) + format!(" {verb} {} {}", bytes(access.size.into()), place());
         let [thread, block] = [access.thread, access.block].map(|[x, y, z]| format!("({x}, {y}, {z})"));
-        let mut finding = Finding::at(rule, *site, message, "launched here")
-            .note(format!("the first to do so was thread {thread} of block {block}"));
-        if access.lines.is_empty() && !is_by_library(found, view) {
-            finding = finding.note("compile the kernel with -lineinfo to get its line");
+        let mut finding = Finding::at(rule, *site, message, "launched here");
+        if access.kind == AccessKind::TensorMap {
+            finding = finding.note("which of the map's tiles the kernel copies is not known");
+        } else {
+            finding = finding.note(format!("the first to do so was thread {thread} of block {block}"));
+            if access.lines.is_empty() && !is_by_library(found, view) {
+                finding = finding.note("compile the kernel with -lineinfo to get its line");
+            }
         }
         finish(finding.variant(verb).with_details(Details::Access(Box::new(access.clone()))))
     });

@@ -129,8 +129,11 @@ stored_enums! {
     enum Coverage for kernel_check::LaunchCoverage {
         Checked, CheckedWithoutBulkCopies, NotChosen, PastSample, Communication, DuringCapture, NotPatched, NoMemory,
     }
-    enum Problem for kernel_check::Problem { Stray, Unwritten, Unmapped, StrayShared }
-    enum AccessKind for kernel_check::AccessKind { Read, Write, Atomic }
+    enum Problem for kernel_check::Problem {
+        Stray, Unwritten, Unmapped, StrayShared, Misaligned, MisalignedShared, UnwrittenInTile, UnwrittenInResult,
+        UnwrittenInProduct, StrayUnlessFilled,
+    }
+    enum AccessKind for kernel_check::AccessKind { Read, Write, Atomic, TensorMap }
     enum Watch for watch::Watch { Watched, TooSmall, HasGaps, BehindHostFunction, CutShort, TooMany, Refused }
     enum ElementType for tensor::ElementType {
         Float64, Float32, Float16, BFloat16, Float8E4M3, Float8E4M3Fnuz, Float8E5M2, Float8E5M2Fnuz, Float8E8M0,

@@ -3,6 +3,7 @@
 use super::change_log::ChangeLog;
 use super::spacing::{self, Attempt, PADDING, Quarantine};
 use crate::checks::checked_call::CheckedCall;
+use crate::checks::instrument::context;
 use crate::checks::memory::LiveMemory;
 use crate::checks::memory::event::{MemoryEvent, Owner};
 use crate::cuda::functions::result_of;
@@ -15,7 +16,7 @@ pub type Held = Quarantine<(u64, u64)>;
 
 /// Allocates `size` bytes and their padding. `None` leaves the request to the driver.
 pub fn allocate_spaced(call: &CheckedCall, size: u64, held: &Held, memory: &LiveMemory<ChangeLog>) -> Option<u64> {
-    let (cuda, context) = (&call.driver.device_api, call.driver.current_context());
+    let (cuda, context) = (&call.driver.device_api, context::current(call.driver));
     let release = |(address, context)| {
         memory.tell(MemoryEvent::Freed { address, size: None, stays_mapped: false });
         let _ = cuda.in_context(context, || cuda.free(address));

@@ -8,6 +8,8 @@ use std::ops::Range;
 
 /// A stream that is further behind than this gets the whole picture instead.
 const LOG_LENGTH: usize = 8192;
+/// Stands for a context that has ended.
+const ENDED: u64 = u64::MAX;
 
 /// The latest changes, each with its context, or with 0 for all. The last has the map's version.
 #[derive(Default)]
@@ -26,7 +28,7 @@ impl Mirror for ChangeLog {
     const GRANULE: u64 = GRANULE;
 
     fn set(&mut self, range: &Range<u64>, state: &State, version: u64) {
-        self.append(state.owner().map_or(0, |owner| owner.context), change_to(state, range, version));
+        self.append(context_of(state), change_to(state, range, version));
     }
 
     fn mark_written(&mut self, context: u64, &Range { start, end }: &Range<u64>, version: u64) {
@@ -35,22 +37,62 @@ impl Mirror for ChangeLog {
 
     /// The next context may have the same handle.
     fn end_context(&mut self, context: u64) {
-        self.0.iter_mut().filter(|(owner, _)| *owner == context).for_each(|(owner, _)| *owner = u64::MAX);
+        self.0.iter_mut().filter(|(owner, _)| *owner == context).for_each(|(owner, _)| *owner = ENDED);
     }
 }
 
 impl MemoryMap<ChangeLog> {
-    /// What brings a shadow that has all changes up to the version `applied` up to date.
-    pub fn changes(&mut self, context: u64, applied: u64) -> Vec<Change> {
+    /// What brings a shadow that has all changes up to the version `applied` up to date: the changes to the memory of its
+    /// `context`, and those to the bounds in other contexts.
+    pub fn changes(&mut self, context: u64, applied: u64) -> (Vec<Change>, Vec<Change>) {
+        let (mut own, mut of_others) = (Vec::new(), Vec::new());
+        let sort = |(owner, change): (u64, Change)| match owner {
+            ENDED => {}
+            _ if [0, context].contains(&owner) => own.push(change),
+            _ => of_others.extend(only_bounds(change)),
+        };
         let ChangeLog(log) = &self.mirror;
         if let Some(first) = log.len().checked_sub((self.version - applied) as usize) {
-            let own = log.range(first..).filter(|(owner, _)| [0, context].contains(owner));
-            return own.map(|(_, change)| *change).collect();
+            log.range(first..).copied().for_each(sort);
+        } else {
+            // Some of the lost changes said what had been written.
+            self.written_until = self.version;
+            self.states
+                .iter()
+                .map(|(range, state)| (context_of(state), change_to(state, range, self.version)))
+                .for_each(sort);
         }
-        // Some of the lost changes said what had been written.
-        self.written_until = self.version;
-        let own = self.states.iter().filter(|(_, state)| state.owner().is_none_or(|owner| owner.context == context));
-        own.map(|(range, state)| change_to(state, range, self.version)).collect()
+        (own, of_others)
+    }
+
+    /// The live object at `address`, if it belongs to another context.
+    pub fn others_object_at(&self, context: u64, address: u64) -> Option<Range<u64>> {
+        match self.states.get(&address)? {
+            State::Live { owner, range, .. } if owner.context != context => Some(range.clone()),
+            // The object has been freed, or the address is just past its end.
+            State::Vacant(owner) if owner.context != context => Some(address..address),
+            _ => None,
+        }
+    }
+
+    /// The present bounds of what other contexts have in `bytes`.
+    pub fn others_bounds(&self, context: u64, bytes: Range<u64>) -> impl Iterator<Item = Change> {
+        let others =
+            self.states.overlapping(bytes).filter(move |(_, state)| ![0, context].contains(&context_of(state)));
+        others.filter_map(|(range, state)| only_bounds(change_to(state, range, self.version)))
+    }
+}
+
+fn context_of(state: &State) -> u64 {
+    state.owner().map_or(0, |owner| owner.context)
+}
+
+/// A shadow does not learn what another context's kernels write.
+fn only_bounds(change: Change) -> Option<Change> {
+    match change.action {
+        Action::MarkWritten => None,
+        Action::AllowUnwritten => Some(Change { action: Action::AllowWritten, ..change }),
+        _ => Some(change),
     }
 }
 
@@ -97,7 +139,7 @@ mod tests {
     fn after(map: &mut Map, steps: impl IntoIterator<Item = PoolChange>) -> Vec<(Action, Range<u64>)> {
         let before = map.version;
         steps.into_iter().for_each(|change| map.follow(MemoryEvent::Pool { change, is_capturing: false }));
-        map.changes(1, before).iter().map(|it| (it.action, it.start - SEGMENT..it.end - SEGMENT)).collect()
+        map.changes(1, before).0.iter().map(|it| (it.action, it.start - SEGMENT..it.end - SEGMENT)).collect()
     }
 
     #[test]
@@ -137,9 +179,9 @@ mod tests {
         }
         after(&mut map, [allocated]);
         assert_eq!(map.written_until, 0);
-        let changes: Vec<_> = map.changes(1, 0).iter().map(|it| (it.action, it.start - SEGMENT)).collect();
+        let changes: Vec<_> = map.changes(1, 0).0.iter().map(|it| (it.action, it.start - SEGMENT)).collect();
         assert_eq!(changes, [(Action::AllowUnwritten, 0), (Action::Forbid, 128)]);
         assert_eq!(map.written_until, map.version);
-        assert_eq!(map.changes(2, 0), []);
+        assert_eq!(map.changes(2, 0).0, []);
     }
 }

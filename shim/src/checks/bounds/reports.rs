@@ -1,9 +1,14 @@
 //! Tells the collector of the bad accesses that the patch has reported.
 
 use super::change_log::ChangeLog;
-use super::layout::{READS, REPORTS, Report, STRAY_SHARED_ACCESS, UNTRACKED_ACCESS, UNWRITTEN_READ, WRITES};
+use super::layout::{
+    LAST_SURVEY_PLACE, MISALIGNED_ACCESS, MISALIGNED_SHARED_ACCESS, READS, REPORTS, Report, STRAY_SHARED_ACCESS,
+    STRAY_UNLESS_FILLED, UNTRACKED_ACCESS, UNWRITTEN_IN_PRODUCT, UNWRITTEN_IN_RESULT, UNWRITTEN_IN_TILE,
+    UNWRITTEN_READ, WRITES,
+};
+use super::tensor_maps::TensorMaps;
 use crate::checks::device::ring::Rings;
-use crate::checks::instrument;
+use crate::checks::instrument::{self, code::Copies};
 use crate::checks::memory::LiveMemory;
 use crate::checks::messages::send;
 use crate::cuda::driver::Driver;
@@ -21,17 +26,35 @@ pub struct Reports {
 
 impl Reports {
     /// Sends what kernels have reported. Without a driver, it asks no questions.
-    pub fn collect(&self, memory: &LiveMemory<ChangeLog>, driver: Option<&Driver>) {
+    pub fn collect(&self, memory: &LiveMemory<ChangeLog>, maps: &Mutex<TensorMaps>, driver: Option<&Driver>) {
         let (mut last_untracked, map) = (lock(&self.last_untracked), memory.map());
         let has_lost = self.rings.drain(|report| {
             // The driver may have used freed addresses for something that it tells nobody of.
             let is_drivers = || {
                 !map.is_allocated(report.address) && driver.is_some_and(|driver| driver.bytes_from(report.address) > 0)
             };
+            // No patch has seen the tiles that this very launch stored.
+            let may_be_stored = || {
+                instrument::kernel_at(report.pc).is_some_and(|(kernel, _)| kernel.may_store_tiles())
+                    && lock(maps).cover(report.address)
+            };
             match report.problem {
+                UNWRITTEN_READ if may_be_stored() => send_access(&report, Problem::UnwrittenInTile),
                 UNWRITTEN_READ => send_access(&report, Problem::Unwritten),
+                UNWRITTEN_IN_TILE => send_access(&report, Problem::UnwrittenInTile),
+                UNWRITTEN_IN_RESULT => send_access(&report, Problem::UnwrittenInResult),
+                UNWRITTEN_IN_PRODUCT if is_at(Copies::SUMS_OF_ROWS, report.pc) => {
+                    send_access(&report, Problem::UnwrittenInProduct)
+                }
+                // The row gives one column of the product, which the kernel may mask.
+                UNWRITTEN_IN_PRODUCT => {}
+                MISALIGNED_ACCESS => send_access(&report, Problem::Misaligned),
+                MISALIGNED_SHARED_ACCESS => send_access(&report, Problem::MisalignedShared),
                 STRAY_SHARED_ACCESS => send_access(&report, Problem::StrayShared),
                 _ if map.is_foreign(report.address) || is_drivers() => {}
+                STRAY_UNLESS_FILLED if !is_at(Copies::UNFILLED, report.pc) => {
+                    send_access(&report, Problem::StrayUnlessFilled)
+                }
                 UNTRACKED_ACCESS => *last_untracked = Some(report),
                 _ => send_access(&report, Problem::Stray),
             }
@@ -49,11 +72,17 @@ impl Reports {
     }
 }
 
+fn is_at(kind: Copies, pc: u64) -> bool {
+    let Some((kernel, offset)) = instrument::kernel_at(pc) else { return false };
+    kernel.module.code.as_ref().is_some_and(|code| code.is_at(kind, kernel.name.to_bytes(), offset))
+}
+
 fn send_access(report: &Report, problem: Problem) {
     let &Report { launch, pc, address, block, thread, size, flags, .. } = report;
     let (kernel, offset) = instrument::kernel_at(pc).unzip();
     let code = kernel.as_ref().and_then(|kernel| kernel.module.code.as_ref()?.send_lines());
     let kind = match (flags & READS != 0, flags & WRITES != 0) {
+        _ if pc <= LAST_SURVEY_PLACE => AccessKind::TensorMap,
         (true, true) => AccessKind::Atomic,
         (false, true) => AccessKind::Write,
         (_, false) => AccessKind::Read,

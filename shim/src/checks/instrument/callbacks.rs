@@ -56,16 +56,19 @@ fn begin_launch(state: &SharedState, launch: &LaunchData) {
 }
 
 fn begin_node(state: &SharedState, launch: &LaunchData) {
-    let CurrentCall { launch_data, outlook, .. } = CURRENT.get();
+    let CurrentCall { launch_data, outlook, context, .. } = CURRENT.get();
     let mut selection = state.selection();
-    if selection.kernel(launch.context, launch.function).is_none() && OwnKernel::is_one(launch.function) {
+    // A node of a green context is known under the primary one.
+    let known = [launch.context, context].iter().find_map(|it| selection.kernel(*it, launch.function)).cloned();
+    if known.is_none() && OwnKernel::is_one(launch.function) {
         return;
     }
     // An upload of a graph has no outlook, and runs nothing.
-    let kernel = selection.kernel(launch.context, launch.function).filter(|_| outlook.is_some()).cloned();
+    let kernel = known.filter(|_| outlook.is_some());
     let mut coverage = match kernel.map(|kernel| (selection.choose(&kernel, launch.shape), kernel)) {
         Some((coverage, _)) if !coverage.is_checked() => coverage,
-        Some((coverage, kernel)) if kernel.module.is_patched.load(Relaxed) => {
+        // A node on another GPU could not reach the launch's data.
+        Some((coverage, kernel)) if kernel.module.is_patched.load(Relaxed) && kernel.module.context == context => {
             outlook.filter(|obstacle| !obstacle.is_checked()).unwrap_or(coverage)
         }
         _ => LaunchCoverage::NotPatched,

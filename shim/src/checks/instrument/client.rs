@@ -3,6 +3,7 @@
 use super::sanitizer::{Patch, Sanitizer};
 use super::selection::Kernel;
 use crate::checks::check::Check;
+use crate::checks::checked_call::CheckedCall;
 use crate::checks::device::scratch::Scratch;
 use crate::cuda::device_api::DeviceApi;
 use crate::cuda::driver::Driver;
@@ -13,7 +14,10 @@ use std::ops::Range;
 pub type Clients = Vec<(CheckId, Box<dyn Client>)>;
 
 /// A launch of a kernel or a graph that is about to be made with its patches at work.
-pub struct CheckedLaunch {
+pub struct CheckedLaunch<'a> {
+    pub call: &'a CheckedCall,
+    /// A graph has none.
+    pub kernel: Option<&'a Kernel>,
     pub context: u64,
     pub stream: u64,
     /// The collector knows the launch by this number.
@@ -30,7 +34,7 @@ pub trait Client: Check {
     fn part(&self) -> Range<u64>;
 
     /// The Sanitizer API has opened.
-    fn start(&self) {}
+    fn start(&self, _api: &Sanitizer) {}
 
     /// Loads the client's patches into `context`, which is the current one. It is called again if a later client was busy.
     fn set_up(&'static self, cuda: &DeviceApi, api: &Sanitizer, context: u64, scratch: &mut Scratch) -> CallResult;
@@ -53,8 +57,8 @@ pub trait Client: Check {
     /// Kernels run whose accesses no patch sees, and whose arguments are not looked at. This must take no lock.
     fn all_given_unseen(&self) {}
 
-    /// A kernel has been given these words. The patches see its accesses only in the memory of the context `checked_in`.
-    fn given_unseen(&self, _words: &[u64], _checked_in: Option<u64>) {}
+    /// A kernel in `context` has been given these words, and the patches may not see what it does with them.
+    fn given_unseen(&self, _words: &[u64], _context: u64) {}
 
     /// The driver has allocated memory, perhaps for itself, and holds its locks.
     fn driver_allocated(&self, _range: Range<u64>) {}

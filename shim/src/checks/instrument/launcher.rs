@@ -1,8 +1,10 @@
 //! Decides whether each launch is checked, and patches, arms and unpatches its kernel to match.
 
 use super::client::{CheckedLaunch, Client};
+use super::context;
 use super::gate::Gates;
 use super::launch_data::DataSlots;
+use super::names::Names;
 use super::past_sample::LaunchKey;
 use super::sanitizer::BUSY;
 use super::selection::{Description, Kernel, Module};
@@ -18,9 +20,9 @@ use cutrace_wire::api::Effect;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 const DISABLE_TIMING: u32 = 2;
 
@@ -32,9 +34,8 @@ pub struct Launcher {
     /// Kernels in graphs whose modules have yet to be patched.
     unpatched: Mutex<Vec<Arc<Kernel>>>,
     checked_launches: AtomicU64,
-    /// The context of the first launch, and whether there has been another.
-    first_context: AtomicU64,
-    has_several_contexts: AtomicBool,
+    /// It is set only for a driver that needs it.
+    pub names: OnceLock<Mutex<Names>>,
 }
 
 impl Launcher {
@@ -44,13 +45,8 @@ impl Launcher {
             gates: Gates::new(),
             unpatched: Mutex::default(),
             checked_launches: 0.into(),
-            first_context: 0.into(),
-            has_several_contexts: false.into(),
+            names: OnceLock::new(),
         }
-    }
-
-    pub fn has_several_contexts(&self) -> bool {
-        self.has_several_contexts.load(Relaxed)
     }
 
     pub fn end_context(&self, context: u64) {
@@ -59,24 +55,20 @@ impl Launcher {
     }
 
     fn kernel_of(&self, state: &SharedState, call: &CheckedCall, handle: u64) -> Option<Arc<Kernel>> {
-        let context = call.driver.current_context();
+        let context = context::current(call.driver);
         CurrentCall::update(|current| (current.writes_unseen, current.context) = (true, context));
-        if self.first_context.load(Relaxed) != context
-            && self.first_context.compare_exchange(0, context, Relaxed, Relaxed).is_err_and(|first| first != context)
-        {
-            self.has_several_contexts.store(true, Relaxed);
-        }
         let known = state.selection().kernel(context, handle).cloned();
         known.or_else(|| {
+            let name = self.names.get().and_then(|names| lock(names).of(handle));
             // SAFETY: the handle is from the call in progress.
-            let description = (handle != 0).then(|| unsafe { Description::ask(call.driver, handle) })??;
+            let description = (handle != 0).then(|| unsafe { Description::ask(call.driver, handle, name) })??;
             let misses_copies = |kernel: &Kernel| state.clients().any(|client| client.misses_copies(kernel));
             Some(state.selection().add_kernel(context, handle, description, misses_copies))
         })
     }
 
     pub fn before_launch(&'static self, state: &SharedState, call: &CheckedCall) {
-        let context = call.driver.current_context();
+        let context = context::current(call.driver);
         let Some(values) = call.inputs() else { return CURRENT.set(CurrentCall::default()) };
         let launch = Launch::of(&values);
         self.gates.of(context).enter();
@@ -127,9 +119,10 @@ impl Launcher {
 
     pub fn before_graph_launch(&'static self, state: &SharedState, call: &CheckedCall) {
         if let Some(stream) = call.stream_unless_captured(call.argument(1)) {
-            self.gates.of(call.driver.current_context()).enter();
+            let context = context::current(call.driver);
+            self.gates.of(context).enter();
             let outlook = self.arm(state, call, stream, None).unwrap_or(LaunchCoverage::Checked);
-            CurrentCall::update(|current| current.outlook = Some(outlook));
+            CurrentCall::update(|current| (current.outlook, current.context) = (Some(outlook), context));
         }
     }
 
@@ -141,7 +134,7 @@ impl Launcher {
         stream: u64,
         launch: Option<(&Arc<Kernel>, &Launch)>,
     ) -> Option<LaunchCoverage> {
-        let (cuda, context) = (&call.driver.device_api, call.driver.current_context());
+        let (cuda, context) = (&call.driver.device_api, context::current(call.driver));
         let kernel = launch.map(|(kernel, _)| kernel);
         let is_patched = kernel.is_none_or(|it| it.module.is_patched.load(Relaxed));
         if call.captures.is_any() && !(is_patched && self.contexts.with_ready(context, |_| ()).is_some()) {
@@ -153,8 +146,8 @@ impl Launcher {
                 let number = self.checked_launches.fetch_add(1, Relaxed) + 1;
                 let shared_bytes = launch.map(|(kernel, launch)| (kernel.static_shared_bytes, launch.shared_bytes));
                 for client in state.clients() {
-                    let launch =
-                        CheckedLaunch { context, stream, number, part: data + client.part().start, shared_bytes };
+                    let (kernel, part) = (kernel.map(|kernel| &**kernel), data + client.part().start);
+                    let launch = CheckedLaunch { call, kernel, context, stream, number, part, shared_bytes };
                     client.prepare(cuda, &launch, &mut slots.scratch)?;
                 }
                 Ok((number, data))
@@ -208,9 +201,14 @@ impl Launcher {
     ) -> CallResult<T> {
         let set_up = || {
             let (cuda, mut slots) = (&call.driver.device_api, DataSlots::default());
-            state
-                .clients()
-                .try_for_each(|client| client.set_up(cuda, &state.sanitizer, context, &mut slots.scratch))?;
+            let mut each = || {
+                slots.scratch.stream(cuda)?;
+                state
+                    .clients()
+                    .try_for_each(|client| client.set_up(cuda, &state.sanitizer, context, &mut slots.scratch))
+            };
+            // What is made in a green context would end with it.
+            if call.driver.current_context() == context { each() } else { cuda.in_context(context, each) }?;
             Ok(slots)
         };
         let work = |slots: &mut _| kernel.map_or(Ok(()), |kernel| patch(state, kernel)).and_then(|()| work(slots));

@@ -3,11 +3,12 @@
 
 mod callbacks;
 pub mod client;
-mod code;
-pub mod device_query;
+pub mod code;
+pub mod context;
 mod gate;
 mod launch_data;
 mod launcher;
+mod names;
 mod past_sample;
 pub mod sanitizer;
 pub mod selection;
@@ -16,23 +17,27 @@ mod shared_state;
 use super::check::Check;
 use super::checked_call::{CheckedCall, SucceededCall};
 use super::device::own_work::{IS_OWN_WORK, as_own_work};
+use super::messages::send;
+use crate::capture::call::Call;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::CallResult;
-use crate::os;
+use crate::os::{self, sync::lock};
 use crate::record::per_session::PerSession;
 use crate::record::settings;
 use crate::record::shield::shielded;
-use client::{Client, Clients};
+use client::Clients;
 use cutrace_wire::api::{Effect, Kind, Role};
 use cutrace_wire::checks::CheckId;
+use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use launcher::Launcher;
+use names::Names;
 use regex_lite::Regex;
 use sanitizer::Sanitizer;
 use selection::{Kernel, Selection};
 use shared_state::{CURRENT, CurrentCall, SharedState};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 struct Instrument {
     clients: Clients,
@@ -55,7 +60,6 @@ pub fn kernel_at(pc: u64) -> Option<(Arc<Kernel>, u64)> {
 }
 
 extern "C" fn finish() {
-    device_query::close_shortcut();
     if let Some(state) = RUNNING.get() {
         shielded(|| state.clients().for_each(|client| client.collect(None)));
     }
@@ -67,7 +71,7 @@ impl Check for Instrument {
             return None;
         }
         if call.api.effect == Effect::Init
-            && let Err(error) = self.state.get_or_init(|| as_own_work(|| self.start()))
+            && let Err(error) = self.state.get_or_init(|| as_own_work(|| self.start(call.driver)))
         {
             self.clients.iter().for_each(|(id, _)| call.failures.report(*id, *error));
         }
@@ -90,17 +94,16 @@ impl Check for Instrument {
     fn after_success(&'static self, call: &SucceededCall) -> CallResult {
         let Some(state) = self.state().filter(|_| !IS_OWN_WORK.get()) else { return Ok(()) };
         end_launch(call);
+        self.launcher.names.get().inspect(|names| lock(names).follow(call));
         for (id, client) in &self.clients {
             client.collect(Some(call.driver));
             client.after_success(call).unwrap_or_else(|error| call.failures.report(*id, error));
         }
         match call.api.effect {
-            Effect::Launch | Effect::LaunchGraph => {
-                device_query::open_shortcut(call.driver);
-                launcher::count_kernels(state, call.api.effect);
-            }
+            Effect::Launch | Effect::LaunchGraph => launcher::count_kernels(state, call.api.effect),
+            Effect::None if call.api.has(Role::New(Kind::GreenContext)) => context::note_green(),
             Effect::None if call.api.has(Role::Destroy(Kind::Stream)) => {
-                let context = call.driver.current_context();
+                let context = context::current(call.driver);
                 self.launcher.contexts.with_ready(context, |slots| slots.forget_stream(call.argument(0)));
             }
             _ => {}
@@ -112,14 +115,20 @@ impl Check for Instrument {
         let Some(state) = self.state().filter(|_| !IS_OWN_WORK.get()) else { return };
         end_launch(call);
         if status.is_sticky() {
-            device_query::close_shortcut();
             state.clients().for_each(|client| client.collect(None));
         }
         state.clients().for_each(|client| client.after_failure(call, status));
     }
 
-    fn before_context_ends(&self, _: &CheckedCall, _: u64) {
-        device_query::close_shortcut();
+    fn before_library_call(&self, call: Call) {
+        self.state().into_iter().flat_map(SharedState::clients).for_each(|client| client.before_library_call(call));
+    }
+
+    /// The driver serves one tool, and so refuses the profiler.
+    fn before_profiler(&self) {
+        if self.state().is_some() {
+            send(Message::ProfilerHeld);
+        }
     }
 
     fn after_context_ended(&self, driver: &Driver, context: u64) {
@@ -141,30 +150,37 @@ impl Check for Instrument {
         self.clients.iter().any(|(_, client)| client.follows_pointers())
     }
 
-    /// The patches do not see what an unchecked kernel does with its arguments, nor any access to another context's memory.
+    /// The patches do not see what an unchecked kernel does with its arguments.
     fn needs_parameters(&self) -> bool {
-        CURRENT.get().writes_unseen || self.launcher.has_several_contexts()
+        CURRENT.get().writes_unseen
     }
 
     fn kernel_parameters(&self, words: &[u64]) {
-        let CurrentCall { writes_unseen, context, .. } = CURRENT.get();
         if let Some(state) = self.state().filter(|_| self.needs_parameters()) {
-            state.clients().for_each(|client| client.given_unseen(words, (!writes_unseen).then_some(context)));
+            // A driver before CUDA 12.4 does not describe the parameters.
+            state.clients().for_each(|client| match words {
+                [] => client.all_given_unseen(),
+                _ => client.given_unseen(words, CURRENT.get().context),
+            });
         }
     }
 }
 
 impl Instrument {
-    fn start(&'static self) -> CallResult<&'static SharedState> {
+    fn start(&'static self, driver: &Driver) -> CallResult<&'static SharedState> {
         let options = settings::kernel_options();
         // The collector has refused a pattern that is not valid.
         let pattern = options.pattern.as_deref().and_then(|pattern| Regex::new(pattern).ok());
+        if Names::is_needed(driver.version()) {
+            self.launcher.names.get_or_init(Mutex::default);
+        }
         let selection = Selection::new(pattern, options.sample);
-        let state = &*Box::leak(Box::new(SharedState::new(Sanitizer::open()?, selection, &self.clients)));
+        let state =
+            &*Box::leak(Box::new(SharedState::new(Sanitizer::open(driver.version())?, selection, &self.clients)));
         state.sanitizer.listen(callbacks::on_event, std::ptr::from_ref(state).addr())?;
         RUNNING.get_or_init(|_| state);
         os::at_exit(finish);
-        state.clients().for_each(Client::start);
+        state.clients().for_each(|client| client.start(&state.sanitizer));
         Ok(state)
     }
 

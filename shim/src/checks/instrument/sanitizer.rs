@@ -29,6 +29,15 @@ pub enum Instruction {
     GlobalAccess = 3,
     SharedAccess = 4,
     AsyncCopy = 14,
+    RemoteSharedAccess = 17,
+    MatrixAccess = 19,
+    WarpGroupProduct = 23,
+    BulkLoad = 30,
+    BulkStore = 35,
+    BulkCopyInShared = 36,
+    BulkReduction = 37,
+    BulkReductionInShared = 38,
+    TileLoad = 43,
 }
 
 /// A kind of instruction, and the name of the device function to be called before each.
@@ -113,16 +122,24 @@ fn in_turn(work: impl FnOnce() -> CallResult) -> CallResult {
 }
 
 impl Sanitizer {
-    pub fn open() -> CallResult<Self> {
+    pub fn open(driver_version: u32) -> CallResult<Self> {
         let own_file = os::modules::with_module_at(os::modules::own_address(), |module| module.path());
+        let path = sanitizer::find(own_file.as_deref()).map(|found| sanitizer::for_driver(found, driver_version));
         // SAFETY: the library is made to be loaded into a running program.
-        let library =
-            sanitizer::find(own_file.as_deref()).and_then(|path| unsafe { libloading::Library::new(&path) }.ok());
+        let library = path.and_then(|path| unsafe { libloading::Library::new(&path) }.ok());
         os::loader::clear_error();
         let missing = CallError { function: sanitizer::LIBRARY, status: Status::SYMBOL_NOT_FOUND };
         let library = Box::leak(Box::new(library.ok_or(missing)?));
         // SAFETY: the library has these functions, and is never unloaded.
         Ok(unsafe { Self::of(&|symbol| exported(library, symbol)) })
+    }
+
+    /// Whether the library has a C++ class whose name contains this. Nothing else tells its releases apart: it has no
+    /// function for its version, and accepts a patch for a kind of instruction that it does not know.
+    pub fn has_class(&self, name: &str) -> bool {
+        let has = |bytes: &[u8]| memchr::memmem::find(bytes, name.as_bytes()).is_some();
+        let inside = self.subscribe.map_or(0, |function| function as usize);
+        os::modules::with_module_at(inside, |module| module.read_only_segments().any(has)) == Some(true)
     }
 
     pub fn listen(&self, callback: Callback, data: usize) -> CallResult {

@@ -1,8 +1,8 @@
 //! The kernels and modules that have been launched, and which launches are to be checked.
 
-use super::code::Code;
+use super::code::{Code, Copies};
 use crate::checks::launch::Shape;
-use crate::cuda::driver::Driver;
+use crate::cuda::driver::{Driver, KernelInfo};
 use crate::cuda::functions::result_of;
 use crate::os;
 use cutrace_wire::kernel_check::LaunchCoverage;
@@ -47,8 +47,22 @@ pub struct Kernel {
     /// What the kernel's launches get, unless the sample or an obstacle says otherwise.
     pub coverage: LaunchCoverage,
     pub static_shared_bytes: u64,
+    /// The offset and the size of each parameter.
+    pub parameters: Vec<(usize, usize)>,
+    /// `None` if the driver did not show the kernel's code.
+    pub copies: Option<Copies>,
     /// The addresses of the kernel's code are in the [`Selection`].
     pub is_located: AtomicBool,
+}
+
+impl Kernel {
+    pub fn has(&self, kind: Copies) -> bool {
+        self.copies.is_some_and(|copies| copies.has(kind))
+    }
+
+    pub fn may_store_tiles(&self) -> bool {
+        self.copies.is_none_or(|copies| copies.has(Copies::TILE_STORES))
+    }
 }
 
 impl PartialEq for Kernel {
@@ -65,6 +79,7 @@ pub struct Description {
     function: u64,
     module: u64,
     static_shared_bytes: u64,
+    parameters: Vec<(usize, usize)>,
     launcher: String,
 }
 
@@ -97,20 +112,23 @@ impl Module {
 }
 
 impl Description {
+    /// `known_name` is for a driver that tells none.
+    ///
     /// # Safety
     /// The program must be launching `handle`, or putting it in a graph.
-    pub unsafe fn ask(driver: &Driver, handle: u64) -> Option<Self> {
+    pub unsafe fn ask(driver: &Driver, handle: u64, known_name: Option<Vec<u8>>) -> Option<Self> {
         const STATIC_SHARED_BYTES: u32 = 1;
         let cuda = &driver.device_api;
         // SAFETY: the program's own call is about to use the handle in the same way.
-        let name = CString::new(unsafe { driver.kernel(handle) }.name).ok();
+        let KernelInfo { name, parameters } = unsafe { driver.kernel(handle) };
+        let name = CString::new(known_name.unwrap_or(name)).ok();
         let function = result_of(|function| cuda.get_kernels_function(function, handle)).unwrap_or(handle);
         let module = result_of(|module| cuda.get_module(module, function));
         let shared = result_of(|bytes| cuda.get_function_attribute(bytes, STATIC_SHARED_BYTES, function));
         // These questions end in errors, which must not be taken for the program's.
         driver.new_log();
         let (name, static_shared_bytes) = (name.filter(|name| !name.is_empty())?, shared.ok()?.into());
-        Some(Self { name, function, module: module.ok()?, static_shared_bytes, launcher: launcher() })
+        Some(Self { name, function, module: module.ok()?, static_shared_bytes, parameters, launcher: launcher() })
     }
 }
 
@@ -147,7 +165,7 @@ impl Selection {
         description: Description,
         misses_copies: impl Fn(&Kernel) -> bool,
     ) -> Arc<Kernel> {
-        let Description { name, function, module, static_shared_bytes, launcher } = description;
+        let Description { name, function, module, static_shared_bytes, parameters, launcher } = description;
         let module = self.modules.entry(module).or_insert_with(|| {
             Arc::new(Module {
                 handle: module,
@@ -170,6 +188,8 @@ impl Selection {
             LaunchCoverage::Checked
         };
         let mut kernel = Kernel {
+            copies: module.code.as_ref().map(|code| code.copies_of(bytes)),
+            parameters,
             name,
             function,
             module,

@@ -6,12 +6,8 @@
 use super::exports::entry_point;
 use super::resolve::{ROUTES, Route};
 use crate::arch::exports::define_direct_export;
-use crate::checks::device_query::SHORTCUT;
 use crate::record::session::SKIPS_QUERIES;
 
 const ID: usize = include!(concat!(env!("OUT_DIR"), "/current_device_id.rs"));
 
-define_direct_export!(
-    cudaGetDevice, id: ID, enabled: SKIPS_QUERIES, shortcut: SHORTCUT,
-    routes: ROUTES, route: Route, entry: entry_point
-);
+define_direct_export!(cudaGetDevice, id: ID, enabled: SKIPS_QUERIES, routes: ROUTES, route: Route, entry: entry_point);

@@ -8,7 +8,6 @@ use crate::os::modules::{self, Module};
 use cutrace_wire::api::{APIS, Api, ApiId};
 use cutrace_wire::untraced::NEWEST_CUDA;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -20,8 +19,6 @@ pub struct Route {
     binding: &'static Binding,
     /// The binding's, within reach of assembly.
     pub target: usize,
-    /// All ones if the target is in CUDA's runtime. Another library's wrapper must not be passed over.
-    pub shortcut_mask: usize,
     pub earlier: Option<&'static Route>,
 }
 
@@ -57,11 +54,8 @@ pub fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
     // Generated code is in no module, so its page stands for one.
     let page = caller & !4095..(caller | 4095) + 1;
     let callers = modules::with_module_at(caller, |module| module.addresses()).unwrap_or(page);
-    let is_runtime =
-        |module: &Module<'_>| module.path().file_name().is_some_and(|name| name.as_bytes().starts_with(b"libcudart"));
-    let shortcut_mask = if modules::with_module_at(target, is_runtime) == Some(true) { usize::MAX } else { 0 };
     let earlier = latest_route(id);
-    let route = Box::into_raw(Box::new(Route { callers, binding, target, shortcut_mask, earlier }));
+    let route = Box::into_raw(Box::new(Route { callers, binding, target, earlier }));
     // If another thread has added a route or forgotten them all meanwhile, this one is learned again.
     let expected = earlier.map_or(ptr::null(), ptr::from_ref).cast_mut();
     let _ = ROUTES[usize::from(id.0)].compare_exchange(expected, route, Release, Relaxed);

@@ -34,13 +34,8 @@ pub(crate) use define_export;
 
 /// Exports `$name`, a function of one argument that calls the real function directly, and jumps to the entry point only
 /// if that fails, if the flag `$enabled` is false, or if `$routes[$id]` has no `$route` for the caller.
-///
-/// The word `$shortcut`, masked by the route, is a function to call in place of the real one, unless it is 0.
 macro_rules! define_direct_export {
-    (
-        $name:ident, id: $id:expr, enabled: $enabled:path, shortcut: $shortcut:path,
-        routes: $routes:path, route: $route:ty, entry: $entry:path
-    ) => {
+    ($name:ident, id: $id:expr, enabled: $enabled:path, routes: $routes:path, route: $route:ty, entry: $entry:path) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
@@ -57,12 +52,9 @@ macro_rules! define_direct_export {
                 "jb 4f",
                 "cmp r10, [rax + {end}]",
                 "jae 4f",
-                "mov r10, [rip + {shortcut}]",
-                "and r10, [rax + {shortcut_mask}]",
-                "cmovz r10, [rax + {target}]",
                 "push rdi",
                 ".cfi_adjust_cfa_offset 8",
-                "call r10",
+                "call [rax + {target}]",
                 "pop rdi",
                 ".cfi_adjust_cfa_offset -8",
                 "test eax, eax",
@@ -77,10 +69,8 @@ macro_rules! define_direct_export {
                 start = const std::mem::offset_of!($route, callers.start),
                 end = const std::mem::offset_of!($route, callers.end),
                 target = const std::mem::offset_of!($route, target),
-                shortcut_mask = const std::mem::offset_of!($route, shortcut_mask),
                 earlier = const std::mem::offset_of!($route, earlier),
                 enabled = sym $enabled,
-                shortcut = sym $shortcut,
                 routes = sym $routes,
                 entry = sym $entry,
             )
