@@ -95,6 +95,12 @@ static bool divide(const void *parameters, int device) {
     return true;
 }
 
+// It has only pointers, with the result last, as XLA's kernels do.
+static bool quotient(const void *parameters, int device) {
+    const Address *given = parameters;
+    return divide(&(struct { Address result, x, y; int count; }){given[2], given[0], given[1], 4}, device);
+}
+
 static bool scale(const void *parameters, int device) {
     const struct { Address result, x; float factor; int count; } *given = parameters;
     for (long long at = 0; at < given->count * 4ll; at += 4) {
@@ -138,6 +144,7 @@ Kernel *find_kernel(const char *name) {
         {"gather", gather}, {"spin", spin}, {"sample", sample}, {"axpy", axpy},
         {"assert_false", assert_false}, {"axpy_indirect", axpy_indirect}, {"poke_shared", poke_shared},
         {"ncclDevKernel", spin}, {"divide", divide}, {"scale", scale}, {"argmax", argmax}, {"look_up", look_up},
+        {"quotient", quotient},
     };
     if (!strncmp(name, "copy_", 5)) return show_copy_to_tool;
     char *plain = (char *)name;

@@ -169,7 +169,7 @@ impl<'a> Instruction<'a> {
     /// `None` if its kernel is a library's, or if a shape is not understood.
     pub fn arguments(&self, called: &str) -> Option<Arguments> {
         let mut all = match self.opcode {
-            "fusion" => {
+            "fusion" if !self.attributes.contains("__cudnn") => {
                 let parameters = computation(called).filter(|inner| inner.opcode == "parameter");
                 let numbered = parameters.map(|it| Some((it.operands.parse::<usize>().ok()?, array(it.shape)?)));
                 let mut numbered: Vec<_> = numbered.collect::<Option<_>>()?;
@@ -184,5 +184,35 @@ impl<'a> Instruction<'a> {
         let operands = Some(all.len()).filter(|count| *count == self.operands().count())?;
         all.extend(self.results()?);
         Some(Arguments { arrays: all, operands })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sizes(shape: &str) -> Option<Vec<(u64, bool)>> {
+        let results = Instruction::parse(&format!("%x = {shape} copy(f32[2]{{0}} %y)"))?.results()?;
+        Some(results.iter().map(|array| (array.bytes, array.tensor.is_some())).collect())
+    }
+
+    #[test]
+    fn each_leaf_of_a_shape_has_its_size_or_none_has() {
+        let nested = "(pred[], (c64[2,3]{0,1:S(5)}, token[], /*index=5*/bf16[0]{0}), s4[5]{0:E(4)}, f8e3m4[5]{0})";
+        assert_eq!(sizes(nested), Some(vec![(1, true), (48, true), (0, true), (3, false), (5, false)]));
+        for unknown in ["f32[<=8]{0}", "(f32[], f33[2])", "f32[4294967296,4294967296]", "f32"] {
+            assert_eq!(sizes(unknown), None, "{unknown}");
+        }
+    }
+
+    #[test]
+    fn a_fusion_takes_its_parameters_by_number_and_then_its_results() {
+        let called =
+            "\nf {\n  b = s8[2]{0} parameter(1)\n  a = s8[1]{0} parameter(0)\n} // f\ng {\n  c = s8[9] parameter(2)\n}";
+        let sizes =
+            |line| Some(Vec::from_iter(Instruction::parse(line)?.arguments(called)?.arrays.iter().map(|it| it.bytes)));
+        assert_eq!(sizes("r = (s8[3]{0}, s8[4]{0}) fusion(x, y), kind=kLoop"), Some(vec![1, 2, 3, 4]));
+        assert_eq!(sizes("r = s8[3]{0} fusion(x), kind=kLoop"), None);
+        assert_eq!(sizes("r = s8[3]{0} fusion(x, y), backend_config={\"kind\":\"__cudnn$fusion\"}"), None);
     }
 }

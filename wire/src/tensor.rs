@@ -111,6 +111,13 @@ pub struct TensorType {
     pub shape: Option<Shape>,
 }
 
+impl TensorType {
+    /// Of a dense tensor. `None` if its shape is not known.
+    pub fn bytes(&self) -> Option<u64> {
+        self.shape?.lengths().iter().try_fold(self.element.bytes(), |bytes, length| bytes.checked_mul((*length).into()))
+    }
+}
+
 impl fmt::Display for TensorType {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}", self.element)?;

@@ -1,6 +1,6 @@
 //! What `--values` saw in the tensors that launches and copies were given.
 
-use crate::tensor::ElementType;
+use crate::tensor::{ElementType, Shape};
 use serde::{Deserialize, Serialize};
 
 /// One launch, copy, memset or collective, as the tensors that it was given. It is sent inside the call that queues
@@ -56,6 +56,36 @@ pub enum Usage {
     Possible,
 }
 
+/// A [`Scan`] of work in a function that XLA has compiled. Its operands may be parts of blocks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ArrayScan {
+    pub number: u64,
+    pub work: ScannedWork,
+    pub place: ScanPlace,
+    /// It is the thread's first in this call of the function.
+    pub begins_call: bool,
+    /// What the work reads comes before what it writes. If none is scanned, the scan has one digest that means nothing.
+    pub arrays: Vec<ScannedArray>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ScanPlace {
+    /// It runs once.
+    Stream,
+    /// It is in the graph that the thread is about to launch, where it may run any number of times. It has the same number at
+    /// each launch.
+    Node,
+    /// It runs just before that graph.
+    GraphStart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScannedArray {
+    /// It has 0 bytes if only its address is known.
+    pub operand: Operand,
+    pub shape: Option<Shape>,
+}
+
 /// A summary of one operand's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Digest {
@@ -84,4 +114,6 @@ pub enum Unscanned {
     BuiltGraph,
     /// The driver refused the scan, or there was no room for it.
     Refused,
+    /// XLA's description of it is missing or not understood, or does not fit its arguments.
+    UnknownTypes,
 }

@@ -26,3 +26,10 @@ pub struct CompiledOperation {
     /// It turns the order of all its input's elements into integers, as `argmax` does.
     pub decides: bool,
 }
+
+impl CompiledOperation {
+    /// Whether one of its results may have this size.
+    pub fn has_result_of(&self, bytes: u64) -> bool {
+        self.results.iter().any(|result| result.and_then(|it| it.bytes()).is_none_or(|known| known == bytes))
+    }
+}

@@ -108,6 +108,12 @@ fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalo
     let message = Phrase::kernel(catalog.kernel_name(step.kernel)) + format!(" {what}");
     let mut finding = Finding::at(&RULE, step.site, message, label);
     finding.notes.extend(inputs(step, tensor));
+    let unscanned =
+        step.tensors.iter().filter(|it| step.compiled.is_some() && it.bytes == 0 && it.usage == Usage::Read);
+    finding.notes.extend(unscanned.filter_map(|it| it.writer).take(1).map(|writer| {
+        Note::new(NoteKind::Plain, "they may also come from an input that was not scanned, which a library wrote at ")
+            .then("", Some(writer))
+    }));
     if tensor.is_floating() {
         finding.add_notes([format!("its result is {}", tensor.describe(tensor.after))]);
     }

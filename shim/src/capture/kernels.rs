@@ -90,6 +90,27 @@ impl Kernels {
         channel.try_send(&head, words[..length].iter().copied())
     }
 
+    #[inline]
+    fn forget_if_stale(&mut self) {
+        let unloads = UNLOADS.load(Acquire);
+        if unloads != self.unloads || self.known.len() == MAX_LOCAL_ID as usize {
+            self.known.clear();
+            self.unloads = unloads;
+        }
+    }
+
+    /// `driver` must have accepted `handle`. A new kernel is defined first.
+    #[inline(never)]
+    pub fn id_of(&mut self, driver: &Driver, handle: u64, channel: &mut Channel) -> u32 {
+        self.forget_if_stale();
+        if let Some(kernel) = self.known.get(&handle) {
+            return kernel.id;
+        }
+        let kernel = without_cancellation(|| define(&mut self.known, driver, handle, channel));
+        self.scratch.resize(self.scratch.len().max(kernel.bytes.div_ceil(8) + 2), 0);
+        kernel.id
+    }
+
     /// Returns where the parameters are among the builder's words.
     #[inline]
     pub fn record(
@@ -103,17 +124,12 @@ impl Kernels {
     ) -> Option<Range<usize>> {
         let is_set = |value: &u64| *value != 0;
         let handle = fields.handles.into_iter().map(|at| arguments.field(at.into())).find(is_set)?;
-        let unloads = UNLOADS.load(Acquire);
-        if unloads != self.unloads || self.known.len() == MAX_LOCAL_ID as usize {
-            self.known.clear();
-            self.unloads = unloads;
-        }
+        self.forget_if_stale();
         let kernel = match self.known.get(&handle) {
             Some(kernel) => kernel,
             None if status.is_ok() || SHAPE_REFUSED.contains(&status) => {
-                let kernel = without_cancellation(|| define(&mut self.known, driver, handle, channel));
-                self.scratch.resize(self.scratch.len().max(kernel.bytes.div_ceil(8) + 2), 0);
-                kernel
+                self.id_of(driver, handle, channel);
+                self.known.get(&handle)?
             }
             None => return None,
         };

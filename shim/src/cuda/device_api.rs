@@ -76,6 +76,10 @@ functions! {
     get_edges = [unsafe] cuGraphGetEdges_v2(graph: u64, from: *mut u64, to: *mut u64, data: *mut u64, count: &mut usize);
     get_node_type = cuGraphNodeGetType(node: u64, kind: &mut u32);
     get_kernel_node = cuGraphKernelNodeGetParams_v2(node: u64, parameters: &mut [u64; 9]);
+    add_kernel_node = [unsafe] cuGraphAddKernelNode_v2(node: &mut u64, graph: u64, after: *const u64, count: usize, kernel: &[u64; 9]);
+    set_kernel_node = [unsafe] cuGraphKernelNodeSetParams_v2(node: u64, kernel: &[u64; 9]);
+    set_executable_kernel_node = [unsafe] cuGraphExecKernelNodeSetParams_v2(executable: u64, node: u64, kernel: &[u64; 9]);
+    add_edges = [unsafe] cuGraphAddDependencies(graph: u64, from: &u64, to: &u64, count: usize);
     set_core_option = [unsafe] cuCoredumpSetAttributeGlobal(option: u32, value: usize, size: &mut usize);
 }
 

@@ -8,12 +8,17 @@ pub mod payload;
 use cutrace_wire::hlo::ThunkText;
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub const DOMAIN: &str = "TSL";
 /// Each loop or branch takes a level or two. Deeper ranges count as a part of the last one that fitted.
 const MAX_DEPTH: usize = 48;
-/// How the titles begin of the ranges in which the compiler launches kernels in order to time them.
-const COMPILING: [&[u8]; 3] = [b"XlaCompile", b"XlaPass", b"XlaAutotun"];
+/// How the titles begin of the compiler's ranges. The first encloses all of one compilation.
+const COMPILING: [&[u8]; 4] = [b"XlaCompile:", b"XlaCompile", b"XlaPass", b"XlaAutotun"];
+
+/// How many threads are in the compiler's ranges.
+static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// A registered string. It is never freed, so its address identifies it.
 pub type Registered = Option<&'static String>;
@@ -35,12 +40,14 @@ struct Ranges {
     open: [Cell<Range>; MAX_DEPTH],
 
     calls: Cell<u64>,
+    /// It has done a part of another thread's compilation, and has run no function of the program's since.
+    serves_compiler: Cell<bool>,
 }
 
 thread_local! {
     static RANGES: Ranges = const {
         let open = [const { Cell::new(Range { thunk: None, is_compiling: false, is_recorded: true }) }; _];
-        Ranges { depth: Cell::new(0), open, calls: Cell::new(0) }
+        Ranges { depth: Cell::new(0), open, calls: Cell::new(0), serves_compiler: Cell::new(false) }
     };
 }
 
@@ -59,10 +66,12 @@ impl Thunk {
         self.0
     }
 
+    #[cfg(target_os = "linux")]
     pub fn text(&self, which: ThunkText) -> &'static str {
         self.0[which as usize].map_or("", String::as_str)
     }
 
+    #[cfg(target_os = "linux")]
     pub fn module(&self) -> u64 {
         id_of(self.0[ThunkText::ModuleTitle as usize])
     }
@@ -104,9 +113,19 @@ pub fn push(title: &[u8], registered: Registered, fields: payload::Fields) -> bo
             texts[ThunkText::ModuleTitle as usize] = registered;
             range.thunk = Some(Thunk(texts));
             ranges.calls.update(|calls| calls + 1);
+            if ranges.serves_compiler.get() && COMPILATIONS.load(Relaxed) == 0 {
+                ranges.serves_compiler.set(false);
+            }
         } else {
             range.is_recorded = true;
-            range.is_compiling |= COMPILING.iter().any(|start| title.starts_with(start));
+            if !range.is_compiling
+                && COMPILING.iter().any(|start| title.starts_with(start))
+                && ranges.depth.get() + 1 < MAX_DEPTH
+            {
+                range.is_compiling = true;
+                let is_helping = COMPILATIONS.fetch_add(1, Relaxed) > 0;
+                ranges.serves_compiler.set(is_helping && !title.starts_with(COMPILING[0]));
+            }
         }
         ranges.depth.update(|depth| depth + 1);
         let slot = ranges.open.get(ranges.depth.get());
@@ -118,11 +137,37 @@ pub fn push(title: &[u8], registered: Registered, fields: payload::Fields) -> bo
 pub fn pop() -> bool {
     RANGES.with(|ranges| {
         let depth = ranges.depth.replace(ranges.depth.get().saturating_sub(1));
-        ranges.open.get(depth).is_some_and(|range| range.get().is_recorded)
+        let Some(range) = ranges.open.get(depth).map(Cell::get) else { return false };
+        if range.is_compiling && !ranges.innermost().get().is_compiling {
+            COMPILATIONS.fetch_sub(1, Relaxed);
+        }
+        range.is_recorded
     })
 }
 
 #[inline]
 pub fn current() -> Option<Thunk> {
     RANGES.with(|ranges| ranges.innermost().get().thunk)
+}
+
+/// Whether the thread's work is the compiler's own. It times its candidates on the threads that compiled them, in no range.
+#[cfg(target_os = "linux")]
+pub fn is_compiling() -> bool {
+    COMPILATIONS.load(Relaxed) > 0 && RANGES.with(|it| it.innermost().get().is_compiling || it.serves_compiler.get())
+}
+
+/// How many calls of compiled functions the thread has begun.
+#[cfg(target_os = "linux")]
+pub fn calls() -> u64 {
+    RANGES.with(|ranges| ranges.calls.get())
+}
+
+/// Runs `work` with the stack that the thread would have inside `thunk`. XLA enters no thunk when it launches a graph.
+#[cfg(target_os = "linux")]
+pub fn as_if_in(thunk: Thunk, work: impl FnOnce()) {
+    RANGES.with(|ranges| {
+        let outer = ranges.innermost().replace(Range { thunk: Some(thunk), ..ranges.innermost().get() });
+        work();
+        ranges.innermost().set(outer);
+    });
 }

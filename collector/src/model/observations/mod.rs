@@ -14,4 +14,4 @@ pub use observation::{Conflict, Fact, Link, Observation, Observations, Origin, P
 pub use report::{BadRegion, Corruption, DeviceReport, Fault, History, KernelAccess, Stray, Suspect, Target};
 pub use shortfall::{Need, Shape, Shortfall};
 pub use stall::{Blocker, Obstacle, Stall};
-pub use step::{BadValue, Harm, OriginKind, Step, StepTensor, ValueOrigin};
+pub use step::{BadValue, CompiledStep, Harm, OriginKind, Step, StepTensor, ValueOrigin};

@@ -1,11 +1,12 @@
 //! What `--values` shows: each piece of work with the digests of its tensors, and the bad values that have done harm.
 
-use crate::event::KernelId;
+use crate::event::{CompiledOperation, KernelId};
 use crate::model::site::{CallSite, Seq};
 use crate::text;
 use cutrace_wire::tensor::{ElementType, Shape, TensorType};
 use cutrace_wire::values::{Digest, Extremes, ScannedWork, Usage};
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// One launch, copy, memset or collective, as it ran once.
 #[derive(Clone)]
@@ -19,6 +20,23 @@ pub struct Step {
     pub work: ScannedWork,
     pub kernel: Option<KernelId>,
     pub tensors: Vec<StepTensor>,
+    pub compiled: Option<CompiledStep>,
+    /// The id of each of its tensors that no step wrote as a whole, with that of a tensor that it may hold a part of.
+    pub derived: Vec<(Seq, Seq)>,
+}
+
+/// Where a step is in a function that XLA has compiled. Its tensors are that function's arrays, which may be parts of blocks.
+#[derive(Clone)]
+pub struct CompiledStep {
+    pub operation: Arc<CompiledOperation>,
+    /// The process's calls of such functions count from 1.
+    pub call: u64,
+}
+
+impl CompiledStep {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.operation, &other.operation) && self.call == other.call
+    }
 }
 
 /// A block or an allocation that a step was given. In a download, it is the part that was copied.

@@ -1,6 +1,6 @@
 //! What a launch's kernel and arguments say about the NaNs and infinities that it leaves.
 
-use crate::event::{Catalog, KernelId, ThreadId};
+use crate::event::{Catalog, CompiledOperation, KernelId, ThreadId};
 use crate::frameworks::{self, KernelRole};
 use crate::model::calls::Call;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,17 @@ pub struct LaunchFacts {
     pub is_given_nan: bool,
     pub is_given_infinity: bool,
     pub is_in_backward_pass: bool,
+}
+
+impl LaunchFacts {
+    pub fn of_operation(operation: &CompiledOperation) -> Self {
+        Self {
+            role: operation.decides.then_some(KernelRole::Decides),
+            is_given_nan: operation.writes_nan,
+            is_given_infinity: operation.writes_infinity,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Default)]

@@ -7,6 +7,7 @@ use crate::model::observations::{BadValue, Harm, OriginKind, Step, StepTensor, V
 use cutrace_wire::tensor::ElementType;
 use cutrace_wire::values::{Digest, ScannedWork, Usage};
 use std::rc::Rc;
+use std::sync::Arc;
 
 const READERS_KEPT: usize = 8;
 
@@ -40,11 +41,14 @@ impl Flow<'_> {
             return (false, self.download());
         }
         (0..self.taints.len()).for_each(|at| self.prepare(at));
-        let tensors = self.step.tensors.iter().enumerate();
-        let written = tensors.filter(|(_, tensor)| tensor.is_written() || tensor.is_unscanned_scratch());
+        let (tensors, is_compiled) = (self.step.tensors.iter().enumerate(), self.step.compiled.is_some());
+        let written =
+            tensors.filter(|(_, tensor)| tensor.is_written() || tensor.is_unscanned_scratch() && !is_compiled);
         let results =
             Vec::from_iter(written.map(|(at, _)| (at, [Bad::Nans, Bad::Infinities].map(|it| self.result(at, it)))));
-        let harm = self.decision().or_else(|| self.use_of_state(&results));
+        let harm = self
+            .decision()
+            .or_else(|| if is_compiled { self.return_to_origin(&results) } else { self.use_of_state(&results) });
         let tested = self.inputs().find_map(|(_, taint)| taint.testable()).cloned();
         self.remember_readers();
         let mut is_origin = false;
@@ -262,6 +266,17 @@ impl Flow<'_> {
             // A program without a pool may use one buffer for anything, so there the NaNs have to spread.
             let is_used = has_spread || taint.is_updated && tensor.is_block && tensor.usage != Usage::Possible;
             (is_used && *first_writer != writer.stack).then(|| trail.first_harm(Harm::Kept(writer), self.step.site))?
+        })
+    }
+
+    /// A compiled function's arrays are made anew by each call. So its state has a NaN if the NaN comes round, through a later
+    /// call, to the operation that made it. One operation outside `jit` may well be applied twice to a NaN that is masked later.
+    fn return_to_origin(&self, results: &[(usize, [Source; 2])]) -> Option<BadValue> {
+        let operation =
+            Some(&self.step.compiled.as_ref()?.operation).filter(|operation| !operation.lines.is_empty())?;
+        results.iter().filter_map(|(_, [nans, _])| nans.active_trail()).find_map(|trail| {
+            let (origin, [writer, reader]) = (trail.origin().step.compiled.as_ref()?, trail.outlived_call?);
+            Arc::ptr_eq(&origin.operation, operation).then(|| trail.first_harm(Harm::Kept(writer), reader))?
         })
     }
 

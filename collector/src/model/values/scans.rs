@@ -1,17 +1,18 @@
 //! Pairs each scan with its digests, and keeps each tensor's latest digest.
 
+use super::arrays::{Arrays, Home};
+use super::compiled::{CompiledScan, CompiledScans};
 use super::kernel::{KernelRoles, LaunchFacts};
-use super::origins::Flow;
-use super::taint::Taint;
+use super::outcome::Outcome;
+use super::tensor::SharedTensor;
 use crate::event::{Catalog, KernelId, StackId, ThreadId};
 use crate::model::calls::Call;
 use crate::model::objects::{ObjectId, Objects};
-use crate::model::observations::{BadValue, Harm, Step, StepTensor, Suspect};
+use crate::model::observations::{BadValue, CompiledStep, Harm, Step, StepTensor, Suspect};
 use crate::model::site::{CallSite, Seq};
 use cutrace_wire::api::Effect;
-use cutrace_wire::values::{Digest, Scan, ScannedWork, Usage};
+use cutrace_wire::values::{ArrayScan, Digest, Operand, Scan, ScannedArray, ScannedWork, Usage};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
@@ -20,19 +21,9 @@ const MAX_WAITING_OPERANDS: usize = 1 << 20;
 /// The latest launches that write no tensor, such as those that only assert, are kept in case the device faults.
 const MAX_UNSCANNED: usize = 64;
 
-/// Graphs and unfinished scans keep it when its block is gone.
-#[derive(Default)]
-struct Tensor {
-    digest: Option<Digest>,
-    writer: Option<CallSite>,
-    queued_scans: u64,
-    finished_scans: u64,
-    taint: Taint,
-}
-
 #[derive(Clone)]
 struct QueuedOperand {
-    tensor: Rc<RefCell<Tensor>>,
+    home: Home,
     is_scanned: bool,
     /// How many scans of the tensor were queued before this one. A graph's scans are not counted.
     earlier_scans: u64,
@@ -49,7 +40,11 @@ struct QueuedScan {
 
 #[derive(Default)]
 pub struct Values {
-    tensors: FxHashMap<ObjectId, Rc<RefCell<Tensor>>>,
+    tensors: FxHashMap<ObjectId, SharedTensor>,
+    arrays: Arrays,
+    compiled: CompiledScans,
+    /// Empty between records.
+    outcomes: Vec<Outcome>,
     /// By number.
     waiting: BTreeMap<u64, QueuedScan>,
     waiting_operands: usize,
@@ -72,7 +67,7 @@ impl QueuedScan {
     fn step(&self) -> Step {
         let mut step = self.step.clone();
         for (seen, operand) in step.tensors.iter_mut().zip(&self.operands) {
-            let tensor = operand.tensor.borrow();
+            let tensor = operand.home.tensor.borrow();
             (seen.before, seen.writer) = (tensor.digest, tensor.writer);
             seen.is_behind = tensor.finished_scans < operand.earlier_scans && seen.usage != Usage::Possible;
         }
@@ -93,61 +88,88 @@ impl QueuedScan {
         self.operands.extend(operands);
     }
 
-    fn finish(&mut self, digests: Vec<Digest>) -> (Rc<Step>, bool, Option<BadValue>) {
+    fn finish(&mut self, digests: Vec<Digest>, arrays: &mut Arrays, outcomes: &mut Vec<Outcome>) {
         self.step.replay = self.step.replay.map(|replay| replay + 1);
         let mut step = self.step();
         let scanned = step.tensors.iter_mut().zip(&self.operands).filter(|(_, operand)| operand.is_scanned);
         // A graph's scan leaves a digest empty once that operand's memory has been freed.
         let digests = digests.into_iter().map(|it| Some(it).filter(|it| it.hash != 0 || step.replay.is_none()));
         scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = digest);
-        let step = Rc::new(step);
-        let taints = self.operands.iter().map(|operand| std::mem::take(&mut operand.tensor.borrow_mut().taint));
-        let mut taints = Vec::from_iter(taints);
-        let (is_origin, harm) = Flow { step: &step, facts: self.facts, taints: &mut taints }.follow();
-        // A copy within one block has it twice. Its first operand has had the taint, and its last may be the written one.
-        let operands = step.tensors.iter().zip(&self.operands).zip(taints).rev();
-        for ((seen, operand), taint) in operands {
-            let mut tensor = operand.tensor.borrow_mut();
-            tensor.taint = taint;
+        for (seen, operand) in step.tensors.iter().zip(&self.operands) {
             if seen.after.is_some() && step.work != ScannedWork::Download {
-                tensor.digest = seen.after;
+                let mut tensor = operand.home.tensor.borrow_mut();
                 tensor.finished_scans = tensor.finished_scans.max(operand.earlier_scans + 1);
-                tensor.writer = if seen.is_written() { Some(step.site) } else { tensor.writer };
             }
         }
-        (step, is_origin, harm)
+        let homes = self.operands.iter().map(|operand| &operand.home);
+        let tensors = if homes.clone().any(|home| home.tensor.borrow().parts.is_some()) {
+            arrays.resolve(&mut step, &Vec::from_iter(homes.cloned()), outcomes)
+        } else {
+            homes.map(|home| home.tensor.clone()).collect()
+        };
+        outcomes.push(Outcome::of(step, Some(self.facts), &tensors));
     }
 }
 
 impl Values {
+    /// What is known of an operand before it has digests, and the block that it is in.
+    fn locate(&mut self, operand: &Operand, (site, seq): (CallSite, Seq), objects: &Objects) -> (StepTensor, Home) {
+        let object = objects.memory(operand.address);
+        let tensor = object.filter(|object| object.is_alive());
+        let tensor = tensor.map(|object| self.tensors.entry(object.id).or_default().clone()).unwrap_or_default();
+        let extent = object.map_or(0..u64::MAX, |object| object.address..object.end());
+        let typed = object.filter(|object| object.size == operand.bytes).and_then(|object| object.tensor);
+        let seen = StepTensor {
+            id: object.map_or(seq, |object| object.created_seq),
+            created_by: object.map_or(site, |object| object.created_by),
+            is_block: object.is_some_and(|object| object.block.is_some()),
+            address: operand.address,
+            bytes: operand.bytes,
+            element: operand.element,
+            shape: typed.filter(|typed| Some(typed.element) == operand.element).and_then(|typed| typed.shape),
+            usage: operand.usage,
+            before: None,
+            after: None,
+            writer: None,
+            is_behind: false,
+        };
+        (seen, Home { tensor, extent })
+    }
+
+    pub fn queue_arrays(
+        &mut self,
+        scan: &ArrayScan,
+        (site, seq): (CallSite, Seq),
+        kernel: Option<KernelId>,
+        objects: &Objects,
+        catalog: &Catalog,
+    ) {
+        let located = scan.arrays.iter().map(|ScannedArray { operand, shape }| {
+            let (seen, home) = self.locate(operand, (site, seq), objects);
+            // XLA writes all of an array before it reads any, so old bytes never count.
+            (StepTensor { shape: *shape, is_block: false, ..seen }, home)
+        });
+        let (tensors, homes) = located.unzip();
+        let operation = catalog.operation(site.stack).cloned().unwrap_or_default();
+        let compiled = Some(CompiledStep { operation, call: self.compiled.call_of(site.thread, scan.begins_call) });
+        let step =
+            Step { site, queued: seq, replay: None, work: scan.work, kernel, tensors, compiled, derived: Vec::new() };
+        let is_scanned = scan.arrays.iter().map(|array| array.operand.is_scanned).collect();
+        self.compiled.add(scan.number, scan.place, CompiledScan { step, homes, is_scanned });
+    }
+
     pub fn queue(&mut self, scan: &Scan, site: CallSite, seq: Seq, objects: &Objects) {
         let (mut tensors, mut operands) = (Vec::new(), Vec::new());
         for operand in &scan.operands {
-            let object = objects.memory(operand.address);
-            let tensor = object.filter(|object| object.is_alive());
-            let tensor = tensor.map(|object| self.tensors.entry(object.id).or_default().clone()).unwrap_or_default();
-            let earlier_scans = if scan.is_captured { 0 } else { tensor.borrow().queued_scans };
+            let (seen, home) = self.locate(operand, (site, seq), objects);
+            let earlier_scans = if scan.is_captured { 0 } else { home.tensor.borrow().queued_scans };
             let is_counted = operand.is_scanned && !scan.is_captured && scan.work != ScannedWork::Download;
-            tensor.borrow_mut().queued_scans += u64::from(is_counted);
-            operands.push(QueuedOperand { tensor, is_scanned: operand.is_scanned, earlier_scans });
-            let typed = object.filter(|object| object.size == operand.bytes).and_then(|object| object.tensor);
-            tensors.push(StepTensor {
-                id: object.map_or(seq, |object| object.created_seq),
-                created_by: object.map_or(site, |object| object.created_by),
-                is_block: object.is_some_and(|object| object.block.is_some()),
-                address: operand.address,
-                bytes: operand.bytes,
-                element: operand.element,
-                shape: typed.filter(|typed| Some(typed.element) == operand.element).and_then(|typed| typed.shape),
-                usage: operand.usage,
-                before: None,
-                after: None,
-                writer: None,
-                is_behind: false,
-            });
+            home.tensor.borrow_mut().queued_scans += u64::from(is_counted);
+            operands.push(QueuedOperand { home, is_scanned: operand.is_scanned, earlier_scans });
+            tensors.push(seen);
         }
-        let replay = scan.is_captured.then_some(0);
-        let step = Step { site, queued: seq, replay, work: scan.work, kernel: None, tensors };
+        let (replay, work) = (scan.is_captured.then_some(0), scan.work);
+        let step = Step { site, queued: seq, replay, work, kernel: None, tensors, compiled: None, derived: Vec::new() };
         if scan.work == ScannedWork::Launch {
             self.launching.push((site.thread, scan.number));
         } else if operands.iter().all(|operand| !operand.is_scanned) {
@@ -192,7 +214,7 @@ impl Values {
                 // Nothing has run, so the next digest of each tensor need not wait for this one.
                 let operands = self.take(number).into_iter().flat_map(|scan| scan.operands);
                 for operand in operands.filter(|operand| operand.is_scanned) {
-                    let mut tensor = operand.tensor.borrow_mut();
+                    let mut tensor = operand.home.tensor.borrow_mut();
                     tensor.queued_scans = tensor.queued_scans.saturating_sub(1);
                 }
             }
@@ -209,18 +231,33 @@ impl Values {
         while let Some((number, digests)) =
             self.early.pop_front_if(|(number, _)| self.launching.iter().all(|(_, launching)| launching != number))
         {
-            let Some(scan) = self.waiting.get_mut(&number) else {
+            if let Some(scan) = self.waiting.get_mut(&number) {
+                scan.finish(digests, &mut self.arrays, &mut self.outcomes);
+                if scan.step.replay.is_none() {
+                    self.scanned.insert((scan.step.kernel, scan.step.site.stack));
+                    self.take(number);
+                }
+            } else if let Some(scan) = self.compiled.take(number) {
+                scan.into_iter().for_each(|scan| self.finish_compiled(scan, digests.iter().copied()));
+            } else {
                 self.has_forgotten_scans = true;
-                continue;
-            };
-            let (step, is_origin, harm) = scan.finish(digests);
-            if step.replay.is_none() {
-                self.take(number);
-                self.scanned.insert((step.kernel, step.site.stack));
             }
-            self.finished.push((step, is_origin));
-            self.bad_values.extend(harm);
+            for Outcome { step, is_origin, harm } in self.outcomes.drain(..) {
+                self.finished.push((step, is_origin));
+                self.bad_values.extend(harm);
+            }
         }
+    }
+
+    fn finish_compiled(
+        &mut self,
+        CompiledScan { mut step, homes, is_scanned }: CompiledScan,
+        digests: impl Iterator<Item = Digest>,
+    ) {
+        let scanned = step.tensors.iter_mut().zip(is_scanned).filter(|(_, is_scanned)| *is_scanned);
+        scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = Some(digest));
+        let tensors = self.arrays.resolve(&mut step, &homes, &mut self.outcomes);
+        self.outcomes.push(Outcome::of(step, None, &tensors));
     }
 
     pub fn remove(&mut self, object: ObjectId) {
@@ -241,7 +278,7 @@ impl Values {
                 .min_by_key(|scan| (scan.step.replay, scan.step.queued));
             let Some(scan) = scan else { continue };
             let mut inputs = scan.operands.iter().zip(&scan.step.tensors).filter(|(_, it)| it.usage != Usage::Written);
-            let trail = inputs.find_map(|(operand, _)| operand.tensor.borrow().taint.testable().cloned());
+            let trail = inputs.find_map(|(operand, _)| operand.home.tensor.borrow().taint.testable().cloned());
             suspect.bad_value = trail.map(|trail| trail.harm(Harm::FailedAssertion, scan.step.site));
             suspect.step = Some(scan.step());
         }

@@ -25,9 +25,11 @@ pub struct Trail {
     pub became_nan: Option<CallSite>,
     /// They are old bytes that have only been moved, and may never be used.
     pub is_idle: bool,
+    /// The steps that first wrote and read an array with them, in different calls of compiled functions.
+    pub outlived_call: Option<[CallSite; 2]>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Taint {
     pub nans: Source,
     pub infinities: Source,
@@ -60,7 +62,7 @@ impl Source {
 
 impl Trail {
     pub fn new(origin: ValueOrigin, is_idle: bool) -> Self {
-        Self { shared: Rc::new((origin, Cell::new(false))), became_nan: None, is_idle }
+        Self { shared: Rc::new((origin, Cell::new(false))), became_nan: None, is_idle, outlived_call: None }
     }
 
     pub fn origin(&self) -> &ValueOrigin {

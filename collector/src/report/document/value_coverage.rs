@@ -20,6 +20,7 @@ pub fn reason(unscanned: Unscanned) -> &'static str {
     match unscanned {
         Unscanned::NoOperands => "had no tensor that can be scanned",
         Unscanned::BuiltGraph => "ran a graph that was not captured from a stream",
+        Unscanned::UnknownTypes => "XLA described in a way that cutrace does not understand",
         Unscanned::Refused => "had a scan that could not be queued",
     }
 }

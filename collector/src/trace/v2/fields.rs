@@ -141,7 +141,7 @@ stored_enums! {
     }
     enum ScannedWork for values::ScannedWork { Launch, Upload, Download, Copy, Memset, Collective, Look }
     enum Usage for values::Usage { Read, Written, Updated, Unknown, Possible }
-    enum Unscanned for values::Unscanned { NoOperands, BuiltGraph, Refused }
+    enum Unscanned for values::Unscanned { NoOperands, BuiltGraph, Refused, UnknownTypes }
     enum Obstacle for message::UnguardedReason { Limit, Capture, Refused, Kind }
     enum Activity for message::Activity { Kernel(name: TimedKernelName), Copy(bytes: u64), Memset(bytes: u64) }
     enum Comparison for message::Comparison {

@@ -1,10 +1,11 @@
 //! The stored types that describe functions which XLA has compiled. See `fields.rs` for how they may change.
 
-use super::fields::{Symbol, TensorType};
+use super::fields::{Operand, ScannedWork, Shape, Symbol, TensorType};
 use super::framing::DecodeError;
-use super::macros::stored_structs;
+use super::macros::{stored_enums, stored_structs};
 use super::stored::{LoadContext, References, Stored};
 use crate::event;
+use cutrace_wire::values;
 use serde::{Deserialize, Serialize};
 
 stored_structs! {
@@ -19,4 +20,16 @@ stored_structs! {
         writes_infinity: bool,
         decides: bool,
     }
+    struct ArrayScan for values::ArrayScan {
+        number: u64,
+        work: ScannedWork,
+        place: ScanPlace,
+        begins_call: bool,
+        arrays: Vec<ScannedArray>,
+    }
+    struct ScannedArray for values::ScannedArray { operand: Operand, shape: Option<Shape> }
+}
+
+stored_enums! {
+    enum ScanPlace for values::ScanPlace { Stream, Node, GraphStart }
 }

@@ -50,6 +50,12 @@ impl OwnKernel {
         lock(&LOADED).contains(&function)
     }
 
+    /// A `CUDA_KERNEL_NODE_PARAMS` for this kernel. It points to `parameters`.
+    pub fn as_node(&self, blocks: u32, threads: u32, parameters: &[usize; 1]) -> [u64; 9] {
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        [self.0, pair(blocks, 1), pair(1, threads), pair(1, 1), 0, parameters.as_ptr().addr() as u64, 0, 0, 0]
+    }
+
     /// # Safety
     /// The kernel must have one parameter, of the type `T`.
     pub unsafe fn launch<T>(&self, cuda: &DeviceApi, blocks: u32, threads: u32, stream: u64, given: &T) -> CallResult {

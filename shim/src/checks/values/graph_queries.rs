@@ -1,4 +1,4 @@
-//! Lists a graph's nodes and edges for the program, without the scans that were captured into it.
+//! Lists a graph's nodes and edges for the program, without the scans that were captured or put into it.
 //!
 //! A program may take the second node to be its second kernel, and give that node other parameters.
 
@@ -65,7 +65,7 @@ fn nodes_of(cuda: &DeviceApi, graph: u64) -> CallResult<(Vec<u64>, Vec<u64>)> {
     Ok(nodes.into_iter().partition(|node| !is_scan(*node)))
 }
 
-fn edges_of(cuda: &DeviceApi, graph: u64) -> CallResult<Vec<Edge>> {
+pub fn edges_of(cuda: &DeviceApi, graph: u64) -> CallResult<Vec<Edge>> {
     let null = std::ptr::null_mut();
     // SAFETY: with null arrays, the driver only counts.
     let mut count = result_of(|count| unsafe { cuda.get_edges(graph, null, null, null, count) })?;
@@ -82,12 +82,15 @@ fn without(edges: Vec<Edge>, scans: &[u64]) -> Vec<Edge> {
         before.entry(*to).and_modify(|nodes| nodes.push(*from));
     }
     let mut joined = Vec::new();
+    // In a graph of XLA's, the program's own edge runs beside each scan.
+    let mut known: FxHashSet<_> = edges.iter().map(|[from, to, _]| (*from, *to)).collect();
     for [from, to, data] in edges.into_iter().filter(|[_, to, _]| !before.contains_key(to)) {
         let mut sources = vec![from];
         while let Some(source) = sources.pop() {
             match before.get(&source) {
                 Some(earlier) => sources.extend(earlier),
-                None => joined.push([source, to, data]),
+                None if source == from || known.insert((source, to)) => joined.push([source, to, data]),
+                None => {}
             }
         }
     }

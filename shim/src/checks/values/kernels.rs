@@ -116,6 +116,15 @@ impl KernelPlan {
         }
     }
 
+    /// The first word of each of the launch's parameters, which in a tensor map is the tensor's address.
+    pub fn first_words(&self, launch: &CallValues, memory: &mut MemoryReader) -> Option<Vec<u64>> {
+        let mut given = Given::of(launch, &self.parameters, memory)?;
+        self.parameters
+            .iter()
+            .map(|(offset, _)| Some(u64::from_ne_bytes(*given.bytes(*offset, 8)?.first_chunk()?)))
+            .collect()
+    }
+
     /// Adds the words among the launch's parameters that point into CUDA's memory.
     pub fn add_pointers<'a>(&'a self, launch: &CallValues, memory: &mut MemoryReader, pointers: &mut Pointers<'a>) {
         let Some(mut given) = Given::of(launch, &self.parameters, memory) else { return };

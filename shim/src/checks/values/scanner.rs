@@ -12,6 +12,7 @@ use crate::cuda::driver::Driver;
 use crate::cuda::functions::{CallResult, result_of};
 use crate::os::interruptions::while_holding;
 use crate::os::sync::with_brief_lock;
+use cutrace_wire::values::ScannedArray;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -153,6 +154,57 @@ impl Scanner {
         cuda.in_context(self.context, || cuda.in_relaxed_capture_mode(set_all))
     }
 
+    /// Queues the scan of arrays that the program keeps until it has run. The scanner's context must be the current one.
+    pub fn queue_arrays(&self, number: u64, arrays: &[ScannedArray], stream: u64) -> CallResult {
+        self.queue(&Prepared { number, stream, is_captured: false, operands: self.operands_of(arrays) })
+    }
+
+    /// Gives `apply` the description of a graph's node that scans at most `MANY_OPERANDS` such arrays.
+    pub fn as_node<T>(&self, number: u64, arrays: &[ScannedArray], apply: impl FnOnce(&[u64; 9]) -> T) -> T {
+        let operands = self.operands_of(arrays);
+        let header = Header { number, count: operands.len() as u32, total: operands.len() as u32, ..self.header };
+        let (parameter, blocks) = self.parameter::<MANY_OPERANDS>(header, &operands, true);
+        // The small kernel's parameter is the start of the large one's.
+        let kernel = if operands.len() <= FEW_OPERANDS { &self.small } else { &self.large };
+        apply(&kernel.as_node(blocks, THREADS, &[std::ptr::from_ref(&parameter).addr()]))
+    }
+
+    /// A byte of our own stands in if no array is scanned, so that the scan has a place in the order of the digests.
+    fn operands_of(&self, arrays: &[ScannedArray]) -> SmallVec<[DeviceOperand; 4]> {
+        let scanned = arrays.iter().map(|array| array.operand).filter(|operand| operand.is_scanned);
+        let mut operands = SmallVec::from_iter(scanned.take(MANY_OPERANDS).map(|operand| DeviceOperand {
+            address: operand.address,
+            bytes: operand.bytes,
+            end_block: 0,
+            format_and_flag: format_of(operand.element),
+        }));
+        if operands.is_empty() {
+            operands.push(DeviceOperand { address: self.header.is_freed, bytes: 1, ..DeviceOperand::default() });
+        }
+        operands
+    }
+
+    /// The parameter of a scan's kernel, and its number of blocks.
+    #[inline]
+    fn parameter<const N: usize>(
+        &self,
+        header: Header,
+        given: &[DeviceOperand],
+        is_in_graph: bool,
+    ) -> (Parameter<N>, u32) {
+        let (mut parameter, mut blocks) = (Parameter { header, operands: [DeviceOperand::default(); N] }, 0);
+        for (slot, operand) in parameter.operands.iter_mut().zip(given) {
+            blocks += operand.bytes.div_ceil(BLOCK_BYTES).clamp(1, MAX_BLOCKS) as u32;
+            *slot = DeviceOperand { end_block: blocks, ..*operand };
+        }
+        if blocks > header.count {
+            let first = self.taken[usize::from(is_in_graph)].fetch_add(header.count.into(), Relaxed) % ACCUMULATORS;
+            let pool = u64::from(is_in_graph) * (ACCUMULATORS + MANY_OPERANDS as u64);
+            parameter.header.accumulators += (pool + first) * ACCUMULATOR_BYTES;
+        }
+        (parameter, blocks.max(1))
+    }
+
     /// # Safety
     /// The kernel's parameter must be a `Parameter<N>`.
     unsafe fn launch<const N: usize>(
@@ -162,19 +214,9 @@ impl Scanner {
         given: &[DeviceOperand],
         scan: &Prepared,
     ) -> CallResult {
-        let (mut parameter, mut blocks) = (Parameter { header, operands: [DeviceOperand::default(); N] }, 0);
-        for (slot, operand) in parameter.operands.iter_mut().zip(given) {
-            blocks += operand.bytes.div_ceil(BLOCK_BYTES).clamp(1, MAX_BLOCKS) as u32;
-            *slot = DeviceOperand { end_block: blocks, ..*operand };
-        }
-        if blocks > header.count {
-            let first =
-                self.taken[usize::from(scan.is_captured)].fetch_add(header.count.into(), Relaxed) % ACCUMULATORS;
-            let pool = u64::from(scan.is_captured) * (ACCUMULATORS + MANY_OPERANDS as u64);
-            parameter.header.accumulators += (pool + first) * ACCUMULATOR_BYTES;
-        }
+        let (parameter, blocks) = self.parameter::<N>(header, given, scan.is_captured);
         // SAFETY: the caller's promise.
-        unsafe { kernel.launch(&self.driver.device_api, blocks.max(1), THREADS, scan.stream, &parameter) }
+        unsafe { kernel.launch(&self.driver.device_api, blocks, THREADS, scan.stream, &parameter) }
     }
 }
 

@@ -107,7 +107,7 @@ impl Scans {
         let Target { scanner, place: Place { stream, is_captured, .. } } = target;
         scanner.while_queuing(|| {
             let (work, mut selection) = self.with_tensors(choose);
-            let number = self.last_number.fetch_add(1, Relaxed) + 1;
+            let number = self.next_number();
             let prepared = scanner.prepare(number, *stream, *is_captured, &mut selection);
             if !selection.observations.is_empty() {
                 self.digests.observe(number, selection.observations);
@@ -126,6 +126,10 @@ impl Scans {
             }
             scanner.queue(&prepared)
         })
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.last_number.fetch_add(1, Relaxed) + 1
     }
 
     pub fn is_any_held_back(&self) -> bool {

@@ -68,6 +68,7 @@ impl Work {
         let mut merged = works.iter().rfind(is_launch).or(works.last())?.clone();
         merged.merged_kernels = works.iter().filter_map(|work| work.step.kernel).collect();
         merged.only_moves = works.iter().all(|work| work.only_moves);
+        merged.step.derived = works.iter().flat_map(|work| &work.step.derived).copied().collect();
         (merged.step.tensors, merged.identities) = (Vec::new(), Vec::new());
         for (tensor, identity) in works.iter().flat_map(|work| work.step.tensors.iter().zip(&work.identities)) {
             let Some(known) = merged.step.tensors.iter_mut().find(|known| known.id == tensor.id) else {

@@ -51,7 +51,11 @@ struct Reader<'a> {
     ordinals: Recent<Seq, u64>,
     transfers: Recent<(ThreadId, Time), Transfer>,
     graphs: FxHashMap<ProcessId, Graphs>,
-    unordered: BTreeMap<Position, Step>,
+    unordered: BTreeMap<(Position, u64), Step>,
+    /// A library's step comes once for each of its results, as later steps find those.
+    steps_read: u64,
+    /// See `Step::derived`. The next step takes them over.
+    derived_in_looks: Vec<(Seq, Seq)>,
     open: FxHashMap<ThreadId, Open>,
     /// The latest operations, and how many came before them.
     operations: VecDeque<Operation>,
@@ -76,6 +80,8 @@ pub fn read(
         transfers: Recent::default(),
         graphs: FxHashMap::default(),
         unordered: BTreeMap::new(),
+        steps_read: 0,
+        derived_in_looks: Vec::new(),
         open: FxHashMap::default(),
         operations: VecDeque::new(),
         sent: 0,
@@ -139,7 +145,12 @@ impl Reader<'_> {
         let is_empty = |tensor: &StepTensor| tensor.after.is_some_and(|it| it.hash == 0 && it.extremes.is_none());
         step.tensors.retain(|tensor| step.replay.is_none() || tensor.usage != Usage::Possible || !is_empty(tensor));
         let line = self.places.of(step.site.stack).line;
-        let identities = step.tensors.iter().map(|tensor| {
+        let identities = step.tensors.iter().zip(0..).map(|(tensor, position): (_, u64)| {
+            // A compiled function's arrays have fixed places among its kernel's arguments.
+            if step.compiled.is_some() && tensor.usage != Usage::Possible {
+                let place = strong_hash(position);
+                return Identity { place, nth: Some(0), is_own: tensor.usage == Usage::Written };
+            }
             let place = self.places.of(tensor.created_by.stack);
             let is_own = tensor.is_block && line.is_some() && place.line == line;
             Identity { place: place.key, nth: self.ordinals.get(tensor.id).copied(), is_own }
@@ -223,10 +234,15 @@ impl Observer for Reader<'_> {
             }
             Change::Digested { step, .. }
                 if step.replay.is_none() && self.places.of(step.site.stack).is_in_compiler => {}
+            Change::Digested { step, .. } if step.work == ScannedWork::Look && !step.derived.is_empty() => {
+                self.derived_in_looks.extend(&step.derived);
+            }
             // A look has given its digests to the step that follows it.
             Change::Digested { step, .. } if step.work != ScannedWork::Look => {
                 let position = self.graphs.entry(view.id).or_default().position(step);
-                self.unordered.insert(position, Step::clone(step));
+                let derived = self.derived_in_looks.drain(..).chain(step.derived.iter().copied()).collect();
+                self.steps_read += 1;
+                self.unordered.insert((position, self.steps_read), Step { derived, ..Step::clone(step) });
                 self.order(MAX_UNORDERED);
             }
             _ => {}
