@@ -104,6 +104,7 @@ enum {
     X(cuMemsetD8Async, , Address to, unsigned char value, size_t size, Handle stream)                                \
     X(cuStreamCreate, , Handle *stream, unsigned flags)                                                              \
     X(cuStreamDestroy, _v2, Handle stream)                                                                           \
+    X(cuStreamGetFlags, , Handle stream, unsigned *flags)                                                            \
     X(cuStreamQuery, , Handle stream)                                                                                \
     X(cuStreamSynchronize, , Handle stream)                                                                          \
     X(cuStreamWaitEvent, , Handle stream, Handle event, unsigned flags)                                              \

@@ -1,6 +1,8 @@
 // The kernels of `--values`. They run the device's own code, with a few threads in each block, and the blocks in reverse.
 #include "../../shim/device/scan.h"
 #include "driver.h"
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SIMULATED_THREADS = 3 };
@@ -8,6 +10,7 @@ enum { SIMULATED_THREADS = 3 };
 static bool scan(const void *parameters, int device) {
     const Header *header = parameters;
     const Operand *operands = (const Operand *)(header + 1);
+    if (getenv("SIM_SHOW_SCANS")) printf("%u ", header->count);
     for (uint32_t block = header->count ? operands[header->count - 1].end_block : 0; block--;) {
         Share share = share_of(header, operands, block);
         const Operand *operand = &operands[share.index];

@@ -37,6 +37,13 @@ int cuStreamCreate(Handle *stream, unsigned flags) {
     return 0;
 }
 
+int cuStreamGetFlags(Handle stream, unsigned *flags) {
+    CALL(false);
+    REQUIRE(is_live(stream, STREAM), INVALID_HANDLE);
+    *flags = ((Object *)stream)->flags;
+    return 0;
+}
+
 int cuStreamDestroy_v2(Handle stream) {
     CALL(false);
     TRY(destroy(stream, STREAM));

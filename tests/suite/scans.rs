@@ -1,6 +1,7 @@
 //! What `--values` scans, and what its digests say.
 
-use crate::lab::{DRIVER, Lab, SIMULATOR, Traced, finish};
+use crate::lab::{DRIVER, Lab, SHARED_RUNTIME, SIMULATOR, Traced, finish};
+use crate::pools::{ATEN, PYTORCH, aten};
 
 /// The finished scans of one run, as `dump` prints them.
 struct Scans {
@@ -14,8 +15,19 @@ impl Scans {
     /// Runs one function of `scans/work.c`.
     fn of(work: &str, flags: &[&str]) -> Self {
         let lab = Lab::with_app("scans/work.c", &[&["-l:libcublas.so.13", "-l:libnccl.so.2"], DRIVER].concat());
+        Self::in_lab(lab, work, flags)
+    }
+
+    /// Runs one function of `scans/batches.c`. Its output is the number of tensors in each of the scans' kernels.
+    fn of_tensors(work: &str) -> Self {
+        let lab = aten(&[]);
+        lab.build("scans/batches.c", "app", &[&["-D_GNU_SOURCE", "-l:libcublas.so.13"], PYTORCH, ATEN, SHARED_RUNTIME]);
+        Self::in_lab(lab, work, &[])
+    }
+
+    fn in_lab(lab: Lab, work: &str, flags: &[&str]) -> Self {
         let mut command = lab.run(&[&["--values"], flags, &["./app", work]].concat());
-        let traced = lab.traced(finish(command.env("CUDA_HOME", SIMULATOR.join("toolkit"))));
+        let traced = lab.traced(finish(command.env("CUDA_HOME", SIMULATOR.join("toolkit")).env("SIM_SHOW_SCANS", "1")));
         assert_eq!(traced.run.code, 0, "{}", traced.run.stderr);
         let operand = |text: &str| {
             let (title, facts) = text.split_once(" at 0x")?;
@@ -150,4 +162,34 @@ fn scans_are_not_timed_as_the_programs_kernels() {
     let timeline = std::fs::read_to_string(scans.lab.path("out.trace.json")).unwrap();
     assert!(timeline.contains("divide") && !timeline.contains("cutrace_scan"));
     assert_eq!(scans.traced.assert_clean().report["summary"]["complete"], true);
+}
+
+fn bytes_from_one_to(last: u8) -> Vec<String> {
+    (1..=last).map(|value| format!("uint8[4] from {value} to {value}")).collect()
+}
+
+#[test]
+fn small_scans_share_a_kernel_until_one_of_their_tensors_is_written_again() {
+    let scans = Scans::of_tensors("overwrites");
+    assert_eq!((scans.values("memset"), scans.traced.run.stdout.as_str()), (bytes_from_one_to(13), "2 8 3 "));
+}
+
+#[test]
+fn scans_wait_only_for_kernels_that_are_known_to_leave_their_tensors_alone() {
+    let scans = Scans::of_tensors("kernels");
+    assert_eq!(scans.values("memset"), ["float32[4] from 2 to 2", "float32[4] from 1 to 1"]);
+    assert_eq!(scans.values("kernel=axpy"), ["float32[4] from 12 to 12"]);
+    assert_eq!(scans.traced.run.stdout, "1 3 1 1 1 ");
+}
+
+#[test]
+fn waiting_scans_come_before_the_work_of_a_stream_that_follows_theirs() {
+    let scans = Scans::of_tensors("streams");
+    assert_eq!((scans.values("memset"), scans.traced.run.stdout.as_str()), (bytes_from_one_to(7), "1 1 2 1 1 1 "));
+}
+
+#[test]
+fn waiting_scans_come_before_a_kernel_that_may_fail_an_assertion() {
+    let scans = Scans::of_tensors("fault");
+    assert_eq!(scans.values("memset"), ["float32[4] from 0 to 0", "int64[4] from -1 to -1"]);
 }

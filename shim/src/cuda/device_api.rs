@@ -39,6 +39,7 @@ functions! {
     pop_context = cuCtxPopCurrent_v2(context: &mut u64);
     wait_for_device = cuCtxSynchronize();
     create_stream = cuStreamCreate(stream: &mut u64, flags: u32);
+    get_stream_flags = cuStreamGetFlags(stream: u64, flags: &mut u32);
     wait_for_stream = cuStreamSynchronize(stream: u64);
     create_event = cuEventCreate(event: &mut u64, flags: u32);
     record_context = cuCtxRecordEvent(context: u64, event: u64);

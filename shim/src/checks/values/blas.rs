@@ -12,10 +12,11 @@ use std::cell::Cell;
 use std::sync::Mutex;
 
 /// No routine has more.
-type Operands = [Option<Pointer<'static>>; 4];
+const OPERANDS: usize = 4;
 
 thread_local! {
-    static CURRENT: Cell<Option<Operands>> = const { Cell::new(None) };
+    static IS_IN_CALL: Cell<bool> = const { Cell::new(false) };
+    static CURRENT: Cell<[Option<Pointer<'static>>; OPERANDS]> = const { Cell::new([None; OPERANDS]) };
 }
 
 #[derive(Default)]
@@ -25,11 +26,16 @@ pub struct Blas {
 }
 
 pub fn is_in_call() -> bool {
-    CURRENT.get().is_some()
+    IS_IN_CALL.get()
+}
+
+/// Whether the thread is in a call whose operands are not arrays of pointers to more.
+pub fn names_all_operands() -> bool {
+    is_in_call() && current_operands().all(|operand| operand.declared != Declared::Other)
 }
 
 pub fn current_operands<'a>() -> impl Iterator<Item = Pointer<'a>> {
-    CURRENT.get().into_iter().flatten().flatten()
+    (0..OPERANDS).map_while(|at| CURRENT.with(|operands| operands.as_array_of_cells()[at].get()))
 }
 
 impl Blas {
@@ -47,11 +53,13 @@ impl Blas {
             };
             Some(Pointer { address, usage, declared, source: Source::Library })
         });
-        CURRENT.set(Some(std::array::from_fn(|_| operands.next())));
+        CURRENT.set(std::array::from_fn(|_| operands.next()));
+        IS_IN_CALL.set(true);
     }
 
     pub fn end(&self) {
-        CURRENT.set(None);
+        CURRENT.set([None; OPERANDS]);
+        IS_IN_CALL.set(false);
     }
 
     /// Follows a call about a descriptor that has succeeded.

@@ -1,7 +1,7 @@
 //! Reads the scans' reports from the rings, and sends each scan's digests once it has them all.
 
 use super::history::Observation;
-use super::layout::{REPORTS, Report};
+use super::layout::{FEW_OPERANDS, REPORTS, Report};
 use crate::checks::device::ring::Rings;
 use crate::checks::messages::send;
 use crate::os::sync::{lock, with_brief_lock};
@@ -10,6 +10,7 @@ use crate::record::shield::shielded;
 use cutrace_wire::message::Message;
 use cutrace_wire::values::Digest;
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
@@ -23,6 +24,14 @@ const LONGEST_INTERVAL: Duration = Duration::from_millis(10);
 /// How long an exiting process waits for the reports that have come to be read.
 const LONGEST_LAST_READ: Duration = Duration::from_secs(2);
 
+/// One of the scans that share a kernel, which reports under the number of the first.
+pub struct Part {
+    pub number: u64,
+    pub operands: usize,
+}
+
+pub type Parts = SmallVec<[Part; FEW_OPERANDS]>;
+
 #[derive(Default)]
 pub struct Digests {
     pub rings: Rings<Report, REPORTS>,
@@ -31,6 +40,7 @@ pub struct Digests {
     /// A report may have left its ring, and not have been sent yet.
     is_reading: AtomicBool,
     observations: Mutex<FxHashMap<u64, Vec<Observation>>>,
+    parts: Mutex<FxHashMap<u64, Parts>>,
     poller: OnceLock<Option<Thread>>,
 }
 
@@ -59,6 +69,11 @@ impl Digests {
         with_brief_lock(&self.observations, |waiting| waiting.insert(number, observations));
     }
 
+    /// Has the digests that come under this number dealt out to `parts`, in their order.
+    pub fn expect_parts(&self, number: u64, parts: Parts) {
+        with_brief_lock(&self.parts, |expected| expected.insert(number, parts));
+    }
+
     /// When this returns, all that has been reported has been sent, by this thread or another.
     #[inline]
     pub fn collect(&self) {
@@ -85,13 +100,20 @@ impl Digests {
         let mut partial = lock(&self.partial);
         self.is_reading.store(true, SeqCst);
         let has_lost_any = self.rings.drain(|report| {
-            let number = report.scan;
             let Some(digests) = assemble(&mut partial, &report) else { return };
-            let observations = with_brief_lock(&self.observations, |waiting| waiting.remove(&number));
-            observations.into_iter().flatten().for_each(|observation| observation.conclude(&digests));
-            send(Message::Digested(number, digests));
+            let number = report.scan;
+            let parts = with_brief_lock(&self.parts, |expected| expected.remove(&number));
+            let parts = parts.unwrap_or_else(|| smallvec![Part { number, operands: digests.len() }]);
+            let mut rest = digests.into_iter();
+            for Part { number, operands } in parts {
+                let digests = Vec::from_iter(rest.by_ref().take(operands));
+                let observations = with_brief_lock(&self.observations, |waiting| waiting.remove(&number));
+                observations.into_iter().flatten().for_each(|observation| observation.conclude(&digests));
+                send(Message::Digested(number, digests));
+            }
         });
         if has_lost_any {
+            // `parts` is kept, since the digests of a shared kernel must never be taken for those of one scan.
             partial.clear();
             with_brief_lock(&self.observations, FxHashMap::clear);
             send(Message::DigestsLost);

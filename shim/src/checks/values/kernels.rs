@@ -34,6 +34,8 @@ pub struct KernelPlan {
     table: Option<TensorTable>,
     /// It has a name from C++ and is not PyTorch's own, as the kernels of cuDNN have.
     may_be_of_library: bool,
+    /// It writes only what its parameters point to, and has no assertion.
+    pub is_plain: bool,
     /// It waits for other ranks.
     pub is_collective: bool,
     /// Its signature may be the first to give a type to a buffer that it writes.
@@ -105,11 +107,14 @@ impl KernelPlan {
             others.flat_map(|(at, parameter)| slots_of(types.get(at), is_mangled, *parameter)).collect()
         };
         let declares = |slot: &Slot| slot.usage != Usage::Read && matches!(slot.declared, Declared::Numbers(_));
+        let tensors = pytorch_tensors(&name, &parameters);
         Self {
+            // This is the one elementwise operator that asserts, on the range of its inputs.
+            is_plain: !tensors.is_empty() && !name.contains("binary_cross_entropy"),
             declares_outputs: !is_pytorchs && slots.iter().any(declares),
             is_collective: ["ncclDevKernel", "ncclKernel", "ncclSym"].iter().any(|start| name.contains(start)),
             may_be_of_library: is_mangled && !is_pytorchs,
-            tensors: pytorch_tensors(&name, &parameters),
+            tensors,
             parameters,
             slots,
             table,

@@ -3,6 +3,7 @@
 //! A kernel of ours follows the work on its stream, and writes a digest of each operand to a ring, which a thread of ours reads.
 //! The host never waits for it.
 
+mod batch;
 mod blas;
 mod collectives;
 mod digests;
@@ -12,6 +13,7 @@ mod history;
 mod kernels;
 mod layout;
 mod operands;
+mod passing;
 mod plans;
 mod scanner;
 mod scans;
@@ -34,6 +36,7 @@ use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use cutrace_wire::values::{ScannedWork, Unscanned};
 use operands::{Place, Pointers, select, select_newly_typed};
+use passing::is_stream;
 use scans::{Scans, Target, is_without_context};
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
@@ -185,6 +188,7 @@ impl Values {
         {
             self.scans.release(call.explicit_stream(stream))?;
         }
+        passing::give_way(call, &self.scans, &self.plans)?;
         match call.api.effect {
             Effect::None => self.before_release(call),
             _ if collectives::is_in_call() => Ok(()),
@@ -363,6 +367,9 @@ impl Values {
         if stream.is_none() {
             scanner.wait_for_queuing();
         }
+        if self.scans.batch.is_in(context) {
+            self.scans.batch.queue(&self.scans.digests)?;
+        }
         scanner.withdraw(&memory, stream)
     }
 }
@@ -375,8 +382,4 @@ fn is_routine(api: &Api) -> bool {
         Effect::None => !api.fields.iter().any(|field| matches!(field.role, Role::Free(_) | Role::Destroy(_))),
         _ => false,
     }
-}
-
-fn is_stream(role: Role) -> bool {
-    matches!(role, Role::Use(Kind::Stream) | Role::Destroy(Kind::Stream))
 }

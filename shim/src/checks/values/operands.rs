@@ -61,6 +61,8 @@ pub struct Selection {
     pub observations: Vec<Observation>,
     /// The work may write a buffer whose type a later launch could give.
     pub has_untyped_data: bool,
+    /// A tensor to be scanned is not a block that its pool keeps for the work's stream.
+    pub is_open_to_other_streams: bool,
 }
 
 /// All the pointers into one tensor.
@@ -72,6 +74,12 @@ struct Candidate {
     is_unfinished: bool,
     /// Only for a tensor that is large enough, and that the kernel may or may not write.
     slots: Vec<Arc<SlotHistory>>,
+}
+
+impl Place {
+    fn is_on(&self, stream: Option<u64>) -> bool {
+        stream.is_some_and(|stream| stream.max(1) == self.stream.max(1))
+    }
 }
 
 impl Pointer<'_> {
@@ -132,6 +140,7 @@ pub fn select(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Sel
             selection.observations.push(Observation { index: scanned, last_hash, slots });
         }
         scanned += usize::from(is_scanned);
+        selection.is_open_to_other_streams |= is_scanned && !place.is_on(tensor.block.and_then(|block| block.stream));
         let element = element.filter(|_| !is_workspace);
         selection.add(Operand { address: start, bytes: tensor.bytes, element, usage, is_scanned }, memory, place);
     }
@@ -189,9 +198,7 @@ fn add_candidate(candidates: &mut Candidates, tensors: &mut Tensors, pointer: &P
 /// follows that. But it knows nothing of the work behind a pointer that is only left over.
 fn is_safe_to_scan(found: &Found, usage: Usage, place: &Place) -> bool {
     let block = found.tensor.block;
-    let is_same_stream = |stream: u64| stream.max(1) == place.stream.max(1);
-    let is_kept =
-        |stream: Option<u64>| usage != Usage::Possible || place.is_captured || stream.is_some_and(is_same_stream);
+    let is_kept = |stream| usage != Usage::Possible || place.is_captured || place.is_on(stream);
     found.context == place.context
         && match found.backing {
             Backing::Plain => true,

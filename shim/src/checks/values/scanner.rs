@@ -58,7 +58,29 @@ pub struct Prepared {
     pub stream: u64,
     pub is_captured: bool,
     /// Their blocks are not counted yet.
-    operands: SmallVec<[DeviceOperand; 4]>,
+    operands: SmallVec<[DeviceOperand; FEW_OPERANDS]>,
+}
+
+impl Prepared {
+    pub fn without_operands(&self) -> Self {
+        Self { operands: SmallVec::new(), ..*self }
+    }
+
+    pub fn append(&mut self, later: &Self) {
+        self.operands.extend_from_slice(&later.operands);
+    }
+
+    pub fn count(&self) -> usize {
+        self.operands.len()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.operands.iter().map(|operand| operand.bytes).sum()
+    }
+
+    pub fn reads(&self, memory: &Range<u64>) -> bool {
+        self.operands.iter().any(|it| it.address < memory.end && memory.start < it.address + it.bytes)
+    }
 }
 
 impl Scanner {

@@ -1,5 +1,6 @@
 //! Announces scans and queues them, in any context.
 
+use super::batch::Batch;
 use super::digests::Digests;
 use super::layout::MANY_OPERANDS;
 use super::operands::{Place, Selection};
@@ -21,6 +22,7 @@ use std::sync::{Arc, Mutex};
 #[derive(Default)]
 pub struct Scans {
     pub digests: Digests,
+    pub batch: Batch,
     tensors: Mutex<Tensors>,
     set_ups: PerContext<()>,
     /// Those of `set_ups` that have succeeded. Finding one here needs no system call.
@@ -98,6 +100,7 @@ impl Scans {
         self.with_tensors(|tensors| tensors.end_context(context));
         with_brief_lock(&self.scanners, |scanners| scanners.retain(|scanner| scanner.context != context));
         with_brief_lock(&self.held_back, |held| held.retain(|(_, scanner, _)| scanner.context != context));
+        self.batch.end_context(context);
         self.set_ups.remove(context);
         self.digests.rings.release(context);
     }
@@ -124,7 +127,8 @@ impl Scans {
                 });
                 return Ok(());
             }
-            scanner.queue(&prepared)
+            let follows_work = matches!(work, ScannedWork::Launch | ScannedWork::Copy | ScannedWork::Memset);
+            self.batch.add(scanner, &prepared, follows_work && !selection.is_open_to_other_streams, &self.digests)
         })
     }
 

@@ -9,12 +9,20 @@ use cutrace_wire::api::{Effect, Role, Side, Space};
 use cutrace_wire::record::MAX_LIST_ELEMENTS;
 use cutrace_wire::region::Region;
 use cutrace_wire::values::{ScannedWork, Usage};
+use std::ops::Range;
 
 /// One copy or memset. A side is `None` if it is the host's memory or an array, or if there is none.
 pub struct Transfer {
     source: Option<Region>,
     target: Option<Region>,
     pub is_to_host: bool,
+}
+
+impl Transfer {
+    /// From the first byte that it writes on the device to the last.
+    pub fn written(&self) -> Option<Range<u64>> {
+        self.target.map(|target| target.start..target.end)
+    }
 }
 
 /// What a call copies or sets. That is one transfer, unless it is a batch.
