@@ -16,7 +16,8 @@
 //! | `arch` | What is particular to the processor |
 //!
 //! A warm call takes no lock and allocates nothing. It makes no system call while its ring has room and the structs that
-//! it is given are on the thread's stack.
+//! it is given are on the thread's stack. The functions that it runs lie side by side in the section `.text$hot`, because a
+//! framework pushes their pages out of the processor's tables between two calls.
 
 // Unit tests are built without `intercept`, the only user of much of the rest.
 #![cfg_attr(test, allow(dead_code, unused_imports, unused_macros))]

@@ -14,6 +14,7 @@ pub mod message;
 pub mod nccl;
 pub mod os;
 pub mod pool;
+mod pool_words;
 pub mod rank;
 pub mod record;
 pub mod region;

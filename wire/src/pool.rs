@@ -3,7 +3,7 @@
 use crate::tensor::TensorType;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::FromRepr)]
 pub enum Pool {
     PyTorch,
     CuPy,
@@ -106,23 +106,6 @@ pub enum PoolChange {
     },
 }
 
-impl PoolChange {
-    /// The longest change fits in this many words.
-    pub const MAX_WORDS: usize = 8;
-
-    /// Returns the part of `buffer` that it has used.
-    #[inline]
-    pub fn encode<'a>(&self, buffer: &'a mut [u64; Self::MAX_WORDS]) -> &'a [u64] {
-        *buffer = [0; Self::MAX_WORDS];
-        let bytes = postcard::to_slice(self, bytemuck::cast_slice_mut(buffer)).expect("the longest fits").len();
-        &buffer[..bytes.div_ceil(8)]
-    }
-
-    pub fn decode(words: &[u64]) -> Option<Self> {
-        postcard::from_bytes(bytemuck::cast_slice(words)).ok()
-    }
-}
-
 /// Why the blocks of a pool that the program uses are not recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum UnseenReason {
@@ -133,24 +116,4 @@ pub enum UnseenReason {
     Unsupported,
     /// An NVTX call had a bad pointer, size or type. The other calls are recorded.
     BadDescription,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_longest_change_fits_and_reads_back() {
-        let change = PoolChange::Allocated(Block {
-            pool: Pool::TensorFlow,
-            address: u64::MAX,
-            size: u64::MAX,
-            pool_size: u64::MAX,
-            device: Some(u32::MAX),
-            stream: Some(u64::MAX),
-            heap: Some(HeapId(u64::MAX)),
-            may_be_private: true,
-        });
-        assert_eq!(PoolChange::decode(change.encode(&mut [0; PoolChange::MAX_WORDS])), Some(change));
-    }
 }

@@ -4,7 +4,6 @@ use crate::arch::ADDRESS_BITS;
 use crate::cuda::driver::{Driver, MemoryKind};
 use crate::os;
 use rustc_hash::FxHashMap;
-use std::hint::select_unpredictable;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -115,23 +114,25 @@ impl HostPointerFinder {
     }
 
     /// Half of a framework's structs is left over from the stack. So members are looked into only where the system usually
-    /// puts memory, one answer serves a whole block, and no branch depends on a word, since it would be mispredicted.
+    /// puts memory, one answer serves a whole block, and no branch depends on one word, since it would be mispredicted.
     #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     fn find_members(&self, driver: &Driver, words: &[u64], members: u64) -> u64 {
+        let is_usual =
+            |word: u64| self.usual.iter().fold(false, |any, (at, length)| any | (word.wrapping_sub(*at) < *length));
+        let usual = words.iter().take(64).rev().fold(0, |mask, word| mask << 1 | u64::from(is_usual(*word)));
         let (mut host, mut unknown) = (0, 0);
-        for &word in words[..words.len().min(64)].iter().rev() {
-            let [low, high] = self.usual.map(|(start, length)| word.wrapping_sub(start) < length);
-            let block = AddressClass::at(select_unpredictable(low | high, word, 0));
-            let block = select_unpredictable(low | high, block, AddressClass::Other);
-            host = host << 1 | u64::from(block == AddressClass::Host);
-            unknown = unknown << 1 | u64::from(block == AddressClass::Unknown);
+        for at in ones(usual & members) {
+            let block = AddressClass::at(words[at]);
+            host |= u64::from(block == AddressClass::Host) << at;
+            unknown |= u64::from(block == AddressClass::Unknown) << at;
         }
-        for at in ones(unknown & members) {
+        for at in ones(unknown) {
             let is_host = is_ordinary_host_memory(driver, words[at]);
             if is_host { AddressClass::Host } else { AddressClass::Other }.note_at(words[at]);
             host |= u64::from(is_host) << at;
         }
-        host & members
+        host
     }
 
     #[inline(never)]

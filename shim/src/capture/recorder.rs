@@ -263,6 +263,7 @@ impl Recorder {
     }
 
     #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     fn build_exit(&mut self, call: Call, depth: u8, stamp: u64, status: Status, observer: Option<&impl Observer>) {
         if call.plan().shows_platform && status.is_ok() {
             // SAFETY: the call has succeeded.
@@ -405,6 +406,7 @@ impl Recorder {
     }
 
     #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     fn build_entry(&mut self, call: Call, depth: u8, stamp: u64, stack_and_context: [u64; 2]) {
         self.builder.begin(Tag::Enter, depth, call.api().id, stamp);
         self.builder.extend(stack_and_context);

@@ -99,6 +99,7 @@ pub unsafe fn begin(binding: &'static Binding, frame: Frame, pending: &mut Pendi
 /// # Safety
 /// As for [`begin`].
 #[inline(never)]
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C" fn begin_in_full(binding: &'static Binding, frame: Frame, pending: &mut PendingCall) -> usize {
     // SAFETY: the caller's promise.
     let (&Binding { target, ref plan, .. }, call) = (binding, unsafe { Call::new(binding, frame) });

@@ -24,6 +24,7 @@ pub fn address(slot: Slot) -> usize {
     thunks as *const () as usize + THUNK_BYTES * usize::from(slot.0)
 }
 
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C" fn begin(frame: Frame, slot: u32, pending: &mut PendingCall) -> usize {
     match Slot(slot as u16).binding() {
         // SAFETY: the entry point has just made the frame from a call to this slot's thunk.
@@ -34,6 +35,7 @@ unsafe extern "C" fn begin(frame: Frame, slot: u32, pending: &mut PendingCall) -
 
 /// # Safety
 /// Only an entry point may call this, with the result of the function that [`hook::begin`] gave it.
+#[unsafe(link_section = ".text$hot")]
 pub unsafe extern "C" fn end(pending: &PendingCall, result: u64) -> u64 {
     // SAFETY: the caller's promise.
     unsafe { if hook::try_end_query(pending, result) { result } else { end_in_full(pending, result) } }
@@ -41,6 +43,7 @@ pub unsafe extern "C" fn end(pending: &PendingCall, result: u64) -> u64 {
 
 /// It has C's convention, which cannot unwind, so that [`end`] jumps here and needs no frame.
 #[inline(never)]
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C" fn end_in_full(pending: &PendingCall, result: u64) -> u64 {
     // SAFETY: as in `end`. The closure gets a lookup that has succeeded.
     unsafe { hook::end(pending, result, |lookup| substitute_found_address(lookup)) }

@@ -24,6 +24,7 @@ pub fn is_recording() -> bool {
 /// Records `change` with this thread's stack. It is never inlined, so that a wrapper that calls it needs no landing
 /// pad, and C++ exceptions pass through that wrapper untouched.
 #[inline(never)]
+#[unsafe(link_section = ".text$hot")]
 pub fn record(change: PoolChange) {
     if is_recording() {
         let (frame, thread) = (current_registers(), ThreadState::get());

@@ -58,6 +58,7 @@ pub fn watch<R: Copy>(make: impl FnOnce() -> R + Copy) -> (R, Option<NewBlock>) 
 
 impl NewBlock {
     #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     pub fn record_type(self, pool: Pool, element: ElementType, extent: Extent) {
         if extent.elements.checked_mul(element.bytes()) != Some(self.size) {
             return;

@@ -35,6 +35,7 @@ impl Channel {
             && self.thread_ring.as_ref().is_some_and(|thread_ring| self.writer.try_push(thread_ring.ring(), head, rest))
     }
 
+    #[unsafe(link_section = ".text$hot")]
     pub fn send(&mut self, record: &[u64]) {
         if !self.try_send(record, empty()) {
             self.send_slowly(record);

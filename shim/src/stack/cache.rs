@@ -117,6 +117,7 @@ impl StackCache {
     }
 
     #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     fn search(&mut self, caller: Registers) -> Option<&CachedStack> {
         let at = |index: u32| self.all.get(index as usize);
         let latest = at(*self.latest_at.get(&(caller.return_address, caller.stack_pointer))?);

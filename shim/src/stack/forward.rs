@@ -31,6 +31,8 @@ static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 static ENGINE: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 static LINES: Interned<Described, MAX_LINES> = Interned::new();
 static ORIGINS: Interned<Vec<&'static Described>, MAX_ORIGINS> = Interned::new();
+/// The origins that were found last, each below the upper bits of its hash. Unlike `ORIGINS`, they all lie in one page.
+static RECENT: [AtomicU64; 512] = [const { AtomicU64::new(0) }; _];
 static NODES: [AtomicU64; MAX_NODES as usize] = [const { AtomicU64::new(0) }; _];
 
 thread_local! {
@@ -107,6 +109,7 @@ pub(super) fn current() -> Option<Origin> {
 
 /// This thread is making `node`.
 #[inline(never)]
+#[unsafe(link_section = ".text$hot")]
 pub fn note_node(node: NodeId) {
     if let Some(origin) = INTERPRETER.get().and_then(origin_here) {
         node.set_origin(origin);
@@ -120,12 +123,18 @@ fn origin_here(python: &Interpreter) -> Option<Origin> {
         // A backward pass with `create_graph` makes nodes of its own, for the operator that it is at.
         return current();
     }
+    let (key, recent) = (hasher.finish(), &RECENT[hasher.finish() as usize % RECENT.len()]);
+    let known = recent.load(Acquire);
+    if (known ^ key) >> ORIGIN_BITS == 0 {
+        return NonZeroU16::new(known as u16).map(Origin);
+    }
     let describe = |frame: Frame| {
         let mut hasher = FxHasher::default();
         hasher.write_u64(frame.digest());
         LINES.get(LINES.slot_of(hasher.finish(), || Some((frame, python.describe(frame))))?)
     };
-    let slot = ORIGINS.slot_of(hasher.finish(), || shielded(|| frames().map(describe).collect()).flatten())?;
+    let slot = ORIGINS.slot_of(key, || shielded(|| frames().map(describe).collect()).flatten())?;
+    recent.store(key >> ORIGIN_BITS << ORIGIN_BITS | (slot as u64 + 1), Release);
     NonZeroU16::new(slot as u16 + 1).map(Origin)
 }
 

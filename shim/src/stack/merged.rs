@@ -33,6 +33,7 @@ impl MergedStacks {
     }
 
     #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     fn search(&mut self, key: u64) -> Option<u32> {
         let index = *self.indices.get(&key)?;
         self.all[self.last as usize].next = index;

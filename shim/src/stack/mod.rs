@@ -83,6 +83,7 @@ impl Stacks {
     }
 
     #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     fn with_python(&mut self, native: u32, channel: &mut Channel) -> u32 {
         let merged = self.definitions.with_python(native, channel);
         if self.definitions.is_full() {

@@ -18,6 +18,7 @@ macro_rules! exports {
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 define_entry_point!(entry_point, pending: PendingCall, begin: begin, end: thunks::end);
 
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C" fn begin(frame: Frame, id: u32, pending: &mut PendingCall) -> usize {
     // SAFETY: the entry point has just made the frame from a call to this export.
     unsafe {

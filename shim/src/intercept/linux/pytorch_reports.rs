@@ -41,6 +41,7 @@ impl Hidden {
 }
 
 #[unsafe(export_name = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE")]
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C-unwind" fn report_usage(address: u64, bytes: i64, allocated: u64, reserved: u64, device: Device) {
     static REAL: Hidden = Hidden::new(REPORT_USAGE);
     type Function = unsafe extern "C-unwind" fn(u64, i64, u64, u64, Device);

@@ -47,6 +47,7 @@ pub fn attach(all: &[Module<'_>]) -> Option<()> {
     forward::start(cpu.exported_range(EVALUATE_NAME)?, interpreter).then(|| [cpu, python].into_iter().for_each(wrap))
 }
 
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C-unwind" fn next_number() -> u64 {
     type Function = unsafe extern "C-unwind" fn() -> u64;
     // SAFETY: `attach` found both. The node's constructor is about to ask for the thread's number itself.
@@ -59,6 +60,7 @@ unsafe extern "C-unwind" fn next_number() -> u64 {
     }
 }
 
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C-unwind" fn evaluate(engine: usize, task: usize, node: *const Node, inputs: usize, queue: usize) {
     type Function = unsafe extern "C-unwind" fn(usize, usize, *const Node, usize, usize);
     // SAFETY: these are the caller's own arguments to that function, and a node of any version is longer than a `Node`.

@@ -153,6 +153,7 @@ fn with_spacing(this: usize, request: BlockRequest, real: &dyn Fn(usize) -> usiz
 }
 
 /// The `DataPtr` that it returns is built at `result`.
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C-unwind" fn allocate(result: usize, this: usize, size: usize) -> usize {
     // SAFETY: these are the caller's own arguments to the function that was in the slot.
     with_request(this, size, None, |size| unsafe {

@@ -100,6 +100,7 @@ fn with_type(
 }
 
 /// The tensor that it returns is built at `result`.
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C-unwind" fn empty(
     result: usize,
     lengths: Numbers,
@@ -116,6 +117,7 @@ unsafe extern "C-unwind" fn empty(
     }
 }
 
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C-unwind" fn empty_strided(
     result: usize,
     lengths: Numbers,
@@ -133,6 +135,7 @@ unsafe extern "C-unwind" fn empty_strided(
 }
 
 /// Many operators make their output with no elements, and resize it once they know its shape.
+#[unsafe(link_section = ".text$hot")]
 unsafe extern "C-unwind" fn resize(tensor: usize, lengths: Numbers, format: usize) -> usize {
     type Function = unsafe extern "C-unwind" fn(usize, Numbers, usize) -> usize;
     type GetType = unsafe extern "C-unwind" fn(usize, &mut i32) -> i32;

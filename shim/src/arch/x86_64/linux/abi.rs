@@ -36,6 +36,7 @@ pub fn position(index: usize) -> usize {
 macro_rules! define_entry_point {
     ($name:ident, pending: $pending:ty, begin: $begin:path, end: $end:path) => {
         #[unsafe(naked)]
+        #[unsafe(link_section = ".text$hot")]
         pub unsafe extern "C" fn $name() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
