@@ -69,3 +69,37 @@ pub fn unchecked(run: &Results) -> Vec<String> {
 pub fn fault(LastingFault { test, failed_calls }: LastingFault<'_>) -> Value {
     json!({ "test": test.map(TestName::from), "failed_calls": failed_calls })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Event, ThreadId};
+    use crate::model::script::Script;
+    use crate::rules::Options;
+    use cutrace_wire::message::Message;
+    use cutrace_wire::pool::{Pool, PoolChange, Refusal};
+    use cutrace_wire::test_phase::{PhaseKind, TestPhase};
+
+    const SEGMENT: u64 = 0x7000_0000_0000;
+
+    fn test(script: &mut Script, name: &str, has_failed: bool, body: impl FnOnce(&mut Script) -> &mut Script) {
+        let phase = TestPhase { kind: PhaseKind::Call, test: name.into(), fixture: String::new(), allowed: Vec::new() };
+        script.events.push(Event::Message(ThreadId(0), Message::TestPhase(Box::new(phase))));
+        body(script).events.push(Event::Message(ThreadId(0), Message::TestPhaseEnded { has_failed }));
+    }
+
+    #[test]
+    fn running_out_of_memory_fails_neither_the_holder_nor_a_test_that_expects_it() {
+        let mut script = Script::new();
+        let refusal = Refusal { pool: Pool::PyTorch, size: 4096, device: Some(0), allocated: None, reserved: None };
+        test(&mut script, "holder", false, |script| script.allocate(SEGMENT, 1 << 20).tensor(SEGMENT, 1 << 20));
+        for (name, has_failed) in [("expects", false), ("fails", true), ("fails too", true)] {
+            test(&mut script, name, has_failed, |script| script.pool(PoolChange::Refused(refusal)));
+        }
+        let mut run = script.analyze(Options::default());
+        let all = run.findings.all().iter().map(|finding| finding.id).collect();
+        let failures = failures(&mut run, &all, &Policy::default());
+        assert_eq!(Vec::from_iter(failures.iter().map(|failure| &failure["test"]["id"])), ["fails", "fails too"]);
+        assert!(failures[0]["text"].as_str().unwrap().contains("this line holds"));
+    }
+}

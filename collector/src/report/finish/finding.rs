@@ -189,7 +189,7 @@ impl Finding {
     /// `finding` is of the run at position `at`.
     pub(super) fn new(runs: &[Results], at: usize, finding: rules::Finding) -> Self {
         let (run, catalog) = (&runs[at], &runs[at].catalog);
-        let place = Place::new(run, finding.site);
+        let (place, test) = (Place::new(run, finding.site), finding.test(catalog));
         let line = |site: CallSite| Stack::of(catalog, site.stack).line_near(place.stack.lead());
         let clause = |it: Clause<CallSite>| it.words + &it.line_of.map(line).unwrap_or_default();
         let notes = finding.notes.into_iter();
@@ -211,7 +211,6 @@ impl Finding {
         related.sort_by_key(|related| matches!(related.kind, RelatedKind::OtherRun(_)));
         let users_module = place.stack.lead().and_then(|frame| frame.module.as_deref());
         let library = catalog.caller(finding.site.stack).map(|it| it.name()).filter(|name| Some(*name) != users_module);
-        let test = catalog.test_at(finding.site.thread, finding.site.time);
         let processes = finding.processes.iter();
         let own_ranks = processes.clone().filter_map(|id| catalog.rank(*id)).filter(|_| finding.ranks.is_empty());
         Self {

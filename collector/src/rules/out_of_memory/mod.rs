@@ -75,7 +75,10 @@ impl Detector for OutOfMemory {
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         if let DeviceReport::Refused { site, refusal } = report {
             self.survive(|it| it.site.thread == site.thread, findings);
-            self.unanswered.push(Unanswered::new(*site, refusal, describe(*site, refusal, view), view));
+            // The largest holder may be a fixture that many tests share, and only this test has failed.
+            let mut finding = describe(*site, refusal, view);
+            finding.test_site = Some(*site);
+            self.unanswered.push(Unanswered::new(*site, refusal, finding, view));
         }
     }
 
