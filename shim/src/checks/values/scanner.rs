@@ -192,7 +192,7 @@ impl Scanner {
     }
 
     /// A byte of our own stands in if no array is scanned, so that the scan has a place in the order of the digests.
-    fn operands_of(&self, arrays: &[ScannedArray]) -> SmallVec<[DeviceOperand; 4]> {
+    fn operands_of(&self, arrays: &[ScannedArray]) -> SmallVec<[DeviceOperand; FEW_OPERANDS]> {
         let scanned = arrays.iter().map(|array| array.operand).filter(|operand| operand.is_scanned);
         let mut operands = SmallVec::from_iter(scanned.take(MANY_OPERANDS).map(|operand| DeviceOperand {
             address: operand.address,
