@@ -1,7 +1,7 @@
 //! The pools of JAX, TensorFlow and RMM, from stand-ins. `scripts/test-allocators` tries the real libraries.
 
 use crate::lab::{Lab, SHARED_RUNTIME};
-use crate::pools::{Seen, notice, trace};
+use crate::pools::{Seen, changes, notice, trace};
 
 const PLUGIN: &str = "./xla_cuda_plugin.so";
 const TENSORFLOW: &str = "./libtensorflow_framework.so.2";
@@ -118,4 +118,70 @@ fn a_kernel_that_leaves_an_array_of_xla_s_meets_padding_and_not_the_next_array()
     let said = findings(&bfc(&[PLUGIN], &[]), &["--kernels", "./app", "overrun", PLUGIN]);
     let message = "out-of-bounds: kernel `poke` writes 1 byte at offset 256 of an array of 256 bytes, past its end";
     assert_eq!(said.lines().next(), Some(message));
+}
+
+/// Builds the stand-in for a version of RMM, `./app` that is linked to it, and `./late` that loads such a library.
+fn rmm(version: u32) -> Lab {
+    let (lab, version) = (Lab::with_app("pools/late.c", &[]), format!("-DVERSION={version}"));
+    std::fs::rename(lab.path("app"), lab.path("late")).unwrap();
+    lab.build("pools/rmm.cpp", "librmm.so", &[&["-shared", &version, "-lstdc++"], SHARED_RUNTIME]);
+    let linked = [&version, "-L.", "-Wl,-rpath,$ORIGIN", "-lrmm", "-lstdc++"];
+    lab.build("pools/rmm-user.cpp", "user.o", &[&["-c", &version]]);
+    for (name, kind) in [("app", "-pie"), ("libcudf.so", "-shared")] {
+        lab.build(lab.path("user.o"), name, &[&[kind], &linked, SHARED_RUNTIME]);
+    }
+    lab
+}
+
+#[test]
+fn rmm_s_pools_are_seen_with_their_direct_requests_and_a_plain_resource_is_not_counted_twice() {
+    let lab = rmm(2610);
+    let expected = |direct| {
+        changes(&[
+            "RMM block allocated: address=A, size=4004, pool_size=4096, stream=0x1",
+            "RMM block freed: address=A",
+            direct,
+            "RMM block freed: address=A",
+        ])
+    };
+    let of_pool = expected("RMM block allocated: address=A, size=1024, pool_size=1024");
+    assert_eq!(trace(&lab, &[], &["./app", "pool"]), of_pool);
+    assert_eq!(trace(&lab, &[], &["./late", "./libcudf.so", "pool"]), of_pool);
+    let of_arena = expected("RMM block allocated: address=A, size=1000, pool_size=1024, stream=0x0");
+    assert_eq!(trace(&lab, &[], &["./app", "arena"]), of_arena);
+    assert_eq!(trace(&lab, &["--no-pools"], &["./app", "pool"]), Seen::default());
+    assert_eq!(trace(&lab, &[], &["./app", "plain"]), Seen::default());
+    for (flag, resource) in [("--kernels", "pool"), ("--kernels", "plain"), ("--guard", "plain")] {
+        lab.trace(&[flag, "./app", resource]).assert_clean();
+    }
+    let all = ["use-after-free", "out-of-memory"].map(|mistake| findings(&lab, &["./app", "pool", mistake]));
+    expect_test::expect![[r#"
+        use-after-free: cudaMemset on a buffer of 4,004 bytes that the program had already dropped
+          help: keep the buffer, or the cuDF column or table that owns it, for as long as its pointer or a view of it is in use
+        out-of-memory: RMM could not allocate 300.0 KiB, and this line holds 900.0 KiB in 3 buffers
+          the pool had 900.0 KiB in use, and 124.0 KiB reserved but free
+          help: drop what is no longer needed, or raise `maximum_pool_size`; cuDF moves data to the host with `CUDF_SPILL=on`
+    "#]].assert_eq(&all.concat());
+}
+
+#[test]
+fn a_pool_of_an_older_rmm_shows_only_its_buffers_and_draws_no_false_alarm() {
+    let lab = rmm(2604);
+    let seen = trace(&lab, &[], &["./app", "pool"]);
+    let block = "RMM block allocated: address=A, size=4004, pool_size=4096, stream=0x1, may_be_private=true";
+    assert_eq!(seen.changes, [block, "RMM block freed: address=A"]);
+    assert!(matches!(&seen.notices[..], [only] if only.starts_with("a memory pool of RMM was checked only in part")));
+    assert_eq!(findings(&lab, &["--kernels", "./app", "pool"]), "");
+    let said = findings(&lab, &["./app", "pool", "out-of-memory"]);
+    assert!(
+        said.starts_with("out-of-memory: RMM could not allocate 300.0 KiB, and this line holds 900.0 KiB"),
+        "{said}"
+    );
+    assert_eq!(trace(&lab, &[], &["./app", "plain"]), Seen::default());
+}
+
+#[test]
+fn another_version_of_rmm_is_left_alone() {
+    let why = "cutrace does not recognize this version of RMM";
+    assert_eq!(trace(&rmm(9999), &[], &["./app", "pool"]), notice("RMM", why));
 }

@@ -12,6 +12,8 @@ pub enum Pool {
     /// The pool that JAX uses.
     Xla,
     TensorFlow,
+    /// The pools of RAPIDS.
+    Rmm,
 }
 
 impl Pool {
@@ -22,6 +24,7 @@ impl Pool {
             Self::Nvtx => "NVTX",
             Self::Xla => "XLA",
             Self::TensorFlow => "TensorFlow",
+            Self::Rmm => "RMM",
         }
     }
 
@@ -31,6 +34,7 @@ impl Pool {
             Self::PyTorch | Self::TensorFlow => "tensor",
             Self::CuPy | Self::Xla => "array",
             Self::Nvtx => "pool block",
+            Self::Rmm => "buffer",
         }
     }
 }
@@ -54,7 +58,8 @@ pub struct Block {
     /// The block's NVTX heap. It is `None` for the process-wide heap, and in the other pools.
     pub heap: Option<HeapId>,
     /// PyTorch was sending some stream's or thread's requests on this device to a private pool, of a graph or a
-    /// `MemPool`. It is also set for a block that was restored from a checkpoint of such a pool.
+    /// `MemPool`. It is also set for a block that was restored from a checkpoint of such a pool, and for
+    /// one of a pool that is only partly seen. Either way, its bytes may be in use after its free.
     pub may_be_private: bool,
 }
 
@@ -63,6 +68,7 @@ pub struct Block {
 pub struct Refusal {
     pub pool: Pool,
     pub size: u64,
+    /// XLA's allocator gives `None` only for its pool of pinned memory.
     pub device: Option<u32>,
     /// The bytes in the pool's live blocks on that device, and the bytes that it holds from CUDA.
     pub allocated: Option<u64>,
@@ -116,4 +122,6 @@ pub enum UnseenReason {
     Unsupported,
     /// An NVTX call had a bad pointer, size or type. The other calls are recorded.
     BadDescription,
+    /// Some blocks are recorded, but the pool may hand out others.
+    PartlySeen,
 }

@@ -9,6 +9,7 @@ mod numba;
 pub mod nvidia;
 pub mod python;
 mod pytorch;
+mod rmm;
 mod tensorflow;
 mod triton;
 mod xla;
@@ -28,6 +29,7 @@ static ALL: &[Facts] = &[
     numba::FACTS,
     xla::FACTS,
     tensorflow::FACTS,
+    rmm::FACTS,
     nvidia::FACTS,
     python::FACTS,
 ];

@@ -55,6 +55,12 @@ pub fn unseen_notice(pool: Pool, reason: UnseenReason) -> String {
         UnseenReason::UnrecognizedVersion => format!("cutrace does not recognize this version of {name}"),
         UnseenReason::CustomAllocator => format!("{name} was given a custom allocator"),
         UnseenReason::Unsupported => "cutrace can see them only on Linux".into(),
+        UnseenReason::PartlySeen => {
+            return format!(
+                "a memory pool of {name} was checked only in part: cutrace sees all blocks only in a pool_memory_resource or an \
+                 arena_memory_resource, from RMM 26.6 on; with --no-pools, such a run counts as complete"
+            );
+        }
         UnseenReason::BadDescription => {
             return "some blocks of a memory pool went unchecked: an nvtxMem call had a bad pointer, size or type"
                 .into();

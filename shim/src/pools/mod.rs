@@ -6,6 +6,7 @@ mod cupy;
 pub mod nvtx;
 mod output;
 pub mod pytorch;
+mod rmm;
 mod source;
 #[cfg(target_os = "linux")]
 mod typing;
@@ -22,7 +23,7 @@ use source::PoolSource;
 
 /// Every pool that the shim has to find. Those that describe themselves through [`nvtx`] come to it instead.
 /// CuPy's is last, since it answers some lookups, which the sources after it would miss.
-pub const SOURCES: &[&dyn PoolSource] = &[&pytorch::Source, &bfc::Xla, &bfc::TensorFlow, &cupy::Source];
+pub const SOURCES: &[&dyn PoolSource] = &[&pytorch::Source, &bfc::Xla, &bfc::TensorFlow, &rmm::Source, &cupy::Source];
 
 /// Looks at the stack of the allocation or launch that has just succeeded, if that stack is new, for a pool whose
 /// blocks cannot be recorded. A framework that is only loaded does not count.

@@ -6,7 +6,7 @@ use crate::checks;
 use crate::record::{session, settings};
 use cutrace_wire::message::Message;
 use cutrace_wire::pool::{Pool, PoolChange, UnseenReason};
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Whether the sources may attach themselves. Frameworks are loaded before there is a session.
@@ -26,11 +26,23 @@ pub fn is_recording() -> bool {
 #[inline(never)]
 #[unsafe(link_section = ".text$hot")]
 pub fn record(change: PoolChange) {
+    send(change, true);
+}
+
+/// The same for a block that the opt-in checks must not go by, since the pool has others that are not seen.
+#[inline(never)]
+#[cfg_attr(windows, expect(dead_code, reason = "only Linux sees RMM"))]
+pub fn record_without_checks(change: PoolChange) {
+    send(change, false);
+}
+
+#[inline(always)]
+fn send(change: PoolChange, tells_checks: bool) {
     if is_recording() {
         let (frame, thread) = (current_registers(), ThreadState::get());
         // SAFETY: the thread stays in this frame.
         thread.with_recorder(false, |recorder| unsafe { recorder.pool_change(frame, &change) });
-        if thread.has_checks() {
+        if tells_checks && thread.has_checks() {
             checks::pool_changed(&change);
         }
         // A tail call would give up the frame.
@@ -41,8 +53,8 @@ pub fn record(change: PoolChange) {
 /// Says once in each process that a pool's blocks are not recorded.
 #[cold]
 pub fn report_unseen(pool: Pool, reason: UnseenReason) {
-    static REPORTED: AtomicU32 = AtomicU32::new(0);
-    let bit = 1 << (pool as u32 * 4 + reason as u32);
+    static REPORTED: AtomicU64 = AtomicU64::new(0);
+    let bit = 1 << (pool as u32 * 8 + reason as u32);
     if is_recording() && REPORTED.fetch_or(bit, Relaxed) & bit == 0 {
         thread_state::send(Message::PoolUnseen(pool, reason));
     }

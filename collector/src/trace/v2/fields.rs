@@ -115,8 +115,10 @@ stored_structs! {
 }
 
 stored_enums! {
-    enum Pool for pool::Pool { PyTorch, CuPy, Nvtx, Xla, TensorFlow }
-    enum UnseenReason for pool::UnseenReason { UnrecognizedVersion, CustomAllocator, Unsupported, BadDescription }
+    enum Pool for pool::Pool { PyTorch, CuPy, Nvtx, Xla, TensorFlow, Rmm }
+    enum UnseenReason for pool::UnseenReason {
+        UnrecognizedVersion, CustomAllocator, Unsupported, BadDescription, PartlySeen,
+    }
     enum Content for event::Content { Pointer { to: Pointee, writable: bool }, Texture, Unknown }
     enum Pointee for event::Pointee { Plain, Untyped, Structured }
     enum Gap for event::Gap {
