@@ -166,7 +166,8 @@ impl Tensors {
     pub fn follow(&mut self, change: &PoolChange) {
         match *change {
             PoolChange::Allocated(block) if block.size > 0 => {
-                let typing = if block.pool == Pool::Nvtx { Typing::Unknown } else { Typing::OfFramework(None) };
+                let tells_types = !matches!(block.pool, Pool::Nvtx | Pool::Rmm);
+                let typing = if tells_types { Typing::OfFramework(None) } else { Typing::Unknown };
                 self.add(block.address, Tensor { bytes: block.size, block: Some(block), typing, ..Tensor::default() });
             }
             PoolChange::Freed { address, .. } => _ = self.remove_block(address),
