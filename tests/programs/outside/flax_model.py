@@ -1,6 +1,7 @@
 """Trains a small Flax transformer with scan, remat, dropout and donation. It needs a real GPU, and is correct.
 
 Usage: flax_model.py [--marks]. It prints each step's loss and a hash of the weights, which tracing must not change.
+Runs agree only if they share JAX_COMPILATION_CACHE_DIR, since XLA chooses its kernels by timing them.
 With --marks, it also tells NVTX after each step how many bytes JAX's pool has in use.
 """
 
@@ -36,7 +37,8 @@ class Transformer(nn.Module):
         layers = nn.scan(
             nn.remat(Layer), variable_axes={"params": 0}, split_rngs=split, in_axes=nn.broadcast, length=self.depth
         )
-        x, _ = layers()(nn.Embed(WORDS, self.width)(tokens), nn.make_causal_mask(tokens))
+        # The gradient of `nn.Embed` is summed with atomics, and so differs from run to run.
+        x, _ = layers()(nn.Dense(self.width)(nn.one_hot(tokens, WORDS)), nn.make_causal_mask(tokens))
         return nn.Dense(WORDS)(nn.LayerNorm()(x))
 
 
