@@ -42,6 +42,8 @@ enum {
 #define DRIVER_FUNCTIONS(X)                                                                                          \
     X(cuInit, , unsigned flags)                                                                                      \
     X(cuGetProcAddress, _v2, const char *name, void **function, int version, Address flags, int *found)              \
+    X(cuProfilerStart, , void)                                                                                       \
+    X(cuProfilerStop, , void)                                                                                        \
     X(cuDeviceGetCount, , int *count)                                                                                \
     X(cuDeviceGetName, , char *name, int size, int device)                                                           \
     X(cuDeviceGetAttribute, , int *value, int attribute, int device)                                                 \
@@ -164,6 +166,8 @@ int cudaGetDeviceCount(int *count);
 int cudaGetDevice(int *device);
 int cudaSetDevice(int device);
 int cudaDeviceReset(void);
+int cudaProfilerStart(void);
+int cudaProfilerStop(void);
 int cudaDeviceSynchronize(void);
 int cudaRuntimeGetVersion(int *version);
 int cudaMalloc(void *pointer, size_t size);

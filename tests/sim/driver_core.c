@@ -195,6 +195,16 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, Address 
     return 0;
 }
 
+int cuProfilerStart(void) {
+    CALL(false);
+    return 0;
+}
+
+int cuProfilerStop(void) {
+    CALL(false);
+    return 0;
+}
+
 int cuDeviceGetCount(int *count) {
     CALL(false);
     *count = DEVICES;

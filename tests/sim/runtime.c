@@ -92,6 +92,8 @@ int cudaDeviceReset(void) {
 int cudaGetDevice(int *ordinal) { return FORWARD(cuCtxGetDevice(ordinal)); }
 
 int cudaGetDeviceCount(int *count) { return remember(start() ?: driver.cuDeviceGetCount(count)); }
+int cudaProfilerStart(void) { return FORWARD(cuProfilerStart()); }
+int cudaProfilerStop(void) { return FORWARD(cuProfilerStop()); }
 int cudaDeviceSynchronize(void) { return FORWARD(cuCtxSynchronize()); }
 int cudaMalloc(void *pointer, size_t size) { return FORWARD(cuMemAlloc(pointer, size)); }
 int cudaMallocManaged(void *pointer, size_t size, unsigned flags) { return FORWARD(cuMemAllocManaged(pointer, size, flags)); }

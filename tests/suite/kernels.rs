@@ -210,9 +210,8 @@ fn what_cannot_work_is_refused_before_the_program_starts() {
 #[test]
 fn a_default_run_points_to_the_flag_that_helps_next() {
     let lab = accesses();
-    assert!(lab.trace(&["./app", "before_start"]).assert_clean().run.stderr.contains("add --kernels"));
+    assert!(lab.trace(&["./app", "before_start"]).assert_clean().run.stderr.contains("try: cutrace run --deep"));
     assert!(lab.trace(&["./app", "wild"]).run.stderr.contains("run with --kernels"));
-    assert!(!lab.trace(&["--kernels", "./app", "correct"]).run.stderr.contains("add --kernels"));
 }
 
 #[test]

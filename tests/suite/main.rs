@@ -36,6 +36,7 @@ mod policy;
 mod pools;
 mod preload;
 mod python;
+mod ranges;
 mod ranks;
 mod recorded;
 mod recording;

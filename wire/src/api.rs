@@ -117,6 +117,9 @@ pub enum Effect {
     Communicate(Communication),
     /// Claims CUPTI, which serves one profiler at a time.
     TakeProfiler,
+    /// These two mark the part of a run that `--capture-range profiler` picks.
+    StartProfiler,
+    StopProfiler,
 }
 
 /// Library operations whose operands have the same shapes.

@@ -10,6 +10,8 @@ pub struct Spec {
     pub implies: &'static [CheckId],
     /// The checks that need the driver's one place for a tool, as this one does.
     pub conflicts: &'static [CheckId],
+    /// The check that finds the same mistakes with less harm, and so takes this one's place under `--deep`.
+    pub covered_by: Option<CheckId>,
     pub systems: Systems,
     pub limit: Option<Limit>,
     /// The check needs NVIDIA's Sanitizer API.
@@ -45,6 +47,7 @@ const PLAIN: Spec = Spec {
     flag: Flag::Elsewhere,
     implies: &[],
     conflicts: &[],
+    covered_by: None,
     systems: Systems::All,
     limit: None,
     patches_kernels: false,
@@ -73,6 +76,7 @@ checks! {
         name: "guard",
         flag: Flag::Switch("End each allocation at an unmapped page, so that overruns fault at once; implies --pinpoint"),
         implies: &[CheckId::Pinpoint],
+        covered_by: Some(CheckId::Kernels),
         limit: Some(Limit { name: "guard-limit", default: "4GiB", help: "The most device memory that --guard may add" }),
     }
     Verify {
@@ -115,11 +119,36 @@ impl CheckId {
         cfg!(target_os = "linux") || matches!(self.spec().systems, Systems::All)
     }
 
+    /// Whether `--deep` turns it on where it can. The others look for no mistake, or need another option.
+    pub fn is_deep(self) -> bool {
+        !matches!(self.spec().flag, Flag::Elsewhere)
+    }
+
+    /// The check among those that are on for whose sake `--deep` leaves this one out.
+    pub fn rival(self, is_on: impl Fn(Self) -> bool) -> Option<Self> {
+        let is_rival = |other: Self| self.spec().conflicts.contains(&other) || other.spec().conflicts.contains(&self);
+        ALL.into_iter().find(|other| is_on(*other) && (is_rival(*other) || self.spec().covered_by == Some(*other)))
+    }
+
     /// The bytes that the check may add unless the user says otherwise. A check without a limit has 0.
     pub fn default_limit(self) -> u64 {
         let default = self.spec().limit.as_ref().and_then(|limit| limit.default.parse::<bytesize::ByteSize>().ok());
         default.map_or(0, |size| size.as_u64())
     }
+}
+
+/// The checks that are asked for by name, and with `is_deep` all the others that can run beside them.
+pub fn wanted(is_named: impl Fn(CheckId) -> bool, is_deep: bool) -> Vec<CheckId> {
+    let mut on = Vec::from_iter(with_implied(is_named));
+    let mut others = Vec::from_iter(ALL.into_iter().filter(|it| is_deep && it.is_deep() && it.is_available()));
+    // Those that look inside kernels find the most, so they choose first.
+    others.sort_by_key(|check| !check.spec().patches_kernels);
+    for check in others {
+        if check.rival(|other| on.contains(&other)).is_none() {
+            on.push(check);
+        }
+    }
+    with_implied(|check| on.contains(&check)).collect()
 }
 
 /// The checks that are asked for, and those that they imply, in the order of the table.

@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod arch;
+pub mod capture_range;
 pub mod checks;
 pub mod clock;
 pub mod hlo;

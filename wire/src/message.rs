@@ -1,6 +1,7 @@
 //! Facts that are no call's arguments or results: what the program runs on, what it says of itself through NVTX,
 //! and what the opt-in checks saw.
 
+use crate::capture_range::RangeChanges;
 use crate::checks::CheckId;
 use crate::kernel_check::{BadAccess, LaunchCoverage};
 use crate::pool::{Pool, UnseenReason};
@@ -82,6 +83,12 @@ pub enum Message {
     TestPhaseEnded {
         has_failed: bool,
     },
+    /// The process's capture range has opened or closed.
+    CaptureRange(RangeChanges),
+    /// Work is being queued outside the capture range, and the checks do not see it.
+    ChecksPaused,
+    /// The checks see work again.
+    ChecksResumed,
 }
 
 impl Message {

@@ -3,6 +3,7 @@
 //! The collector sends these when it admits a process. But it may be slow or stopped, and some settings are needed before
 //! there is one. So the shim also reads them itself, from the options that the collector has or will have.
 
+use crate::capture_range::CaptureRange;
 use crate::checks::{self, CheckId};
 use crate::{COMMAND_VARIABLE, OPTIONS_VARIABLE};
 use bytesize::ByteSize;
@@ -80,6 +81,23 @@ impl KernelOptions {
     }
 }
 
+/// What `--capture-range` asks for. The shim always reads this from the options, since a range may open before there is
+/// a session.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RangeOptions {
+    pub range: CaptureRange,
+    /// `--hang-timeout` needs a progress mark after every launch of the run.
+    pub needs_all_marks: bool,
+}
+
+impl RangeOptions {
+    pub fn from_options(words: &[String]) -> Option<Self> {
+        let value_of = |wanted| names_and_values(words).find_map(|(name, value)| (name == wanted).then_some(value));
+        let range = value_of("--capture-range")?.parse().ok()?;
+        Some(Self { range, needs_all_marks: value_of("--hang-timeout").is_some() })
+    }
+}
+
 impl Settings {
     /// The settings of a collector that this process would start now.
     pub fn of_own_collector() -> Self {
@@ -95,8 +113,8 @@ impl Settings {
             Some((name, value)) => value_of(name) == Some(value),
             None => value_of(flag).is_some(),
         };
-        let wanted =
-            checks::with_implied(|check| has(check.name()) || check == CheckId::Pinpoint && has("hang-timeout"));
+        let is_named = |check: CheckId| has(check.name()) || check == CheckId::Pinpoint && has("hang-timeout");
+        let wanted = checks::wanted(is_named, has("deep")).into_iter();
         let limit = |check: CheckId| value_of(check.spec().limit.as_ref()?.name)?.parse::<ByteSize>().ok();
         Self {
             all_calls: has("all-calls"),
@@ -110,6 +128,19 @@ impl Settings {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn deep_adds_every_check_that_can_run_beside_those_that_are_named() {
+        use CheckId::*;
+        let has = |line| {
+            let settings = Settings::from_options(&split_options(line).unwrap());
+            [Kernels, Values, Verify, Guard, Core].map(|check| settings.checks & check.bit() != 0)
+        };
+        assert_eq!(has("--deep"), [true, true, true, false, false]);
+        assert_eq!(has("--deep --guard"), [true, true, true, true, false]);
+        assert_eq!(has("--gpu --deep"), [false, true, true, true, true]);
+    }
 
     #[test]
     fn a_check_brings_what_it_implies_and_its_default_limit() {

@@ -1,6 +1,7 @@
 //! Runs events through the model and the rules, and keeps what a report needs.
 
 mod activity;
+mod captured;
 mod files;
 mod job;
 mod kept;

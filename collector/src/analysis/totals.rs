@@ -1,6 +1,7 @@
 //! What a report says about a run, other than its findings.
 
 use super::activity::Activity;
+use super::captured::Captured;
 use super::segments::Segments;
 use crate::event::{Ending, Event, Gap, ProcessId, Time};
 use crate::model::shape::allocated_bytes;
@@ -23,6 +24,7 @@ pub struct Totals {
     pub activity: FxHashMap<ProcessId, Activity>,
     pub segments: Segments,
     pub launches: u64,
+    pub captured: Captured,
     pub has_nccl_calls: bool,
     pub dropped: u64,
     pub duration: Time,
@@ -102,6 +104,7 @@ impl Totals {
                 }
                 self.has_nccl_calls |= tree.site.api.layer == Layer::Nccl;
                 self.launches += tree.launches();
+                self.captured.count(tree, time);
                 if let outcome @ Outcome::Interrupted(_) = tree.root().outcome {
                     self.interrupted.push((tree.site, outcome));
                 }
@@ -114,6 +117,7 @@ impl Totals {
             Change::Annotated(annotation, Some(stream)) => {
                 _ = self.stream_names.insert((view.id, *stream), annotation.text.clone());
             }
+            Change::CaptureRange(changes) => self.captured.follow(view.id, time, *changes),
             Change::Ended(ending) => {
                 self.endings.push((view.id, *ending));
                 self.passed_bounds.extend(view.process.device.all_passed_bounds());

@@ -1,12 +1,13 @@
 //! The command line.
 
-use super::check_flags::CheckFlags;
+use super::check_flags::{CheckFlags, or_deep};
 use crate::live::settings::OnHang;
 use crate::report::timeline::Format;
 use crate::rules::RULES;
 use bytesize::ByteSize;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
+use cutrace_wire::capture_range::CaptureRange;
 use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -131,10 +132,17 @@ pub struct Tracing {
     pub reports: Reports,
     #[command(flatten)]
     pub checks: Checks,
+    /// Turn on all the checks that can run together, and say which are left out
+    #[arg(long)]
+    pub deep: bool,
+    /// Keep the costly checks and the timeline to a part of the run: `profiler` is from cudaProfilerStart to
+    /// cudaProfilerStop, and 'nvtx:step 12*' inside the NVTX ranges with such a name
+    #[arg(long, value_name = "RANGE")]
+    pub capture_range: Option<CaptureRange>,
     #[command(flatten)]
     pub device: CheckFlags,
     /// Check only the first N launches of each kernel and launch shape
-    #[arg(long, value_name = "N", requires = "kernels")]
+    #[arg(long, value_name = "N", requires = or_deep("kernels"))]
     pub kernels_sample: Option<NonZeroU32>,
     #[command(flatten)]
     pub hangs: Hangs,

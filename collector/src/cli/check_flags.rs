@@ -2,13 +2,18 @@
 
 use bytesize::ByteSize;
 use clap::parser::ValueSource;
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, Error, FromArgMatches, value_parser};
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, Command, Error, FromArgMatches, value_parser};
 use cutrace_wire::checks::{self, CheckId, Flag, Spec};
 use regex_lite::Regex;
 
 pub struct CheckFlags {
     pub given: Vec<CheckId>,
     pub limits: [u64; checks::COUNT],
+}
+
+/// The id of the group that has a check's flag and `--deep`, for an option that needs either.
+pub fn or_deep(name: &str) -> &'static str {
+    format!("{name} or deep").leak()
 }
 
 fn flags_of(&Spec { name, ref flag, ref limit, .. }: &Spec) -> impl Iterator<Item = Arg> {
@@ -21,13 +26,15 @@ fn flags_of(&Spec { name, ref flag, ref limit, .. }: &Spec) -> impl Iterator<Ite
         }
         Flag::Elsewhere => None,
     };
-    let limit = limit.as_ref().map(|limit| named(limit.name, limit.help).default_value(limit.default).requires(name));
+    let limit = limit.as_ref().map(|it| named(it.name, it.help).default_value(it.default).requires(or_deep(name)));
     flag.into_iter().chain(limit.map(|limit| limit.value_name("SIZE").value_parser(value_parser!(ByteSize))))
 }
 
 impl Args for CheckFlags {
     fn augment_args(command: Command) -> Command {
-        command.args(checks::ALL.into_iter().flat_map(|check| flags_of(check.spec())))
+        let group = |check: CheckId| ArgGroup::new(or_deep(check.name())).args([check.name(), "deep"]).multiple(true);
+        let groups = checks::ALL.into_iter().filter(|check| check.is_deep()).map(group);
+        command.args(checks::ALL.into_iter().flat_map(|check| flags_of(check.spec()))).groups(groups)
     }
 
     fn augment_args_for_update(command: Command) -> Command {

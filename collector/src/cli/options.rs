@@ -43,12 +43,16 @@ impl Checks {
 impl Tracing {
     /// The opt-in checks that these options turn on.
     fn wanted(&self) -> impl Iterator<Item = CheckId> {
-        checks::with_implied(|check| match check {
+        checks::wanted(|check| self.names(check), self.deep).into_iter()
+    }
+
+    fn names(&self, check: CheckId) -> bool {
+        match check {
             CheckId::Pinpoint if self.hangs.hang_timeout.is_some() => true,
             CheckId::Gpu => self.gpu,
             CheckId::HangDump => self.hangs.on_hang == OnHang::Dump,
             _ => self.device.given.contains(&check),
-        })
+        }
     }
 
     /// A pytest session leaves no files behind, unless an option is about them.
@@ -81,7 +85,7 @@ impl Tracing {
         Ok(())
     }
 
-    /// The path of the Sanitizer API, if a check needs it. Refuses a run that lacks it.
+    /// The path of the Sanitizer API, if a check needs it. Refuses a run that lacks it and names such a check.
     pub fn sanitizer_library(&self) -> Result<Option<String>> {
         let Some(name) = self.wanted().find(|check| check.spec().patches_kernels).map(CheckId::name) else {
             return Ok(None);
@@ -91,6 +95,9 @@ impl Tracing {
             if let Some(named) = env::var_os(variable) {
                 bail!("{variable} must name NVIDIA's {library}, but there is no file {}", named.display());
             }
+            if !self.wanted().any(|check| check.spec().patches_kernels && self.names(check)) {
+                return Ok(None);
+            }
             bail!(
                 "--{name} needs NVIDIA's {library}; run `pip install nvidia-cuda-sanitizer-api`, \
                  or set CUDA_HOME to a CUDA toolkit, or {variable} to that file"
@@ -99,8 +106,13 @@ impl Tracing {
         Ok(Some(path.to_string_lossy().into()))
     }
 
+    /// Without the Sanitizer API, `--deep` goes on with its other checks.
     pub fn settings(&self) -> Settings {
-        let (checks, unsupported): (Vec<_>, _) = self.wanted().partition(|check| check.is_available());
+        self.settings_for(|check| !check.spec().patches_kernels || matches!(self.sanitizer_library(), Ok(Some(_))))
+    }
+
+    fn settings_for(&self, can_run: impl Fn(CheckId) -> bool) -> Settings {
+        let (checks, unsupported): (Vec<_>, _) = self.wanted().partition(|it| it.is_available() && can_run(*it));
         for check in &unsupported {
             say(&format!("--{} is not available on this system; tracing goes on without it", check.name()));
         }
@@ -109,6 +121,8 @@ impl Tracing {
             no_pools: self.no_pools,
             checks,
             unsupported,
+            is_deep: self.deep,
+            capture_range: self.capture_range.clone(),
             limits: self.device.limits,
             core_prefix: None,
             hang_timeout: self.hangs.hang_timeout,
@@ -152,11 +166,13 @@ mod tests {
             "--hang-timeout 3 --on-hang=dump --keep 2MB",
             "--kernels='a=b|c' --kernels-sample 3",
             "--guard --guard-limit 3MB --verify-limit='1.5 KiB' --verify",
+            "--deep --gpu --verify-limit 1MB",
+            "--deep --kernels-sample 3 --capture-range 'nvtx:a=b'",
             "--json=--guard -o 'a --core'",
         ];
         for line in flags.chain(others.map(String::from)) {
             let words = split_options(&line).unwrap();
-            let of_collector = Line::try_parse_from(&words).unwrap().tracing.settings().for_shim();
+            let of_collector = Line::try_parse_from(&words).unwrap().tracing.settings_for(|_| true).for_shim();
             assert_eq!(settings::Settings::from_options(&words), of_collector, "{line}");
         }
     }

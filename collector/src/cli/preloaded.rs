@@ -33,7 +33,8 @@ pub fn collect(owner: u32) -> Result<u32> {
     let listener = Listener::inherited().context("this command is for libcutrace.so to start")?;
     let mut files =
         FileNames::new(&options, &os::executable_of(owner), &NamedProcess { pid: owner, is_cut_off_from_run });
-    let uses_stdout = files.check(&os::arguments_of(owner), &options.checks.suppressions)?;
+    let command = os::arguments_of(owner);
+    let uses_stdout = files.check(&command, &options.checks.suppressions)?;
     // A process that has only inherited its options is still worth its report on stderr.
     ensure!(
         !uses_stdout || is_cut_off_from_run,
@@ -45,7 +46,7 @@ pub fn collect(owner: u32) -> Result<u32> {
     options.sanitizer_library()?;
     let mut server = Server::new(listener, options.settings());
     let opened = files.open(owner)?;
-    trace(&mut server, &mut PreloadedProgram::new(owner), &options, &policy, &files, opened).map(|_| 0)
+    trace(&mut server, (&mut PreloadedProgram::new(owner), &command), &options, &policy, &files, opened).map(|_| 0)
 }
 
 fn options_of_run(command: &str) -> Result<Tracing> {

@@ -26,7 +26,7 @@ use std::path::Path;
 /// Traces to the end, and reports. A file that cannot be written costs only itself.
 pub fn trace(
     server: &mut Server,
-    program: &mut dyn MainProgram,
+    (program, command): (&mut dyn MainProgram, &[OsString]),
     options: &Tracing,
     policy: &Policy,
     files: &FileNames,
@@ -40,7 +40,9 @@ pub fn trace(
     let (mut results, stored) =
         session::run(server, (program, opened.pid), (options.checks.rules(), policy), opened.trace, &catch_up.progress);
     catch_up.progress.enter(Stage::Report);
-    let report = Report::new(std::slice::from_ref(&results), policy);
+    let mut report = Report::new(std::slice::from_ref(&results), policy);
+    report.command = command.iter().map(|word| word.to_string_lossy().into()).collect();
+    report.is_from_pytest = options.pytest;
     let text = if options.pytest {
         pytest::render_rest(&report, &mut results, &server.taken, policy)
     } else {
@@ -114,7 +116,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
     };
     let mut files = FileNames::new(options, program, &NamedProcess { pid, is_cut_off_from_run: false });
     let opened = files.open(pid)?;
-    let report = trace(&mut server, &mut launched, options, &policy, &files, opened)?;
+    let report = trace(&mut server, (&mut launched, command), options, &policy, &files, opened)?;
     Ok(exit.code_for(&report).unwrap_or(match launched.ending {
         Some(Ending::Exited(0) | Ending::Killed(_)) if server.has_killed => KILLED,
         Some(Ending::Exited(code)) if options.pytest => pytest::exit_code(&report, code),

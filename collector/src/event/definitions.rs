@@ -1,11 +1,14 @@
 //! What is described once, and then referred to by its id.
 
 use super::ids::{ModuleId, ProcessId};
+use cutrace_wire::capture_range::CaptureRange;
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::libraries::LibraryRole;
 use cutrace_wire::signature::Pointee;
 
 const UNSUPPORTED: &str = "unsupported:";
+const DEEP: &str = "deep";
+const CAPTURE_RANGE: &str = "capture-range:";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Session {
@@ -18,6 +21,23 @@ pub struct Session {
 impl Session {
     pub fn has(&self, check: CheckId) -> bool {
         self.options.iter().any(|option| option == check.name())
+    }
+
+    pub fn deep_option() -> String {
+        DEEP.into()
+    }
+
+    pub fn is_deep(&self) -> bool {
+        self.options.iter().any(|option| option == DEEP)
+    }
+
+    pub fn capture_range_option(range: &CaptureRange) -> String {
+        format!("{CAPTURE_RANGE}{range}")
+    }
+
+    /// The value of `--capture-range`.
+    pub fn capture_range(&self) -> Option<&str> {
+        self.options.iter().find_map(|option| option.strip_prefix(CAPTURE_RANGE))
     }
 
     /// The option that records a check which was asked for, and which the system does not have.

@@ -38,12 +38,7 @@ pub fn run(
     ingest.emit(Event::Session(event::Session {
         cutrace_version: env!("CARGO_PKG_VERSION").into(),
         start_unix_ns: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
-        options: options
-            .names()
-            .into_iter()
-            .chain(server.settings.checks.iter().map(|check| check.name().into()))
-            .chain(server.settings.unsupported.iter().copied().map(event::Session::unsupported_option))
-            .collect(),
+        options: options.names().into_iter().chain(server.settings.session_options()).collect(),
     }));
     ingest.emit(Event::Host(crate::os::host_name()));
     // Its panic would cost the symbols, and nothing else.

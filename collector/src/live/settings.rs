@@ -1,5 +1,7 @@
 //! What the collector asks of each traced process.
 
+use crate::event::Session;
+use cutrace_wire::capture_range::CaptureRange;
 use cutrace_wire::checks::{self, CheckId};
 use cutrace_wire::settings;
 use cutrace_wire::shared::Control;
@@ -12,6 +14,8 @@ pub struct Settings {
     pub checks: Vec<CheckId>,
     /// The checks that were asked for, and that this system cannot do.
     pub unsupported: Vec<CheckId>,
+    pub is_deep: bool,
+    pub capture_range: Option<CaptureRange>,
     pub limits: [u64; checks::COUNT],
     /// With `--core` or `--on-hang dump`: the absolute path that a pid and a suffix are added to.
     pub core_prefix: Option<PathBuf>,
@@ -28,6 +32,15 @@ pub enum OnHang {
 }
 
 impl Settings {
+    /// How the trace's session records these.
+    pub fn session_options(&self) -> impl Iterator<Item = String> {
+        let checks = self.checks.iter().map(|check| check.name().into());
+        checks
+            .chain(self.unsupported.iter().copied().map(Session::unsupported_option))
+            .chain(self.is_deep.then(Session::deep_option))
+            .chain(self.capture_range.iter().map(Session::capture_range_option))
+    }
+
     pub fn for_shim(&self) -> settings::Settings {
         settings::Settings {
             all_calls: self.all_calls,

@@ -5,6 +5,7 @@ use super::objects::ObjectId;
 use super::observations::{CommunicatorChange, DeviceReport, Observation, Step};
 use super::order::StreamId;
 use crate::event::{Ending, ThreadId};
+use cutrace_wire::capture_range::RangeChanges;
 use cutrace_wire::message::{Annotation, Timed};
 use std::rc::Rc;
 
@@ -27,5 +28,7 @@ pub enum Change {
     },
     /// With the stream that it names, if it names one.
     Annotated(Box<Annotation>, Option<StreamId>),
+    /// The process's capture range has opened or closed.
+    CaptureRange(RangeChanges),
     Ended(Ending),
 }

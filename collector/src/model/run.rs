@@ -237,7 +237,7 @@ impl Update<'_> {
             _ => {}
         }
         let Device { values, reports, .. } = &mut self.process.device;
-        if !values.finished.is_empty() {
+        if !values.finished.is_empty() || !values.bad_values.is_empty() {
             self.changes
                 .extend(values.finished.drain(..).map(|(step, is_origin)| Change::Digested { step, is_origin }));
             reports.extend(values.bad_values.drain(..).map(Box::new).map(DeviceReport::BadValue));
@@ -353,6 +353,9 @@ impl Update<'_> {
                 process.device.values.digested(*number, digests);
                 self.revise_fault();
             }
+            Message::CaptureRange(changes) => self.changes.push(Change::CaptureRange(*changes)),
+            Message::ChecksPaused => process.device.checked_launches.has_unchecked = true,
+            Message::ChecksResumed => {}
             Message::Timed(timed) => self.changes.push(Change::Timed(Box::new(timed.clone()))),
             Message::CommunicatorReady(handle) => process.device.communicators.in_progress.finish(*handle),
             &Message::SplitFinished { slot, handle, rank, size } => {

@@ -101,7 +101,7 @@ impl Plan {
         let unloads_code =
             api.layer == Layer::Driver && (destroys_code || matches!(api.effect, ResetPrimary | ReleasePrimary));
         let is_special = unloads_code
-            || api.effect == Effect::PollCommunicator
+            || matches!(api.effect, Effect::PollCommunicator | Effect::StartProfiler | Effect::StopProfiler)
             || matches!(api.effect, Init | Lookup | RegisterVariable | UnregisterFile | TakeProfiler | DestroyHandle);
         let work = WORK.iter().position(|effect| *effect == api.effect).map_or(0, |at| at as u8 + 1);
         let in_driver = |role| api.layer == Layer::Driver && api.has(role);

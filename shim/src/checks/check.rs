@@ -31,6 +31,21 @@ pub trait Check: Sync {
 
     fn after_failure(&self, _call: &CheckedCall, _status: Status) {}
 
+    /// Takes the place of [`Self::before_call`] for a launch, a copy or a memset outside the capture range. A check sees
+    /// all other calls wherever they are, and so all lifetimes.
+    fn before_skipped_work(&'static self, _call: &CheckedCall) {}
+
+    /// Takes the place of [`Self::after_success`] for such work.
+    fn after_skipped_work(&'static self, _call: &SucceededCall) -> CallResult {
+        Ok(())
+    }
+
+    /// Work is about to be skipped.
+    fn pause(&self) {}
+
+    /// Work has been skipped, and may have written any memory. The call that follows is checked.
+    fn resume(&self) {}
+
     /// The thread is entering a call of cuBLAS, cuSPARSE or NCCL. That library's own calls of the driver follow.
     fn before_library_call(&self, _call: Call) {}
 

@@ -65,6 +65,7 @@ static CLAIMED: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 pub struct GpuTiming {
     has_started: AtomicBool,
+    is_paused: AtomicBool,
     cupti: OnceLock<Cupti>,
     /// 0 unless CUPTI is ours.
     subscriber: AtomicU64,
@@ -101,6 +102,14 @@ impl Check for GpuTiming {
             _ => {}
         }
         Ok(())
+    }
+
+    fn pause(&self) {
+        self.set_timing(false);
+    }
+
+    fn resume(&self) {
+        self.set_timing(true);
     }
 
     /// Stopping takes locks and allocates, and a signal may have interrupted this thread inside either. So another thread
@@ -161,6 +170,16 @@ impl GpuTiming {
         }
         cupti.register(lend_buffer, take_buffer)?;
         KINDS.into_iter().try_for_each(|kind| cupti.enable(kind))
+    }
+
+    /// Work that has been queued keeps its times.
+    fn set_timing(&self, is_on: bool) {
+        self.is_paused.store(!is_on, Relaxed);
+        if let Some(cupti) = self.cupti.get().filter(|_| self.subscriber.load(Acquire) != 0) {
+            for kind in KINDS {
+                _ = if is_on { cupti.enable(kind) } else { cupti.disable(kind) };
+            }
+        }
     }
 
     /// Collects what there is, and lets go of CUPTI. False if it was not ours.
@@ -232,7 +251,7 @@ unsafe extern "C" fn note_call(_: usize, _: u32, _: u32, data: usize) {
     const ENTERING: u32 = 0;
     // SAFETY: `data` is a `CUpti_CallbackData`, which has these two at these offsets.
     let (site, correlation) = unsafe { (*(data as *const u32), *((data + 64) as *const u32)) };
-    if site == ENTERING && !IS_OWN_WORK.get() {
+    if site == ENTERING && !IS_OWN_WORK.get() && RUNNING.get().is_some_and(|it| !it.is_paused.load(Relaxed)) {
         send_call_info(CallInfo::Correlation(correlation));
     }
 }

@@ -6,6 +6,7 @@
 
 #[cfg(target_os = "linux")]
 mod bounds;
+pub mod capture_range;
 mod check;
 mod checked_call;
 mod core_dump;
@@ -19,6 +20,7 @@ mod launch;
 #[cfg(target_os = "linux")]
 mod memory;
 mod messages;
+mod pause;
 mod pinpoint;
 mod stream_captures;
 #[cfg(target_os = "linux")]
@@ -35,6 +37,7 @@ use crate::capture::observer::Observer;
 use crate::os::{self, sync::lock};
 use crate::record::per_session::PerSession;
 use crate::record::session::{self, Session};
+use crate::record::settings;
 use crate::record::shield::{shielded, shielded_at};
 use check::Check;
 use checked_call::{CheckedCall, SucceededCall};
@@ -43,6 +46,7 @@ use cutrace_wire::checks::CheckId;
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use messages::Failures;
+use pause::Pause;
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 use stream_captures::StreamCaptures;
@@ -75,6 +79,8 @@ pub struct Checks {
     list: Vec<(CheckId, Box<dyn Check>)>,
     follows_pointers: bool,
     captures: StreamCaptures,
+    /// `None` without a capture range.
+    pause: Option<Pause>,
     /// The primary context of each device.
     primary_contexts: Mutex<FxHashMap<u32, u64>>,
     failures: Failures,
@@ -125,6 +131,7 @@ impl Checks {
             follows_pointers: list.iter().any(|(_, check)| check.follows_pointers()),
             list,
             captures: StreamCaptures::default(),
+            pause: settings::range_options().map(|_| Pause::default()),
             primary_contexts: Mutex::default(),
             failures: Failures::default(),
         }
@@ -151,6 +158,10 @@ impl Checks {
         shielded(|| {
             if call.api.effect == Effect::BeginCapture {
                 self.captures.begin(call.argument(0));
+            }
+            if self.pause.as_ref().is_some_and(|pause| pause.decide(&call, self.each())) {
+                self.each().for_each(|check| check.before_skipped_work(&call));
+                return None;
             }
             if let Some(context) = self.context_at_risk(&call) {
                 self.each().for_each(|check| check.before_context_ends(&call, context));
@@ -198,11 +209,20 @@ impl Checks {
         {
             self.each().for_each(|check| check.after_context_ended(call.driver, context));
         }
+        // Another thread may have resumed the checks before the driver had queued this work.
+        let skipping = self.skipping().filter(|_| !call.api.query).inspect(|pause| pause.set(true, self.each()));
+        let tell = if skipping.is_some() { Check::after_skipped_work } else { Check::after_success };
         for (id, check) in &self.list {
-            if let Err(error) = check.after_success(call) {
+            if let Err(error) = tell(&**check, call) {
                 self.failures.report(*id, error);
             }
         }
+    }
+
+    /// `Some` if the thread's call has queued work outside the capture range.
+    #[inline]
+    fn skipping(&self) -> Option<&Pause> {
+        self.pause.as_ref().filter(|pause| pause.is_skipping())
     }
 
     /// The context that this call may empty.
@@ -232,12 +252,12 @@ fn ends_capture(call: &CheckedCall, status: Status) -> bool {
 impl Observer for Checks {
     #[inline]
     fn follows_pointers(&self) -> bool {
-        self.follows_pointers
+        self.follows_pointers && self.skipping().is_none()
     }
 
     #[inline]
     fn needs_parameters(&self) -> bool {
-        self.follows_pointers && self.each().any(Check::needs_parameters)
+        Observer::follows_pointers(self) && self.each().any(Check::needs_parameters)
     }
 
     fn kernel_parameters(&self, words: &[u64]) {

@@ -7,6 +7,7 @@ use crate::cuda::device_api::DeviceApi;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::{CallError, CallResult, result_of};
 use crate::os::sync::lock;
+use crate::record::settings;
 use cutrace_wire::api::Effect;
 use cutrace_wire::marks::{BANKS, Bank, Marks};
 use cutrace_wire::message::CallInfo;
@@ -103,6 +104,15 @@ impl Check for Pinpoint {
             self.mark(&call.driver.device_api, call.driver.current_context(), stream)?;
         }
         Ok(())
+    }
+
+    /// Registering may wait for the device, so it is not left to the first launch in the range.
+    fn before_skipped_work(&'static self, call: &CheckedCall) {
+        self.before_call(call);
+    }
+
+    fn after_skipped_work(&'static self, call: &SucceededCall) -> CallResult {
+        if settings::range_options().is_some_and(|it| it.needs_all_marks) { self.after_success(call) } else { Ok(()) }
     }
 
     fn after_context_ended(&self, _: &Driver, context: u64) {

@@ -9,7 +9,7 @@ use crate::capture::call::Call;
 use crate::capture::recorder::{EnteredCall, Recorder};
 use crate::capture::thread_state::{ThreadState, send};
 use crate::capture::{kernels, nccl, variables};
-use crate::checks::{self, Checks};
+use crate::checks::{self, Checks, capture_range};
 use crate::record::session;
 use crate::record::shield::shielded;
 use crate::{assertions, pools};
@@ -107,6 +107,9 @@ unsafe extern "C" fn begin_in_full(binding: &'static Binding, frame: Frame, pend
         if plan.unloads_code {
             kernels::forget_all();
         }
+        if matches!(plan.effect, Effect::StartProfiler | Effect::StopProfiler) {
+            shielded(|| capture_range::follow_profiler(plan.effect == Effect::StartProfiler));
+        }
         if plan.effect == Effect::DestroyHandle {
             send(Message::LibraryHandleDestroyed(call.argument(0)));
             return pending.jump(target);
@@ -200,6 +203,7 @@ pub unsafe fn end(pending: &PendingCall, mut result: u64, after_lookup: impl FnO
             Effect::Init => {
                 session::note_driver_initialized();
                 shielded(assertions::listen);
+                shielded(capture_range::announce);
             }
             Effect::Lookup => after_lookup(call),
             _ => {}

@@ -3,6 +3,7 @@
 //! Each copy of NVTX opens the library that `NVTX_INJECTION64_PATH` names, and lets it fill in tables of functions.
 
 use crate::capture::thread_state::ThreadState;
+use crate::checks::capture_range;
 use crate::record::shield::shielded;
 use crate::record::{backlog, session};
 use crate::xla::payload::{self, Payload};
@@ -81,14 +82,17 @@ fn record(action: Action, domain: Handle, text: impl Text) {
     static EARLY_CALLS: AtomicU64 = AtomicU64::new(0);
     shielded(|| {
         let is_traced = session::existing().is_some();
-        if !is_traced && EARLY_CALLS.fetch_add(1, Relaxed) >= Annotation::MAX_EARLY {
+        let is_kept = is_traced || EARLY_CALLS.fetch_add(1, Relaxed) < Annotation::MAX_EARLY;
+        if !is_kept && !capture_range::follows_nvtx() {
             return;
         }
         let (tid, time) = (os::thread::id(), os::monotonic_ns());
-        let message = Message::Annotation(Annotation { tid, time, action, domain: domain.text(), text: text.text() });
+        let annotation = Annotation { tid, time, action, domain: domain.text(), text: text.text() };
+        capture_range::follow_nvtx(&annotation);
+        let message = Message::Annotation(annotation);
         if is_traced {
             ThreadState::get().with_recorder(true, |recorder| recorder.message(&message));
-        } else if let Some(record) = Builder::default().message(0, &message) {
+        } else if is_kept && let Some(record) = Builder::default().message(0, &message) {
             backlog::add(record);
         }
     });

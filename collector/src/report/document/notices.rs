@@ -1,6 +1,6 @@
 //! What the user must know about a run besides its findings, and whether that makes the run incomplete.
 
-use super::{kernel_coverage, value_coverage};
+use super::{deep_coverage, kernel_coverage, range_coverage, value_coverage};
 use crate::analysis::{KeptPart, Results, Uncompared};
 use crate::event::rundown::SavedNotice;
 use crate::event::{Ending, Gap, ProcessId, status_name};
@@ -119,6 +119,7 @@ pub fn about_collectives(runs: &[Results]) -> Vec<Notice> {
 
 fn about_run(run: &Results) -> Vec<Notice> {
     [
+        Vec::from_iter(range_coverage::never_opened(run).map(Notice::incomplete)),
         about_records(run),
         about_processes(run),
         about_checks(run),
@@ -256,7 +257,7 @@ fn about_gap(pid: u32, name: &str, gap: Gap) -> Notice {
 fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
     let mut notices = Vec::new();
     for flag in catalog.session.unsupported_checks() {
-        notices.push(Notice::incomplete(format!("--{flag} did not run: the traced program's system does not have it")));
+        notices.push(Notice::incomplete(format!("--{flag} did not run: {}", deep_coverage::why_unsupported(flag))));
     }
     // The other obstacles are memory that --guard never covers.
     for (obstacle, why) in
@@ -331,7 +332,11 @@ fn about_kernels(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
     let has_checked_none = catalog.session.has(CheckId::Kernels) && !totals.kernels.keys().any(|it| it.is_checked());
     if has_checked_none && notices.is_empty() && !totals.unavailable.contains_key(&CheckId::Kernels) {
         let has_pattern = totals.kernels.contains_key(&LaunchCoverage::NotChosen);
-        let why = if has_pattern { "its pattern matched no kernel" } else { "the program launched no kernel for it" };
+        let why = match catalog.session.capture_range() {
+            _ if has_pattern => "its pattern matched no kernel",
+            Some(_) => "the capture range had no kernel for it",
+            None => "the program launched no kernel for it",
+        };
         notices.push(Notice::incomplete(format!("--kernels checked nothing: {why}")));
     }
     if totals.lost_bad_accesses {

@@ -1,7 +1,9 @@
 //! The report's content, with its stacks resolved. Serialized, it is what `--json` writes.
 
+use super::deep_coverage::DeepCoverage;
 use super::kernel_coverage::KernelCoverage;
 use super::notices::{Notice, about_collectives, notices};
+use super::range_coverage::RangeCoverage;
 use super::value_coverage::ValueCoverage;
 use super::watch_coverage::WatchCoverage;
 use crate::analysis::Results;
@@ -11,7 +13,7 @@ use crate::model::CallSite;
 use crate::report::finish::{Finding, Place, Policy, Related, finish};
 use crate::report::suppressions::Entry;
 use crate::rules;
-use cutrace_wire::checks::CheckId;
+use cutrace_wire::checks::{self, CheckId};
 use cutrace_wire::message::UnguardedReason;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -27,6 +29,15 @@ pub struct Report {
     pub interrupted: Vec<Interrupted>,
     pub processes: Vec<Process>,
     pub notices: Vec<Notice>,
+    /// The opt-in checks that some run had.
+    #[serde(skip)]
+    pub checks: BTreeSet<CheckId>,
+    /// The traced program and its arguments. Only a live run knows them.
+    #[serde(skip)]
+    pub command: Vec<String>,
+    /// `pytest --cutrace` has started the run.
+    #[serde(skip)]
+    pub is_from_pytest: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -46,9 +57,8 @@ pub struct Summary {
     pub kernels: Option<KernelCoverage>,
     pub verify: Option<WatchCoverage>,
     pub values: Option<ValueCoverage>,
-    /// Some run had a check that finds the causes of wrong numbers.
-    #[serde(skip)]
-    pub has_deep_checks: bool,
+    pub deep: Option<DeepCoverage>,
+    pub capture_range: Option<RangeCoverage>,
 }
 
 /// How much of the program's memory `--guard` placed, over the whole run.
@@ -145,6 +155,9 @@ impl Report {
             interrupted: Vec::new(),
             processes: Vec::new(),
             notices: Vec::new(),
+            checks: BTreeSet::new(),
+            command: Vec::new(),
+            is_from_pytest: false,
         };
         let finished = finish(runs, policy);
         for (at, run) in runs.iter().enumerate() {
@@ -189,9 +202,16 @@ impl Report {
         if catalog.session.has(CheckId::Values) && run.kept.is_none() {
             self.summary.values.get_or_insert_default().add(&totals.values);
         }
-        self.summary.has_deep_checks |= [CheckId::Kernels, CheckId::Guard, CheckId::Verify, CheckId::Values]
-            .iter()
-            .any(|it| catalog.session.has(*it));
+        if catalog.session.is_deep() {
+            self.summary.deep = Some(DeepCoverage::of(&catalog.session));
+        }
+        if let Some(range) = catalog.session.capture_range() {
+            let coverage = self.summary.capture_range.get_or_insert_with(|| RangeCoverage::new(range));
+            if run.kept.is_none() {
+                coverage.add(run);
+            }
+        }
+        self.checks.extend(checks::ALL.into_iter().filter(|check| catalog.session.has(*check)));
         self.summary.calls += totals.calls;
         self.summary.launches += totals.launches;
         self.summary.dropped = self.summary.dropped.saturating_add(totals.dropped);

@@ -1,6 +1,8 @@
 //! The lines that follow the findings on a terminal.
 
+use crate::report::document::deep_coverage::DeepCoverage;
 use crate::report::document::kernel_coverage::KernelCoverage;
+use crate::report::document::range_coverage::RangeCoverage;
 use crate::report::document::report::Report;
 use crate::report::document::value_coverage::ValueCoverage;
 use crate::report::document::watch_coverage::WatchCoverage;
@@ -10,8 +12,6 @@ use crate::text::{self, counted};
 
 const GUARD_AND_POOLS: &str = "; it guards a memory pool's segments and not the blocks in them, \
     so it misses a kernel that runs from one block into the next";
-
-const NEXT_STEP: &str = "if the numbers are wrong, add --kernels --verify to check inside kernels and copies, or --values to find where a NaN began";
 
 fn who(rank: Option<u32>, pid: u32) -> String {
     rank.map_or_else(|| format!("process {pid}"), |rank| format!("rank {rank} (process {pid})"))
@@ -33,6 +33,8 @@ impl Report {
         if !held.is_empty() {
             lines.push(format!("never released: {}; --leak-check lists them", held.join(" and ")));
         }
+        lines.extend(summary.deep.iter().map(DeepCoverage::line));
+        lines.extend(summary.capture_range.iter().filter_map(RangeCoverage::line));
         lines.extend(summary.guard.iter().map(|guard| {
             let amount =
                 |allocations, bytes| format!("{} ({})", counted(allocations, "allocation"), text::bytes(bytes));
@@ -50,9 +52,7 @@ impl Report {
         lines.extend(summary.kernels.iter().map(KernelCoverage::line));
         lines.extend(summary.verify.iter().filter_map(WatchCoverage::line));
         lines.extend(summary.values.iter().map(ValueCoverage::line));
-        if summary.launches > 0 && summary.errors + summary.warnings == 0 && !summary.has_deep_checks {
-            lines.push(NEXT_STEP.into());
-        }
+        lines.extend(self.next_step());
         lines
     }
 
@@ -74,6 +74,8 @@ impl Report {
             parts.push("the check is incomplete: no call was checked".into());
         } else if !self.summary.complete {
             parts.push("the check is incomplete (see above)".into());
+        } else if self.summary.capture_range.is_some() && !self.checks.is_empty() {
+            parts.push("only the capture range was checked in full".into());
         }
         parts.join("; ")
     }

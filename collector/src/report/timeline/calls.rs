@@ -93,7 +93,7 @@ impl Calls {
 
     /// Returns whether it is in the timeline.
     pub fn draw(&mut self, timeline: &mut RunTimeline<'_, '_>, tree: &CallTree) -> bool {
-        if !timeline.shows(timeline.shifted(tree.site.time), timeline.shifted(tree.root().end)) {
+        if !timeline.shows_in(tree.process, timeline.shifted(tree.site.time), timeline.shifted(tree.root().end)) {
             return false;
         }
         let (track, catalog, place) =
@@ -123,7 +123,10 @@ impl Calls {
         }
         let records = tree.calls.iter().filter_map(|call| call.streams.awaited_record);
         let mut arrows: Vec<_> = records
-            .filter(|record| timeline.shifted(record.time) >= timeline.window.start)
+            .filter(|record| {
+                let time = timeline.shifted(record.time);
+                timeline.shows_in(tree.process, time, time)
+            })
             .map(|record| ("wait", record))
             .collect();
         if let Some(End { others, is_drawn }) = self.ends.get_mut(&key(tree.site)) {

@@ -142,7 +142,11 @@ impl Observer for Converter<'_, '_> {
                 self.pools.end_process(timeline, process);
             }
             Change::Digested { step, is_origin: true } => calls::mark_origin(timeline, step, time),
-            Change::Digested { .. } | Change::Observed(..) | Change::Reported(_) | Change::Communicator(_) => {}
+            Change::CaptureRange(_)
+            | Change::Digested { .. }
+            | Change::Observed(..)
+            | Change::Reported(_)
+            | Change::Communicator(_) => {}
         }
     }
 }

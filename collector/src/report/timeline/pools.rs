@@ -91,7 +91,7 @@ impl Pools {
         let Some(category) = category else { return };
         let counter = self.counters.entry((process, category, measure)).or_default();
         counter.bytes = change(counter.bytes, bytes);
-        if timeline.shows(time, time) {
+        if timeline.shows_in(process, time, time) {
             counter.mark(time);
             self.draw_at.get_or_insert(time.saturating_add(self.interval));
         }

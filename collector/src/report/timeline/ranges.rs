@@ -5,6 +5,7 @@ use super::run_timeline::RunTimeline;
 use crate::event::{ProcessId, Time};
 use cutrace_wire::message::{Action, Annotation};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// Ranges that are open beyond this many, on one track or by id, are left out.
 const MAX_OPEN: usize = 1 << 16;
@@ -41,7 +42,7 @@ impl RangeStack {
         end: Option<Time>,
         text: &str,
     ) {
-        if timeline.shows(begin, end.unwrap_or(begin)) {
+        if timeline.shows_in(*process, begin, end.unwrap_or(begin)) {
             let track = *self.track.get_or_insert_with(|| {
                 let thread =
                     timeline.run.catalog.thread_name(*process, *tid).map_or(format!("thread {tid}"), Into::into);
@@ -103,6 +104,10 @@ impl Ranges {
                 stack.pop(timeline, &key, time);
             }
         }
+        for Range { start, end } in timeline.run.totals.captured.times(process) {
+            let (begin, end) = (timeline.shifted(*start), timeline.shifted(*end).min(time));
+            draw_span(timeline, process, (begin, "capture range".into()), end);
+        }
         for (_, range) in self.started.extract_if(.., |key, _| key.0 == process) {
             draw_span(timeline, process, range, time);
         }
@@ -110,7 +115,7 @@ impl Ranges {
 }
 
 fn draw_span(timeline: &mut RunTimeline<'_, '_>, process: ProcessId, (begin, text): (Time, String), end: Time) {
-    if timeline.shows(begin, end) {
+    if timeline.shows_in(process, begin, end) {
         let (track, id) = (timeline.process(process), timeline.file.new_id());
         timeline.file.add(EntryKind::Begin(id), "nvtx", &text, (track, begin), NoArgs {});
         timeline.file.add(EntryKind::End(id), "nvtx", &text, (track, end.max(begin)), NoArgs {});

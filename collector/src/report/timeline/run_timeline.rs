@@ -33,8 +33,12 @@ pub struct RunTimeline<'a, 'b> {
     pub file: &'a mut TimelineFile<'b>,
     /// From an earlier pass, since symbols and names come later in a trace than the calls that need them.
     pub run: &'a Results,
-    /// Like every time that is drawn, on the common clock.
+    /// The part of `asked` from the first capture range to the last. Like every time that is drawn, it is on the common clock.
     pub window: Range<Time>,
+    /// From `--from` to `--to`.
+    pub asked: Range<Time>,
+    /// Only the capture range is drawn.
+    is_ranged: bool,
     /// How much later than the earliest trace this one began.
     offset: Time,
     ids: &'a mut TrackIds,
@@ -50,12 +54,24 @@ impl<'a, 'b> RunTimeline<'a, 'b> {
         ids: &'a mut TrackIds,
         run: &'a Results,
         offset: Time,
-        window: Range<Time>,
+        asked: Range<Time>,
     ) -> Self {
+        let captured = || run.totals.captured.all_times();
+        // What `--keep` has left may lie wholly inside a range, and then does not say so.
+        let is_ranged =
+            run.catalog.session.capture_range().is_some() && (run.kept.is_none() || captured().next().is_some());
+        let mut window = asked.clone();
+        if is_ranged {
+            let [first, last] = [captured().map(|it| it.start).min(), captured().map(|it| it.end).max()]
+                .map(|time| time.unwrap_or(Time::MAX).saturating_add(offset));
+            window = asked.start.max(first)..asked.end.min(last);
+        }
         Self {
             file,
             run,
             window,
+            asked,
+            is_ranged,
             offset,
             ids,
             own_ids: FxHashMap::default(),
@@ -71,6 +87,12 @@ impl<'a, 'b> RunTimeline<'a, 'b> {
 
     pub fn shows(&self, begin: Time, end: Time) -> bool {
         begin <= self.window.end && end >= self.window.start
+    }
+
+    /// The same, for what is left out between a process's capture ranges.
+    pub fn shows_in(&self, process: ProcessId, begin: Time, end: Time) -> bool {
+        let [own_begin, own_end] = [begin, end].map(|time| time.saturating_sub(self.offset));
+        self.shows(begin, end) && (!self.is_ranged || self.run.totals.captured.touches(process, own_begin, own_end))
     }
 
     fn number(&mut self, system_id: u32) -> u32 {

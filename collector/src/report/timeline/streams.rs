@@ -165,7 +165,9 @@ impl Streams {
         // The GPU's clock can be off by microseconds, and nothing runs before it is queued.
         let begin = timeline.shifted(timed.time.start).max(position.map_or(0, |(_, time)| time.saturating_add(1)));
         let end = begin.saturating_add(timed.time.end.saturating_sub(timed.time.start));
-        if !timeline.shows(begin, end) {
+        // Work that was queued inside the capture range may run after it.
+        let is_asked_for = begin <= timeline.asked.end && end >= timeline.asked.start;
+        if !(position.is_some() && is_asked_for || timeline.shows_in(process, begin, end)) {
             return;
         }
         let call = submission.map(|submission| submission.call).filter(|call| call.contains("Mem"));

@@ -73,7 +73,11 @@ impl Observer for Checker {
                 detectors.all.iter_mut().for_each(|detector| detector.process_ended(*ending, view, findings));
                 self.processes[at] = None;
             }
-            Change::Timed(_) | Change::Digested { .. } | Change::Annotated(..) | Change::Communicator(_) => {}
+            Change::CaptureRange(_)
+            | Change::Timed(_)
+            | Change::Digested { .. }
+            | Change::Annotated(..)
+            | Change::Communicator(_) => {}
         }
     }
 }

@@ -6,6 +6,7 @@ use crate::event::rundown::*;
 use crate::event::*;
 use crate::text::{Part, Phrase};
 use cutrace_wire::api::{Api, Communication, Field, Kind, Memory};
+use cutrace_wire::capture_range::RangeChanges;
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, LaunchCoverage, Problem, SourceLine};
 use cutrace_wire::message::*;
@@ -59,6 +60,8 @@ pub fn version_2() -> Events {
     let added = added.chain(compiled_functions());
     let host_functions = [Message::HostFunctionWatched(0x7f10), Message::HostFunctionBegins(0x7f20)];
     let added = added.chain(host_functions.map(|message| Event::Message(THREAD, message)));
+    let ranges = [Message::CaptureRange(RangeChanges(3)), Message::ChecksPaused, Message::ChecksResumed];
+    let added = added.chain(ranges.map(|message| Event::Message(THREAD, message)));
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));

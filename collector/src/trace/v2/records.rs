@@ -14,6 +14,7 @@ use super::rundown_fields::{Finding, State, Summary};
 use super::stored::{Bytes, CallNumber, Id, LoadContext, Numbers, OptionalId, References, Stored};
 use super::xla_fields::CompiledOperation;
 use crate::event::{Detail, Details, Enter, Event, Exit, PoolEvent};
+use cutrace_wire::capture_range::RangeChanges;
 use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
 use serde::{Deserialize, Serialize};
@@ -163,6 +164,10 @@ record_table! {
     153 => [Event::Message(thread, Message::TestPhase(phase))] { thread: Id, phase: Box<TestPhase<'a>> }
     154 => [Event::Message(thread, Message::TestPhaseEnded { has_failed })] { thread: Id, has_failed: bool }
     155 => [Event::StartedByTests { process, runner }] { process: Id, runner: Id }
+
+    157 => [Event::Message(thread, Message::CaptureRange(RangeChanges(changes)))] { thread: Id, changes: u32 }
+    158 => [Event::Message(thread, Message::ChecksPaused)] { thread: Id }
+    159 => [Event::Message(thread, Message::ChecksResumed)] { thread: Id }
 }
 
 record_table! {

@@ -16,7 +16,7 @@ use crate::checks::launch::Launch;
 use crate::checks::messages::send;
 use crate::cuda::functions::{CallError, CallResult, result_of};
 use crate::os::sync::lock;
-use cutrace_wire::api::Effect;
+use cutrace_wire::api::{Effect, Role};
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
@@ -115,6 +115,24 @@ impl Launcher {
             current.is_unpatched = is_unpatched;
             current.writes_unseen = coverage != LaunchCoverage::Checked && !is_warm;
         });
+    }
+
+    /// A launch outside the capture range gives its patches no data, and its module loses them as soon as that pays.
+    pub fn before_skipped_launch(&'static self, state: &SharedState, call: &CheckedCall) {
+        let context = context::current(call.driver);
+        let at = call.api.fields.iter().position(|field| field.role == Role::Kernel);
+        let handle = at.and_then(|at| call.call.plain_input(at).or_else(|| call.inputs()?.value(Role::Kernel)));
+        self.gates.of(context).enter();
+        let key = state.past_sample.key((context, handle));
+        let unpatch = || {
+            let module = &self.kernel_of(state, call, handle?)?.module;
+            if module.was_never_unpatched() || module.is_idle_after(false) {
+                self.unpatch(state, call, module);
+            }
+            (!module.is_patched.load(Relaxed)).then(|| state.past_sample.insert(key))
+        };
+        let is_unpatched = state.past_sample.contains(key) || as_own_work(unpatch).is_some();
+        CURRENT.set(CurrentCall { context, is_unpatched, ..CurrentCall::default() });
     }
 
     pub fn before_graph_launch(&'static self, state: &SharedState, call: &CheckedCall) {

@@ -111,6 +111,33 @@ impl Check for Instrument {
         Ok(())
     }
 
+    fn before_skipped_work(&'static self, call: &CheckedCall) {
+        if let Some(state) = self.state().filter(|_| !IS_OWN_WORK.get()) {
+            state.clients().for_each(|client| client.all_given_unseen());
+            if matches!(call.api.effect, Effect::Launch | Effect::LaunchGraph) {
+                self.launcher.before_skipped_launch(state, call);
+            }
+        }
+    }
+
+    fn after_skipped_work(&'static self, call: &SucceededCall) -> CallResult {
+        if let Some(state) = self.state().filter(|_| !IS_OWN_WORK.get()) {
+            end_launch(call);
+            state.clients().for_each(|client| client.collect(Some(call.driver)));
+        }
+        Ok(())
+    }
+
+    fn pause(&self) {
+        self.state().into_iter().flat_map(SharedState::clients).for_each(|client| client.set_warm(true));
+    }
+
+    fn resume(&self) {
+        for client in self.state().into_iter().flat_map(SharedState::clients) {
+            client.set_warm(false);
+        }
+    }
+
     fn after_failure(&self, call: &CheckedCall, status: Status) {
         let Some(state) = self.state().filter(|_| !IS_OWN_WORK.get()) else { return };
         end_launch(call);

@@ -105,6 +105,10 @@ impl Module {
         self.unchecked_launches.fetch_add(1, Relaxed) >= self.patience.load(Relaxed)
     }
 
+    pub fn was_never_unpatched(&self) -> bool {
+        self.patience.load(Relaxed) == FIRST_PATIENCE
+    }
+
     pub fn note_unpatched(&self) {
         self.is_patched.store(false, Relaxed);
         self.patience.store((self.patience.load(Relaxed) * 2).min(MOST_PATIENCE), Relaxed);

@@ -20,6 +20,7 @@ mod scans;
 mod tensors;
 mod transfers;
 
+use super::capture_range;
 use super::check::Check;
 use super::checked_call::{CallValues, CheckedCall, LibraryCall, SucceededCall};
 use super::device::own_work::{IS_OWN_WORK, as_own_work};
@@ -35,7 +36,7 @@ use cutrace_wire::message::Message;
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use cutrace_wire::values::{ScannedWork, Unscanned};
-use operands::{Place, Pointers, select, select_newly_typed};
+use operands::{Place, Pointers, select, select_newly_typed, select_stale};
 use passing::is_stream;
 use scans::{Scans, Target, is_without_context};
 use std::cell::Cell;
@@ -61,6 +62,8 @@ pub struct Values {
     has_untyped_data: AtomicBool,
     /// `CUDA_LAUNCH_BLOCKING` is set and nothing has faulted, so a launch that returns a fault has run.
     are_faults_prompt: AtomicBool,
+    /// Work has been skipped outside the capture range, so some tensors may be stale.
+    has_resumed: AtomicBool,
 }
 
 impl Check for Values {
@@ -94,6 +97,23 @@ impl Check for Values {
             }
             outcome
         })
+    }
+
+    fn before_skipped_work(&'static self, call: &CheckedCall) {
+        // Setting up may wait for the device, so it is not left to the first work in the range. A failure comes up again there.
+        let prepare = |()| match call.api.effect {
+            _ if collectives::is_in_call() => Ok(()),
+            Effect::Copy => self.scan_downloads(call, true),
+            _ => self.scans.set_up(call.driver),
+        };
+        if !IS_OWN_WORK.get() {
+            let _ = as_own_work(|| self.catch_up(call).and_then(prepare).or_else(|error| excuse(call.driver, error)));
+        }
+    }
+
+    fn resume(&self) {
+        self.scans.with_tensors(tensors::Tensors::forget_scans);
+        self.has_resumed.store(true, Relaxed);
     }
 
     fn after_failure(&self, call: &CheckedCall, status: Status) {
@@ -180,7 +200,8 @@ impl Values {
         Self { are_faults_prompt: launches_block.into(), ..Self::default() }
     }
 
-    fn before(&'static self, call: &CheckedCall) -> CallResult {
+    /// Queues the scans that have to come before `call`.
+    fn catch_up(&self, call: &CheckedCall) -> CallResult {
         let only_asks = call.api.probe || call.api.query || call.api.effect == Effect::EditCapture;
         if self.scans.is_any_held_back()
             && !only_asks
@@ -188,12 +209,16 @@ impl Values {
         {
             self.scans.release(call.explicit_stream(stream))?;
         }
-        passing::give_way(call, &self.scans, &self.plans)?;
+        passing::give_way(call, &self.scans, &self.plans)
+    }
+
+    fn before(&'static self, call: &CheckedCall) -> CallResult {
+        self.catch_up(call)?;
         match call.api.effect {
             Effect::None => self.before_release(call),
             _ if collectives::is_in_call() => Ok(()),
             Effect::Launch => self.look_before_launch(call),
-            Effect::Copy => self.scan_downloads(call),
+            Effect::Copy => self.scan_downloads(call, false),
             // Once any of these is under way, the device may be waiting for the host, and setting up would wait for it.
             Effect::Memset
             | Effect::LaunchGraph
@@ -236,14 +261,17 @@ impl Values {
         Ok(Target::new(self.scans.current_scanner(call.driver)?, stream, is_captured, blas::is_in_call()))
     }
 
-    /// Scans the buffers that the launch gives a type to, so that the collector knows what was in them before.
+    /// Scans the buffers that the launch gives a type to, and the stale ones, so that the collector knows what was in them before.
     fn look_before_launch(&'static self, call: &CheckedCall) -> CallResult {
         self.scans.set_up(call.driver)?;
         // After a fault, the driver no longer describes a kernel.
-        let needs_plan = self.has_untyped_data.load(Relaxed) || self.are_faults_prompt.load(Relaxed);
+        let has_resumed = self.has_resumed.load(Relaxed);
+        let needs_plan = has_resumed || self.has_untyped_data.load(Relaxed) || self.are_faults_prompt.load(Relaxed);
         let Some(values) = needs_plan.then(|| call.inputs()).flatten() else { return Ok(()) };
         let plan = values.value(Role::Kernel).and_then(|kernel| self.plans.of_proposed(call.driver, kernel));
-        let Some(plan) = plan.filter(|plan| plan.declares_outputs || blas::is_in_call()) else { return Ok(()) };
+        let Some(plan) = plan.filter(|plan| has_resumed || plan.declares_outputs || blas::is_in_call()) else {
+            return Ok(());
+        };
         let target = self.target(call, &values)?;
         if target.place.is_captured {
             return Ok(());
@@ -251,6 +279,9 @@ impl Values {
         let mut pointers = Pointers::from_iter(blas::current_operands());
         if !target.place.is_in_library {
             call.read_memory(|memory| plan.add_pointers(&values, memory, &mut pointers));
+        }
+        if has_resumed {
+            self.scans.scan(&target, |tensors| (ScannedWork::Look, select_stale(tensors, &pointers, &target.place)))?;
         }
         self.scans.scan(&target, |tensors| (ScannedWork::Look, select_newly_typed(tensors, &pointers, &target.place)))
     }
@@ -285,9 +316,12 @@ impl Values {
     }
 
     /// A download's scan goes first, so that its digest is there when the copy is.
-    fn scan_downloads(&'static self, call: &CheckedCall) -> CallResult {
+    fn scan_downloads(&'static self, call: &CheckedCall, is_outside_range: bool) -> CallResult {
         let Some(values) = call.inputs() else { return Ok(()) };
-        let (target, transfers) = (self.target(call, &values)?, transfers::transfers_of(call, &values));
+        let (target, mut transfers) = (self.target(call, &values)?, transfers::transfers_of(call, &values));
+        if is_outside_range {
+            self.scans.with_tensors(|tensors| transfers.retain(|transfer| transfer.takes_result_of_range(tensors)));
+        }
         if !transfers.iter().any(|transfer| transfer.is_to_host) {
             return Ok(());
         }
@@ -325,6 +359,9 @@ impl Values {
         let (driver, cuda) = (scanner.driver, &scanner.driver.device_api);
         let scan = || {
             let is_captured = result_of(|status| cuda.get_capture_status(*stream, status))? != 0;
+            if !is_captured && capture_range::is_closed() {
+                return Ok(());
+            }
             let mut target = Target::new(scanner, *stream, is_captured, false);
             target.place.room = if has_launched { target.place.room } else { 0 };
             self.scans.scan(&target, |tensors| (ScannedWork::Collective, select(tensors, buffers, &target.place)))

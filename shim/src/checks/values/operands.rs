@@ -227,6 +227,18 @@ pub fn select_newly_typed(tensors: &mut Tensors, pointers: &[Pointer], place: &P
     select(tensors, &looks, place)
 }
 
+/// The tensors among `pointers` that may have been written outside the capture range. Without a look at them, the work
+/// could not be told from the NaNs that they already hold.
+pub fn select_stale(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Selection {
+    let is_stale = |pointer: &&Pointer| {
+        let found = tensors.find(pointer.address).filter(|it| it.start == pointer.address || it.tensor.block.is_some());
+        found.is_some_and(|found| std::mem::take(&mut found.tensor.is_stale))
+    };
+    let stale = pointers.iter().filter(|pointer| pointer.usage != Usage::Possible).filter(is_stale);
+    let looks = Vec::from_iter(stale.map(|it| Pointer { usage: Usage::Read, source: Source::Library, ..*it }));
+    select(tensors, &looks, place)
+}
+
 /// The bytes that a download reads. With `has_gaps` it skips some of them, so they have no type.
 pub fn add_download(
     selection: &mut Selection,

@@ -51,6 +51,8 @@ pub struct Tensor {
     pub is_written: bool,
     /// It has been scanned under its present type, and nothing is known to have written it since.
     pub is_scanned: bool,
+    /// Work that was not scanned may have written it, and no launch has been given it since.
+    pub is_stale: bool,
     pub last_hash: Option<LastHash>,
     /// `None` until it has been looked up, and again once any of its memory has been released.
     home: Option<Home>,
@@ -153,7 +155,9 @@ impl Tensors {
 
     /// Work whose operands are not known may have written anything. So the next work to read a tensor scans it.
     pub fn forget_scans(&mut self) {
-        self.tensors.values_mut().for_each(|tensor| (tensor.is_written, tensor.is_scanned) = (true, false));
+        for tensor in self.tensors.values_mut() {
+            (tensor.is_written, tensor.is_scanned, tensor.is_stale) = (true, false, true);
+        }
     }
 
     /// The allocation at `address` is not one tensor.

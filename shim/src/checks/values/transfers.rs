@@ -23,6 +23,13 @@ impl Transfer {
     pub fn written(&self) -> Option<Range<u64>> {
         self.target.map(|target| target.start..target.end)
     }
+
+    /// Whether it is the first download, outside the capture range, of a tensor that was scanned inside. A program often
+    /// reads a step's loss just after the step.
+    pub fn takes_result_of_range(&self, tensors: &mut Tensors) -> bool {
+        let found = self.source.filter(|_| self.is_to_host).and_then(|source| tensors.find(source.start));
+        found.is_some_and(|found| std::mem::take(&mut found.tensor.is_scanned))
+    }
 }
 
 /// What a call copies or sets. That is one transfer, unless it is a batch.

@@ -156,6 +156,10 @@ impl Check for Verify {
         Ok(())
     }
 
+    fn resume(&self) {
+        lock(&self.state).shadow = Shadow::default();
+    }
+
     fn follows_pointers(&self) -> bool {
         true
     }

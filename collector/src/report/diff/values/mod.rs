@@ -65,6 +65,8 @@ pub fn compare(runs: Runs<'_>, policy: &Policy) -> Result<Comparison> {
         return Ok(not_compared(&format!("{who} lost the start of the run; record both runs without --keep")));
     } else if let Some(who) = who_has(runs, |run| run.totals.values.scanned == 0) {
         return Ok(not_compared(&format!("{who} no digests; record both runs with --values")));
+    } else if runs[0].1.catalog.session.capture_range() != runs[1].1.catalog.session.capture_range() {
+        return Ok(not_compared("A and B cover different parts; record both runs with the same --capture-range"));
     }
     // A looser likeness is tried only while a tenth of the shorter run has no partner, and must pair a tenth more.
     let (mut counts, mut found) = follow(runs, Likeness::AllLines, policy)?;
@@ -127,7 +129,8 @@ fn gaps(runs: Runs<'_>) -> Vec<String> {
         let unscanned = Some(unscanned.map(|(_, launches)| launches).sum()).filter(|launches| *launches > 0);
         cut.into_iter().chain(unscanned.map(|it| format!("--values left out {} of {name}", counted(it, "launch"))))
     };
-    runs.into_iter().zip(NAMES).flat_map(of_run).collect()
+    let range = runs[0].1.catalog.session.capture_range().map(|_| "only the capture range was compared".into());
+    range.into_iter().chain(runs.into_iter().zip(NAMES).flat_map(of_run)).collect()
 }
 
 fn conclude(runs: Runs<'_>, counts: Counts, found: Found) -> Result<Comparison> {
