@@ -29,6 +29,7 @@ mod lab;
 mod launcher;
 mod loading;
 mod newer_cuda;
+mod operators;
 mod outputs;
 mod pending_copies;
 mod perfetto;

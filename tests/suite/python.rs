@@ -86,3 +86,29 @@ fn a_specialized_call_of_a_class_adds_no_frame() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs several versions of Python; scripts/test runs it"]
+fn a_finding_quotes_the_lines_of_notebook_cells_and_the_trace_has_no_others() {
+    let lab = Lab::new();
+    for python in interpreters() {
+        let mut command = lab.run(&["--no-timeline"]);
+        command.arg(&python).arg("-B").arg(tests_path("programs/python/cells.py"));
+        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        let saved = finish(&mut lab.cutrace(&["report", "out.cutrace"])).stdout;
+        for line in ["4 |     wrapper.free(block)  # é", "1 | block = wrapper.allocate(64)", "2 | wrapper.free(block)"]
+        {
+            assert!(traced.run.stderr.contains(line) && saved.contains(line), "{python:?}: {saved}");
+        }
+        let last = &traced.report["findings"][1];
+        let lines = [last, &last["related"][0], &last["related"][1]].map(|place| outline(place).replace(" C", ""));
+        let mut lines = lines.map(|frames| frames.split(' ').nth(2).unwrap().to_owned());
+        lines.sort();
+        assert_eq!(
+            (traced.run.code, lines.join(" ").as_str()),
+            (0, "<module>:1 <module>:10 <module>:11"),
+            "{python:?}"
+        );
+        assert!(!saved.contains("secret") && traced.report.to_string().contains(r#""source":"drop(block)""#));
+    }
+}

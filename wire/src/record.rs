@@ -65,6 +65,8 @@ pub enum Tag {
     EarlyAccess,
     Text,
     Operation,
+    /// One line of a notebook's cell: its number, the cell's file name and its text.
+    CellLine,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

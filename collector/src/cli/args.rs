@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
 use cutrace_wire::capture_range::CaptureRange;
+use regex_lite::Regex;
 use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -95,6 +96,8 @@ pub enum Command {
         /// Print each call's whole stack
         #[arg(long)]
         stacks: bool,
+        #[command(flatten)]
+        filter: DumpFilter,
         trace: PathBuf,
     },
     /// Compare two runs, ignoring addresses and times; exits with 1 if they behaved differently
@@ -204,6 +207,22 @@ pub struct Reports {
 }
 
 #[derive(Args)]
+pub struct DumpFilter {
+    /// Only the calls of CUDA functions whose names match
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    pub function: Option<Regex>,
+    /// Only the kernels whose names match, and the calls of operators whose names do
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    pub kernel: Option<Regex>,
+    /// Only the calls on this stream; 0 is the default stream
+    #[arg(long, value_name = "HANDLE", value_parser = address)]
+    pub stream: Option<u64>,
+    /// Only what touches the allocations and blocks that hold this address, or the object with this handle
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub address: Option<u64>,
+}
+
+#[derive(Args)]
 pub struct TimeWindow {
     /// Leave out the part of the run before this time, such as 1.5, 200ms or 2min
     #[arg(long, value_name = "TIME", value_parser = time)]
@@ -273,6 +292,11 @@ fn timeline_size(text: &str) -> Result<ByteSize, &'static str> {
 
 fn kept_size(text: &str) -> Result<ByteSize, &'static str> {
     text.parse().ok().filter(|size| *size >= ByteSize::mb(1)).ok_or("give a size of at least 1MB, such as 200MiB")
+}
+
+fn address(text: &str) -> Result<u64, &'static str> {
+    let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
+    number.or(Err("give a number, such as 0x7f3a00000000"))
 }
 
 fn rule_names() -> PossibleValuesParser {

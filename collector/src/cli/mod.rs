@@ -74,7 +74,7 @@ fn execute(command: Command) -> Result<u32> {
             clap_complete::generate(shell, &mut Cli::command(), "cutrace", &mut script);
             print(&script)
         }
-        Command::Dump { stacks, trace } => saved::dump(&trace, stacks),
+        Command::Dump { stacks, filter, trace } => saved::dump(&trace, filter, stacks),
         Command::Diff { json, suppressions, first, second } => {
             saved::diff(&[first, second], suppressions, json.as_deref())
         }

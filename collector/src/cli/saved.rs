@@ -1,6 +1,6 @@
 //! The commands that read trace files.
 
-use super::args::{Checks, ErrorExit, Reports, TimeWindow, TimelineArgs};
+use super::args::{Checks, DumpFilter, ErrorExit, Reports, TimeWindow, TimelineArgs};
 use super::destination::write_buffered;
 use super::exit_code::OWN_FAILURE;
 use super::failure::say_failure;
@@ -122,10 +122,15 @@ pub fn stats(traces: &[PathBuf], window: &TimeWindow, top: usize, json: Option<&
     Ok(outputs::print_beside(&stats.render(top), json).map(|()| 0)?)
 }
 
-pub fn dump(trace: &Path, with_stacks: bool) -> Result<u32> {
+pub fn dump(
+    trace: &Path,
+    DumpFilter { function, kernel, stream, address }: DumpFilter,
+    with_stacks: bool,
+) -> Result<u32> {
+    let filter = report::dump::Filter { function, kernel, stream, address };
     let run = analyze_file(trace, rules::Options::default())?;
     let mut out = BufWriter::new(std::io::stdout().lock());
-    report::dump::write(trace, &run.catalog, with_stacks, &mut out)?;
+    report::dump::write(trace, &run.catalog, &filter, with_stacks, &mut out)?;
     out.flush()?;
     say_if_incomplete(&[run]);
     Ok(0)

@@ -32,6 +32,7 @@ pub struct Catalog {
     kernel_types: FxHashMap<KernelId, Vec<Option<Vec<Slot>>>>,
     symbols: FxHashMap<Address, Vec<Symbol>>,
     operations: FxHashMap<Address, Arc<CompiledOperation>>,
+    source_lines: FxHashMap<Address, String>,
 }
 
 struct Stack {
@@ -63,6 +64,7 @@ impl Catalog {
             Event::KernelTypes(kernel, types) => _ = self.kernel_types.insert(*kernel, types.clone()),
             Event::Symbols(address, symbols) => _ = self.symbols.insert(*address, symbols.clone()),
             Event::Operation(address, operation) => _ = self.operations.insert(*address, operation.clone().into()),
+            Event::SourceLine(address, text) => _ = self.source_lines.insert(*address, text.clone()),
             Event::Stack(addresses) => {
                 let has_role = |id, role| self.module(id).is_some_and(|module| module.is(role));
                 let modules = || addresses.iter().map(|address| address.module);
@@ -186,6 +188,10 @@ impl Catalog {
     /// The step of a compiled function that made the call with this stack.
     pub fn operation(&self, id: Option<StackId>) -> Option<&Arc<CompiledOperation>> {
         self.operations.get(&self.stack(id)?.operation?)
+    }
+
+    pub fn source_line(&self, address: Address) -> Option<&str> {
+        self.source_lines.get(&address).map(String::as_str)
     }
 
     /// The module whose code made the call with this stack.

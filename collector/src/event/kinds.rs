@@ -24,6 +24,8 @@ pub enum Event {
     Symbols(Address, Vec<Symbol>),
     /// What an address in `OPERATION_MODULE` stands for. It comes before the stacks that have it.
     Operation(Address, Box<CompiledOperation>),
+    /// The text of the line that a Python frame is at, if that is in a notebook's cell and so in no file.
+    SourceLine(Address, String),
     Enter(Enter),
     Exit(Exit),
     ThreadEnd(ThreadId),

@@ -227,6 +227,16 @@ impl Decoder {
                 self.python_frames.remove(&(PYTHON_FRAME | id));
                 self.thunks.define(PYTHON_FRAME | id, *texts.first_chunk().ok_or(InvalidRecord)?);
             }
+            Tag::CellLine => {
+                let (line, mut rest) = body.split_first().ok_or(InvalidRecord)?;
+                let (file, text) = (text(&next_part(&mut rest)?), text(&next_part(&mut rest)?));
+                definitions.cells.add_line(
+                    (crate::os::portable_path(&file), *line as u32),
+                    &text,
+                    self.previous,
+                    sender,
+                );
+            }
             Tag::FileGone => {
                 sender.push(self.previous, Event::FileGone(self.process, *body.first().ok_or(InvalidRecord)?))
             }

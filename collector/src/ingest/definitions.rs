@@ -1,5 +1,6 @@
 //! Gives each distinct module, stack and kernel one number for the whole session.
 
+use super::cells::Cells;
 use super::sender::EventSender;
 use crate::event::{
     Address, CompiledOperation, Event, Kernel, KernelId, Module, ModuleId, OPERATION_MODULE, PYTHON_MODULE, ProcessId,
@@ -20,6 +21,7 @@ pub struct Definitions {
     operations: FxHashMap<CompiledOperation, u32>,
     /// The addresses that stand for each thunk, by the ids of its texts.
     pub thunks: FxHashMap<(ProcessId, [u64; ThunkText::COUNT]), Vec<Address>>,
+    pub cells: Cells,
     symbols: symbols::Requests,
     /// The innermost addresses of each stack, where the code that launches a kernel is.
     callers: Vec<Vec<Address>>,
@@ -44,6 +46,7 @@ impl Definitions {
             python_frames: FxHashMap::default(),
             operations: FxHashMap::default(),
             thunks: FxHashMap::default(),
+            cells: Cells::default(),
             symbols,
             callers: Vec::new(),
             types: symbols::KernelTypes::default(),
@@ -65,8 +68,11 @@ impl Definitions {
     pub fn python_frame(&mut self, symbol: Symbol, time: Time, sender: &mut EventSender) -> Address {
         let (module, next) =
             (Some(self.module(PYTHON_MODULE.as_bytes(), time, sender)), self.python_frames.len() as u64);
-        let define =
-            |symbol: &Symbol| sender.push(time, Event::Symbols(Address { module, offset: next }, vec![symbol.clone()]));
+        let define = |symbol: &Symbol| {
+            let address = Address { module, offset: next };
+            sender.push(time, Event::Symbols(address, vec![symbol.clone()]));
+            self.cells.add_frame(symbol, address, time, sender);
+        };
         Address { module, offset: intern(&mut self.python_frames, symbol, define).into() }
     }
 

@@ -4,6 +4,7 @@
 //! caused a record was published before that record was stamped, so it is in this round or an earlier one. A record
 //! that turns up late was concurrent with everything that overtook it.
 
+mod cells;
 mod decode;
 mod definitions;
 mod device_code;

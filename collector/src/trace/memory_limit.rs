@@ -22,6 +22,7 @@ pub fn catalog_bytes(event: &Event) -> u64 {
     let is_kept = match event {
         Event::Process(_) | Event::Thread(_) | Event::Module(_) | Event::Stack(_) | Event::Symbols(..) => true,
         Event::Kernel(_) | Event::KernelTypes(..) | Event::Operation(..) | Event::Finding(_) => true,
+        Event::SourceLine(..) => true,
         Event::Message(_, Message::Annotation(annotation)) => matches!(annotation.action, Action::NameThread(_)),
         Event::Message(_, message) => {
             matches!(
@@ -52,6 +53,7 @@ pub fn heap_bytes(event: &Event) -> usize {
             let names = it.function.len() + it.operator.as_ref().map_or(0, String::len);
             size_of_val(&**it) + types + names + it.lines.iter().map(symbol_bytes).sum::<usize>()
         }
+        Event::SourceLine(_, text) => text.len(),
         Event::CoreDump(_, dump) => dump.source.iter().map(symbol_bytes).sum(),
         Event::Exit(exit) => exit.details.iter().map(detail_bytes).sum(),
         Event::Message(_, Message::Device(device)) => device.name.len() + device.driver.len(),

@@ -344,6 +344,10 @@ impl Recorder {
         }
     }
 
+    pub fn send_backlog(&mut self) {
+        backlog::send(&mut self.channel);
+    }
+
     /// See [`Stacks::take_new`].
     #[inline(always)]
     pub fn take_new_stack(&mut self) -> Option<Vec<u64>> {

@@ -5,6 +5,7 @@ use super::recorder::Recorder;
 use crate::os::interruptions::without_cancellation;
 use crate::record::session;
 use crate::record::shield::{shielded, shielded_at};
+use crate::stack::cells;
 use crate::{arch, os};
 use cutrace_wire::message::Message;
 use std::cell::Cell;
@@ -151,6 +152,7 @@ pub fn send(message: Message) {
 fn start() -> Option<*mut Recorder> {
     let recorder = without_cancellation(|| session::attach().map(|session| Box::new(Recorder::new(session))))?;
     os::thread::at_exit(ThreadState::finish);
+    let _ = cells::SEND_BACKLOG.set(|| _ = ThreadState::get().with_recorder(true, Recorder::send_backlog));
     Some(Box::into_raw(recorder))
 }
 

@@ -60,6 +60,12 @@ impl Text for *const os::WideChar {
     }
 }
 
+impl Text for &str {
+    fn text(self) -> String {
+        self.into()
+    }
+}
+
 impl Text for Handle {
     fn text(self) -> String {
         self.map(|text| text.chars().take(MAX_CHARACTERS).collect()).unwrap_or_default()
@@ -78,7 +84,13 @@ impl Text for Option<&Attributes> {
     }
 }
 
-fn record(action: Action, domain: Handle, text: impl Text) {
+/// Pushes or pops a range that reached the shim in another way than through NVTX.
+#[cfg(target_os = "linux")]
+pub(super) fn record_range(action: Action, domain: &str, text: &CStr) {
+    record(action, domain, text.as_ptr());
+}
+
+fn record(action: Action, domain: impl Text, text: impl Text) {
     static EARLY_CALLS: AtomicU64 = AtomicU64::new(0);
     shielded(|| {
         let is_traced = session::existing().is_some();
@@ -168,11 +180,11 @@ extern "C" fn pop() -> i32 {
 }
 
 extern "C" fn name_thread<T: Text>(tid: u32, text: T) {
-    record(Action::NameThread(tid), None, text);
+    record(Action::NameThread(tid), Handle::None, text);
 }
 
 extern "C" fn name_stream<T: Text>(stream: u64, text: T) {
-    record(Action::NameStream(stream), None, text);
+    record(Action::NameStream(stream), Handle::None, text);
 }
 
 extern "C" fn create_domain<T: Text>(text: T) -> Handle {

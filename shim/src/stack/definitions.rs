@@ -1,5 +1,6 @@
 //! Defines stacks for the collector, with Python's frames and XLA's thunk merged in.
 
+use super::cells::Cells;
 use super::forward::{self, Origin};
 use super::merged::MergedStacks;
 use super::python::{Frame, Interpreter, SourceLine};
@@ -28,6 +29,7 @@ pub struct Definitions {
     /// The return addresses of the stacks that need Python's frames.
     natives: FxHashMap<u32, Vec<u64>>,
     python_frames: PythonFrames,
+    cells: Cells,
     defined: u32,
     announced_modules: Vec<Range<u64>>,
 }
@@ -132,7 +134,12 @@ impl Definitions {
             next_loop(addresses, 0).or(addresses.iter().position(|address| python.module.contains(address)))?;
         for (frame, ends_loop) in python.frames() {
             if let Some(frame) = frame {
-                addresses.insert(at, self.python_frames.address(Some(frame), || python.describe(frame), channel));
+                let describe = || {
+                    let line = python.describe(frame);
+                    self.cells.note_file(python.main_loop.start as usize, &line.file);
+                    line
+                };
+                addresses.insert(at, self.python_frames.address(Some(frame), describe, channel));
                 at += 1;
             }
             if ends_loop {

@@ -4,6 +4,7 @@
 //! stack that is new is sent to the collector by [`definitions`].
 
 mod cache;
+pub mod cells;
 mod definitions;
 mod enclosure;
 #[cfg_attr(windows, allow(dead_code, reason = "only Linux follows autograd"))]

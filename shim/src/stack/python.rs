@@ -3,13 +3,18 @@
 //! Frameworks call CUDA without the GIL. That is no obstacle: a thread's frames change only when it runs Python itself,
 //! they keep their code objects alive, and what is read of those never changes.
 
+use super::cells;
 use crate::os;
 use crate::record::session;
 use cutrace_wire::record::MAX_FRAMES;
 use cutrace_wire::shared::HookFailure;
+use rustc_hash::FxBuildHasher;
 use std::ffi::{CStr, c_char};
+use std::hash::BuildHasher;
 use std::mem::transmute;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const MAX_CHARACTERS: usize = 4096;
 
@@ -126,6 +131,8 @@ pub struct Interpreter {
     line_at: unsafe extern "C" fn(code: usize, offset: i32) -> i32,
     pub module: Range<u64>,
     pub main_loop: Range<u64>,
+    /// A frame has been in a notebook's cell.
+    has_cells: AtomicBool,
 }
 
 /// A place in Python code. The name and the first line tell a code object from an earlier one at its address.
@@ -133,6 +140,7 @@ pub struct Interpreter {
 pub struct Frame {
     code: usize,
     offset: i32,
+    /// In a notebook, a [`Layout::fingerprint`] takes its place.
     first_line: u32,
     name: usize,
 }
@@ -163,6 +171,28 @@ impl Frame {
 unsafe fn field<T>(object: usize, offset: usize) -> T {
     // SAFETY: the caller's promise.
     unsafe { ((object + offset) as *const T).read() }
+}
+
+impl Layout {
+    /// Tells a code object from an earlier one at its address with the same name and first line. IPython makes and frees
+    /// one for each statement of a cell, and all are `<module>` at line 1. The result is never 0.
+    ///
+    /// # Safety
+    /// `code` must be a live code object.
+    #[inline(never)]
+    unsafe fn fingerprint(&self, code: usize, first_line: u32) -> u32 {
+        // These are offsets in a `str` and in a `bytes`. In every version, a code object's table of lines follows its name.
+        const HASH: usize = 24;
+        const LENGTH: usize = 16;
+        const BYTES: usize = 32;
+        // SAFETY: the caller's promise. A code object keeps its file's name and its table alive.
+        unsafe {
+            let (file, table): (usize, usize) = (field(code, self.file), field(code, self.name + size_of::<usize>()));
+            let length = if first_line == 1 { field(table, LENGTH) } else { 0 };
+            let lines = std::slice::from_raw_parts((table + BYTES) as *const u8, length);
+            (FxBuildHasher.hash_one((first_line, file, field::<u64>(file, HASH), lines)) as u32).max(1)
+        }
+    }
 }
 
 impl Interpreter {
@@ -202,6 +232,7 @@ impl Interpreter {
                     )?),
                     module: wide(module.addresses()),
                     main_loop: wide(module.exported_range("_PyEval_EvalFrameDefault")?),
+                    has_cells: false.into(),
                 })
             }
         })?
@@ -210,7 +241,7 @@ impl Interpreter {
     /// This thread's frames, innermost first, each with whether it is the outermost in a call of the interpreter's loop.
     #[inline]
     pub fn frames(&self) -> impl Iterator<Item = (Option<Frame>, bool)> {
-        let layout = self.layout;
+        let (layout, has_cells) = (self.layout, self.has_cells.load(Relaxed));
         // SAFETY: the state is this thread's, unless the interpreter is shutting down and may have freed it. Each frame
         // is one that the thread is in, and each read follows the layout of this version.
         unsafe {
@@ -231,12 +262,11 @@ impl Interpreter {
                             Some(start) => field::<usize>(frame, layout.instruction).wrapping_sub(code + start) as i32,
                             None => field::<i32>(frame, layout.instruction).wrapping_mul(2),
                         };
-                        Frame {
-                            code,
-                            offset,
-                            first_line: field(code, layout.first_line),
-                            name: field(code, layout.name),
+                        let mut first_line = field(code, layout.first_line);
+                        if has_cells && first_line != 0 {
+                            first_line = layout.fingerprint(code, first_line);
                         }
+                        Frame { code, offset, first_line, name: field(code, layout.name) }
                     });
                     // Since 3.13, a much-used call of a class pushes a frame of `_Py_InitCleanup`, which not every version
                     // exports. It has no lines, and one string is both its name and its file.
@@ -253,6 +283,7 @@ impl Interpreter {
         unsafe {
             let line = (self.line_at)(frame.code, frame.offset).max(0) as u32;
             let file = self.string(field(frame.code, self.layout.file));
+            self.has_cells.fetch_or(cells::is_cell(&file), Relaxed);
             SourceLine { function: self.string(frame.name), file, line }
         }
     }

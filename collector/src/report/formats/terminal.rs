@@ -4,7 +4,7 @@ use crate::event::finding::{NoteKind, RelatedKind};
 use crate::frameworks::is_operator_kernel;
 use crate::report::document::report::{Interrupted, Report};
 use crate::report::finish::{Finding, Mistake, Place, Related, mistakes};
-use crate::report::stacks::{Frame, Sources, short_path};
+use crate::report::stacks::{Frame, SourceFile, Sources, short_path};
 use crate::rules::Severity;
 use crate::text::{self, Phrase, counted, printable};
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
@@ -72,17 +72,15 @@ impl Mark<'_> {
 /// Quotes each call's line, or where that is not at hand, says where it is. The first mark is the offending call.
 fn quote<'a>(marks: &[Mark<'_>], sources: &'a Sources) -> Vec<Element<'a>> {
     let (mut elements, mut unquoted) = (Vec::new(), Vec::new());
-    let mut snippets: Vec<(&str, Snippet<'a, _>)> = Vec::new();
+    let mut snippets: Vec<(&SourceFile, Snippet<'a, _>)> = Vec::new();
     for mark in marks {
-        let found = mark
-            .file_and_line()
-            .and_then(|(file, line)| Some((file, sources.get(file)?, sources.get(file)?.span(line)?)));
+        let found = mark.file_and_line().and_then(|(file, line)| Some((file, sources.find_line(file, line)?)));
         match found {
-            Some((file, source, span)) => {
-                let at = snippets.iter().position(|(known, _)| *known == file).unwrap_or(snippets.len());
+            Some((file, (source, span))) => {
+                let at = snippets.iter().position(|(known, _)| std::ptr::eq(*known, source)).unwrap_or(snippets.len());
                 if at == snippets.len() {
-                    snippets
-                        .push((file, Snippet::source(&source.text).path(printable(&short_path(file)).into_owned())));
+                    let snippet = Snippet::source(&source.text).line_start(source.first_line as usize);
+                    snippets.push((source, snippet.path(printable(&short_path(file)).into_owned())));
                 }
                 let label = Some(printable(&mark.full_label()).into_owned()).filter(|label| !label.is_empty());
                 snippets[at].1 = snippets[at].1.clone().annotation(mark.kind.span(span).label(label));
@@ -125,8 +123,10 @@ fn package_lines(marks: &[Mark<'_>]) -> Vec<Element<'static>> {
 }
 
 fn diagnostic(title: Group<'_>, marks: &[Mark<'_>], footer: Vec<Element<'static>>, sources: &mut Sources) -> String {
-    for (file, _) in marks.iter().filter_map(Mark::file_and_line) {
-        sources.load(file);
+    for frame in marks.iter().filter_map(|mark| mark.place.stack.lead()) {
+        if let Frame { file: Some(file), line: Some(line), source, .. } = frame {
+            sources.load_line(file, *line, source.as_deref());
+        }
     }
     // When calls go through one wrapper, its line alone does not tell them apart.
     let shares_line = |mark: &&Mark<'_>| marks.iter().filter(|other| other.is_on_line_of(mark)).count() > 1;

@@ -30,6 +30,9 @@ pub struct Frame {
     pub function: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// The line's text, if it is in a notebook's cell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// The file name of the executable or library.
     pub module: Option<String>,
     /// The return address, as the module's file gives it.
@@ -133,6 +136,7 @@ impl Stack {
                 function,
                 file: file.filter(|file| !file.is_empty()),
                 line,
+                source: catalog.source_line(address).map(String::from),
                 module: module.map(|module| module.name().into()),
                 in_package: module.is_some_and(|module| {
                     python::is_installed(&module.path)
@@ -163,6 +167,7 @@ impl Stack {
             function,
             file,
             line,
+            source: None,
             module: None,
             offset: 0,
             foreign: false,

@@ -6,5 +6,5 @@ mod python_frames;
 mod source;
 
 pub use frames::{Frame, Stack};
-pub use operator::Operation;
-pub use source::{Sources, short_path};
+pub use operator::{Operation, Operators};
+pub use source::{SourceFile, Sources, short_path};

@@ -2,9 +2,11 @@
 
 use super::frames::Stack;
 use super::source::Sources;
-use crate::event::CompiledOperation;
+use crate::event::{Catalog, CompiledOperation, StackId};
 use crate::frameworks::{Step, dynamo, is_generated_python, step};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
+use std::rc::Rc;
 
 /// A fused kernel can have hundreds.
 const SOURCE_NODES_SHOWN: usize = 6;
@@ -22,6 +24,22 @@ pub struct Operation {
     /// The variables and operations in that function that the call computes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub source_nodes: Vec<String>,
+}
+
+/// Finds each stack's operator once.
+#[derive(Default)]
+pub struct Operators(FxHashMap<Option<StackId>, Option<Rc<str>>>);
+
+impl Operators {
+    /// The shortest name for what made the call: its operator, or else its backward node or its compiled function.
+    pub fn of(&mut self, catalog: &Catalog, stack: Option<StackId>) -> Option<Rc<str>> {
+        let name = || {
+            let Operation { operator, backward_node, compiled_function, .. } =
+                Operation::of(&Stack::of(catalog, stack));
+            operator.or(backward_node).or(compiled_function.map(|it| format!("compiled {it}"))).map(Rc::from)
+        };
+        self.0.entry(stack).or_insert_with(name).clone()
+    }
 }
 
 impl Operation {
@@ -101,7 +119,7 @@ fn source_nodes(file: &str, line: u32) -> Option<Vec<String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::{Address, Catalog, Event, Module, ModuleId, PYTHON_MODULE, StackId, Symbol};
+    use crate::event::{Address, Event, Module, ModuleId, PYTHON_MODULE, Symbol};
     use cutrace_wire::record::BACKWARD_OF;
 
     fn python_stack(frames: &[(&str, &str, u32)]) -> Stack {

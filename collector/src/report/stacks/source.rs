@@ -10,10 +10,16 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub struct SourceFile {
     pub text: String,
+    /// The number of the first line of `text`.
+    pub first_line: u32,
 }
 
 #[derive(Default)]
-pub struct Sources(FxHashMap<String, Option<SourceFile>>);
+pub struct Sources {
+    files: FxHashMap<String, Option<SourceFile>>,
+    /// The single lines of notebook cells, by their files and numbers.
+    lines: FxHashMap<(String, u32), SourceFile>,
+}
 
 /// Relative to the current directory, if it is inside it.
 pub fn short_path(file: &str) -> String {
@@ -24,7 +30,7 @@ pub fn short_path(file: &str) -> String {
 
 impl Sources {
     pub fn load(&mut self, file: &str) {
-        self.0.entry(file.into()).or_insert_with(|| {
+        self.files.entry(file.into()).or_insert_with(|| {
             std::fs::metadata(file)
                 .ok()
                 .filter(|found| found.is_file() && (1..=MAX_FILE_BYTES).contains(&found.len()))?;
@@ -33,19 +39,38 @@ impl Sources {
     }
 
     pub fn get(&self, file: &str) -> Option<&SourceFile> {
-        self.0.get(file)?.as_ref()
+        self.files.get(file)?.as_ref()
+    }
+
+    /// Makes ready to quote `line` of `file`. `text` is that line, if the trace has it.
+    pub fn load_line(&mut self, file: &str, line: u32, text: Option<&str>) {
+        match text {
+            Some(text) => {
+                _ = self.lines.insert((file.into(), line), SourceFile { first_line: line, ..SourceFile::new(text) })
+            }
+            None => self.load(file),
+        }
+    }
+
+    /// The text that has that line, and where its code is in there.
+    pub fn find_line(&self, file: &str, line: u32) -> Option<(&SourceFile, Range<usize>)> {
+        let source = self.lines.get(&(file.into(), line)).or_else(|| self.get(file))?;
+        Some((source, source.span(line)?))
     }
 }
 
 impl SourceFile {
     fn new(text: &str) -> Self {
         let lines = text.trim_start_matches('\u{feff}').lines();
-        Self { text: lines.map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n").collect() }
+        Self {
+            text: lines.map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n").collect(),
+            first_line: 1,
+        }
     }
 
     /// The code on a line, without its indentation or a comment after it.
     pub fn span(&self, line: u32) -> Option<Range<usize>> {
-        let line = self.text.lines().nth(line.checked_sub(1)? as usize)?;
+        let line = self.text.lines().nth(line.checked_sub(self.first_line)? as usize)?;
         let code = line.split(" // ").next()?.trim();
         let start = code.as_ptr().addr() - self.text.as_ptr().addr();
         (!code.is_empty()).then_some(start..start + code.len())

@@ -12,6 +12,7 @@ pub struct Stats {
     pub(super) kept: Vec<Times>,
     pub(super) calls: Vec<Calls>,
     pub(super) kernels: Vec<Kernel>,
+    pub(super) operators: Vec<Launched>,
     pub(super) copies: Vec<Copies>,
     pub(super) peaks: Vec<Peak>,
     pub(super) pools: Vec<PoolUse>,
@@ -37,6 +38,15 @@ pub(super) struct Calls {
 
 #[derive(Serialize)]
 pub(super) struct Kernel {
+    #[serde(flatten)]
+    pub all: Launched,
+    /// Those that launched it, with the one that took longest first.
+    pub operators: Vec<String>,
+}
+
+/// The launches of one kernel, or of one operator.
+#[derive(Serialize)]
+pub(super) struct Launched {
     pub name: String,
     pub launches: u64,
     pub host_ns: u64,

@@ -18,13 +18,13 @@ pub use window::WHOLE_RUN;
 use crate::analysis::{Results, replay};
 use crate::event::Time;
 use anyhow::Result;
-use document::{Calls, Copies, Kernel, Times};
+use document::{Calls, Copies, Kernel, Launched, Times};
 use lines::place;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
-use sums::{Sum, Sums};
+use sums::{Operator, Sum, Sums};
 use window::Window;
 
 fn largest_first<T>(rows: impl IntoIterator<Item = T>, size: impl Fn(&T) -> u64) -> Vec<T> {
@@ -44,12 +44,43 @@ fn timed_calls(sums: BTreeMap<(&'static str, Option<String>), Sum>) -> Vec<Calls
     largest_first(rows, |row| row.total_ns)
 }
 
+/// The times on the host and on the GPU, by the kernel's name and its operator.
+type Launches = BTreeMap<(String, Operator), [Sum; 2]>;
+
+fn timed_launches<'a>(parts: impl Iterator<Item = (&'a str, &'a [Sum; 2])>) -> Vec<Launched> {
+    let mut sums = BTreeMap::<&str, [Sum; 2]>::new();
+    for (name, part) in parts {
+        sums.entry(name).or_default().iter_mut().zip(part).for_each(|(sum, part)| sum.merge(*part));
+    }
+    let rows = sums.into_iter().map(|(name, [host, gpu])| {
+        let gpu = Some(gpu).filter(|gpu| gpu.count > 0);
+        let (runs, gpu_ns) = (gpu.map(|gpu| gpu.count), gpu.map(|gpu| gpu.total));
+        Launched { name: name.into(), launches: host.count, host_ns: host.total, runs, gpu_ns }
+    });
+    // A time on the host says nothing beside one on the GPU. Outside a capture range there is only the first.
+    largest_first(largest_first(rows, |row| row.host_ns), |row| row.gpu_ns.unwrap_or(0))
+}
+
+fn kernel_rows(launches: &Launches) -> Vec<Kernel> {
+    let kernels = timed_launches(launches.iter().map(|((kernel, _), sums)| (kernel.as_str(), sums)));
+    let with_operators = |all: Launched| {
+        let own = launches.range((all.name.clone(), None)..).take_while(|((kernel, _), _)| *kernel == all.name);
+        let operators = timed_launches(own.filter_map(|((_, operator), sums)| Some((operator.as_deref()?, sums))));
+        Kernel { all, operators: operators.into_iter().map(|operator| operator.name).collect() }
+    };
+    kernels.into_iter().map(with_operators).collect()
+}
+
+fn operator_rows(launches: &Launches) -> Vec<Launched> {
+    timed_launches(launches.iter().filter_map(|((_, operator), sums)| Some((operator.as_deref()?, sums))))
+}
+
 impl Stats {
     /// `times` count from the start of the earliest trace.
     pub fn gather(traces: &[(&Path, &Results)], times: Range<Time>) -> Result<Self> {
         let (mut calls, mut waits, mut copies) =
             (BTreeMap::<_, Sum>::new(), BTreeMap::<_, Sum>::new(), BTreeMap::<_, Sum>::new());
-        let (mut kernels, mut stats) = (BTreeMap::<String, [Sum; 2]>::new(), Self::default());
+        let (mut kernels, mut stats) = (Launches::new(), Self::default());
         let start = traces.iter().map(|(_, run)| run.catalog.session.start_unix_ns).min().unwrap_or(0);
         for (path, run) in traces {
             let catalog = &run.catalog;
@@ -72,24 +103,14 @@ impl Stats {
             for (direction, sum) in sums.copies {
                 copies.entry(direction).or_default().merge(sum);
             }
-            for (id, sum) in sums.launches {
-                kernels.entry(catalog.kernel_name(Some(id))).or_default()[0].merge(sum);
+            for ((id, operator), sum) in sums.launches {
+                kernels.entry((catalog.kernel_name(Some(id)), operator)).or_default()[0].merge(sum);
             }
-            for (number, sum) in sums.timed_kernels {
-                kernels.entry(catalog.timed_kernel(number).into()).or_default()[1].merge(sum);
+            for ((number, operator), sum) in sums.timed_kernels {
+                kernels.entry((catalog.timed_kernel(number).into(), operator)).or_default()[1].merge(sum);
             }
             memory_rows::add_memory(&mut stats, catalog, &sums.memory, &window);
         }
-        let kernels = kernels.into_iter().map(|(name, [host, gpu])| {
-            let gpu = Some(gpu).filter(|gpu| gpu.count > 0);
-            Kernel {
-                name,
-                launches: host.count,
-                host_ns: host.total,
-                runs: gpu.map(|gpu| gpu.count),
-                gpu_ns: gpu.map(|gpu| gpu.total),
-            }
-        });
         let copies =
             copies.into_iter().map(|(direction, sum)| Copies { direction, count: sum.count, bytes: sum.total });
         Ok(Self {
@@ -98,7 +119,8 @@ impl Stats {
                 .then_some(Times { from_ns: times.start, to_ns: Some(times.end).filter(|end| *end != Time::MAX) }),
             kept: stats.kept,
             calls: timed_calls(calls),
-            kernels: largest_first(kernels, |kernel| kernel.gpu_ns.unwrap_or(kernel.host_ns)),
+            kernels: kernel_rows(&kernels),
+            operators: operator_rows(&kernels),
             copies: largest_first(copies, |copies| copies.bytes),
             peaks: stats.peaks,
             pools: stats.pools,

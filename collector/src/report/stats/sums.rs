@@ -3,12 +3,19 @@
 use super::memory::Memory;
 use super::window::Window;
 use crate::analysis::Results;
-use crate::event::{KernelId, StackId, Time};
+use crate::event::{Catalog, KernelId, ProcessId, StackId, Time};
 use crate::model::{Call, CallTree, Change, Observer, ProcessView, may_block, shape};
+use crate::report::stacks::Operators;
 use cutrace_wire::api::{Effect, Layer, Side};
 use cutrace_wire::message::Activity;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// The most launches that wait for their times.
+const MAX_CORRELATED: usize = 1 << 20;
+
+pub type Operator = Option<Rc<str>>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Sum {
@@ -19,12 +26,18 @@ pub struct Sum {
 
 pub struct Sums<'a> {
     pub calls: FxHashMap<&'static str, Sum>,
-    pub launches: FxHashMap<KernelId, Sum>,
-    pub timed_kernels: FxHashMap<u64, Sum>,
+    /// These two are by the kernel and its operator.
+    pub launches: FxHashMap<(KernelId, Operator), Sum>,
+    pub timed_kernels: FxHashMap<(u64, Operator), Sum>,
     pub copies: BTreeMap<&'static str, Sum>,
     pub waits: FxHashMap<(&'static str, Option<StackId>), Sum>,
     pub memory: Memory<'a>,
     window: &'a Window,
+    /// From an earlier pass, which has all the symbols.
+    catalog: &'a Catalog,
+    operators: Operators,
+    /// The operators of the launches that CUPTI has timed, by CUPTI's number for the call.
+    correlated: BTreeMap<(ProcessId, u32), Rc<str>>,
 }
 
 impl Sum {
@@ -51,6 +64,9 @@ impl<'a> Sums<'a> {
             waits: FxHashMap::default(),
             memory: Memory::new(run, window),
             window,
+            catalog: &run.catalog,
+            operators: Operators::default(),
+            correlated: BTreeMap::new(),
         }
     }
 
@@ -63,10 +79,22 @@ impl<'a> Sums<'a> {
             }
             match (call.streams.queued_on.and(Some(call.api.effect)), call.parameters()) {
                 (Some(Effect::Launch), Some((kernel, _))) => {
-                    self.launches.entry(kernel).or_default().add(duration(call));
+                    let operator = self.operators.of(self.catalog, tree.site.stack);
+                    self.launches.entry((kernel, operator)).or_default().add(duration(call));
                 }
                 (Some(Effect::Copy), _) => self.add_copy(call, view),
                 _ => {}
+            }
+        }
+    }
+
+    fn correlate(&mut self, tree: &CallTree) {
+        let launches = tree.calls.iter().filter(|call| matches!(call.api.effect, Effect::Launch | Effect::LaunchGraph));
+        for number in launches.flat_map(Call::correlations) {
+            let operator = self.operators.of(self.catalog, tree.site.stack);
+            self.correlated.extend(operator.map(|operator| ((tree.process, number), operator)));
+            if self.correlated.len() > MAX_CORRELATED {
+                self.correlated.pop_first();
             }
         }
     }
@@ -100,6 +128,9 @@ impl<'a> Sums<'a> {
 impl Observer for Sums<'_> {
     fn observe(&mut self, time: Time, change: &Change, view: ProcessView<'_>) {
         self.memory.follow(time, change, view);
+        if let Change::Finished(tree) = change {
+            self.correlate(tree);
+        }
         // Each counts in the window that it began in, so that adjacent windows add up.
         match change {
             Change::Finished(tree) if self.window.times.contains(&tree.site.time) => self.add_call(tree, view),
@@ -107,7 +138,8 @@ impl Observer for Sums<'_> {
                 if let Activity::Kernel(number) = timed.activity
                     && self.window.times.contains(&timed.time.start) =>
             {
-                self.timed_kernels.entry(number).or_default().add(timed.time.end.saturating_sub(timed.time.start));
+                let key = (number, self.correlated.get(&(view.id, timed.correlation)).cloned());
+                self.timed_kernels.entry(key).or_default().add(timed.time.end.saturating_sub(timed.time.start));
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! The statistics as tables.
 
-use super::document::{Calls, LineShare, PoolLevel, PoolUse, Share, Stats, Times};
+use super::document::{Calls, Kernel, Launched, LineShare, PoolLevel, PoolUse, Share, Stats, Times};
 use crate::text::{number, printable, size};
 use std::time::Duration;
 
@@ -39,6 +39,11 @@ fn calls(title: &str, rows: &[Calls], top: usize) -> String {
     table(title, ["total", "count", "mean", "longest", "call"], rows.iter().map(row), top)
 }
 
+fn launched(row: &Launched, name: String) -> [String; 5] {
+    let or_dash = |value: Option<u64>, show: fn(u64) -> String| value.map_or("-".into(), show);
+    [or_dash(row.gpu_ns, time), or_dash(row.runs, number), time(row.host_ns), number(row.launches), name]
+}
+
 fn percent(part: u64, whole: u64) -> String {
     format!("{:.0}%", 100.0 * part as f64 / whole as f64)
 }
@@ -75,17 +80,17 @@ fn pool(pool: &PoolUse, top: usize) -> String {
 impl Stats {
     /// With at most `top` rows in each table.
     pub fn render(&self, top: usize) -> String {
-        let or_dash = |value: Option<u64>, show: fn(u64) -> String| value.map_or("-".into(), show);
-        let kernels = self.kernels.iter().map(|kernel| {
-            [
-                or_dash(kernel.gpu_ns, time),
-                or_dash(kernel.runs, number),
-                time(kernel.host_ns),
-                number(kernel.launches),
-                kernel.name.clone(),
-            ]
+        let kernels = self.kernels.iter().map(|Kernel { all, operators }| {
+            let name = match &operators[..] {
+                [] => all.name.clone(),
+                [_] | [_, _] => format!("{}: {}", operators.join(", "), all.name),
+                [first, others @ ..] => format!("{first} and {} more: {}", others.len(), all.name),
+            };
+            launched(all, name)
         });
-        let hint = if self.kernels.iter().any(|kernel| kernel.runs.is_none()) {
+        let operators = self.operators.iter().map(|operator| launched(operator, operator.name.clone()));
+        let heading = |what| ["on the GPU", "runs", "on the host", "launches", what];
+        let hint = if self.kernels.first().is_some_and(|kernel| kernel.all.runs.is_none()) {
             " (record with --gpu for their times on the GPU)"
         } else {
             ""
@@ -114,7 +119,12 @@ impl Stats {
         let tables = [
             self.window.iter().map(window).collect(),
             calls("Time in calls", &self.calls, top),
-            table(&format!("Kernels{hint}"), ["on the GPU", "runs", "on the host", "launches", "kernel"], kernels, top),
+            table(&format!("Kernels{hint}"), heading("kernel"), kernels, top),
+            if self.operators.is_empty() {
+                String::new()
+            } else {
+                table("Operators", heading("operator"), operators, top)
+            },
             table("Copies", ["bytes", "count", "direction"], copies, top),
             peaks.collect(),
             self.pools.iter().map(|usage| pool(usage, top)).collect(),

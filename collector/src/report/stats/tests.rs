@@ -143,6 +143,6 @@ fn a_window_has_its_own_calls_and_peak_with_what_was_live_at_its_start() {
     assert_eq!(levels(&middle), [(1536, 1024), (1 << 30, 1 << 30)]);
     let quiet = stats(&run, from..quiet_until);
     assert_eq!((lines(&quiet), quiet.pools[0].allocated.peak_ns), (vec![("train.py:1", 1024, 1)], from));
-    let launches = [0..from, from..to, to..Time::MAX].map(|window| stats(&run, window).kernels[0].launches);
+    let launches = [0..from, from..to, to..Time::MAX].map(|window| stats(&run, window).kernels[0].all.launches);
     assert_eq!(launches, [1, 2, 1]);
 }

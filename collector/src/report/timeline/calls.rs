@@ -31,6 +31,7 @@ struct SliceArguments<'a> {
     call: &'a Call,
     catalog: &'a Catalog,
     kernel: &'a str,
+    operator: &'a str,
     place: &'a str,
 }
 
@@ -40,7 +41,8 @@ impl Serialize for SliceArguments<'_> {
             Outcome::Returned(status) => status_name(self.call.api.layer, status),
             other => other.describe(self.call.api.layer).into(),
         };
-        let texts = [("kernel_name", self.kernel), ("result", &result), ("from", self.place)];
+        let texts =
+            [("kernel_name", self.kernel), ("operator", self.operator), ("result", &result), ("from", self.place)];
         let texts =
             texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name, Value::Text(text)));
         serializer.collect_map(arguments(self.call, self.catalog).chain(texts))
@@ -98,13 +100,15 @@ impl Calls {
         }
         let (track, catalog, place) =
             (timeline.thread(tree.site.thread), &timeline.run.catalog, timeline.place(tree.site.stack));
+        let operator = timeline.operator(tree.site.stack).unwrap_or_default();
         let launched = tree.calls.iter().find_map(Call::parameters).filter(|_| tree.launches() == 1);
         for (at, call) in tree.calls.iter().enumerate() {
             let kernel = call
                 .parameters()
                 .or(launched.filter(|_| at == 0))
                 .map_or("", |(id, _)| self.kernels.short(catalog, id));
-            let args = SliceArguments { call, catalog, kernel, place: if at == 0 { &place } else { "" } };
+            let [operator, place] = [&operator, &place].map(|text| if at == 0 { text } else { "" });
+            let args = SliceArguments { call, catalog, kernel, operator, place };
             let category = match call.api.layer {
                 Layer::Driver => "driver",
                 Layer::Runtime => "runtime",

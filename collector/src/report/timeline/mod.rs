@@ -7,6 +7,7 @@ mod file;
 mod format;
 mod memory;
 mod messages;
+mod operators;
 mod pools;
 mod protobuf;
 mod ranges;
@@ -59,6 +60,7 @@ pub fn write(traces: &[(&Path, &Results)], options: &Options<'_>, out: &mut dyn 
             pools: pools::Pools::new(&timeline),
             timeline,
             calls: Default::default(),
+            operators: Default::default(),
             streams: Default::default(),
             memory: Default::default(),
             ranges: Default::default(),
@@ -101,6 +103,7 @@ struct Converter<'a, 'b> {
     /// The end of the latest call that is in the timeline.
     reached: Time,
     calls: calls::Calls,
+    operators: operators::OperatorTracks,
     streams: streams::Streams,
     memory: memory::Memory,
     pools: pools::Pools,
@@ -117,6 +120,7 @@ impl Observer for Converter<'_, '_> {
             Change::Finished(tree) => {
                 let is_drawn = self.calls.draw(timeline, tree);
                 self.reached = self.reached.max(if is_drawn { time } else { 0 });
+                self.operators.follow(timeline, tree, is_drawn);
                 self.streams.follow(timeline, tree, is_drawn, view, &mut self.calls.kernels);
             }
             Change::Timed(timed) => self.streams.take_times(timeline, process, timed),
@@ -136,6 +140,7 @@ impl Observer for Converter<'_, '_> {
                 }
             }
             Change::Ended(_) => {
+                self.operators.end_process(timeline, process);
                 self.streams.end_process(timeline, process);
                 self.ranges.end_process(timeline, process, time);
                 self.memory.end_process(timeline, process, time);

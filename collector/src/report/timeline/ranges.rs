@@ -44,8 +44,7 @@ impl RangeStack {
     ) {
         if timeline.shows_in(*process, begin, end.unwrap_or(begin)) {
             let track = *self.track.get_or_insert_with(|| {
-                let thread =
-                    timeline.run.catalog.thread_name(*process, *tid).map_or(format!("thread {tid}"), Into::into);
+                let thread = timeline.thread_title(*process, *tid);
                 timeline
                     .new_track(*process, &format!("{} on {thread}", if domain.is_empty() { "NVTX" } else { domain }))
             });

@@ -4,7 +4,7 @@ use super::entry::{EntryKind, NoArgs, Track};
 use super::file::TimelineFile;
 use crate::analysis::Results;
 use crate::event::{ProcessId, StackId, ThreadId, Time};
-use crate::report::stacks::Stack;
+use crate::report::stacks::{Operators, Stack};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;
@@ -46,6 +46,7 @@ pub struct RunTimeline<'a, 'b> {
     processes: FxHashMap<ProcessId, Track>,
     threads: FxHashMap<(ProcessId, u32), Track>,
     places: FxHashMap<Option<StackId>, Rc<str>>,
+    operators: Operators,
 }
 
 impl<'a, 'b> RunTimeline<'a, 'b> {
@@ -78,6 +79,7 @@ impl<'a, 'b> RunTimeline<'a, 'b> {
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
             places: FxHashMap::default(),
+            operators: Operators::default(),
         }
     }
 
@@ -136,6 +138,15 @@ impl<'a, 'b> RunTimeline<'a, 'b> {
     pub fn new_track(&mut self, process: ProcessId, name: &str) -> Track {
         let track = Track { tid: self.ids.take(None), ..self.process(process) };
         self.name(EntryKind::Thread, track, name)
+    }
+
+    pub fn operator(&mut self, stack: Option<StackId>) -> Option<Rc<str>> {
+        self.operators.of(&self.run.catalog, stack)
+    }
+
+    /// What a thread is called in the names of the tracks that belong to it.
+    pub fn thread_title(&self, process: ProcessId, tid: u32) -> String {
+        self.run.catalog.thread_name(process, tid).map_or(format!("thread {tid}"), Into::into)
     }
 
     /// The line that a stack leads with.

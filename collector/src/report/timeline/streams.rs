@@ -8,6 +8,7 @@ use crate::report::arguments::KernelNames;
 use cutrace_wire::message::{Activity, Timed};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 /// How many calls wait for their times, or times for their calls, and how many slices a row remembers.
@@ -69,6 +70,11 @@ fn title(timeline: &RunTimeline<'_, '_>, process: ProcessId, stream: Stream) -> 
     device.map_or(name.clone(), |device| format!("GPU {device}: {name}"))
 }
 
+/// Such as `aten::add: vectorized_elementwise_kernel<...>`. The operator comes first, since viewers cut long names short.
+fn with_operator<'a>(timeline: &mut RunTimeline<'_, '_>, stack: Option<StackId>, name: &'a str) -> Cow<'a, str> {
+    timeline.operator(stack).map_or(name.into(), |operator| format!("{operator}: {name}").into())
+}
+
 impl Streams {
     /// The stream's first row that is free from `begin` to `end`.
     fn track(
@@ -114,7 +120,8 @@ impl Streams {
             {
                 let name = call.parameters().map_or(tree.site.api.name, |(id, _)| kernels.short(view.catalog, id));
                 let track = self.track(timeline, view.id, stream, time, time);
-                timeline.file.add(EntryKind::Instant, "submission", name, (track, time), NoArgs {});
+                let name = with_operator(timeline, tree.site.stack, name);
+                timeline.file.add(EntryKind::Instant, "submission", &name, (track, time), NoArgs {});
                 timeline.file.commit(0);
             }
             for number in call.correlations() {
@@ -179,11 +186,12 @@ impl Streams {
         let stream =
             submission.and_then(|submission| submission.stream).unwrap_or(Stream::Other(timed.device, timed.stream));
         let track = self.track(timeline, process, stream, begin, end);
-        let from = timeline.place(submission.and_then(|submission| submission.stack));
+        let stack = submission.and_then(|submission| submission.stack);
+        let (from, name) = (timeline.place(stack), with_operator(timeline, stack, name));
         timeline.file.add(
             EntryKind::Slice(end),
             category,
-            name,
+            &name,
             (track, begin),
             Arguments { device: timed.device, bytes, from: &from },
         );

@@ -43,7 +43,7 @@ fn run_every_command(trace: &[u8]) {
     let report = Report::new(std::slice::from_ref(&results), &policy);
     // A run with nothing to say has only its last line.
     assert!((report.render() + &report.last_line()).contains(" call"));
-    dump::write(run.0, &results.catalog, true, &mut io::sink()).unwrap();
+    dump::write(run.0, &results.catalog, &dump::Filter::default(), true, &mut io::sink()).unwrap();
     for window in [WHOLE_RUN, results.totals.duration / 3..results.totals.duration / 2 + 1] {
         assert!(!Stats::gather(&[run], window).unwrap().render(10).is_empty());
     }

@@ -62,6 +62,7 @@ pub fn version_2() -> Events {
     let added = added.chain(host_functions.map(|message| Event::Message(THREAD, message)));
     let ranges = [Message::CaptureRange(RangeChanges(3)), Message::ChecksPaused, Message::ChecksResumed];
     let added = added.chain(ranges.map(|message| Event::Message(THREAD, message)));
+    let added = added.chain([Event::SourceLine(Address { module: None, offset: 3 }, "y = x + 1".into())]);
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));

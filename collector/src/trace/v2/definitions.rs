@@ -74,7 +74,7 @@ impl Definitions {
     fn owner_of(&self, event: &Event) -> Option<Reference> {
         match event {
             Event::Host(_) => Some(Reference::Run),
-            Event::Operation(address, _) => Some(Reference::Symbols(*address)),
+            Event::Operation(address, _) | Event::SourceLine(address, _) => Some(Reference::Symbols(*address)),
             Event::KernelTypes(kernel, _) => Some(Reference::Id(IdKind::Kernel, kernel.0)),
             Event::Message(
                 thread,

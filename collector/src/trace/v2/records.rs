@@ -168,6 +168,7 @@ record_table! {
     157 => [Event::Message(thread, Message::CaptureRange(RangeChanges(changes)))] { thread: Id, changes: u32 }
     158 => [Event::Message(thread, Message::ChecksPaused)] { thread: Id }
     159 => [Event::Message(thread, Message::ChecksResumed)] { thread: Id }
+    160 => [Event::SourceLine(address, text)] { address: Address, text: &'a str }
 }
 
 record_table! {

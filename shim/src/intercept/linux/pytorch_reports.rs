@@ -1,44 +1,8 @@
 //! Exports the two functions through which PyTorch's allocators tell its profiler of their blocks.
 
-use crate::os::modules;
+use super::hidden::Hidden;
 use crate::pools::pytorch::linux::{self as pytorch, Device, REPORT_OUT_OF_MEMORY, REPORT_USAGE};
-use crate::record::shield::shielded;
 use std::mem::transmute;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-
-/// The function that an export hides. `dlsym` would miss it in a library that was loaded with `RTLD_LOCAL`.
-struct Hidden {
-    name: &'static str,
-    address: AtomicUsize,
-    /// How many libraries had been unloaded when it was found.
-    unloads: AtomicU64,
-}
-
-impl Hidden {
-    const fn new(name: &'static str) -> Self {
-        Self { name, address: AtomicUsize::new(0), unloads: AtomicU64::new(u64::MAX) }
-    }
-
-    #[inline(always)]
-    fn get(&self) -> Option<usize> {
-        if self.unloads.load(Acquire) == modules::unloads() { Some(self.address.load(Relaxed)) } else { self.find() }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn find(&self) -> Option<usize> {
-        let unloads = modules::unloads();
-        let address = shielded(|| {
-            modules::with_all(|all| {
-                all.iter().skip_while(|module| !module.is_ours()).skip(1).find_map(|module| module.export(self.name))
-            })
-        })??;
-        self.address.store(address, Relaxed);
-        self.unloads.store(unloads, Release);
-        Some(address)
-    }
-}
 
 #[unsafe(export_name = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE")]
 #[unsafe(link_section = ".text$hot")]

@@ -1,15 +1,20 @@
 //! Every call, block of a memory pool, digest and failed device assertion as a line of text.
 
-use super::arguments::{KernelNames, arguments};
+mod filter;
+
+pub use filter::Filter;
+
+use super::arguments::arguments;
 use super::pool_text;
-use super::stacks::Stack;
+use super::stacks::{Operators, Stack};
 use crate::analysis::replay_with_events;
-use crate::event::{Catalog, Event, PoolEvent, StackId, ThreadId, Time};
+use crate::event::{Catalog, Event, KernelId, PoolEvent, StackId, ThreadId, Time};
 use crate::model::{CallTree, Change, Observer, ProcessView, Step};
 use crate::text::printable;
 use anyhow::Result;
 use cutrace_wire::kernel_check::BadAccess;
 use cutrace_wire::message::{DeviceAssertion, Message};
+use filter::Matcher;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -17,13 +22,15 @@ struct Dump<'a> {
     out: &'a mut dyn Write,
     /// From an earlier pass, since symbols come later in a trace than the calls that need them.
     catalog: &'a Catalog,
-    kernels: KernelNames,
+    matcher: Matcher<'a>,
+    operators: Operators,
     with_stacks: bool,
     result: io::Result<()>,
 }
 
-pub fn write(trace: &Path, catalog: &Catalog, with_stacks: bool, out: &mut dyn Write) -> Result<()> {
-    let mut dump = Dump { out, catalog, kernels: KernelNames::default(), with_stacks, result: Ok(()) };
+pub fn write(trace: &Path, catalog: &Catalog, filter: &Filter, with_stacks: bool, out: &mut dyn Write) -> Result<()> {
+    let (matcher, operators) = (Matcher::new(filter, catalog), Operators::default());
+    let mut dump = Dump { out, catalog, matcher, operators, with_stacks, result: Ok(()) };
     replay_with_events(trace, None, &mut dump, |dump| dump.result.is_err(), Dump::event)?;
     Ok(dump.result?)
 }
@@ -31,7 +38,19 @@ pub fn write(trace: &Path, catalog: &Catalog, with_stacks: bool, out: &mut dyn W
 impl Dump<'_> {
     /// Writes the events that are not calls.
     fn event(&mut self, time: Time, event: &Event) {
+        let is_wanted = match event {
+            Event::Pool(PoolEvent { change, .. }) => self.matcher.wants_pool_change(change),
+            Event::Message(_, Message::BadAccess(access)) => self.matcher.wants_access(access),
+            _ => self.matcher.wants_all(),
+        };
         self.result = match event {
+            _ if !is_wanted => return,
+            Event::Message(on, Message::CaptureRange(changes)) => self.line(
+                time,
+                *on,
+                if changes.is_open() { "capture range opens" } else { "capture range closes" },
+                None,
+            ),
             Event::Pool(PoolEvent { thread, stack, change }) => {
                 self.line(time, *thread, &pool_text::describe(change), *stack)
             }
@@ -77,24 +96,39 @@ impl Dump<'_> {
         frames.try_for_each(|frame| writeln!(self.out, "        from {}", printable(&frame.to_string())))
     }
 
+    /// `kernel=scale, operator=aten::mul`, or as much of that as there is.
+    fn names(&mut self, kernel: Option<KernelId>, operator: Option<&str>) -> impl Iterator<Item = String> + use<> {
+        let kernel = kernel.map(|id| format!("kernel={}", self.matcher.kernels.whole(self.catalog, id)));
+        kernel.into_iter().chain(operator.map(|name| format!("operator={name}")))
+    }
+
     fn digests(&mut self, time: Time, step: &Step) -> io::Result<()> {
+        let operator = self.operators.of(self.catalog, step.site.stack);
+        if !self.matcher.wants_step(step, operator.as_deref()) {
+            return Ok(());
+        }
         let tensors = step.tensors.iter().filter_map(|tensor| {
             let digest = tensor.after?;
             let facts = Vec::from_iter(tensor.values(digest).into_iter().chain([format!("hash {:016x}", digest.hash)]));
             Some(format!("{} at {:#x}: {}", tensor.title(), tensor.address, facts.join(", ")))
         });
-        let kernel = step.kernel.map(|id| format!("kernel={}", self.kernels.whole(self.catalog, id)));
-        let work = kernel.unwrap_or_else(|| format!("{:?}", step.work).to_lowercase());
+        let work = step.kernel.is_none().then(|| format!("{:?}", step.work).to_lowercase());
+        let work = Vec::from_iter(work.into_iter().chain(self.names(step.kernel, operator.as_deref()))).join(", ");
         let (call, queued) = (step.site.api.name, step.site.time as f64 / 1e9);
         let text = format!("{call}({work}) of {queued:.6} digests: {}", Vec::from_iter(tensors).join("; "));
         self.line(time, step.site.thread, &text, step.site.stack)
     }
 
-    fn tree(&mut self, tree: &CallTree) -> io::Result<()> {
+    fn tree(&mut self, tree: &CallTree, view: ProcessView<'_>) -> io::Result<()> {
+        let operator = self.operators.of(self.catalog, tree.site.stack);
+        if !self.matcher.wants_call(tree, operator.as_deref(), view) {
+            return Ok(());
+        }
         let (pid, tid) = self.catalog.pid_and_tid(tree.site.thread);
         let stack = Stack::of(self.catalog, tree.site.stack);
         for (at, call) in tree.calls.iter().enumerate() {
-            let kernel = call.parameters().map(|(id, _)| format!("kernel={}", self.kernels.whole(self.catalog, id)));
+            let kernel = call.parameters().map(|(id, _)| id);
+            let names = self.names(kernel, operator.as_deref().filter(|_| at == 0 || kernel.is_some()));
             let named = arguments(call, self.catalog).map(|(name, value)| format!("{name}={value}"));
             let place = stack.lead().filter(|_| at == 0 && !self.with_stacks).map(|frame| format!(", from {frame}"));
             let line = format!(
@@ -102,7 +136,7 @@ impl Dump<'_> {
                 call.begin as f64 / 1e9,
                 "  ".repeat(call.depth.into()),
                 call.api.name,
-                kernel.into_iter().chain(named).collect::<Vec<_>>().join(", "),
+                names.chain(named).collect::<Vec<_>>().join(", "),
                 call.outcome.describe(call.api.layer),
                 call.end.saturating_sub(call.begin) as f64 / 1e3,
                 place.unwrap_or_default(),
@@ -114,10 +148,10 @@ impl Dump<'_> {
 }
 
 impl Observer for Dump<'_> {
-    fn observe(&mut self, time: Time, change: &Change, _: ProcessView<'_>) {
+    fn observe(&mut self, time: Time, change: &Change, view: ProcessView<'_>) {
         self.result = match change {
             _ if self.result.is_err() => return,
-            Change::Finished(tree) => self.tree(tree),
+            Change::Finished(tree) => self.tree(tree, view),
             Change::Digested { step, .. } => self.digests(time, step),
             _ => return,
         };
