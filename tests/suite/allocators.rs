@@ -104,7 +104,7 @@ fn xla_s_graphs_follow_their_arrays_and_the_user_s_own_do_not() {
         use-after-free: argument 0 of kernel `poke` points to an array of 1 byte that the program had already dropped
           the kernel's parameter types are unknown, but it is given this address in the pool
           help: keep every array that a graph uses for as long as the graph is launched, and do not donate it: each JAX operation makes a new array
-        stream-race: a kernel uses an array of 1 byte while a kernel in a graph uses it, and nothing orders the two
+        stream-race: a kernel uses an array of 8 bytes while a kernel in a graph uses it, and nothing orders the two
           the kernel's parameter types are unknown, but it is given this address in the pool
           help: call `from_dlpack` on the stream that uses the array, and again after each change; or first wait with `block_until_ready()` or the other stream's `synchronize()`
         unordered-free: an array of 1 byte is dropped while a kernel uses it on another stream, and its bytes are used again without waiting

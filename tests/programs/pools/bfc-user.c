@@ -1,4 +1,5 @@
 // Loads stand-ins for XLA's allocator as Python does. Usage: app WHAT LIBRARY...
+#include "../kernels.h"
 #include "bfc.h"
 #include <dlfcn.h>
 
@@ -32,12 +33,13 @@ static int fragment(const Framework *it, size_t size) {
     return !it->allocate(DEVICE_POOL, size);
 }
 
-// Each array has the address of the one before it, and is read back only after a graph has written it.
+// Each array has the address of the one before it, and is read only after a graph has written it.
 static void replay(const Framework *it) {
     for (int step = 0; step < 3; step++) {
-        char result, *array = it->allocate(DEVICE_POOL, 1);
+        unsigned result, *array = it->allocate(DEVICE_POOL, 8);
         it->replay(array);
         OK(cudaDeviceSynchronize());
+        OK(LAUNCH(add, 0, array + 1, array + 1));
         CHECK(*it->finished == step + 1);
         OK(cudaMemcpy(&result, array, 1, 2));
         it->deallocate(DEVICE_POOL, array);
@@ -59,7 +61,7 @@ static void replay_own_graph(const Framework *it, Handle stream) {
 // The graph was made for an earlier array, so only a new look at its addresses shows what it writes.
 static void race(const Framework *it, Handle stream) {
     replay(it);
-    void *array = it->allocate(DEVICE_POOL, 1);
+    void *array = it->allocate(DEVICE_POOL, 8);
     it->replay(array);
     OK(poke(array, 0, stream));
 }

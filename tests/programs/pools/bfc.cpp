@@ -70,6 +70,7 @@ static void replay(void *block) {
         Handle graph;
         OK(cuStreamBeginCapture_v2(stream, 0));
         OK(poke(address = block, 0, stream));
+        OK(cuMemsetD8Async((Address)block + 4, 0, 4, stream));
         OK(cuStreamEndCapture(stream, &graph));
         OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
     }

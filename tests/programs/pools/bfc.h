@@ -13,7 +13,8 @@ enum { DEVICE_POOL = 1, PAGEABLE_POOL = 2, PINNED_POOL = 3 };
 typedef struct {
     void *(*allocate)(int pool, size_t size);
     void (*deallocate)(int pool, void *block);
-    // Both queue a kernel on the framework's own stream. `replay` makes a new graph only when the address has changed.
+    // Both queue a kernel on the framework's own stream. `replay` also clears the block's second word, and makes a new graph
+    // only when the address has changed.
     void (*launch)(void *block);
     void (*replay)(void *block);
     // How many replays have finished, as counted by a host function.

@@ -76,7 +76,9 @@ pub fn report(
             finding = finding.note("which of the map's tiles the kernel copies is not known");
         } else {
             finding = finding.note(format!("the first to do so was thread {thread} of block {block}"));
-            if access.lines.is_empty() && !is_by_library(found, view) {
+            // XLA compiles a Pallas kernel itself.
+            let is_jitted = view.catalog.framework(site.stack).is_some_and(|it| it.orders_own_streams);
+            if access.lines.is_empty() && !is_by_library(found, view) && !is_jitted {
                 finding = finding.note("compile the kernel with -lineinfo to get its line");
             }
         }

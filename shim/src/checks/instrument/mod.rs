@@ -29,7 +29,7 @@ use client::Clients;
 use cutrace_wire::api::{Effect, Kind, Role};
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::message::Message;
-use cutrace_wire::pool::PoolChange;
+use cutrace_wire::pool::{Block, Pool, PoolChange};
 use cutrace_wire::status::Status;
 use launcher::Launcher;
 use names::Names;
@@ -37,6 +37,8 @@ use regex_lite::Regex;
 use sanitizer::Sanitizer;
 use selection::{Kernel, Selection};
 use shared_state::{CURRENT, CurrentCall, SharedState};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 struct Instrument {
@@ -44,6 +46,8 @@ struct Instrument {
     /// The first `cuInit` sets the state.
     state: OnceLock<CallResult<&'static SharedState>>,
     launcher: Launcher,
+    /// XLA's allocator has handed out a block.
+    has_xla: AtomicBool,
 }
 
 /// The state, for the code that no hook calls.
@@ -51,7 +55,15 @@ static RUNNING: PerSession<&SharedState> = PerSession::new();
 
 /// The check that serves these clients, if there are any, under the id of the first.
 pub fn shared_by(clients: Clients) -> Option<(CheckId, Box<dyn Check>)> {
-    Some((clients.first()?.0, Box::new(Instrument { clients, state: OnceLock::new(), launcher: Launcher::new() })))
+    Some((
+        clients.first()?.0,
+        Box::new(Instrument {
+            clients,
+            state: OnceLock::new(),
+            launcher: Launcher::new(),
+            has_xla: AtomicBool::new(false),
+        }),
+    ))
 }
 
 /// The patched kernel that has the instruction at `pc`, and the instruction's offset.
@@ -84,7 +96,13 @@ impl Check for Instrument {
             Effect::Launch => self.launcher.before_launch(state, call),
             Effect::AddNode | Effect::SetNode if call.api.has(Role::Kernel) => begin(Launcher::add_to_graph),
             Effect::CopyGraph => begin(Launcher::patch_graphs),
-            Effect::LaunchGraph => begin(Launcher::before_graph_launch),
+            Effect::LaunchGraph => {
+                // XLA replays a graph over new blocks, and no call shows which of them its copies will write.
+                if self.has_xla.load(Relaxed) {
+                    state.clients().for_each(|client| client.all_given_unseen());
+                }
+                begin(Launcher::before_graph_launch);
+            }
             // A client hears of a launch through `Client::prepare`.
             _ => return state.clients().find_map(|client| client.before_call(call)),
         }
@@ -168,6 +186,9 @@ impl Check for Instrument {
     }
 
     fn pool_changed(&self, change: &PoolChange) {
+        if let PoolChange::Allocated(Block { pool: Pool::Xla | Pool::TensorFlow, .. }) = change {
+            self.has_xla.store(true, Relaxed);
+        }
         if self.state().is_some() {
             self.clients.iter().for_each(|(_, client)| client.pool_changed(change));
         }
