@@ -67,6 +67,30 @@ fn each_mistake_with_tensors_and_arrays_is_located_and_each_near_miss_is_silent(
 }
 
 #[test]
+fn each_mistake_in_a_jax_program_is_located_and_each_correct_one_is_silent() {
+    expect_test::expect_file![tests_path("recorded/jax.txt")].assert_eq(&check_programs("jax", &["py"]));
+}
+
+#[test]
+fn the_live_blocks_add_up_to_jax_s_own_bytes_in_use_at_each_step() {
+    let (lab, trace) = (Lab::new(), tests_path("recorded/jax/graphs-follow-their-arrays.fixed.cutrace"));
+    finish(lab.cutrace(&["timeline", "-o", "timeline.json"]).arg(trace)).assert_success();
+    let mut events = lab.json("timeline.json")["traceEvents"].as_array().unwrap().clone();
+    events.sort_by(|a, b| a["ts"].as_f64().unwrap_or(0.0).total_cmp(&b["ts"].as_f64().unwrap_or(0.0)));
+    let (mut live, mut steps) = (0, Vec::new());
+    for event in &events {
+        let name = event["name"].as_str().unwrap_or_default();
+        if name == "device 0 pool allocated" {
+            live = event["args"]["in bytes"].as_u64().unwrap();
+        } else if let Some(in_use) = name.strip_prefix("bytes_in_use=") {
+            assert_eq!(in_use, live.to_string());
+            steps.push(live);
+        }
+    }
+    assert!(steps.len() == 6 && steps[0] < steps[5], "{steps:?}");
+}
+
+#[test]
 fn each_bad_access_in_a_kernel_is_located_and_each_near_miss_is_silent() {
     let snapshot = check_programs("accesses", &["cu", "py"]);
     expect_test::expect_file![tests_path("recorded/accesses.txt")].assert_eq(&snapshot);
