@@ -8,11 +8,11 @@
 // - Its first unwritten row turns up in an operand of the tensor cores, on the axis that they sum over. No mask can undo that.
 //
 // The Sanitizer API shows no tile that is stored, and before 13.3 none that is loaded. A survey after the launch then looks at
-// all that each tensor map covers.
+// all that each tensor map covers. Of a map that the kernel finds in memory or makes itself, it checks only the bounds.
 #pragma once
 #include "shadow.h"
 
-enum { KNOWN_COPIES = 1 << 15, OUTER_AXES = 4, TILE_ALIGNMENT = 128 };
+enum { KNOWN_COPIES = 1 << 15, OUTER_AXES = 4, TILE_ALIGNMENT = 128, LARGEST_SIZE = (1 << (32 - SIZE_SHIFT)) - 1 };
 
 // Rows of bytes. An axis that is not used has a count of 1.
 typedef struct {
@@ -20,8 +20,8 @@ typedef struct {
     uint32_t counts[OUTER_AXES];
 } Rows;
 
-// A step that searches has many threads. The next one has one, and acts on what was found.
-enum Step { SEEK_CONTENTS, JUDGE_CONTENTS, SEEK_EDGE, ADD_TRACER, REMOVE_TRACERS };
+// A step that seeks has many threads. Any other has one, and acts on what was found.
+enum Step { SEEK_CONTENTS, JUDGE_CONTENTS, SEEK_EDGE, ADD_TRACER, REMOVE_TRACERS, SEEK_MAPS };
 
 typedef struct {
     Launch *launch;
@@ -140,7 +140,11 @@ INLINE void take_stock(Contents *contents, const Piece *piece, Word start, bool 
 
 // `read` is how many of the `size` bytes come from `source`. The rest are zeroes.
 INLINE void check_async_copy(Launch *launch, Word pc, Word source, uint32_t target, uint32_t size, uint32_t read) {
-    if (check_shared(launch, pc, target, size, WRITES) && source && read) check_first_bytes(launch, pc, source, size, read, READS);
+    // The two sizes share a register across the first check.
+    uint32_t sizes = size << SIZE_SHIFT | read;
+    KEEP(sizes);
+    if (!check_shared(launch, pc, target, size, WRITES)) return;
+    if (source && (uint8_t)sizes) check_first_bytes(launch, pc, source, sizes >> SIZE_SHIFT, (uint8_t)sizes, READS);
 }
 
 // Before 13.5, the Sanitizer API does not say how much is read. The host knows from `pc` whether that may be less than all.
@@ -180,12 +184,21 @@ INLINE void check_bulk_copy(Launch *launch, Word pc, Word start, uint32_t offset
     if (flags == READS) *known_copy(launch, hash) = hash;
 }
 
-// The part of the box at `corner` that lies inside the map, and the bytes of the whole box. Those are 0 for a map of
-// interleaved or packed elements.
-INLINE uint32_t clip(const TensorMap *map, const int32_t corner[1 + OUTER_AXES], Rows *rows) {
+// This is 0 for a map of interleaved or packed elements, and for one that is not tiled.
+INLINE uint32_t element_bytes(const TensorMap *map) {
     // Each digit is the size of one type, from the right: uint8, uint16, uint32, int32, uint64, int64, float16, and so on.
-    uint32_t element = 0x28442884421ull >> 4 * (map->format >> 7 & 15) & 15, rank = (map->format >> 4 & 7) + 1;
-    uint32_t box_bytes = map->format & (7 | 3 << 11) ? 0 : element;
+    return map->format & (7 | 3 << 11) ? 0 : 0x28442884421ull >> 4 * (map->format >> 7 & 15) & 15;
+}
+
+INLINE uint32_t rank_of(const TensorMap *map) { return (map->format >> 4 & 7) + 1; }
+
+INLINE Word stride_of(const TensorMap *map, uint32_t axis) {
+    return axis ? (map->strides[axis - 1] | (Word)(map->stride_tops >> 4 * (axis - 1) & 15) << 32) << 4 : element_bytes(map);
+}
+
+// The part of the box at `corner` that lies inside the map, and the bytes of the whole box.
+INLINE uint32_t clip(const TensorMap *map, const int32_t corner[1 + OUTER_AXES], Rows *rows) {
+    uint32_t element = element_bytes(map), rank = rank_of(map), box_bytes = element;
     rows->start = map->start;
     for (uint32_t axis = 0; axis <= OUTER_AXES; axis++) {
         int64_t first = 0;
@@ -197,7 +210,7 @@ INLINE uint32_t clip(const TensorMap *map, const int32_t corner[1 + OUTER_AXES],
             count = last < first ? 0 : (uint32_t)(last - first) / step + 1;
             box_bytes *= map->last_in_box[axis] / step + 1;
         }
-        Word stride = axis ? (map->strides[axis - 1] | (Word)(map->stride_tops >> 4 * (axis - 1) & 15) << 32) << 4 : element;
+        Word stride = stride_of(map, axis);
         rows->start += first * stride;
         if (axis) rows->strides[axis - 1] = stride * step, rows->counts[axis - 1] = count;
         else rows->row_bytes = count * element;
@@ -238,8 +251,8 @@ INLINE void judge_contents(const Survey *given) {
     // The search found the lowest addresses as the greatest of their complements.
     if (all.has_written && all.unwritten_nan) note_loaded_nan(launch, given->place, ~all.unwritten_nan);
     if (!all.has_written && all.unwritten && !given->may_be_stored) {
-        Word bytes = row_count(&given->rows) * given->rows.row_bytes, most = (1 << (32 - SIZE_SHIFT)) - 1;
-        report(launch, UNWRITTEN_READ, given->place, ~all.unwritten, pack(bytes < most ? bytes : most, 0));
+        Word bytes = row_count(&given->rows) * given->rows.row_bytes;
+        report(launch, UNWRITTEN_READ, given->place, ~all.unwritten, pack(bytes < LARGEST_SIZE ? bytes : LARGEST_SIZE, 0));
     }
 }
 
@@ -314,10 +327,50 @@ INLINE void check_operand(Launch *launch, Word pc, const uint32_t *operand, uint
     }
 }
 
+// The version of the object that has this byte, which no other object has. It is 0 if there is none.
+INLINE Word object_at(const Launch *launch, Word address) {
+    Piece piece = look_up(launch, address, address + 1);
+    Word version = piece.stray || piece.is_untracked ? 0 : *(Word *)piece.bits >> VERSION_SHIFT;
+    return version <= launch->header.version ? version : 0;
+}
+
+// Other bytes hardly ever pass for a map: it begins with the address of a live object, and its unused axes are all zeroes.
+INLINE void check_map_in_memory(Launch *launch, Word place, const TensorMap *map) {
+    enum { ENDLESS = 1 << 30, PADDING = 1024 };
+    uint32_t element = element_bytes(map);
+    Word last = map->start + element - 1, longest_stride = 0, object = map->start % VECTOR ? 0 : object_at(launch, map->start);
+    if (!object || !element || rank_of(map) > 1 + OUTER_AXES || (map->last_in_box[0] + 1) * element % VECTOR) return;
+    for (uint32_t axis = 0; axis <= OUTER_AXES; axis++) {
+        Word index = map->last_indices[axis], stride = stride_of(map, axis);
+        if (index >= ENDLESS - 1 || (axis >= rank_of(map) && (index || stride || map->last_in_box[axis]))) return;
+        last += index * stride;
+        if (index && stride > longest_stride) longest_stride = stride;
+    }
+    if (last < map->start || object_at(launch, last) == object) return;
+    Word inside = map->start, outside = last;
+    while (outside - inside > 1) {
+        Word middle = inside + (outside - inside) / 2;
+        if (object_at(launch, middle) == object) inside = middle;
+        else outside = middle;
+    }
+    // The exceptions are those of shim/src/checks/bounds/tensor_maps.rs.
+    if (look_up(launch, outside, outside + 1).stray && longest_stride < outside - map->start + PADDING)
+        report(launch, STRAY_READ, place, outside, pack(last - inside < LARGEST_SIZE ? last - inside : LARGEST_SIZE, 0));
+}
+
+// Unwritten memory may hold the maps of an earlier owner.
+INLINE void seek_maps(const Survey *given, Word thread, Word threads) {
+    for (Word at = thread; at < row_count(&given->rows); at += threads) {
+        Word row = row_start(&given->rows, at);
+        if (has_written_start(given->launch, row)) check_map_in_memory(given->launch, given->place, (const TensorMap *)row);
+    }
+}
+
 // The host has found all the rows to be in bounds, and there are fewer than 2^32 of them.
 INLINE void survey(const Survey *given, Word thread, Word threads) {
     if (given->step == SEEK_CONTENTS) seek_contents(given, thread, threads);
     if (given->step == SEEK_EDGE) seek_edge(given, thread, threads);
+    if (given->step == SEEK_MAPS) seek_maps(given, thread, threads);
     if (thread != 0) return;
     if (given->step == JUDGE_CONTENTS) judge_contents(given);
     if (given->step == ADD_TRACER) add_tracer(given->launch);

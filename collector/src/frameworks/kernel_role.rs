@@ -30,3 +30,14 @@ pub fn only_moves(kernel: &str) -> bool {
 pub fn of_operator(kernel: &str) -> Option<KernelRole> {
     if has_word(kernel, "fill") { Some(KernelRole::Fills) } else { only_moves(kernel).then_some(KernelRole::Moves) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_that_is_unrolled_is_not_taken_for_a_roll() {
+        assert!(only_moves("_ZN2at6native16roll_cuda_kernelIfEEvPKT_PS2_llllll"));
+        assert!(!only_moves("_ZN2at6native27unrolled_elementwise_kernelINS0_15CUDAFunctor_addIfEEEEviT_"));
+    }
+}

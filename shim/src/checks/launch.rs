@@ -5,6 +5,7 @@ use crate::capture::kernels::packed;
 use crate::os;
 use cutrace_wire::api::{Kind, Role};
 use cutrace_wire::record::MAX_PARAMETER_BYTES;
+use std::cell::Cell;
 
 /// The grid, and the block.
 pub type Shape = [u32; 6];
@@ -52,12 +53,23 @@ pub fn read_parameters(call: &CheckedCall, layout: &[(usize, usize)]) -> Option<
     })?
 }
 
-/// Tells streams apart within a context, where all threads' per-thread streams have the same handle.
+thread_local! {
+    /// The green context that was current when the thread last asked, or 0.
+    pub static GREEN_CONTEXT: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Tells streams apart within a context. All threads' per-thread streams have the same handle, and so have the default
+/// streams of the context and of its green contexts.
 #[derive(PartialEq, Eq, Hash)]
-pub struct StreamKey(u64, u32);
+pub struct StreamKey {
+    stream: u64,
+    thread: u32,
+    green_context: u64,
+}
 
 impl StreamKey {
     pub fn of(stream: u64) -> Self {
-        Self(stream, if stream == PER_THREAD_STREAM { os::thread::id() } else { 0 })
+        let thread = if stream == PER_THREAD_STREAM { os::thread::id() } else { 0 };
+        Self { stream, thread, green_context: if stream <= PER_THREAD_STREAM { GREEN_CONTEXT.get() } else { 0 } }
     }
 }

@@ -8,6 +8,7 @@ enum { SHARED_BYTES = 2048, ROW = 64, FLOAT16 = 6, IN_PRODUCT = 0x170, IN_COPY =
 
 // It has 12 rows of 32 elements. Tiles are 8 rows high.
 static char *matrix, *result;
+static Handle stream;
 
 static void launch(const char *name, Copy copy) {
     char *text = malloc(100);
@@ -15,8 +16,8 @@ static void launch(const char *name, Copy copy) {
     sprintf(text, ".entry %s(.param .u64 copy[%zu])", name, sizeof copy / 8);
     OK(cuModuleLoadData(&module, text));
     OK(cuModuleGetFunction(&kernel, module, name));
-    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, SHARED_BYTES, 0, (void *[]){&copy}, 0));
-    OK(cuCtxSynchronize());
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, SHARED_BYTES, stream, (void *[]){&copy}, 0));
+    if (!stream) OK(cuCtxSynchronize());
 }
 
 static void write_rows(int rows) { OK(cudaMemset(matrix, 1, rows * ROW)); }
@@ -62,6 +63,24 @@ static void tile_is_freed(void) {
 // The kernel finds its map in memory, where no launch shows it.
 static void hidden_tile_store_is_written(void) { tile(TILE_STORE, 12, 0), launch("copy_tile_out", (Copy){.kind = TILE_STORE}), read_at(0); }
 
+static void upload_map(Address rows) {
+    Copy copy = tile(TILE_STORE, rows, 0);
+    char *maps;
+    OK(cudaMalloc(&maps, 256));
+    OK(cudaMemcpy(maps + 128, copy.map, sizeof copy.map, HOST_TO_DEVICE));
+    launch("copy_tile_out", (Copy){.kind = TILE_STORE, .global = (Address)maps});
+}
+
+static void map_in_memory_fits(void) { upload_map(12); }
+static void map_in_memory_is_too_large(void) { upload_map(40); }
+
+static void map_in_graph_is_too_large(void) {
+    Handle graph;
+    OK(cuStreamBeginCapture_v2(stream = new_stream(0), CAPTURE_RELAXED));
+    launch("copy_tile_out", tile(TILE_STORE, 13, 0));
+    OK(cuStreamEndCapture(stream, &graph));
+}
+
 // The simulated device's memory is the host's, so the old bytes can be put there unseen.
 static void load_tail(const char *kernel, int old_byte, bool stores_nan) {
     memset(matrix, old_byte, 12 * ROW);
@@ -85,7 +104,8 @@ int main(int count, char **arguments) {
         WAY(bulk_store_is_written), WAY(tiles_are_clipped), WAY(tile_loads_too_much), WAY(tile_stores_too_much),
         WAY(tile_store_is_written), WAY(hidden_tile_store_is_written), WAY(tile_is_unwritten), WAY(tile_is_freed),
         WAY(columns_are_counted), WAY(tail_of_nans_is_masked), WAY(tail_of_zeroes_is_innocent), WAY(tail_of_nans_is_stored),
-        WAY(tail_is_summed), WAY(tail_gives_its_own_results), {0},
+        WAY(tail_is_summed), WAY(tail_gives_its_own_results), WAY(map_in_memory_fits), WAY(map_in_memory_is_too_large),
+        WAY(map_in_graph_is_too_large), {0},
     };
     if (count == 1) {
         for (const Way *way = WAYS; way->name; way++) puts(way->name);

@@ -82,7 +82,7 @@ impl DeviceShadow {
         &mut self,
         cuda: &DeviceApi,
         &CheckedLaunch { context, stream, number, part: launch, shared_bytes, .. }: &CheckedLaunch,
-        given: &[u64],
+        given: &FxHashSet<u64>,
         memory: &LiveMemory<ChangeLog>,
         scratch: &mut Scratch,
     ) -> CallResult {

@@ -14,6 +14,7 @@ pub const REPORTS: usize = 1 << 15;
 pub const CHANGES: usize = 32;
 pub const KNOWN_COPIES: u64 = 1 << 15;
 pub const OUTER_AXES: usize = 4;
+pub const MAP_BYTES: u64 = 128;
 
 pub const READS: u32 = 1;
 pub const WRITES: u32 = 2;
@@ -77,6 +78,7 @@ pub enum Step {
     SeekEdge,
     AddTracer,
     RemoveTracers,
+    SeekMaps,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -6,11 +6,12 @@
 mod allocations;
 mod change_log;
 mod device_shadow;
-mod follow_up;
 mod layout;
 mod patches;
+mod peers;
 mod reports;
 pub mod spacing;
+mod surveys;
 mod tensor_maps;
 
 use super::check::Check;
@@ -35,18 +36,17 @@ use cutrace_wire::api::{Effect, Kind, Layer, Role};
 use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use device_shadow::DeviceShadow;
-use follow_up::FollowUp;
 use patches::Abilities;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
+use surveys::{Queued, Surveys};
 use tensor_maps::TensorMaps;
 
 const ILLEGAL_ADDRESS: Status = Status(700);
-const MAX_GIVEN: usize = 1 << 14;
 
 /// A thread locks its context's shadow first, and the map of memory after that.
 #[derive(Default)]
@@ -59,23 +59,19 @@ pub struct Bounds {
     maps: Mutex<TensorMaps>,
     has_unused_maps: AtomicBool,
     /// By the thread whose launch is in progress.
-    follow_ups: Mutex<FxHashMap<u32, FollowUp>>,
-    /// The context of the first allocation, and whether another context has allocated or launched.
-    first_context: AtomicU64,
-    has_several_contexts: AtomicBool,
-    /// By context, what its kernels have been given since its last checked launch. A graph's kernels are among them.
-    given: Mutex<FxHashMap<u64, FxHashSet<u64>>>,
+    surveys: Mutex<FxHashMap<u32, (Surveys, Queued)>>,
+    peers: peers::Peers,
 }
 
 /// What is known of the launch that a thread is making.
 #[derive(Clone, Copy, Default)]
 struct Prepared {
     stores_no_tiles: bool,
-    has_follow_up: bool,
+    has_surveys: bool,
 }
 
 thread_local! {
-    static PREPARED: Cell<Prepared> = const { Cell::new(Prepared { stores_no_tiles: false, has_follow_up: false }) };
+    static PREPARED: Cell<Prepared> = const { Cell::new(Prepared { stores_no_tiles: false, has_surveys: false }) };
     /// The version that had been queued when the thread began to wait for the device.
     static QUEUED_AT_WAIT: Cell<u64> = const { Cell::new(0) };
     /// Bytes of padding added to this thread's current allocation.
@@ -120,7 +116,7 @@ impl Check for Bounds {
             _ => self.memory.after_success(call, |event| match (event, PADDING_GIVEN.take()) {
                 (Some(MemoryEvent::Allocated { padding, owner, .. }), given) => {
                     (*padding, owner.context) = (given, context::current(call.driver));
-                    self.note_context(owner.context);
+                    self.peers.note_context(owner.context);
                 }
                 (Some(MemoryEvent::Freed { address, size: None, stays_mapped: false }), _) => {
                     _ = self.held.note_free(*address)
@@ -133,7 +129,7 @@ impl Check for Bounds {
 
     fn after_failure(&self, call: &CheckedCall, status: Status) {
         // After a fault there is nothing left to clean up.
-        let _ = self.follow_up(&call.driver.device_api, false);
+        let _ = self.finish_surveys(&call.driver.device_api, false);
         if status.is_sticky() {
             self.reports.conclude(status == ILLEGAL_ADDRESS);
         }
@@ -149,7 +145,7 @@ impl Check for Bounds {
     fn after_context_ended(&self, _: &Driver, context: u64) {
         self.held.forget(|(_, owner)| *owner == context);
         self.shadows.remove(context);
-        lock(&self.given).remove(&context);
+        self.peers.take_given(context);
         self.reports.rings.release(context);
         self.memory.tell(MemoryEvent::ContextEnded(context));
     }
@@ -191,38 +187,36 @@ impl Client for Bounds {
     }
 
     fn prepare(&self, cuda: &DeviceApi, launch: &CheckedLaunch, scratch: &mut Scratch) -> CallResult {
-        self.note_context(launch.context);
-        let has_peers = self.has_several_contexts.load(Relaxed);
-        let mut given =
-            Vec::from_iter(has_peers.then(|| lock(&self.given).remove(&launch.context)).flatten().unwrap_or_default());
-        let mut follow_up = None;
-        if let Some(kernel) = launch.kernel {
-            let has_follow_up = follow_up::is_needed(kernel, self.abilities());
-            let parameters = (has_peers || has_follow_up).then(|| read_parameters(launch.call, &kernel.parameters));
-            let parameters = parameters.flatten().unwrap_or_default();
-            if has_peers {
-                let words = parameters.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-                for address in words.filter(|word| is_among_allocations(*word)) {
-                    // The shadow of the memory's own context will not see this kernel's stores.
-                    self.memory.tell(MemoryEvent::Given { address, checked_in: Some(launch.context) });
-                    given.push(address);
-                }
-            }
-            if has_follow_up {
-                let maps = lock(&self.maps).among(&parameters);
-                follow_up = Some(FollowUp::new(launch, kernel, self.abilities(), &maps, &self.memory.map()));
-            }
+        let has_peers = self.peers.note_context(launch.context);
+        let mut given = if has_peers { self.peers.take_given(launch.context) } else { Default::default() };
+        let surveyed = launch.kernel.filter(|kernel| surveys::are_needed(kernel, self.abilities()));
+        let described = launch.kernel.filter(|_| has_peers).or(surveyed);
+        let parameters = described.and_then(|it| read_parameters(launch.call, &it.parameters)).unwrap_or_default();
+        for address in addresses_in(&parameters).filter(|_| has_peers) {
+            // The shadow of the memory's own context will not see this kernel's stores.
+            self.memory.tell(MemoryEvent::Given { address, checked_in: Some(launch.context) });
+            given.insert(address);
         }
+        let surveys = surveyed.map(|kernel| self.plan_surveys(kernel, &parameters));
         let outcome = self.shadows.with_ready(launch.context, |shadow| {
             shadow.prepare(cuda, launch, &given, &self.memory, scratch)?;
-            follow_up.iter().try_for_each(|follow_up| follow_up.queue_before(cuda, shadow))
+            surveys.iter().try_for_each(|surveys| surveys.queue_before(cuda, shadow, launch.into()))
         });
         // Another thread may have ended the context.
         outcome.unwrap_or(Err(CallError { function: "cuLaunchKernel", status: Status::INVALID_VALUE }))?;
         let stores_no_tiles = launch.kernel.is_some_and(|kernel| kernel.is_from_cublas || !kernel.may_store_tiles());
-        PREPARED.set(Prepared { stores_no_tiles, has_follow_up: follow_up.is_some() });
-        follow_up.map(|follow_up| lock(&self.follow_ups).insert(os::thread::id(), follow_up));
+        PREPARED.set(Prepared { stores_no_tiles, has_surveys: surveys.is_some() });
+        if let Some(surveys) = surveys {
+            lock(&self.surveys).insert(os::thread::id(), (surveys, launch.into()));
+        }
         Ok(())
+    }
+
+    fn add_to_graph(&self, call: &CheckedCall, kernel: &Kernel, number: &dyn Fn() -> u64) {
+        if surveys::are_needed(kernel, self.abilities()) {
+            let parameters = read_parameters(call, &kernel.parameters).unwrap_or_default();
+            self.plan_surveys(kernel, &parameters).report_outside(number);
+        }
     }
 
     fn collect(&self, driver: Option<&Driver>) {
@@ -243,12 +237,7 @@ impl Client for Bounds {
     fn given_unseen(&self, words: &[u64], context: u64) {
         let addresses = words.iter().copied().filter(|word| is_among_allocations(*word));
         addresses.clone().for_each(|address| self.memory.tell(MemoryEvent::Given { address, checked_in: None }));
-        self.note_context(context);
-        if self.has_several_contexts.load(Relaxed) {
-            let mut given = lock(&self.given);
-            let given = given.entry(context).or_default();
-            given.extend(addresses.take(MAX_GIVEN.saturating_sub(given.len())));
-        }
+        self.peers.note_given(context, addresses);
     }
 
     /// If the memory is the program's own allocation, its call's hook says so next.
@@ -262,12 +251,9 @@ impl Bounds {
         self.abilities.get().copied().unwrap_or_default()
     }
 
-    fn note_context(&self, context: u64) {
-        if ![0, self.first_context.load(Relaxed)].contains(&context)
-            && self.first_context.compare_exchange(0, context, Relaxed, Relaxed).is_err_and(|first| first != context)
-        {
-            self.has_several_contexts.store(true, Relaxed);
-        }
+    fn plan_surveys(&self, kernel: &Kernel, parameters: &[u8]) -> Surveys {
+        let maps = lock(&self.maps).among(parameters);
+        Surveys::plan(kernel, self.abilities(), &maps, addresses_in(parameters), &self.memory.map())
     }
 
     fn after_launch(&self, call: &SucceededCall) -> CallResult {
@@ -277,18 +263,18 @@ impl Bounds {
             let unused = std::mem::take(&mut lock(&self.maps).unused);
             unused.into_iter().for_each(|address| self.memory.tell(MemoryEvent::Given { address, checked_in: None }));
         }
-        self.follow_up(&call.driver.device_api, true)
+        self.finish_surveys(&call.driver.device_api, true)
     }
 
-    fn follow_up(&self, cuda: &DeviceApi, has_launched: bool) -> CallResult {
-        let follow_up = PREPARED.take().has_follow_up.then(|| lock(&self.follow_ups).remove(&os::thread::id()));
-        let Some(follow_up) = follow_up.flatten() else { return Ok(()) };
-        let queue = |shadow: &mut DeviceShadow| {
-            follow_up.queue_clean_up(cuda, shadow)?;
-            if has_launched { follow_up.queue_after(cuda, shadow) } else { Ok(()) }
-        };
-        has_launched.then(|| follow_up.report_outside());
-        as_own_work(|| self.shadows.with_ready(follow_up.context, queue)).unwrap_or(Ok(()))
+    fn finish_surveys(&self, cuda: &DeviceApi, has_run: bool) -> CallResult {
+        let planned = PREPARED.take().has_surveys.then(|| lock(&self.surveys).remove(&os::thread::id()));
+        let Some((surveys, launch)) = planned.flatten() else { return Ok(()) };
+        let queue = |shadow: &mut DeviceShadow| surveys.queue_after(cuda, shadow, launch, has_run);
+        let outcome = as_own_work(|| self.shadows.with_ready(launch.context, queue));
+        if has_run {
+            surveys.report_outside(|| launch.number);
+        }
+        outcome.unwrap_or(Ok(()))
     }
 
     /// The status of an allocation or a free that the driver must not see.
@@ -314,4 +300,8 @@ impl Bounds {
             _ => None,
         }
     }
+}
+
+fn addresses_in(parameters: &[u8]) -> impl Iterator<Item = u64> {
+    parameters.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).filter(|word| is_among_allocations(*word))
 }

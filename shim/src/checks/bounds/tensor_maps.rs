@@ -10,7 +10,7 @@ use std::ops::Range;
 
 /// A map begins with its address. These bytes, which come next, tell its shape from others.
 const SHAPE: Range<usize> = 8..64;
-const MAP_ALIGNMENT: usize = 64;
+pub const MAP_ALIGNMENT: usize = 64;
 const MAX_SHAPES: usize = 1 << 16;
 const MAX_SPANS: usize = 1024;
 /// An axis this long is a trick to have the hardware clip at an offset of the kernel's choice, as in Triton's ragged maps.

@@ -48,6 +48,10 @@ pub trait Client: Check {
     /// Queues on the launch's stream what fills the client's part.
     fn prepare(&self, cuda: &DeviceApi, launch: &CheckedLaunch, scratch: &mut Scratch) -> CallResult;
 
+    /// `call` is putting a kernel that will be checked into a graph. `number` makes the call known to the collector as a
+    /// launch, for a client that has something to report about it already.
+    fn add_to_graph(&self, _call: &CheckedCall, _kernel: &Kernel, _number: &dyn Fn() -> u64) {}
+
     /// Sends what the patches have reported. It follows every call. There is no driver after a fault, or at the end.
     fn collect(&self, driver: Option<&Driver>);
 

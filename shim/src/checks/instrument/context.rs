@@ -1,5 +1,6 @@
 //! A green context has a handle of its own, but its memory and its modules are those of its device's primary context.
 
+use crate::checks::launch::GREEN_CONTEXT;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::{CallResult, result_of};
 use std::sync::atomic::AtomicBool;
@@ -23,7 +24,8 @@ pub fn current(driver: &Driver) -> u64 {
 fn primary_behind_green(driver: &Driver) -> CallResult<Option<u64>> {
     let cuda = &driver.device_api;
     // The default stream is that of the current context.
-    if result_of(|green| cuda.get_green_context(0, green))? == 0 {
+    GREEN_CONTEXT.set(result_of(|green| cuda.get_green_context(0, green)).unwrap_or(0));
+    if GREEN_CONTEXT.get() == 0 {
         return Ok(None);
     }
     // The green context has retained the primary one, so this neither makes nor ends it.

@@ -191,6 +191,12 @@ impl Launcher {
         // Another kernel of the module may have had the module patched.
         kernel.module.is_in_graph.store(true, Relaxed);
         if kernel.coverage.is_checked() {
+            let number = || {
+                let number = self.checked_launches.fetch_add(1, Relaxed) + 1;
+                send(Message::Checking(number));
+                number
+            };
+            state.clients().for_each(|client| client.add_to_graph(call, &kernel, &number));
             lock(&self.unpatched).push(kernel);
             self.patch_graphs(state, call);
         }
