@@ -26,6 +26,19 @@ def test_a_leak_is_learned_at_the_exit_and_fails_the_session(project):
     assert run.code == 1 and "warning[leak]" in after_summary and "in test test_it.py::test_leak" in after_summary
 
 
+def test_a_worker_exits_in_time_for_each_of_its_leaks_to_fail_a_test(project):
+    project.write("""
+        @pytest.mark.parametrize("case", [pytest.param(0, marks=pytest.mark.cutrace(allow=["leak"])), 1, 2, 3])
+        def test(case):
+            address = gpu.allocate(4096)
+            if case == 2:
+                gpu.free(address)
+    """)
+    run = project.check("--cutrace-options=--leak-check", "-n1")
+    assert run.outcomes() == {"test[0]": "passed", "test[1]": "failure", "test[2]": "passed", "test[3]": "failure"}
+    assert run.text("test[3]").startswith("warning[leak]")
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

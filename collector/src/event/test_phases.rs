@@ -35,19 +35,23 @@ impl TestPhases {
     }
 
     /// The test that `process` ran at `time`. A process that ran none of its own worked for its ancestor's.
-    #[inline]
     pub fn at(&self, process: ProcessId, time: Time) -> Option<RunningTest<'_>> {
-        if self.by_runner.is_empty() {
-            return None;
-        }
         self.of_runner(process, time).or_else(|| self.of_runner(*self.ancestors.get(&process)?, time))
+    }
+
+    /// When the phase that `process` is in began, even one outside the tests. It is 0 without a test runner.
+    #[inline]
+    pub fn latest_change(&self, process: ProcessId) -> Time {
+        if self.by_runner.is_empty() {
+            return 0;
+        }
+        let runners = [Some(&process), self.ancestors.get(&process)].into_iter().flatten();
+        runners.filter_map(|runner| Some(self.by_runner.get(runner)?.last()?.0)).max().unwrap_or(0)
     }
 
     fn of_runner(&self, runner: ProcessId, time: Time) -> Option<RunningTest<'_>> {
         let phases = self.by_runner.get(&runner)?;
-        // Nearly every question is about the present.
-        let latest = phases.last().filter(|(began, _)| *began <= time);
-        let (began, phase) = latest.or_else(|| phases[..phases.partition_point(|(began, _)| *began <= time)].last())?;
+        let (began, phase) = phases[..phases.partition_point(|(began, _)| *began <= time)].last()?;
         (phase.kind != PhaseKind::Outside).then_some(RunningTest { runner, began: *began, phase })
     }
 }

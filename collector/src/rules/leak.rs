@@ -1,7 +1,7 @@
 use super::engine::{Certainty, Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Leftovers, Rule, Severity};
 use crate::event::finding::Details;
-use crate::event::{Ending, StackId};
+use crate::event::{Ending, StackId, Time};
 use crate::model::{CallSite, Cause, Class, DeviceReport, Fact, Object, ObjectId, Origin, ProcessView};
 use crate::text;
 use cutrace_wire::api::{Kind, Memory};
@@ -45,7 +45,8 @@ struct Leak {
     undecided: VecDeque<Object>,
     /// Those that the program tried to release, or used too late. Either way it had not forgotten them.
     not_forgotten: FxHashSet<ObjectId>,
-    groups: BTreeMap<(Option<StackId>, Class), Group>,
+    /// By stack, by class, and by the start of the test that made them.
+    groups: BTreeMap<(Option<StackId>, Class, Option<Time>), Group>,
 }
 
 impl Leak {
@@ -56,11 +57,11 @@ impl Leak {
         }
     }
 
-    fn count(&mut self, object: &Object, findings: &Findings) {
+    fn count(&mut self, object: &Object, test: Option<Time>, findings: &Findings) {
         let is_excused = self.not_forgotten.remove(&object.id) || findings.explains_leak(object);
         if object.requested && object.class.needs_release() && !is_excused {
             let reset = object.release.map(|release| release.site);
-            let group = self.groups.entry((object.created_by.stack, object.class));
+            let group = self.groups.entry((object.created_by.stack, object.class, test));
             let group = group.or_insert(Group { created_by: object.created_by, reset, count: 0, bytes: 0 });
             group.count += 1;
             group.bytes = group.bytes.saturating_add(object.size);
@@ -99,7 +100,7 @@ impl Detector for Leak {
         if self.undecided.len() > MAX_UNDECIDED
             && let Some(oldest) = self.undecided.pop_front()
         {
-            self.count(&oldest, findings);
+            self.count(&oldest, None, findings);
         }
     }
 
@@ -109,9 +110,10 @@ impl Detector for Leak {
         }
         let undecided = std::mem::take(&mut self.undecided);
         for object in undecided.iter().chain(view.process.objects.held()) {
-            self.count(object, findings);
+            let test = view.catalog.test_at(object.created_by.thread, object.created_by.time);
+            self.count(object, test.map(|test| test.began), findings);
         }
-        for (&(stack, class), group) in &self.groups {
+        for (&(stack, class, _), group) in &self.groups {
             let harmless = view.catalog.is_from_nvidia(stack)
                 || view.catalog.framework(stack).is_some()
                 || matches!(class, Class::Handle(Kind::Module | Kind::Library));

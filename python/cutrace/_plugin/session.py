@@ -49,6 +49,9 @@ class SessionCheck:
             junit.drop_replaced_cases(path)
 
     def _conclude(self, session: pytest.Session) -> None:
+        # A worker's leaks are known once it has exited, and xdist by itself would wait for that only later.
+        if workers := getattr(self._config.pluginmanager.get_plugin("dsession"), "nodemanager", None):
+            workers.teardown_nodes()
         try:
             answer = _collector.ask("session")
         except CollectorError as error:

@@ -82,8 +82,7 @@ impl Findings {
     #[inline]
     pub fn enter(&mut self, view: ProcessView<'_>, now: Time) {
         (self.process, self.now) = (Some(view.id), now);
-        // A message has the time of its thread's latest call, which may have been in an earlier test.
-        self.test_began = view.catalog.tests.at(view.id, Time::MAX).map_or(0, |test| test.began);
+        self.test_began = view.catalog.tests.latest_change(view.id);
     }
 
     /// Notes fail no test, so all tests share them.
