@@ -51,3 +51,4 @@ mod values;
 mod view;
 mod windows;
 mod wine;
+mod xla;

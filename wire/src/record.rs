@@ -15,6 +15,7 @@
 //! | `EarlyAccess` | stack id (or 0), the number of the copy whose target the host has touched |
 //! | `Text` | id, the offset of this piece, then a `Text` part with the next bytes of a string that XLA has registered |
 //! | `Operation` | an id among those of Python's frames, then the id (or 0) of each [`ThunkText`](crate::hlo::ThunkText) |
+//! | `ArrayScan` | stack id (or 0), kernel id (or 0), then an encoded [`ArrayScan`](crate::values::ArrayScan) |
 //! | `Message` | an encoded [`Message`] |
 //!
 //! Stacks, modules and kernels are defined on each thread before that thread refers to them, with a stamp of 0. Their
@@ -22,6 +23,8 @@
 
 use crate::api::ApiId;
 use crate::message::Message;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use strum::FromRepr;
 
 /// Longer lists are cut off.
@@ -65,6 +68,7 @@ pub enum Tag {
     EarlyAccess,
     Text,
     Operation,
+    ArrayScan,
     /// One line of a notebook's cell: its number, the cell's file name and its text.
     CellLine,
 }
@@ -193,8 +197,14 @@ impl Builder {
     /// Builds a whole record.
     pub fn message(&mut self, stamp: u64, message: &Message) -> Option<&[u64]> {
         self.begin(Tag::Message, 0, ApiId(0), stamp);
-        self.words.resize(2 + postcard::experimental::serialized_size(message).ok()?.div_ceil(8), 0);
-        postcard::to_slice(message, bytemuck::cast_slice_mut(&mut self.words[2..])).ok()?;
+        self.finish_with(message)
+    }
+
+    /// Ends the record with an encoded value.
+    pub fn finish_with(&mut self, value: &impl Serialize) -> Option<&[u64]> {
+        let start = self.words.len();
+        self.words.resize(start + postcard::experimental::serialized_size(value).ok()?.div_ceil(8), 0);
+        postcard::to_slice(value, bytemuck::cast_slice_mut(&mut self.words[start..])).ok()?;
         Some(self.finish())
     }
 
@@ -205,7 +215,7 @@ impl Builder {
     }
 }
 
-pub fn read_message(words: &[u64]) -> Option<Message> {
+pub fn read_message<T: DeserializeOwned>(words: &[u64]) -> Option<T> {
     postcard::from_bytes(bytemuck::cast_slice(words)).ok()
 }
 

@@ -8,6 +8,7 @@ use super::outcome::{CoreDump, Ending, Gap};
 use super::pool::PoolEvent;
 use super::rundown::{SavedFinding, SavedSummary, State};
 use cutrace_wire::message::Message;
+use cutrace_wire::values::ArrayScan;
 
 /// Nanoseconds since the session began.
 pub type Time = u64;
@@ -56,6 +57,13 @@ pub enum Event {
         thread: ThreadId,
         stack: Option<StackId>,
         copy: u64,
+    },
+    /// The stack is the one that the scanned work has, which in a graph is not that of the call in progress.
+    ArrayScan {
+        thread: ThreadId,
+        stack: Option<StackId>,
+        kernel: Option<KernelId>,
+        scan: ArrayScan,
     },
     /// The host has waited past `--hang-timeout`, in or up to the call that was entered at `call_time`.
     Stalled {

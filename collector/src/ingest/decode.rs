@@ -184,7 +184,7 @@ impl Decoder {
                 sender.push(self.previous, Event::Variable(self.process, variable));
             }
             Tag::Message => {
-                let mut message = read_message(body).ok_or(InvalidRecord)?;
+                let mut message: Message = read_message(body).ok_or(InvalidRecord)?;
                 message.rebase(self.start);
                 // The driver's own thread has made no call to take a time from, and a test begins between calls.
                 if let Message::DeviceAssertion(_) | Message::TestPhase(_) = message {
@@ -217,6 +217,12 @@ impl Decoder {
                 let address = definitions.python_frame(symbol.clone(), self.previous, sender);
                 self.python_frames.insert(PYTHON_FRAME | id, (address, symbol));
                 self.thunks.forget(PYTHON_FRAME | id);
+            }
+            Tag::ArrayScan => {
+                let ([stack, kernel], scan) = body.split_first_chunk().ok_or(InvalidRecord)?;
+                let (stack, kernel) = (self.stacks.get(stack).copied(), self.kernels.get(kernel).copied());
+                let scan = read_message(scan).ok_or(InvalidRecord)?;
+                sender.push(self.previous, Event::ArrayScan { thread: self.thread, stack, kernel, scan });
             }
             Tag::Text => {
                 let (&[id, offset], mut rest) = body.split_first_chunk().ok_or(InvalidRecord)?;

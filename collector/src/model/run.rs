@@ -135,6 +135,7 @@ impl Model {
             | Event::Exit(Exit { thread, .. })
             | Event::Pool(PoolEvent { thread, .. })
             | Event::EarlyAccess { thread, .. }
+            | Event::ArrayScan { thread, .. }
             | Event::ThreadEnd(thread)
             | Event::Message(thread, _) => self.catalog.thread(*thread).map(|thread| thread.process),
             Event::Loss(process, _)
@@ -190,6 +191,11 @@ impl Update<'_> {
             Event::EarlyAccess { thread, stack, copy } => {
                 let site = self.site(&HOST_ACCESS, *thread, *stack);
                 self.process.device.verify(&self.process.objects, |verifier, _| verifier.touched_early(*copy, site));
+            }
+            Event::ArrayScan { thread, stack, kernel, scan } if !self.process.history_lost => {
+                let Some(open) = self.threads.get(*thread) else { return };
+                let (site, objects) = (CallSite { stack: *stack, ..open.tree.site }, &self.process.objects);
+                device.values.queue_arrays(scan, (site, self.seq), *kernel, objects, self.catalog);
             }
             Event::ThreadEnd(thread) => {
                 device.order.end_thread(*thread);

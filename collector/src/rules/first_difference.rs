@@ -183,6 +183,12 @@ fn cause(difference: &Difference<'_>, side: &Side<'_>) -> (String, Option<&'stat
             let help = "find where the host computes that value; a seed, a clock or a tuner may decide it";
             return (format!("the likely cause is another scalar: {}", difference.arguments.join("; ")), Some(help));
         }
+        (Cause::SameKernel | Cause::OtherKernels, _) if side.step.compiled.is_some() => (
+            "the likely cause is atomics, as in a scatter, or XLA's tuner, which may compile another kernel in each run",
+            Some(
+                "set `XLA_FLAGS=--xla_gpu_deterministic_ops=true`; `--xla_gpu_autotune_level=0` rules out only the tuner",
+            ),
+        ),
         (Cause::OtherKernels, [Some(first), Some(second)]) => {
             let (first, second) = (first.kernel_list(), second.kernel_list());
             let help = "use the same versions and the same kind of GPU, and turn off tuning such as `cudnn.benchmark`";

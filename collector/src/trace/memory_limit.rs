@@ -55,6 +55,7 @@ pub fn heap_bytes(event: &Event) -> usize {
         }
         Event::SourceLine(_, text) => text.len(),
         Event::CoreDump(_, dump) => dump.source.iter().map(symbol_bytes).sum(),
+        Event::ArrayScan { scan, .. } => size_of_val(&scan.arrays[..]),
         Event::Exit(exit) => exit.details.iter().map(detail_bytes).sum(),
         Event::Message(_, Message::Device(device)) => device.name.len() + device.driver.len(),
         Event::Message(_, Message::KernelName(_, name)) => name.len(),

@@ -348,6 +348,28 @@ impl Recorder {
         backlog::send(&mut self.channel);
     }
 
+    /// Sends `scan` with the stack of the call that the thread is in. `kernel` is 0, or a handle that `driver` has accepted.
+    #[cfg(target_os = "linux")]
+    pub fn array_scan(
+        &mut self,
+        driver: &crate::cuda::driver::Driver,
+        kernel: u64,
+        scan: &cutrace_wire::values::ArrayScan,
+    ) {
+        let Some(caller) = self.open.outermost().map(|open| open.caller) else {
+            return self.session.count_lost_record();
+        };
+        // SAFETY: the call is in progress, so the thread is in its caller's frame.
+        let stack = unsafe { self.stacks.identify(caller, &mut self.memory, &mut self.channel) };
+        let kernel = if kernel == 0 { 0 } else { self.kernels.id_of(driver, kernel, &mut self.channel) };
+        self.builder.begin(Tag::ArrayScan, 0, ApiId(0), self.clock.now());
+        self.builder.extend([stack.into(), kernel.into()]);
+        match self.builder.finish_with(scan) {
+            Some(record) => self.channel.send(record),
+            None => self.session.count_lost_record(),
+        }
+    }
+
     /// See [`Stacks::take_new`].
     #[inline(always)]
     pub fn take_new_stack(&mut self) -> Option<Vec<u64>> {

@@ -1,5 +1,6 @@
 //! Hands each driver call to the owners that it concerns: stream order, graphs, contents, races and work in flight.
 
+mod array_types;
 mod blocking;
 mod build_work;
 mod dispatch;

@@ -1,5 +1,6 @@
 //! What happens when a piece of work is queued to run, by itself or as part of a graph.
 
+use super::array_types::type_of;
 use super::build_work::{Runs, note_unseen_pointers};
 use super::state::Device;
 use crate::event::Pointee;
@@ -40,6 +41,7 @@ impl<'a> Run<'a> {
         device.escapes.follow(work, site);
         device.communicators.in_progress.follow_work(work, self.env, &mut device.observations);
         let ordered_by = self.orderer(device);
+        let operation = self.env.catalog.operation(work.site.stack);
         for access in &work.accesses {
             let doubts = access.doubts.union(self.doubts);
             let Some(object) = self.resolve(device, access, doubts) else { continue };
@@ -50,6 +52,9 @@ impl<'a> Run<'a> {
             (queued.is_staged, queued.doubts, queued.ordered_by) = (self.is_staged, doubts, ordered_by);
             if let Some(block) = object.block {
                 self.relate_to_block(device, access, (object, block), &mut queued);
+                if let Some(tensor) = operation.and_then(|operation| type_of(object, access, operation)) {
+                    device.typed_blocks.push((object.id, tensor));
+                }
             }
             if work.kernel.is_some() {
                 if access.writes() {

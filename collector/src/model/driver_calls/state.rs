@@ -22,6 +22,7 @@ use cutrace_wire::api::{Kind, Layer};
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
+use cutrace_wire::tensor::TensorType;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
@@ -57,6 +58,8 @@ pub struct Device {
     /// What the record in hand has shown.
     pub observations: Observations,
     pub reports: Vec<DeviceReport>,
+    /// The blocks to which a compiled function has given a new type.
+    pub typed_blocks: Vec<(ObjectId, TensorType)>,
 }
 
 impl Device {

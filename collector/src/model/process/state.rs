@@ -133,6 +133,7 @@ impl Process {
             };
             call.streams =
                 follow_call(device, call, objects, env, is_known, |context| contexts.devices.get(&context).copied());
+            device.typed_blocks.drain(..).for_each(|(id, tensor)| objects.set_tensor(id, tensor));
         } else if call.api.layer == Layer::Nccl {
             exit_nccl_call(device, call, objects, env, changes);
         }

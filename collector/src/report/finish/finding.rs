@@ -155,6 +155,16 @@ impl Place {
         (!parts.is_empty()).then(|| format!("in {}", parts.join(", ")))
     }
 
+    /// The other lines that a compiler has fused into its kernel, as related calls.
+    fn fused_lines(&self) -> impl Iterator<Item = Related> {
+        self.stack.fused_lines().into_iter().map(|(stack, operations)| {
+            let label = format!("the same kernel also computes {} from here", operations.join(", "));
+            let place =
+                Self { call: "fused operations", stack, operation: Operation::default(), nvtx_range: None, ..*self };
+            Related { kind: RelatedKind::Plain, label: label.into(), place }
+        })
+    }
+
     /// `label`, with the context after it.
     pub fn labelled(&self, label: &str) -> String {
         match self.context() {
@@ -208,6 +218,7 @@ impl Finding {
             Some(Related { kind, label, place: Place::new(run, site) })
         });
         let mut related: Vec<_> = device.iter().filter_map(|it| it.as_related(&place)).chain(related).collect();
+        related.extend(place.fused_lines());
         related.sort_by_key(|related| matches!(related.kind, RelatedKind::OtherRun(_)));
         let users_module = place.stack.lead().and_then(|frame| frame.module.as_deref());
         let library = catalog.caller(finding.site.stack).map(|it| it.name()).filter(|name| Some(*name) != users_module);

@@ -120,7 +120,11 @@ pub fn describe(texts: Texts<'_>, callers: &[&Symbol]) -> (CompiledOperation, Ve
         _ if title.is_empty() => None,
         Some(operation) if lead.contains('/') && function_in(lead).is_some() => Some(format!("jax::{operation}")),
         Some(operation) if lead.contains('/') => Some(format!("xla::{operation}")),
-        _ => opcode.map(|opcode| format!("xla::{opcode}")),
+        _ => instructions
+            .iter()
+            .zip(&effects.risks)
+            .max_by_key(|(_, risk)| **risk)
+            .map(|(it, _)| format!("xla::{}", it.opcode)),
     };
     let with_frames =
         placed.iter().filter_map(|it| Some((it.name, locations::inside(&it.leaf?.frames, function, callers))));

@@ -13,7 +13,9 @@ use cutrace_wire::message::*;
 use cutrace_wire::pool::*;
 use cutrace_wire::tensor::{ElementType, Shape, TensorType};
 use cutrace_wire::test_phase::{PhaseKind, TestPhase};
-use cutrace_wire::values::{Digest, Extremes, Operand, Scan, ScannedWork, Unscanned, Usage};
+use cutrace_wire::values::{
+    ArrayScan, Digest, Extremes, Operand, Scan, ScanPlace, ScannedArray, ScannedWork, Unscanned, Usage,
+};
 use cutrace_wire::watch::Watch;
 
 pub const PROCESS: ProcessId = ProcessId(1);
@@ -456,5 +458,14 @@ fn compiled_functions() -> Vec<Event> {
         writes_infinity: true,
         decides: false,
     };
-    vec![Event::Operation(Address { module: Some(ModuleId(0)), offset: 9 }, Box::new(operation))]
+    let operand =
+        Operand { address: 1, bytes: 24, element: Some(ElementType::Int32), usage: Usage::Read, is_scanned: true };
+    let scans = [ScanPlace::Stream, ScanPlace::Node, ScanPlace::GraphStart].map(|place| {
+        let arrays = vec![ScannedArray { operand, shape: Shape::new([2, 3]) }];
+        let scan = ArrayScan { number: 7, work: ScannedWork::Copy, place, begins_call: true, arrays };
+        Event::ArrayScan { thread: THREAD, stack: Some(StackId(0)), kernel: None, scan }
+    });
+    let mut all = vec![Event::Operation(Address { module: Some(ModuleId(0)), offset: 9 }, Box::new(operation))];
+    all.extend(scans.into_iter().chain([Event::Message(THREAD, Message::NotScanned(Unscanned::UnknownTypes))]));
+    all
 }

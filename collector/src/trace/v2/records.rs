@@ -12,7 +12,7 @@ use super::framing::{DecodeError, Tag, read_fields, skipped, take_record, write_
 use super::macros::record_table;
 use super::rundown_fields::{Finding, State, Summary};
 use super::stored::{Bytes, CallNumber, Id, LoadContext, Numbers, OptionalId, References, Stored};
-use super::xla_fields::CompiledOperation;
+use super::xla_fields::{ArrayScan, CompiledOperation};
 use crate::event::{Detail, Details, Enter, Event, Exit, PoolEvent};
 use cutrace_wire::capture_range::RangeChanges;
 use cutrace_wire::message::Message;
@@ -161,6 +161,9 @@ record_table! {
     125 => [Event::Message(thread, Message::HostFunctionWatched(function))] { thread: Id, function: u64 }
     126 => [Event::Message(thread, Message::HostFunctionBegins(data))] { thread: Id, data: u64 }
     130 => [Event::Operation(address, operation)] { address: Address, operation: Box<CompiledOperation<'a>> }
+    131 => [Event::ArrayScan { thread, stack, kernel, scan }] {
+        thread: Id, stack: OptionalId, kernel: OptionalId, scan: ArrayScan
+    }
     153 => [Event::Message(thread, Message::TestPhase(phase))] { thread: Id, phase: Box<TestPhase<'a>> }
     154 => [Event::Message(thread, Message::TestPhaseEnded { has_failed })] { thread: Id, has_failed: bool }
     155 => [Event::StartedByTests { process, runner }] { process: Id, runner: Id }

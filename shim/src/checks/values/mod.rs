@@ -19,6 +19,7 @@ mod scanner;
 mod scans;
 mod tensors;
 mod transfers;
+mod xla;
 
 use super::capture_range;
 use super::check::Check;
@@ -58,6 +59,7 @@ pub struct Values {
     blas: blas::Blas,
     collectives: collectives::Collectives,
     built_graphs: graphs::BuiltGraphs,
+    xla: xla::XlaState,
     /// The program has written a buffer that has no type, outside a library. A framework's blocks have theirs from the start.
     has_untyped_data: AtomicBool,
     /// `CUDA_LAUNCH_BLOCKING` is set and nothing has faulted, so a launch that returns a fault has run.
@@ -103,6 +105,8 @@ impl Check for Values {
         // Setting up may wait for the device, so it is not left to the first work in the range. A failure comes up again there.
         let prepare = |()| match call.api.effect {
             _ if collectives::is_in_call() => Ok(()),
+            // The scans in a graph of XLA's run whether or not they are wanted.
+            Effect::LaunchGraph if let Some(thunk) = self.in_thunk() => thunk.before(call),
             Effect::Copy => self.scan_downloads(call, true),
             _ => self.scans.set_up(call.driver),
         };
@@ -152,10 +156,18 @@ impl Check for Values {
                 let has_launched = status.is_ok();
                 let is_accepted = has_launched || status.0 == cutrace_wire::nccl::IN_PROGRESS;
                 for collective in self.collectives.end(effect).iter().filter(|_| is_accepted) {
-                    as_own_work(|| self.scan_collective(collective, has_launched));
+                    as_own_work(|| match self.in_thunk() {
+                        Some(thunk) => {
+                            has_launched.then(|| thunk.after_collective(collective)).map(|it| self.note_failure(it))
+                        }
+                        None => self.scan_collective(collective, has_launched),
+                    });
                 }
             }
-            (Layer::Blas, Effect::Operation(_)) => self.blas.end(),
+            (Layer::Blas, Effect::Operation(_)) => {
+                self.blas.end();
+                self.in_thunk().inspect(|thunk| as_own_work(|| self.note_failure(thunk.after_blas_call())));
+            }
             (Layer::Blas, Effect::Describe | Effect::Amend | Effect::Discard) if status.is_ok() => {
                 // SAFETY: the call has succeeded.
                 unsafe { LibraryCall::after_success(call) }.inspect(|call| self.blas.describe(call));
@@ -217,6 +229,12 @@ impl Values {
         match call.api.effect {
             Effect::None => self.before_release(call),
             _ if collectives::is_in_call() => Ok(()),
+            Effect::Launch | Effect::Copy | Effect::LaunchGraph | Effect::CopyGraph if crate::xla::is_compiling() => {
+                self.scans.set_up(call.driver)
+            }
+            Effect::Launch | Effect::LaunchGraph | Effect::CopyGraph if let Some(thunk) = self.in_thunk() => {
+                thunk.before(call)
+            }
             Effect::Launch => self.look_before_launch(call),
             Effect::Copy => self.scan_downloads(call, false),
             // Once any of these is under way, the device may be waiting for the host, and setting up would wait for it.
@@ -235,7 +253,11 @@ impl Values {
                 self.note_allocation(call);
                 self.plans.follow(call);
                 self.built_graphs.follow(call);
+                self.xla.follow_destruction(call);
             }
+            // What XLA's compiler launches in order to time it never reaches the program.
+            _ if crate::xla::is_compiling() => {}
+            _ if let Some(thunk) = self.in_thunk().filter(|_| !collectives::is_in_call()) => return thunk.after(call),
             Effect::AddNode | Effect::SetNode | Effect::CopyGraph => self.built_graphs.follow(call),
             _ if collectives::is_in_call() => {}
             Effect::Launch => return call.values().map_or(Ok(()), |values| self.scan_launch(call, &values)),
@@ -248,6 +270,17 @@ impl Values {
             _ => {}
         }
         Ok(())
+    }
+
+    fn in_thunk(&self) -> Option<xla::InThunk<'_>> {
+        let thunk = crate::xla::current().filter(|_| !crate::xla::is_compiling())?;
+        Some(xla::InThunk { state: &self.xla, scans: &self.scans, kernels: &self.plans, thunk })
+    }
+
+    fn note_failure(&self, scan: CallResult) {
+        if scan.is_err_and(|error| !error.status.is_sticky()) {
+            self.note_unscanned(Unscanned::Refused);
+        }
     }
 
     fn note_unscanned(&self, reason: Unscanned) {

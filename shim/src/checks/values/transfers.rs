@@ -13,8 +13,8 @@ use std::ops::Range;
 
 /// One copy or memset. A side is `None` if it is the host's memory or an array, or if there is none.
 pub struct Transfer {
-    source: Option<Region>,
-    target: Option<Region>,
+    pub source: Option<Region>,
+    pub target: Option<Region>,
     pub is_to_host: bool,
 }
 

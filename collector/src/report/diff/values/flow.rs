@@ -214,10 +214,23 @@ impl<'a> Flow<'a> {
         let Some(steps) = Steps::of(&works) else { return };
         let is_paired = works.iter().all(Option::is_some);
         self.order += 1;
+        self.derive(&works);
         match steps.lead.step.work {
             ScannedWork::Download => self.download(&steps, is_paired),
             _ if is_paired => self.compare(&steps),
             _ => self.follow_alone(&steps),
+        }
+    }
+
+    /// An array that is put together from others, or cut from one, differs for the reason that they do.
+    fn derive(&mut self, works: &[Option<Rc<Work>>; 2]) {
+        for (side, work) in works.iter().enumerate() {
+            for &(array, source) in work.iter().flat_map(|work| &work.step.derived) {
+                let is_explained = self.trails.get((side, array)).is_some_and(|trail| !trail.is_weak);
+                if let Some(trail) = self.trails.get((side, source)).filter(|_| !is_explained).cloned() {
+                    self.trails.insert((side, array), Trail { is_kept: false, ..trail });
+                }
+            }
         }
     }
 
