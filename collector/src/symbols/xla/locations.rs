@@ -76,6 +76,13 @@ pub fn leaves(common: &str, tree: &str) -> Vec<Leaf> {
     leaves
 }
 
+/// An operation of this name at the innermost frame that all of `leaves` have.
+pub fn around(leaves: &[Leaf], name: &str) -> Option<Leaf> {
+    let first = &leaves.first()?.frames;
+    let shared = leaves.iter().map(|leaf| leaf.frames.iter().zip(first).take_while(|(a, b)| a == b).count()).min()?;
+    Some(Leaf { frames: first[..shared].into(), columns: Vec::new(), name: name.into() })
+}
+
 fn short_function(frame: &Symbol) -> Option<&str> {
     frame.function.as_deref()?.rsplit('.').next()
 }

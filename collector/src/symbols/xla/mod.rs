@@ -106,6 +106,11 @@ pub fn describe(texts: Texts<'_>, callers: &[&Symbol]) -> (CompiledOperation, Ve
     let results = own.as_ref().and_then(Instruction::results).unwrap_or_default();
     let (opcode, own_name) =
         (own.as_ref().map(|own| own.opcode), own.as_ref().and_then(|own| own.attribute("op_name")));
+    // A loop's tree has the operations of its body, all of which were traced under its own line.
+    if let Some(name) = own_name.filter(|name| opcode != Some("fusion") && leaves.iter().all(|leaf| leaf.name != *name))
+    {
+        leaves = Vec::from_iter(locations::around(&leaves, name));
+    }
     let instructions = if opcode == Some("fusion") { hlo::computation(called).collect() } else { Vec::from_iter(own) };
     let effects = fusion::effects(&instructions);
     let (mut placed, title_name) = (rank(&instructions, &effects.risks, &leaves), whole_name(""));

@@ -44,7 +44,7 @@ fn a_fusion_leads_with_the_operation_that_is_likeliest_to_make_a_nan_and_lists_a
     let (operation, _) = describe(texts(NORM), &[&callers[0]]);
     assert_eq!(BTreeSet::from_iter(operation.lines.iter().filter_map(|it| it.line)), [15, 19, 23].into());
     assert_eq!(operation.function, "<lambda>");
-    assert!(names(&operation.operands.unwrap()).starts_with("float32[64, 3] float32[64]"));
+    assert!(names(&operation.operands.unwrap()).starts_with("float32[64] float32[64] float32[64, 3] float32[64] "));
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_path_may_have_colons_and_a_title_alone_gives_the_operation() {
 
 proptest! {
     #[test]
-    fn damaged_texts_are_read_without_a_panic(at in 0..NORM.len() - 9, length in 0..9usize, new in "[][(){}=:,\"/ é0-9-]{0,4}") {
+    fn damaged_texts_are_read_without_a_panic(at in 0..NORM.len() - 9, length in 0..9usize, new in "[\\]\\[(){}=:,\"/ é0-9-]{0,4}") {
         let damaged = [&NORM[..at], &new, &NORM[at + length..]].concat();
         let mut pieces = damaged.split("~~~\n");
         let (operation, _) = describe(std::array::from_fn(|_| pieces.next().unwrap_or_default()), &[]);

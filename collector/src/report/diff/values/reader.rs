@@ -153,7 +153,9 @@ impl Reader<'_> {
             }
             let place = self.places.of(tensor.created_by.stack);
             let is_own = tensor.is_block && line.is_some() && place.line == line;
-            Identity { place: place.key, nth: self.ordinals.get(tensor.id).copied(), is_own }
+            // A piece of a block has no ordinal.
+            let nth = self.ordinals.get(tensor.id).copied().or(step.compiled.is_some().then_some(0));
+            Identity { place: place.key, nth, is_own }
         });
         let identities = identities.collect();
         let kernel = step.kernel.map(|id| {
