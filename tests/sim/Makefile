@@ -5,7 +5,7 @@ SHARED = -shared -Wl,-Bsymbolic -Wl,-soname,$(@F)
 
 all: $(OUT)/libcuda.so.1 $(OUT)/libcudart.so.13 $(OUT)/libcudart.so.12 $(OUT)/libcudart_static.a $(OUT)/libcublas.so.13 $(OUT)/libnccl.so.2 $(OUT)/libsanitizer-public.so $(OUT)/older/libsanitizer-public.so $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13
 
-DRIVER = $(wildcard driver*) tool.h cuda_api.h system.h ../../shim/device/scan.h
+DRIVER = $(wildcard driver*) tool.h steps.h cuda_api.h system.h ../../shim/device/scan.h
 
 $(OUT)/libcuda.so.1: $(DRIVER) | $(OUT)
 	$(CC) $(CFLAGS) $(SHARED) $(filter %.c,$^) -o $@
@@ -29,9 +29,9 @@ $(OUT)/toolkit/extras/CUPTI/lib64/libcupti.so.13: cupti.c $(OUT)/libcuda.so.1
 	$(CC) $(CFLAGS) $(SHARED) $^ -o $@
 
 $(OUT)/older/libsanitizer-public.so: private CFLAGS += -DOLDER
-$(OUT)/libsanitizer-public.so $(OUT)/older/libsanitizer-public.so: $(wildcard sanitizer* ../../shim/device/*.h) copy.h $(OUT)/libcuda.so.1
+$(OUT)/libsanitizer-public.so $(OUT)/older/libsanitizer-public.so: $(wildcard sanitizer* ../../shim/device/*.h) copy.h race_host.h ../../shim/device/race.cu $(OUT)/libcuda.so.1
 	mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(SHARED) $(filter-out %.h,$^) -o $@
+	$(CC) $(CFLAGS) $(SHARED) -I. $(filter-out %.h %.cu,$^) -o $@
 
 MINGW = x86_64-w64-mingw32-gcc $(CFLAGS)
 

@@ -117,6 +117,7 @@ void destroy_graph(Object *graph);
 int make_launch(Work **work, const KernelNode *launch);
 Handle kernel_of(const Work *work);
 void begin_launch(Work *work, bool is_node);
+void show_step(const Step *step);
 void show_access(Address address, unsigned size, unsigned flags, bool is_shared);
 Kernel show_copy_to_tool;
 Kernel *find_kernel(const char *name);

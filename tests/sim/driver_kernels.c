@@ -137,6 +137,14 @@ static bool assert_false(const void *parameters, int device) {
     return true;
 }
 
+// Only the tool sees these accesses, which change no memory.
+static bool take_steps(const void *parameters, int device) {
+    const struct { Address steps, words; unsigned count; } *given = parameters;
+    const Step *steps = touch(given->steps, given->count * sizeof *steps, device);
+    for (unsigned at = 0; steps && at < given->count; at++) show_step(&steps[at]);
+    return true;
+}
+
 // `name` may be mangled, as `_Z4fillPjj` is.
 Kernel *find_kernel(const char *name) {
     static const struct { const char *name; Kernel *body; } KERNELS[] = {
@@ -145,6 +153,8 @@ Kernel *find_kernel(const char *name) {
         {"assert_false", assert_false}, {"axpy_indirect", axpy_indirect}, {"poke_shared", poke_shared},
         {"ncclDevKernel", spin}, {"divide", divide}, {"scale", scale}, {"argmax", argmax}, {"look_up", look_up},
         {"quotient", quotient},
+        {"plain", take_steps}, {"volatile_global", take_steps}, {"volatile_shared", take_steps}, {"fences_block", take_steps},
+        {"fences_device", take_steps}, {"cupy_scatter", take_steps},
     };
     if (!strncmp(name, "copy_", 5)) return show_copy_to_tool;
     char *plain = (char *)name;

@@ -23,6 +23,10 @@ bool show_copy_to_tool(const void *parameters, int device) {
     return true;
 }
 
+void show_step(const Step *step) {
+    if (sim_tool) sim_tool->on_step(running, step);
+}
+
 static bool run_launch(void *data) {
     Launch *launch = data;
     running = &launch->instrumented;
@@ -57,7 +61,7 @@ int make_launch(Work **work, const KernelNode *launch) {
     *work = make_work(run_launch, 0, sizeof(Launch) + room);
     Launch *made = (Launch *)(*work)->data;
     dim3 grid = launch->grid, block = launch->block;
-    Instrumented instrumented = {current, kernel->parent, kernel, kernel->function.name, {grid.x, grid.y, grid.z, block.x, block.y, block.z}, 0, 0, 0};
+    Instrumented instrumented = {current, kernel->parent, kernel, kernel->function.name, {grid.x, grid.y, grid.z, block.x, block.y, block.z}, 0, 0, 0, 0, 0};
     *made = (Launch){kernel->function.body, current->device, instrumented};
     memset(made->parameters, 0, room);
     for (int at = 0; at < count; at++) {

@@ -8,13 +8,13 @@
 #include <stdlib.h>
 #define SHARED_START (getenv("SIM_AMPERE") ? 0u : 1024u)
 #include "sanitizer_copies.h"
-#include "tool.h"
+#include "sanitizer_races.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { RESOURCE = 3, LAUNCH = 5, GRAPHS = 10, MODULE_LOADED = 9, MODULE_UNLOADING = 10, MEMORY_ALLOCATED = 11, LAUNCH_BEGIN = 1, NODE_BEGIN = 4 };
-enum { GLOBAL_ACCESS = 3, SHARED_ACCESS = 4, NOT_SUPPORTED = 14, MODULES = 64 };
+enum { NOT_SUPPORTED = 14, MODULES = 64 };
 // A kernel's code starts at a hash of its name, and all its accesses are made by the instruction at this offset.
 enum { CODE_BYTES = 4096, ACCESS_OFFSET = 0x90 };
 
@@ -25,7 +25,7 @@ typedef struct {
     Word grid_id, *launch;
 } LaunchData;
 
-static struct { void *handle; Word chosen, patched, unpatches; _Atomic bool is_changing; } modules[MODULES];
+static struct { void *handle; Word chosen, chosen_for_races, patched, unpatches; _Atomic bool is_changing; } modules[MODULES];
 static void (*callback)(void *, unsigned, unsigned, const void *);
 static void *callback_data;
 
@@ -63,18 +63,30 @@ static void on_launch(Instrumented *kernel, bool is_node) {
     else callback(callback_data, LAUNCH, LAUNCH_BEGIN, &node.launch);
     int at = module_at(kernel->module);
     if (modules[at].is_changing) abort();
-    kernel->patched = modules[at].patched, kernel->unpatches = modules[at].unpatches;
+    static _Atomic Word grids;
+    kernel->patched = modules[at].patched & modules[at].chosen, kernel->patched_for_races = modules[at].patched & modules[at].chosen_for_races;
+    kernel->unpatches = modules[at].unpatches, kernel->grid_id = ++grids;
 }
 
-static void on_access(const Instrumented *kernel, Word address, unsigned size, unsigned flags, bool is_shared) {
-    Word pc = code_of(kernel->name) + ACCESS_OFFSET;
+static void run_patches(const Instrumented *kernel, const Step *step, unsigned size) {
+    Word pc = code_of(kernel->name) + step->offset;
     if (kernel->patched && kernel->unpatches != modules[module_at(kernel->module)].unpatches) abort();
-    if (is_shared && kernel->patched >> SHARED_ACCESS & 1) check_shared((Launch *)kernel->data, pc, address, size, flags);
-    if (!is_shared && kernel->patched >> GLOBAL_ACCESS & 1) check_global((Launch *)kernel->data, pc, address, size, flags);
+    if (kernel->patched >> step->kind & 1) {
+        Launch *launch = launch_of((void *)kernel->data);
+        if (step->kind == SHARED_STEP) check_shared(launch, pc, step->address, size, step->flags);
+        if (step->kind == GLOBAL_STEP) check_global(launch, pc, step->address, size, step->flags);
+    }
+    if (kernel->patched_for_races >> step->kind & 1) run_race_patch(kernel, pc, step);
+}
+
+static void on_step(const Instrumented *kernel, const Step *step) { run_patches(kernel, step, 4); }
+
+static void on_access(const Instrumented *kernel, Word address, unsigned size, unsigned flags, bool is_shared) {
+    run_patches(kernel, &(Step){0, 0, is_shared ? SHARED_STEP : GLOBAL_STEP, ACCESS_OFFSET, address, flags, 0}, size);
 }
 
 static void on_copy(const Instrumented *kernel, const void *copy) {
-    show_copy((Launch *)kernel->data, code_of(kernel->name), kernel->patched, copy);
+    show_copy(launch_of((void *)kernel->data), code_of(kernel->name), kernel->patched, copy);
 }
 
 // Several threads, since which granule belongs to which is part of what is tested.
@@ -85,8 +97,8 @@ static bool run_update(const void *parameters, int device) {
 }
 
 int sanitizerSubscribe(void **subscriber, void *function, void *data) {
-    static const ToolKernel KERNELS[] = {{"cutrace_update", sizeof(Update), run_update}, {"cutrace_survey", sizeof(Survey), run_survey}, {0}};
-    static const Tool TOOL = {on_module, on_unload, on_variable, on_launch, on_access, on_copy, KERNELS};
+    static const ToolKernel KERNELS[] = {{"cutrace_races_begin", RACES_BEGIN_BYTES, run_races_begin}, {"cutrace_update", sizeof(Update), run_update}, {"cutrace_survey", sizeof(Survey), run_survey}, {0}};
+    static const Tool TOOL = {on_module, on_unload, on_variable, on_launch, on_access, on_copy, on_step, KERNELS};
     if (getenv("SIM_SUBSCRIBE_FAILS")) return NOT_SUPPORTED;
     *subscriber = &callback, callback = function, callback_data = data, sim_tool = &TOOL;
     return 0;
@@ -97,8 +109,10 @@ int sanitizerEnableCallback(unsigned enable, void *subscriber, unsigned domain, 
 int sanitizerAddPatches(const unsigned *image, void *context) { return *image != 0xba55ed50 || !context; }
 
 int sanitizerPatchInstructions(unsigned kind, void *module, const char *function) {
-    modules[module_at(module)].chosen |= 1ull << kind;
-    return strncmp(function, "cutrace_", 8);
+    bool is_for_races = strstr(function, "cutrace_races_");
+    if (is_for_races) modules[module_at(module)].chosen_for_races |= 1ull << kind;
+    if (!is_for_races || strstr(function, "_and_")) modules[module_at(module)].chosen |= 1ull << kind;
+    return strncmp(function, "cutrace_", 8) || !has_race_patch(function);
 }
 
 static int set_patches(void *module, Word kinds, const char *what) {
@@ -110,7 +124,7 @@ static int set_patches(void *module, Word kinds, const char *what) {
     return 0;
 }
 
-int sanitizerPatchModule(void *module) { return getenv("SIM_UNPATCHABLE") ? NOT_SUPPORTED : set_patches(module, modules[module_at(module)].chosen, "patch"); }
+int sanitizerPatchModule(void *module) { return getenv("SIM_UNPATCHABLE") ? NOT_SUPPORTED : set_patches(module, ~0ull, "patch"); }
 
 int sanitizerUnpatchModule(void *module) { return set_patches(module, 0, "unpatch"); }
 

@@ -37,6 +37,7 @@ mod policy;
 mod pools;
 mod preload;
 mod python;
+mod races;
 mod ranges;
 mod ranks;
 mod recorded;

@@ -100,6 +100,13 @@ checks! {
         flag: Flag::Switch("Sum up each tensor after each launch, to find the origin of a NaN and to compare runs"),
         systems: Systems::LinuxOrUse("--verify"),
     }
+    Races {
+        name: "races",
+        flag: Flag::Pattern("Find races between the threads of kernels: in all, or in those whose names match"),
+        conflicts: &[CheckId::Gpu, CheckId::Core, CheckId::HangDump],
+        systems: Systems::LinuxOrUse("compute-sanitizer --tool racecheck"),
+        patches_kernels: true,
+    }
 }
 
 impl CheckId {

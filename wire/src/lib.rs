@@ -16,6 +16,7 @@ pub mod nccl;
 pub mod os;
 pub mod pool;
 mod pool_words;
+pub mod race;
 pub mod rank;
 pub mod record;
 pub mod region;

@@ -5,6 +5,7 @@ use crate::capture_range::RangeChanges;
 use crate::checks::CheckId;
 use crate::kernel_check::{BadAccess, LaunchCoverage};
 use crate::pool::{Pool, UnseenReason};
+use crate::race::{Race, RaceCoverage};
 use crate::test_phase::TestPhase;
 use crate::values::{Digest, Scan, Unscanned};
 use crate::watch::Watch;
@@ -46,7 +47,7 @@ pub enum Message {
     PoolUnseen(Pool, UnseenReason),
     /// The first failure of one of the first few assertions that have failed on the device.
     DeviceAssertion(DeviceAssertion),
-    /// The thread's call is about to launch a kernel or a graph that `--kernels` checks, under this number.
+    /// The thread's call is about to launch a kernel or a graph that `--kernels` or `--races` checks, under this number.
     Checking(u64),
     /// The thread's call has launched this many kernels, and that is what `--kernels` did about them.
     KernelsLaunched(LaunchCoverage, u32),
@@ -73,6 +74,13 @@ pub enum Message {
     NotScanned(Unscanned),
     /// Scans reported more than was read in time.
     DigestsLost,
+    Race(Box<Race>),
+    /// The thread's call has launched this many kernels, and that is what `--races` did about them.
+    RacesSought(RaceCoverage, u32),
+    /// Kernels reported more races than were read in time.
+    RacesLost,
+    /// The Sanitizer API is too old to say which accesses are volatile.
+    VolatileUnmarked,
     /// Each host function with this address will report its beginning.
     HostFunctionWatched(u64),
     /// Such a function is about to run, with this argument.

@@ -66,18 +66,26 @@ fn names_and_values(words: &[String]) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-/// Which launches `--kernels` checks. The shim always reads these from the options.
+/// Which launches `--kernels` and `--races` check. The shim always reads these from the options.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KernelOptions {
-    pub pattern: Option<String>,
+    /// By the `CheckId`.
+    patterns: [Option<String>; checks::COUNT],
     pub sample: Option<u32>,
 }
 
 impl KernelOptions {
     pub fn from_options(words: &[String]) -> Self {
-        let pattern = words.iter().find_map(|word| word.strip_prefix("--kernels=")).filter(|it| !it.is_empty());
+        let pattern = |check: CheckId| {
+            let given = words.iter().find_map(|word| word.strip_prefix(&format!("--{}=", check.name())));
+            given.filter(|pattern| !pattern.is_empty()).map(String::from)
+        };
         let sample = names_and_values(words).find(|(name, _)| *name == "--kernels-sample");
-        Self { pattern: pattern.map(String::from), sample: sample.and_then(|(_, value)| value.parse().ok()) }
+        Self { patterns: checks::ALL.map(pattern), sample: sample.and_then(|(_, value)| value.parse().ok()) }
+    }
+
+    pub fn pattern(&self, check: CheckId) -> Option<&str> {
+        self.patterns[check as usize].as_deref()
     }
 }
 

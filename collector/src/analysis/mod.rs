@@ -20,4 +20,4 @@ pub use process_state::{BusyStream, ProcessState};
 pub use results::{KeptPart, Results};
 pub use run::{Analysis, LastingFault};
 pub use segments::Segments;
-pub use totals::ValueTotals;
+pub use totals::{RaceTotals, ValueTotals};

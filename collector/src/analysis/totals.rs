@@ -12,6 +12,7 @@ use cutrace_wire::checks::CheckId;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::{CallInfo, Message, UnguardedReason};
 use cutrace_wire::pool::{Pool, UnseenReason};
+use cutrace_wire::race::RaceCoverage;
 use cutrace_wire::status::Status;
 use cutrace_wire::values::Unscanned;
 use cutrace_wire::watch::Watch;
@@ -41,6 +42,7 @@ pub struct Totals {
     /// The kernels that were launched under `--kernels`, by what became of them.
     pub kernels: BTreeMap<LaunchCoverage, u64>,
     pub lost_bad_accesses: bool,
+    pub races: RaceTotals,
     pub values: ValueTotals,
     pub shadow_was_full: bool,
     /// The asynchronous copies into pinned memory under `--verify`, by what became of their targets.
@@ -54,6 +56,14 @@ pub struct Totals {
     pub newer_obtained: BTreeSet<String>,
     pub newer_called: BTreeSet<String>,
     pub stream_names: FxHashMap<(ProcessId, StreamId), String>,
+}
+
+/// What `--races` has done.
+#[derive(Default)]
+pub struct RaceTotals {
+    pub launches: BTreeMap<RaceCoverage, u64>,
+    pub has_lost_reports: bool,
+    pub has_old_sanitizer: bool,
 }
 
 /// What `--values` has done.
@@ -85,6 +95,11 @@ impl Totals {
             Event::Message(_, Message::KernelsLaunched(coverage, count)) => {
                 *self.kernels.entry(coverage).or_default() += u64::from(count);
             }
+            Event::Message(_, Message::RacesSought(coverage, count)) => {
+                *self.races.launches.entry(coverage).or_default() += u64::from(count);
+            }
+            Event::Message(_, Message::RacesLost) => self.races.has_lost_reports = true,
+            Event::Message(_, Message::VolatileUnmarked) => self.races.has_old_sanitizer = true,
             Event::Message(_, Message::BadAccessesLost) => self.lost_bad_accesses = true,
             Event::Message(_, Message::NotScanned(why)) => *self.values.unscanned.entry(why).or_default() += 1,
             Event::Message(_, Message::DigestsLost) => self.values.has_lost_digests = true,

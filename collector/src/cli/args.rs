@@ -1,6 +1,6 @@
 //! The command line.
 
-use super::check_flags::{CheckFlags, or_deep};
+use super::check_flags::{CheckFlags, PATCHING};
 use crate::live::settings::OnHang;
 use crate::report::timeline::Format;
 use crate::rules::RULES;
@@ -144,8 +144,8 @@ pub struct Tracing {
     pub capture_range: Option<CaptureRange>,
     #[command(flatten)]
     pub device: CheckFlags,
-    /// Check only the first N launches of each kernel and launch shape
-    #[arg(long, value_name = "N", requires = or_deep("kernels"))]
+    /// With --kernels or --races, check only the first N launches of each kernel and launch shape
+    #[arg(long, value_name = "N", requires = PATCHING)]
     pub kernels_sample: Option<NonZeroU32>,
     #[command(flatten)]
     pub hangs: Hangs,

@@ -6,6 +6,9 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Args, Command, Error, FromArgMa
 use cutrace_wire::checks::{self, CheckId, Flag, Spec};
 use regex_lite::Regex;
 
+/// The group of the flags whose checks patch kernels, and `--deep`.
+pub const PATCHING: &str = "patching";
+
 pub struct CheckFlags {
     pub given: Vec<CheckId>,
     pub limits: [u64; checks::COUNT],
@@ -34,7 +37,9 @@ impl Args for CheckFlags {
     fn augment_args(command: Command) -> Command {
         let group = |check: CheckId| ArgGroup::new(or_deep(check.name())).args([check.name(), "deep"]).multiple(true);
         let groups = checks::ALL.into_iter().filter(|check| check.is_deep()).map(group);
-        command.args(checks::ALL.into_iter().flat_map(|check| flags_of(check.spec()))).groups(groups)
+        let patching = checks::ALL.into_iter().filter(|check| check.spec().patches_kernels).map(CheckId::name);
+        let command = command.args(checks::ALL.into_iter().flat_map(|check| flags_of(check.spec())));
+        command.group(ArgGroup::new(PATCHING).args(patching).arg("deep").multiple(true)).groups(groups)
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -162,6 +162,7 @@ mod tests {
         let others = [
             "",
             "--kernels",
+            "--races --kernels-sample 3",
             "--hang-timeout 3 --on-hang kill",
             "--hang-timeout 3 --on-hang=dump --keep 2MB",
             "--kernels='a=b|c' --kernels-sample 3",

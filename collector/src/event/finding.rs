@@ -5,6 +5,7 @@ use super::outcome::CoreDump;
 use crate::text::Phrase;
 use cutrace_wire::kernel_check::BadAccess;
 use cutrace_wire::message::DeviceAssertion;
+use cutrace_wire::race::Race;
 
 /// What a finding is about, besides its call.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +76,8 @@ pub enum Details {
     /// What `--kernels` saw. Its `launch` is that of the latest repeat.
     Access(Box<BadAccess>),
     Leak,
+    /// What `--races` saw. Its `launch` is that of the latest repeat.
+    Race(Box<Race>),
 }
 
 impl<Site> Related<Site> {

@@ -190,9 +190,7 @@ impl Decoder {
                 if let Message::DeviceAssertion(_) | Message::TestPhase(_) = message {
                     self.previous = time.max(self.previous);
                 }
-                if let Message::BadAccess(access) = &mut message {
-                    self.device_code.add_lines(access);
-                }
+                self.device_code.add_source(&mut message);
                 sender.push(self.previous, Event::Message(self.thread, message));
             }
             Tag::DeviceCode => {

@@ -1,7 +1,8 @@
-//! The cubins that one thread has sent, in which its kernels' bad accesses get their lines.
+//! The cubins that one thread has sent, in which its kernels' bad accesses and races get their lines.
 
-use crate::symbols::device_code::lines_in_kernel;
-use cutrace_wire::kernel_check::{BadAccess, MAX_CODE_BYTES, SourceLine};
+use crate::symbols::device_code::{is_volatile, lines_in_kernel};
+use cutrace_wire::kernel_check::{MAX_CODE_BYTES, SourceLine};
+use cutrace_wire::message::Message;
 use rustc_hash::FxHashMap;
 
 /// Of all cubins together. Later ones give no lines.
@@ -13,7 +14,12 @@ pub struct DeviceCode {
     cubins: FxHashMap<u64, Vec<u8>>,
     bytes: usize,
     /// By the cubin, the kernel and the offset.
-    lines: FxHashMap<(u64, String, u64), Vec<SourceLine>>,
+    sources: FxHashMap<(u64, String, u64), Source>,
+}
+
+struct Source {
+    lines: Vec<SourceLine>,
+    is_volatile: Option<bool>,
 }
 
 impl DeviceCode {
@@ -24,15 +30,35 @@ impl DeviceCode {
         }
     }
 
-    pub fn add_lines(&mut self, access: &mut BadAccess) {
-        let Some(cubin) = self.cubins.get(&access.code) else { return };
-        if self.lines.len() == MAX_PLACES {
-            self.lines.clear();
+    /// Fills in what only the cubin knows about the instructions that a message names.
+    pub fn add_source(&mut self, message: &mut Message) {
+        match message {
+            Message::BadAccess(access) => {
+                if let Some(source) = self.source(access.code, &access.kernel, access.offset) {
+                    access.lines.clone_from(&source.lines);
+                }
+            }
+            Message::Race(race) => {
+                for access in [&mut race.first, &mut race.second] {
+                    if let Some(source) = access.offset.and_then(|offset| self.source(race.code, &race.kernel, offset))
+                    {
+                        (access.lines, access.is_volatile) = (source.lines.clone(), source.is_volatile);
+                    }
+                }
+            }
+            _ => {}
         }
-        let lines = self.lines.entry((access.code, access.kernel.clone(), access.offset)).or_insert_with(|| {
-            let symbols = lines_in_kernel(cubin, &access.kernel, access.offset).into_iter().flatten();
-            symbols.filter_map(|symbol| Some(SourceLine { file: symbol.file?, line: symbol.line? })).collect()
-        });
-        access.lines.clone_from(lines);
+    }
+
+    fn source(&mut self, code: u64, kernel: &str, offset: u64) -> Option<&Source> {
+        let cubin = self.cubins.get(&code)?;
+        if self.sources.len() == MAX_PLACES {
+            self.sources.clear();
+        }
+        Some(self.sources.entry((code, kernel.into(), offset)).or_insert_with(|| {
+            let symbols = lines_in_kernel(cubin, kernel, offset).into_iter().flatten();
+            let lines = symbols.filter_map(|symbol| Some(SourceLine { file: symbol.file?, line: symbol.line? }));
+            Source { lines: lines.collect(), is_volatile: is_volatile(cubin, kernel, offset) }
+        }))
     }
 }

@@ -1,16 +1,17 @@
-//! The launches that `--kernels` checks, and what their bad accesses were near to.
+//! The launches that `--kernels` and `--races` check, and what their bad accesses were near to.
 //!
 //! A kernel's report comes long after its launch, so this asks what was alive at the launch.
 
 use super::contents::Contents;
 use super::objects::{Class, Object, Objects};
-use super::observations::{KernelAccess, Target};
+use super::observations::{KernelAccess, KernelRace, Target};
 use super::site::{CallSite, Seq};
 use super::unwritten_atomics::UnwrittenAtomics;
 use super::work::Work;
 use crate::event::{StackId, ThreadId};
 use cutrace_wire::api::Memory;
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, PADDING, Problem};
+use cutrace_wire::race::Race;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -64,6 +65,17 @@ impl CheckedLaunches {
         self.atomics.follow(work, seq)
     }
 
+    /// `None` if its launch is forgotten.
+    pub fn locate_race(&self, race: &Race) -> Option<KernelRace> {
+        let Launch { site, seq, work } = self.by_number.get(&race.launch)?;
+        Some(KernelRace {
+            site: *site,
+            seq: *seq,
+            kernel: work.as_ref().and_then(|work| work.kernel),
+            race: race.clone(),
+        })
+    }
+
     /// `None` if its launch is forgotten, it was in memory that the shim does not know of, or it may yet be harmless.
     pub fn locate(&mut self, access: &BadAccess, objects: &Objects, contents: &Contents) -> Option<KernelAccess> {
         let launch = self.by_number.get(&access.launch)?;
@@ -96,14 +108,8 @@ impl Launch {
     fn target_of(&self, access: &BadAccess, objects: &Objects, last_pointer_upload: Seq) -> Option<Target> {
         // A long copy is judged by where it first goes wrong.
         let (address, end) = (access.address, access.address.saturating_add(access.size.min(LONGEST_VECTOR).into()));
-        let was_alive = |object: &&Object| object.release.is_none_or(|release| release.seq > self.seq);
-        let is_memory = |object: &&Object| {
-            matches!(object.class, Class::Memory(kind) if kind != Memory::Reserved)
-                && object.created_seq < self.seq
-                && (object.segment_of.is_none() || object.block.is_some() || !was_alive(object))
-        };
-        let (live, freed): (Vec<&Object>, Vec<_>) = objects.all().filter(is_memory).partition(was_alive);
-        let around = live.iter().filter(|object| has(object, address)).min_by_key(|object| object.size);
+        let (live, freed) = memory_before(objects, self.seq);
+        let around = smallest_around(&live, address);
         match (access.problem, around) {
             (Problem::StrayShared, _) => return Some(Target::SharedMemory),
             (Problem::MisalignedShared, _) => return Some(Target::Misaligned(None)),
@@ -147,6 +153,26 @@ impl Launch {
             None => beside.map_or(Target::Nothing, |object| Target::Beside(**object)),
         })
     }
+}
+
+/// The allocations and blocks that were alive at `seq`, and those that had been freed.
+fn memory_before(objects: &Objects, seq: Seq) -> (Vec<&Object>, Vec<&Object>) {
+    let was_alive = |object: &&Object| object.release.is_none_or(|release| release.seq > seq);
+    let is_memory = |object: &&Object| {
+        matches!(object.class, Class::Memory(kind) if kind != Memory::Reserved)
+            && object.created_seq < seq
+            && (object.segment_of.is_none() || object.block.is_some() || !was_alive(object))
+    };
+    objects.all().filter(is_memory).partition(was_alive)
+}
+
+fn smallest_around<'a>(objects: &'a [&'a Object], address: u64) -> Option<&'a &'a Object> {
+    objects.iter().filter(|object| has(object, address)).min_by_key(|object| object.size)
+}
+
+/// The block or the allocation that had `address` at `seq`. This goes through all objects.
+pub fn memory_at(objects: &Objects, address: u64, seq: Seq) -> Option<Object> {
+    smallest_around(&memory_before(objects, seq).0, address).map(|object| **object)
 }
 
 fn has(object: &Object, address: u64) -> bool {

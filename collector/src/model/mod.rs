@@ -42,8 +42,8 @@ pub use nvtx_ranges::NvtxRanges;
 pub use objects::{Cause, Class, MemoryCategory, Object, ObjectId, Release, frees};
 pub use observations::{
     BadRegion, BadValue, Blocker, Bound, CommunicatorChange, Conflict, Corruption, Departure, DeviceReport, Fact,
-    Fault, Harm, History, KernelAccess, LaunchedCollective, NcclCall, Observation, Obstacle, Origin, OriginKind, Path,
-    Reuse, Shortfall, StaleInput, Stall, Step, StepTensor, Stray, Suspect, Target,
+    Fault, Harm, History, KernelAccess, KernelRace, LaunchedCollective, NcclCall, Observation, Obstacle, Origin,
+    OriginKind, Path, Reuse, Shortfall, StaleInput, Stall, Step, StepTensor, Stray, Suspect, Target,
 };
 pub use observer::{Observer, ProcessView};
 pub use order::{Position, StreamId};

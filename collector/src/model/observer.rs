@@ -1,9 +1,10 @@
 //! How the rules and the reports follow the model. They can only read it.
 
 use super::change::Change;
+use super::checked_launches;
 use super::objects::{Object, ObjectId};
 use super::process::Process;
-use super::site::CallSite;
+use super::site::{CallSite, Seq};
 use crate::event::{Catalog, ProcessId, Time};
 
 pub trait Observer {
@@ -26,5 +27,10 @@ pub struct ProcessView<'a> {
 impl<'a> ProcessView<'a> {
     pub fn object(self, id: ObjectId) -> &'a Object {
         &self.process.objects[id]
+    }
+
+    /// The block or the allocation that had `address` at `seq`. This goes through all objects.
+    pub fn memory_at(self, address: u64, seq: Seq) -> Option<Object> {
+        checked_launches::memory_at(&self.process.objects, address, seq)
     }
 }

@@ -19,6 +19,7 @@ mod invalid_free;
 mod invalid_launch;
 mod invalid_pool_region;
 mod kernel_fault;
+mod kernel_race;
 mod leak;
 mod memory_corrupted;
 mod misaligned_access;
@@ -100,6 +101,7 @@ rules! {
     memory_corrupted,
     host_buffer_changed,
     host_race,
+    kernel_race,
     out_of_memory,
     invalid_pool_region,
     api_error,

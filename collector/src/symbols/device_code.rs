@@ -51,12 +51,27 @@ impl<'a> Image<'a> {
 
 /// The source of an instruction in a cubin that has not been loaded, innermost inlined function first.
 pub fn lines_in_kernel(cubin: &[u8], kernel: &str, offset: u64) -> Option<Vec<Symbol>> {
+    lines_in_section(&object::File::parse(cubin).ok()?, ".debug_line", kernel, offset)
+}
+
+/// Whether an access in such a cubin is volatile or has a scope. With line information, a cubin also has its PTX, with a 0
+/// after each line, and the line of it that each instruction came from.
+pub fn is_volatile(cubin: &[u8], kernel: &str, offset: u64) -> Option<bool> {
     let file = object::File::parse(cubin).ok()?;
+    let line = lines_in_section(&file, ".nv_debug_line_sass", kernel, offset)?.first()?.line?;
+    let mut texts = file.sections().filter(|it| it.name().is_ok_and(|name| name.starts_with(".nv_debug_ptx_txt")));
+    // A linked cubin has the PTX of each of its files.
+    let text = texts.next().filter(|_| texts.next().is_none())?.data().ok()?;
+    let instruction = str::from_utf8(text.split(|byte| *byte == 0).nth(line.checked_sub(1)? as usize)?).ok()?;
+    Some([".volatile", ".relaxed", ".acquire", ".release"].iter().any(|qualifier| instruction.contains(qualifier)))
+}
+
+fn lines_in_section(file: &object::File, section: &str, kernel: &str, offset: u64) -> Option<Vec<Symbol>> {
     // Each section is taken to be loaded far from the others.
     let address_of = |symbol: object::Symbol<'_, '_>| {
         Some(((symbol.section_index()?.0 as u64) << 32).wrapping_add(symbol.address()))
     };
-    let section = file.section_by_name(".debug_line")?;
+    let section = file.section_by_name(section)?;
     let mut bytes = section.data().ok()?.to_vec();
     for (at, relocation) in section.relocations() {
         if let RelocationTarget::Symbol(symbol) = relocation.target()
@@ -122,6 +137,18 @@ fn inlined_chain(sequence: &[(LineRow, usize)], header: &LineProgramHeader<Bytes
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_ptx_of_a_cubin_shows_which_accesses_to_shared_memory_are_volatile() {
+        let read =
+            |name| std::fs::read(format!("{}/../tests/recorded/{name}.cubin", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let (with_lines, without) = (read("ordering-sm_90"), read("ordering-sm_75"));
+        assert_eq!(
+            [0x90, 0xa0, 0xc0].map(|at| is_volatile(&with_lines, "volatile_shared", at)),
+            [true, true, false].map(Some)
+        );
+        assert_eq!([&with_lines, &without].map(|cubin| is_volatile(cubin, "plain", 0xd0)), [Some(false), None]);
+    }
 
     #[test]
     fn each_kernel_of_a_cubin_has_its_own_lines() {

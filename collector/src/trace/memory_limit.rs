@@ -65,6 +65,9 @@ pub fn heap_bytes(event: &Event) -> usize {
             texts.map(|text| size_of::<String>() + text.len()).sum()
         }
         Event::Message(_, Message::BadAccess(access)) => size_of_val(&**access) + size_of_val(&access.lines[..]),
+        Event::Message(_, Message::Race(race)) => {
+            size_of_val(&**race) + size_of_val(&race.first.lines[..]) + size_of_val(&race.second.lines[..])
+        }
         Event::State(_, state) => match &**state {
             State::Call { inputs, .. } => size_of::<State>() + size_of_val(&inputs[..]),
             _ => size_of::<State>(),

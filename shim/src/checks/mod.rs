@@ -22,6 +22,8 @@ mod memory;
 mod messages;
 mod pause;
 mod pinpoint;
+#[cfg(target_os = "linux")]
+mod races;
 mod stream_captures;
 #[cfg(target_os = "linux")]
 mod values;
@@ -70,7 +72,7 @@ const ALL: &[(CheckId, Constructor<dyn Check>)] = &[
 /// The checks that patch kernels. They see a call last, through the one `Instrument` that they share.
 #[cfg(target_os = "linux")]
 const PATCHING: &[(CheckId, Constructor<dyn instrument::client::Client>)] =
-    &[(CheckId::Kernels, |_| Box::<bounds::Bounds>::default())];
+    &[(CheckId::Kernels, |_| Box::<bounds::Bounds>::default()), (CheckId::Races, |_| Box::new(races::Races::new()))];
 
 static ACTIVE: PerSession<Checks> = PerSession::new();
 

@@ -134,6 +134,10 @@ impl Device {
             Message::KernelsLaunched(coverage, _) => {
                 self.checked_launches.has_unchecked |= *coverage != LaunchCoverage::Checked
             }
+            Message::Race(race) => {
+                let found = self.checked_launches.locate_race(race);
+                self.reports.extend(found.map(Box::new).map(DeviceReport::KernelRace));
+            }
             Message::BadAccess(access) => {
                 let found = self.checked_launches.locate(access, objects, &self.contents);
                 self.reports.extend(found.map(Box::new).map(DeviceReport::KernelAccess));

@@ -11,7 +11,9 @@ mod step;
 pub use bound::Bound;
 pub use collective::{CommunicatorChange, Departure, LaunchedCollective, NcclCall};
 pub use observation::{Conflict, Fact, Link, Observation, Observations, Origin, Path, Reuse, StaleInput};
-pub use report::{BadRegion, Corruption, DeviceReport, Fault, History, KernelAccess, Stray, Suspect, Target};
+pub use report::{
+    BadRegion, Corruption, DeviceReport, Fault, History, KernelAccess, KernelRace, Stray, Suspect, Target,
+};
 pub use shortfall::{Need, Shape, Shortfall};
 pub use stall::{Blocker, Obstacle, Stall};
 pub use step::{BadValue, CompiledStep, Harm, OriginKind, Step, StepTensor, ValueOrigin};

@@ -10,6 +10,7 @@ use cutrace_wire::api::Layer;
 use cutrace_wire::kernel_check::BadAccess;
 use cutrace_wire::message::{DeviceAssertion, Difference};
 use cutrace_wire::pool::Refusal;
+use cutrace_wire::race::Race;
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
@@ -50,6 +51,7 @@ pub enum DeviceReport {
         problem: BadRegion,
     },
     KernelAccess(Box<KernelAccess>),
+    KernelRace(Box<KernelRace>),
     /// The host has touched the target of `copy` before that had run.
     EarlyAccess {
         site: CallSite,
@@ -70,6 +72,15 @@ pub struct KernelAccess {
     pub kernel: Option<KernelId>,
     pub access: BadAccess,
     pub target: Target,
+}
+
+/// A race that `--races` saw.
+pub struct KernelRace {
+    /// The launch, of the kernel or of its graph, and when that was made.
+    pub site: CallSite,
+    pub seq: Seq,
+    pub kernel: Option<KernelId>,
+    pub race: Race,
 }
 
 /// Where it went, as things stood at its launch.

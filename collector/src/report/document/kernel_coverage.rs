@@ -11,9 +11,11 @@ pub struct KernelCoverage {
     checked: u64,
     /// Of the checked ones, those in which some asynchronous, bulk or tensor-map copies were not.
     with_unchecked_copies: u64,
-    /// By the reason.
-    unchecked: BTreeMap<&'static str, u64>,
+    unchecked: Unchecked,
 }
+
+/// Launches, by the reason why they were not checked.
+pub type Unchecked = BTreeMap<&'static str, u64>;
 
 /// `None` for a launch that was checked.
 pub fn reason(coverage: LaunchCoverage) -> Option<&'static str> {
@@ -37,15 +39,18 @@ impl KernelCoverage {
     }
 
     pub fn line(&self) -> String {
-        let all = self.checked + self.unchecked.values().sum::<u64>();
-        let mut parts = vec![format!("--kernels checked {} of {}", number(self.checked), counted(all, "launch"))];
-        if self.with_unchecked_copies > 0 {
-            parts[0] += &format!(
-                ", in {} of them without some asynchronous or tensor-map copies",
-                number(self.with_unchecked_copies)
-            );
-        }
-        parts.extend(self.unchecked.iter().map(|(reason, launches)| format!("{} {reason}", number(*launches))));
-        parts.join("; ")
+        let how = match self.with_unchecked_copies {
+            0 => String::new(),
+            some => format!(", in {} of them without some asynchronous or tensor-map copies", number(some)),
+        };
+        line("kernels", self.checked, &how, &self.unchecked)
     }
+}
+
+/// `--kernels checked 1 of 2 launches; 1 did not match the pattern`, with `how` before the semicolon.
+pub fn line(check: &str, checked: u64, how: &str, unchecked: &Unchecked) -> String {
+    let all = checked + unchecked.values().sum::<u64>();
+    let others: String =
+        unchecked.iter().map(|(reason, launches)| format!("; {} {reason}", number(*launches))).collect();
+    format!("--{check} checked {} of {}{how}{others}", number(checked), counted(all, "launch"))
 }

@@ -3,6 +3,7 @@
 pub mod deep_coverage;
 pub mod kernel_coverage;
 pub mod notices;
+pub mod race_coverage;
 pub mod range_coverage;
 pub mod report;
 pub mod value_coverage;

@@ -10,13 +10,14 @@ use cutrace_wire::api::Layer;
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::UnguardedReason;
+use cutrace_wire::race::RaceCoverage;
 use cutrace_wire::sanitizer;
 use cutrace_wire::status::Status;
 use cutrace_wire::untraced::NEWEST_CUDA;
 use cutrace_wire::values::Unscanned;
 use cutrace_wire::watch::Watch;
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The first driver with `cuFuncGetParamInfo`, as `cuDriverGetVersion` gives it.
 const FIRST_WITH_PARAMETERS: u32 = 12040;
@@ -321,26 +322,36 @@ fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
     notices
 }
 
-fn about_kernels(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
-    let mut notices = Vec::new();
-    for obstacle in [LaunchCoverage::DuringCapture, LaunchCoverage::NotPatched, LaunchCoverage::NoMemory] {
-        if let Some((launches, reason)) = totals.kernels.get(&obstacle).zip(kernel_coverage::reason(obstacle)) {
-            let launches = text::counted(*launches, "launch");
-            notices.push(Notice::incomplete(format!("--kernels left out {launches} that {reason}")));
-        }
+fn about_kernels(run @ Results { totals, .. }: &Results) -> Vec<Notice> {
+    let mut race_launches = BTreeMap::new();
+    for (coverage, launches) in &totals.races.launches {
+        let coverage = if let RaceCoverage::Unchecked(why) = coverage { *why } else { LaunchCoverage::Checked };
+        *race_launches.entry(coverage).or_default() += launches;
     }
-    let has_checked_none = catalog.session.has(CheckId::Kernels) && !totals.kernels.keys().any(|it| it.is_checked());
-    if has_checked_none && notices.is_empty() && !totals.unavailable.contains_key(&CheckId::Kernels) {
-        let has_pattern = totals.kernels.contains_key(&LaunchCoverage::NotChosen);
-        let why = match catalog.session.capture_range() {
-            _ if has_pattern => "its pattern matched no kernel",
-            Some(_) => "the capture range had no kernel for it",
-            None => "the program launched no kernel for it",
-        };
-        notices.push(Notice::incomplete(format!("--kernels checked nothing: {why}")));
-    }
+    let mut notices = about_unchecked(CheckId::Kernels, &totals.kernels, run);
+    notices.extend(about_unchecked(CheckId::Races, &race_launches, run));
     if totals.lost_bad_accesses {
         notices.push(Notice::incomplete("kernels reported more bad accesses than --kernels could keep"));
+    }
+    if totals.races.has_lost_reports {
+        notices.push(Notice::incomplete("kernels reported more races than --races could keep"));
+    }
+    notices
+}
+
+fn about_unchecked(check: CheckId, launches: &BTreeMap<LaunchCoverage, u64>, run: &Results) -> Vec<Notice> {
+    let (mut notices, name) = (Vec::new(), check.name());
+    for obstacle in [LaunchCoverage::DuringCapture, LaunchCoverage::NotPatched, LaunchCoverage::NoMemory] {
+        if let Some((launches, reason)) = launches.get(&obstacle).zip(kernel_coverage::reason(obstacle)) {
+            let launches = text::counted(*launches, "launch");
+            notices.push(Notice::incomplete(format!("--{name} left out {launches} that {reason}")));
+        }
+    }
+    let has_checked_none = run.catalog.session.has(check) && !launches.keys().any(|it| it.is_checked());
+    if has_checked_none && notices.is_empty() && !run.totals.unavailable.contains_key(&check) {
+        let has_pattern = launches.contains_key(&LaunchCoverage::NotChosen);
+        let why = if has_pattern { "its pattern matched no kernel" } else { "the program launched no kernel for it" };
+        notices.push(Notice::incomplete(format!("--{name} checked nothing: {why}")));
     }
     notices
 }

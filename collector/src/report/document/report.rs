@@ -3,6 +3,7 @@
 use super::deep_coverage::DeepCoverage;
 use super::kernel_coverage::KernelCoverage;
 use super::notices::{Notice, about_collectives, notices};
+use super::race_coverage::RaceSummary;
 use super::range_coverage::RangeCoverage;
 use super::value_coverage::ValueCoverage;
 use super::watch_coverage::WatchCoverage;
@@ -55,6 +56,7 @@ pub struct Summary {
     pub alive_at_exit: rules::Leftovers,
     pub guard: Option<GuardCoverage>,
     pub kernels: Option<KernelCoverage>,
+    pub races: Option<RaceSummary>,
     pub verify: Option<WatchCoverage>,
     pub values: Option<ValueCoverage>,
     pub deep: Option<DeepCoverage>,
@@ -198,6 +200,9 @@ impl Report {
         // A trace that has lost its start has the counts of only a part of the run.
         if catalog.session.has(CheckId::Verify) && run.kept.is_none() {
             self.summary.verify.get_or_insert_default().add(&totals.watches);
+        }
+        if catalog.session.has(CheckId::Races) && run.kept.is_none() {
+            self.summary.races.get_or_insert_default().add(&totals.races);
         }
         if catalog.session.has(CheckId::Values) && run.kept.is_none() {
             self.summary.values.get_or_insert_default().add(&totals.values);

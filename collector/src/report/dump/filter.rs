@@ -6,6 +6,7 @@ use crate::report::arguments::{KernelNames, scalar};
 use cutrace_wire::api::{Kind, Role};
 use cutrace_wire::kernel_check::BadAccess;
 use cutrace_wire::pool::PoolChange;
+use cutrace_wire::race::Race;
 use regex_lite::Regex;
 use rustc_hash::FxHashSet;
 
@@ -65,9 +66,17 @@ impl<'a> Matcher<'a> {
     }
 
     pub fn wants_access(&self, access: &BadAccess) -> bool {
+        self.wants_in_kernel(&access.kernel, access.address, access.size.into())
+    }
+
+    pub fn wants_race(&self, race: &Race) -> bool {
+        self.wants_in_kernel(&race.kernel, race.address, u64::from(!race.is_in_shared))
+    }
+
+    fn wants_in_kernel(&self, mangled: &str, start: u64, bytes: u64) -> bool {
         let Filter { function: None, kernel, stream: None, address } = self.filter else { return false };
-        kernel.as_ref().is_none_or(|pattern| pattern.is_match(&crate::text::demangle(&access.kernel)))
-            && address.is_none_or(|address| holds(access.address, access.size.into(), address))
+        kernel.as_ref().is_none_or(|pattern| pattern.is_match(&crate::text::demangle(mangled)))
+            && address.is_none_or(|address| holds(start, bytes, address))
     }
 
     pub fn wants_pool_change(&mut self, change: &PoolChange) -> bool {

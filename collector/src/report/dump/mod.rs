@@ -14,6 +14,7 @@ use crate::text::printable;
 use anyhow::Result;
 use cutrace_wire::kernel_check::BadAccess;
 use cutrace_wire::message::{DeviceAssertion, Message};
+use cutrace_wire::race::{Race, RaceAccess};
 use filter::Matcher;
 use std::io::{self, Write};
 use std::path::Path;
@@ -41,6 +42,7 @@ impl Dump<'_> {
         let is_wanted = match event {
             Event::Pool(PoolEvent { change, .. }) => self.matcher.wants_pool_change(change),
             Event::Message(_, Message::BadAccess(access)) => self.matcher.wants_access(access),
+            Event::Message(_, Message::Race(race)) => self.matcher.wants_race(race),
             _ => self.matcher.wants_all(),
         };
         self.result = match event {
@@ -60,6 +62,17 @@ impl Dump<'_> {
             ) => {
                 let place = format!("{file}:{line}, in {function}, block {block:?}, thread {thread:?}");
                 self.line(time, *on, &format!("device assertion failed: `{text}` at {place}"), None)
+            }
+            Event::Message(on, Message::Race(race)) => {
+                let Race { launch, is_in_shared, address, first, second, kernel, .. } = &**race;
+                let [first, second] = [first, second].map(|RaceAccess { kind, block, thread, offset, .. }| {
+                    let offset = offset.map(|offset| format!(" at +{offset:#x}")).unwrap_or_default();
+                    format!("{kind:?}{offset}, block {block:?}, thread {thread:?}").to_lowercase()
+                });
+                let space = if *is_in_shared { "shared" } else { "global" };
+                let text =
+                    format!("checked launch {launch}: race at {space} {address:#x}, in {kernel}: {first}; {second}");
+                self.line(time, *on, &text, None)
             }
             Event::Message(on, Message::BadAccess(access)) => {
                 let BadAccess { launch, problem, kind, address, size, block, thread, kernel, offset, .. } = &**access;

@@ -2,6 +2,7 @@
 
 use crate::report::document::deep_coverage::DeepCoverage;
 use crate::report::document::kernel_coverage::KernelCoverage;
+use crate::report::document::race_coverage::RaceSummary;
 use crate::report::document::range_coverage::RangeCoverage;
 use crate::report::document::report::Report;
 use crate::report::document::value_coverage::ValueCoverage;
@@ -50,6 +51,7 @@ impl Report {
             format!("--guard placed {}{rest}{pools}", amount(guard.guarded_allocations, guard.guarded_bytes))
         }));
         lines.extend(summary.kernels.iter().map(KernelCoverage::line));
+        lines.extend(summary.races.iter().flat_map(RaceSummary::lines));
         lines.extend(summary.verify.iter().filter_map(WatchCoverage::line));
         lines.extend(summary.values.iter().map(ValueCoverage::line));
         lines.extend(self.next_step());

@@ -1,7 +1,8 @@
 //! What the rules share that report the accesses which `--kernels` saw inside a kernel.
 
+use crate::event::KernelId;
 use crate::event::finding::Details;
-use crate::model::{DeviceReport, KernelAccess, Object, ProcessView};
+use crate::model::{CallSite, DeviceReport, KernelAccess, Object, ProcessView};
 use crate::rules::engine::{Detector, FinishedCall};
 use crate::rules::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::text::{self, Phrase, bytes};
@@ -25,8 +26,25 @@ impl Detector for WithKernels {
     }
 }
 
+pub fn is_launched_by_nvidia(site: CallSite, view: ProcessView<'_>) -> bool {
+    site.api.layer.is_library() || view.catalog.is_from_nvidia(site.stack)
+}
+
 pub fn is_by_nvidia(found: &KernelAccess, view: ProcessView<'_>) -> bool {
-    found.site.api.layer.is_library() || view.catalog.is_from_nvidia(found.site.stack)
+    is_launched_by_nvidia(found.site, view)
+}
+
+/// `mangled` is empty if the instruction is in no known kernel. Then it is the name of the kernel that was launched.
+pub fn name_of(mangled: &str, launched: Option<KernelId>, view: ProcessView<'_>) -> String {
+    match mangled {
+        "" => view.catalog.kernel_name(launched),
+        _ => text::shorten(&text::demangle(mangled)),
+    }
+}
+
+/// A thread's or a block's index.
+pub fn position([x, y, z]: [u32; 3]) -> String {
+    format!("({x}, {y}, {z})")
 }
 
 pub fn is_by_library(found: &KernelAccess, view: ProcessView<'_>) -> bool {
@@ -59,10 +77,7 @@ pub fn report(
         return;
     }
     findings.report(key, || {
-        let name = match access.kernel.as_str() {
-            "" => view.catalog.kernel_name(*kernel),
-            mangled => text::shorten(&text::demangle(mangled)),
-        };
+        let name = name_of(&access.kernel, *kernel, view);
         let verb = match access.kind {
             AccessKind::Read => "reads",
             AccessKind::Write => "writes",
@@ -70,7 +85,7 @@ pub fn report(
             AccessKind::TensorMap => "is given a tensor map that covers",
         };
         let message = Phrase::kernel(name) + format!(" {verb} {} {}", bytes(access.size.into()), place());
-        let [thread, block] = [access.thread, access.block].map(|[x, y, z]| format!("({x}, {y}, {z})"));
+        let [thread, block] = [access.thread, access.block].map(position);
         let mut finding = Finding::at(rule, *site, message, "launched here");
         if access.kind == AccessKind::TensorMap {
             finding = finding.note("which of the map's tiles the kernel copies is not known");

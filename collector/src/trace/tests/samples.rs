@@ -11,6 +11,7 @@ use cutrace_wire::checks::CheckId;
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, LaunchCoverage, Problem, SourceLine};
 use cutrace_wire::message::*;
 use cutrace_wire::pool::*;
+use cutrace_wire::race::{Race, RaceAccess, RaceAccessKind, RaceCoverage, RaceScope};
 use cutrace_wire::tensor::{ElementType, Shape, TensorType};
 use cutrace_wire::test_phase::{PhaseKind, TestPhase};
 use cutrace_wire::values::{
@@ -65,6 +66,7 @@ pub fn version_2() -> Events {
     let ranges = [Message::CaptureRange(RangeChanges(3)), Message::ChecksPaused, Message::ChecksResumed];
     let added = added.chain(ranges.map(|message| Event::Message(THREAD, message)));
     let added = added.chain([Event::SourceLine(Address { module: None, offset: 3 }, "y = x + 1".into())]);
+    let added = added.chain(races());
     let last = events.len() - 1;
     let time = events[last].0;
     events.splice(last..last, added.map(|event| (time, event)));
@@ -311,6 +313,43 @@ fn kernel_checks() -> Vec<Event> {
     let early = Event::EarlyAccess { thread: THREAD, stack: Some(StackId(0)), copy: 7 };
     let stalled = Event::Stalled { process: PROCESS, call_time: 5, waited: 300, unreached: vec![2, 3] };
     messages.map(|message| Event::Message(THREAD, message)).chain([early, stalled]).collect()
+}
+
+fn races() -> impl Iterator<Item = Event> {
+    use RaceAccessKind::{Atomic, Copy, Read, Write};
+    let access = |kind, is_volatile| RaceAccess {
+        kind,
+        block: [1, 2, 3],
+        thread: [4, 5, 6],
+        offset: Some(0x70),
+        is_volatile,
+        lines: vec![SourceLine { file: "k.cu".into(), line: 3 }],
+    };
+    let race = |(first, second, scope)| Race {
+        launch: 1,
+        is_in_shared: true,
+        address: 8,
+        first: access(first, None),
+        second: access(second, Some(false)),
+        scope,
+        is_by_several_lanes: true,
+        reader_covers_writer: false,
+        is_watched: true,
+        kernel: "poke".into(),
+        is_from_library: false,
+        code: 2,
+    };
+    let races = [
+        (Copy, Read, RaceScope::Thread),
+        (Read, Write, RaceScope::Warp),
+        (Write, Atomic, RaceScope::Block),
+        (Write, Read, RaceScope::Grid),
+    ];
+    let unchecked = RaceCoverage::Unchecked(LaunchCoverage::PastSample);
+    let coverages = [RaceCoverage::Modelled, RaceCoverage::Watched, RaceCoverage::Sampled, unchecked];
+    let messages = races.map(|it| Message::Race(Box::new(race(it)))).into_iter();
+    let messages = messages.chain(coverages.map(|coverage| Message::RacesSought(coverage, 2)));
+    messages.chain([Message::RacesLost, Message::VolatileUnmarked]).map(|message| Event::Message(THREAD, message))
 }
 
 fn pools() -> Vec<Event> {

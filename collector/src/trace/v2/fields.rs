@@ -9,7 +9,7 @@ use super::macros::{stored_enums, stored_structs};
 use super::stored::{Id, LoadContext, OptionalId, References, Stored};
 use crate::event;
 use cutrace_wire::checks::CheckId;
-use cutrace_wire::{kernel_check, message, pool, tensor, test_phase, values, watch};
+use cutrace_wire::{kernel_check, message, pool, race, tensor, test_phase, values, watch};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -94,6 +94,29 @@ stored_structs! {
         code: u64,
         lines: Vec<SourceLine<'a>>,
     }
+    #[serde(bound(deserialize = "'de: 'a"))]
+    struct RaceAccess<'a> for race::RaceAccess {
+        kind: RaceAccessKind,
+        block: [u32; 3],
+        thread: [u32; 3],
+        offset: Option<u64>,
+        is_volatile: Option<bool>,
+        lines: Vec<SourceLine<'a>>,
+    }
+    struct Race<'a> for race::Race {
+        launch: u64,
+        is_in_shared: bool,
+        address: u64,
+        first: RaceAccess<'a>,
+        second: RaceAccess<'a>,
+        scope: RaceScope,
+        is_by_several_lanes: bool,
+        reader_covers_writer: bool,
+        is_watched: bool,
+        kernel: &'a str,
+        is_from_library: bool,
+        code: u64,
+    }
     struct Refusal for pool::Refusal {
         pool: Pool,
         size: u64,
@@ -127,7 +150,10 @@ stored_enums! {
         StartedStatic, StartedPrivileged, StartedUnloadable, ForkedWithStrippedRuntime,
     }
     enum Ending for event::Ending { Exited(code: u32), Killed(signal: Signal), Replaced, Vanished, Untraced }
-    enum Check for CheckId { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump, Values }
+    enum Check for CheckId { Pinpoint, Core, Guard, Verify, Gpu, Kernels, HangDump, Values, Races }
+    enum RaceCoverage for race::RaceCoverage { Modelled, Watched, Sampled, Unchecked(why: Coverage) }
+    enum RaceAccessKind for race::RaceAccessKind { Read, Write, Atomic, Copy }
+    enum RaceScope for race::RaceScope { Thread, Warp, Block, Grid }
     enum Coverage for kernel_check::LaunchCoverage {
         Checked, CheckedWithoutBulkCopies, NotChosen, PastSample, Communication, DuringCapture, NotPatched, NoMemory,
     }

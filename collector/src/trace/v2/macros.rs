@@ -5,8 +5,9 @@
 
 /// `struct Name for type::in::Memory { field: StoredType }`
 macro_rules! stored_structs {
-    ($(struct $name:ident $(<$life:lifetime>)? for $memory:path { $($field:ident: $stored:ty),* $(,)? })*) => {$(
+    ($($(#[$attribute:meta])* struct $name:ident $(<$life:lifetime>)? for $memory:path { $($field:ident: $stored:ty),* $(,)? })*) => {$(
         #[derive(Serialize, Deserialize)]
+        $(#[$attribute])*
         pub struct $name $(<$life>)? {
             $($field: $stored),*
         }

@@ -5,8 +5,8 @@
 
 use super::fields::{
     Address, Annotation, BadAccess, Block, CallInfo, Check, Comparison, CoreDump, Coverage, Device, DeviceAssertion,
-    Digest, Ending, Frame, Gap, HeapId, Kernel, Limits, Module, Pool, Process, Refusal, Scan, Session, Slot, Symbol,
-    TensorType, TestPhase, Thread, Timed, Unscanned, UnseenReason, Variable, Watch,
+    Digest, Ending, Frame, Gap, HeapId, Kernel, Limits, Module, Pool, Process, Race, RaceCoverage, Refusal, Scan,
+    Session, Slot, Symbol, TensorType, TestPhase, Thread, Timed, Unscanned, UnseenReason, Variable, Watch,
 };
 use super::framing::{DecodeError, Tag, read_fields, skipped, take_record, write_record};
 use super::macros::record_table;
@@ -164,6 +164,12 @@ record_table! {
     131 => [Event::ArrayScan { thread, stack, kernel, scan }] {
         thread: Id, stack: OptionalId, kernel: OptionalId, scan: ArrayScan
     }
+    140 => [Event::Message(thread, Message::Race(race))] { thread: Id, race: Box<Race<'a>> }
+    141 => [Event::Message(thread, Message::RacesSought(coverage, count))] {
+        thread: Id, coverage: RaceCoverage, count: u32
+    }
+    142 => [Event::Message(thread, Message::RacesLost)] { thread: Id }
+    143 => [Event::Message(thread, Message::VolatileUnmarked)] { thread: Id }
     153 => [Event::Message(thread, Message::TestPhase(phase))] { thread: Id, phase: Box<TestPhase<'a>> }
     154 => [Event::Message(thread, Message::TestPhaseEnded { has_failed })] { thread: Id, has_failed: bool }
     155 => [Event::StartedByTests { process, runner }] { process: Id, runner: Id }

@@ -1,6 +1,6 @@
 //! The stored structs and enums of a rundown. They change by the rules of `fields.rs`.
 
-use super::fields::{BadAccess, Block, CoreDump, Coverage, DeviceAssertion, Ending, Obstacle, Pool, TensorType};
+use super::fields::{BadAccess, Block, CoreDump, Coverage, DeviceAssertion, Ending, Obstacle, Pool, Race, TensorType};
 use super::framing::DecodeError;
 use super::macros::{stored_enums, stored_structs};
 use super::stored::{Id, LoadContext, OptionalId, References, Stored};
@@ -102,6 +102,7 @@ stored_enums! {
         Hang { meeting: Option<Meeting>, dump: Option<Box<CoreDump<'a>>> },
         Access(access: Box<BadAccess<'a>>),
         Leak,
+        Race(race: Box<Race<'a>>),
     }
     enum State for rundown::State {
         Context { context: u64, device: u32, is_primary: bool },

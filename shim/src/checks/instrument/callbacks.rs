@@ -1,9 +1,10 @@
 //! What the Sanitizer API calls, from inside the driver.
 
 use super::code::Code;
+use super::counts;
 use super::sanitizer::{
-    DEVICE_MEMORY_ALLOCATED, HOST_MEMORY_ALLOCATED, KERNEL_NODE, LAUNCH_BEGINS, LaunchData, MODULE_LOADED,
-    MODULE_UNLOADING, MemoryData, ModuleData, NODE_BEGINS, NodeData,
+    CONDITIONAL_NODE, DEVICE_MEMORY_ALLOCATED, HOST_MEMORY_ALLOCATED, KERNEL_NODE, LAUNCH_BEGINS, LaunchData,
+    MODULE_LOADED, MODULE_UNLOADING, MemoryData, ModuleData, NODE_BEGINS, NodeData,
 };
 use super::shared_state::{CURRENT, CurrentCall, SharedState};
 use crate::checks::device::kernel::OwnKernel;
@@ -39,19 +40,23 @@ pub unsafe extern "C" fn on_event(state: usize, domain: u32, id: u32, details: u
             NODE_BEGINS if (*(details as *const NodeData)).node_type == KERNEL_NODE => {
                 begin_node(state, &(*(details as *const NodeData)).launch);
             }
+            NODE_BEGINS if (*(details as *const NodeData)).node_type == CONDITIONAL_NODE => {
+                CurrentCall::update(|current| current.may_loop = true);
+            }
             _ => {}
         }
     });
 }
 
 fn begin_launch(state: &SharedState, launch: &LaunchData) {
-    let CurrentCall { launch_data, module, outlook, .. } = CURRENT.get();
-    let data = if module == Some(launch.module) { launch_data } else { 0 };
+    let CurrentCall { launch_data, module, outlook, marks, .. } = CURRENT.get();
+    let marks = marks.of(launch.is_in_cluster());
+    let data = if module == Some(launch.module) && launch_data != 0 { launch_data | u64::from(marks) } else { 0 };
     if state.sanitizer.arm(launch, data).is_ok()
         && data != 0
         && let Some(coverage) = outlook
     {
-        CurrentCall::update(|current| current.kernels[coverage as usize] += 1);
+        counts::add(coverage, marks);
     }
 }
 
@@ -65,6 +70,7 @@ fn begin_node(state: &SharedState, launch: &LaunchData) {
     }
     // An upload of a graph has no outlook, and runs nothing.
     let kernel = known.filter(|_| outlook.is_some());
+    let marks = kernel.as_ref().map_or(0, |kernel| kernel.marks.of(launch.is_in_cluster() || CURRENT.get().may_loop));
     let mut coverage = match kernel.map(|kernel| (selection.choose(&kernel, launch.shape), kernel)) {
         Some((coverage, _)) if !coverage.is_checked() => coverage,
         // A node on another GPU could not reach the launch's data.
@@ -77,9 +83,9 @@ fn begin_node(state: &SharedState, launch: &LaunchData) {
         state.past_sample.clear();
     }
     drop(selection);
-    let data = if coverage.is_checked() { launch_data } else { 0 };
+    let data = if coverage.is_checked() { launch_data | u64::from(marks) } else { 0 };
     if state.sanitizer.arm(launch, data).is_err() && coverage.is_checked() {
         coverage = LaunchCoverage::NotPatched;
     }
-    CurrentCall::update(|current| current.kernels[coverage as usize] += 1);
+    counts::add(coverage, marks);
 }

@@ -1,17 +1,42 @@
 //! What a check that patches the program's kernels is.
 
-use super::sanitizer::{Patch, Sanitizer};
+use super::sanitizer::{Instruction, Patch, Sanitizer};
 use super::selection::Kernel;
 use crate::checks::check::Check;
 use crate::checks::checked_call::CheckedCall;
 use crate::checks::device::scratch::Scratch;
+use crate::checks::messages::send;
 use crate::cuda::device_api::DeviceApi;
 use crate::cuda::driver::Driver;
 use crate::cuda::functions::CallResult;
-use cutrace_wire::checks::CheckId;
+use cutrace_wire::checks::{self, CheckId};
+use cutrace_wire::kernel_check::LaunchCoverage;
+use cutrace_wire::message::Message;
+use std::ffi::CString;
 use std::ops::Range;
 
 pub type Clients = Vec<(CheckId, Box<dyn Client>)>;
+
+/// The mark of a kernel that the pattern of `check` leaves out, while another client checks it. These marks come first.
+pub fn left_out_mark(check: CheckId) -> u8 {
+    1 << checks::ALL[..check as usize].iter().filter(|earlier| earlier.spec().patches_kernels).count()
+}
+
+/// The Sanitizer API takes one function for each kind of instruction. So where two clients have one, the later client's
+/// patches have a function `LATER_and_EARLIER` that calls both.
+pub fn joined(patches: impl Iterator<Item = Patch>) -> Vec<(Instruction, CString)> {
+    let mut all = Vec::<(Instruction, CString)>::new();
+    for (kind, function) in patches {
+        match all.iter_mut().find(|(known, _)| *known == kind) {
+            Some((_, earlier)) => {
+                *earlier =
+                    CString::new([function.to_bytes(), b"_and_", earlier.to_bytes()].concat()).unwrap_or_default();
+            }
+            None => all.push((kind, function.into())),
+        }
+    }
+    all
+}
 
 /// A launch of a kernel or a graph that is about to be made with its patches at work.
 pub struct CheckedLaunch<'a> {
@@ -44,6 +69,17 @@ pub trait Client: Check {
 
     /// Whether those patches miss some of the kernel's bulk or asynchronous copies.
     fn misses_copies(&self, kernel: &Kernel) -> bool;
+
+    /// Bits that the patches find in the low six of their data's address, since a graph's kernels share the data itself.
+    /// A launch has an outside order if its blocks are in clusters, or if a graph's loop may repeat it.
+    fn marks(&self, _kernel: &Kernel, _has_outside_order: bool) -> u8 {
+        0
+    }
+
+    /// Tells the collector what has become of so many kernels of the thread's launch.
+    fn count(&self, coverage: LaunchCoverage, _marks: u8, kernels: u32) {
+        send(Message::KernelsLaunched(coverage, kernels));
+    }
 
     /// Queues on the launch's stream what fills the client's part.
     fn prepare(&self, cuda: &DeviceApi, launch: &CheckedLaunch, scratch: &mut Scratch) -> CallResult;

@@ -1,5 +1,6 @@
 //! What the checks need from a module's device code. The driver shows that only while it loads the module.
 
+use super::ordering::Ordering;
 use crate::capture::thread_state::ThreadState;
 use crate::os::{self, sync::lock};
 use cutrace_wire::kernel_check::MAX_CODE_BYTES;
@@ -56,6 +57,9 @@ impl Copies {
 }
 
 pub struct Code {
+    /// 90 for sm_90.
+    pub architecture: u32,
+    pub ordering: Ordering,
     /// Ids count from 1.
     id: u64,
     /// The whole cubin, if it has line information.
@@ -88,7 +92,15 @@ impl Code {
         let in_callees = union(copies.iter().filter(|(name, _)| !kernels.contains(&name[..])).map(|(_, all)| all));
         let has_lines = cubin.len() <= MAX_CODE_BYTES && file.section_by_name(".debug_line").is_some();
         let id = READ.fetch_add(1, Relaxed) + 1;
-        Some(Self { id, with_lines: has_lines.then(|| cubin.into()), senders: Mutex::default(), copies, in_callees })
+        Some(Self {
+            architecture,
+            ordering: Ordering::read(&file, architecture),
+            id,
+            with_lines: has_lines.then(|| cubin.into()),
+            senders: Mutex::default(),
+            copies,
+            in_callees,
+        })
     }
 
     /// Makes sure that the collector has the code's lines before this thread's next message. Returns the code's id.

@@ -1,6 +1,6 @@
 //! Decides whether each launch is checked, and patches, arms and unpatches its kernel to match.
 
-use super::client::{CheckedLaunch, Client};
+use super::client::{self, CheckedLaunch, Client};
 use super::context;
 use super::gate::Gates;
 use super::launch_data::DataSlots;
@@ -62,8 +62,7 @@ impl Launcher {
             let name = self.names.get().and_then(|names| lock(names).of(handle));
             // SAFETY: the handle is from the call in progress.
             let description = (handle != 0).then(|| unsafe { Description::ask(call.driver, handle, name) })??;
-            let misses_copies = |kernel: &Kernel| state.clients().any(|client| client.misses_copies(kernel));
-            Some(state.selection().add_kernel(context, handle, description, misses_copies))
+            Some(state.selection().add_kernel(context, handle, description, state.clients))
         })
     }
 
@@ -112,8 +111,8 @@ impl Launcher {
         }
         CurrentCall::update(|current| {
             (current.module, current.outlook) = (Some(kernel.module.handle), Some(coverage));
-            current.is_unpatched = is_unpatched;
-            current.writes_unseen = coverage != LaunchCoverage::Checked && !is_warm;
+            (current.is_unpatched, current.marks) = (is_unpatched, kernel.marks);
+            current.writes_unseen = (coverage != LaunchCoverage::Checked && !is_warm) || kernel.hides_writes;
         });
     }
 
@@ -275,7 +274,7 @@ fn patch(state: &SharedState, kernel: &Arc<Kernel>) -> CallResult {
         return Err(CallError { function: "sanitizerPatchModule", status: Status::NOT_SUPPORTED });
     }
     if !is_patched.load(Relaxed) {
-        let outcome = state.sanitizer.patch(*handle, state.clients().flat_map(|client| client.patches(kernel)));
+        let outcome = state.sanitizer.patch(*handle, client::joined(state.clients().flat_map(|it| it.patches(kernel))));
         outcome.inspect_err(|error| was_refused.store(error.status != BUSY.status, Relaxed))?;
         is_patched.store(true, Relaxed);
         state.past_sample.clear();
@@ -288,22 +287,6 @@ fn patch(state: &SharedState, kernel: &Arc<Kernel>) -> CallResult {
         state.selection().locate(kernel, start..start.saturating_add(size));
     }
     Ok(())
-}
-
-/// Tells the collector what has become of the kernels of a launch that has succeeded.
-pub fn count_kernels(state: &SharedState, effect: Effect) {
-    let CurrentCall { mut kernels, outlook: Some(outlook), .. } = CURRENT.get() else { return };
-    CurrentCall::update(|current| current.outlook = None);
-    if effect == Effect::Launch && kernels.iter().all(|count| *count == 0) {
-        kernels[if outlook.is_checked() { LaunchCoverage::NotPatched } else { outlook } as usize] = 1;
-    }
-    for (coverage, count) in LaunchCoverage::ALL.into_iter().zip(kernels).filter(|(_, count)| *count > 0) {
-        send(Message::KernelsLaunched(coverage, count));
-        // What a graph's kernels are given is no longer known, and a launch was expected to be checked.
-        if coverage != LaunchCoverage::Checked && (effect == Effect::LaunchGraph || coverage != outlook) {
-            state.clients().for_each(Client::all_given_unseen);
-        }
-    }
 }
 
 /// Without a live context, it is the program's launch that is at fault.

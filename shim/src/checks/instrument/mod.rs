@@ -5,10 +5,12 @@ mod callbacks;
 pub mod client;
 pub mod code;
 pub mod context;
+mod counts;
 mod gate;
 mod launch_data;
 mod launcher;
 mod names;
+pub mod ordering;
 mod past_sample;
 pub mod sanitizer;
 pub mod selection;
@@ -118,7 +120,7 @@ impl Check for Instrument {
             client.after_success(call).unwrap_or_else(|error| call.failures.report(*id, error));
         }
         match call.api.effect {
-            Effect::Launch | Effect::LaunchGraph => launcher::count_kernels(state, call.api.effect),
+            Effect::Launch | Effect::LaunchGraph => counts::send(state, call.api.effect),
             Effect::None if call.api.has(Role::New(Kind::GreenContext)) => context::note_green(),
             Effect::None if call.api.has(Role::Destroy(Kind::Stream)) => {
                 let context = context::current(call.driver);
@@ -218,11 +220,12 @@ impl Instrument {
     fn start(&'static self, driver: &Driver) -> CallResult<&'static SharedState> {
         let options = settings::kernel_options();
         // The collector has refused a pattern that is not valid.
-        let pattern = options.pattern.as_deref().and_then(|pattern| Regex::new(pattern).ok());
+        let pattern = |check| Some((check, Regex::new(options.pattern(check)?).ok()?));
         if Names::is_needed(driver.version()) {
             self.launcher.names.get_or_init(Mutex::default);
         }
-        let selection = Selection::new(pattern, options.sample);
+        let selection =
+            Selection::new(self.clients.iter().filter_map(|(id, _)| pattern(*id)).collect(), options.sample);
         let state =
             &*Box::leak(Box::new(SharedState::new(Sanitizer::open(driver.version())?, selection, &self.clients)));
         state.sanitizer.listen(callbacks::on_event, std::ptr::from_ref(state).addr())?;

@@ -5,7 +5,7 @@ use crate::cuda::functions::{CallError, CallResult, exported, functions, result_
 use crate::os;
 use cutrace_wire::sanitizer;
 use cutrace_wire::status::Status;
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
@@ -24,15 +24,29 @@ pub const LAUNCH_BEGINS: (u32, u32) = (5, 1);
 pub const NODE_BEGINS: (u32, u32) = (10, 4);
 
 /// The kinds of instruction that can be patched.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Instruction {
+    Exit = 2,
     GlobalAccess = 3,
     SharedAccess = 4,
+    BarrierArrival = 6,
+    SyncWarp = 7,
+    Shuffle = 8,
+    MemoryBarrier = 13,
     AsyncCopy = 14,
+    CommitCopies = 15,
+    WaitForCopies = 16,
     RemoteSharedAccess = 17,
     MatrixAccess = 19,
+    ClusterArrival = 21,
+    ClusterWait = 22,
     WarpGroupProduct = 23,
+    AsyncStore = 26,
+    AsyncReduction = 27,
+    BarrierRelease = 29,
     BulkLoad = 30,
+    TensorCoreArrival = 31,
+    CopiesArrival = 34,
     BulkStore = 35,
     BulkCopyInShared = 36,
     BulkReduction = 37,
@@ -77,6 +91,12 @@ pub struct LaunchData {
     launch: u64,
 }
 
+impl LaunchData {
+    pub fn is_in_cluster(&self) -> bool {
+        self.cluster.iter().any(|blocks| *blocks > 1)
+    }
+}
+
 /// The start of a `Sanitizer_GraphNodeLaunchData`. Only a kernel node has a launch.
 #[repr(C)]
 pub struct NodeData {
@@ -88,6 +108,7 @@ pub struct NodeData {
 }
 
 pub const KERNEL_NODE: u32 = 0;
+pub const CONDITIONAL_NODE: u32 = 13;
 
 functions! {
     Sanitizer:
@@ -149,7 +170,7 @@ impl Sanitizer {
             .try_for_each(|(domain, id)| self.enable_callback(1, subscriber, domain, id))
     }
 
-    pub fn patch(&self, module: u64, patches: impl Iterator<Item = Patch>) -> CallResult {
+    pub fn patch(&self, module: u64, patches: Vec<(Instruction, CString)>) -> CallResult {
         in_turn(|| {
             for (kind, function) in patches {
                 // SAFETY: the name ends with a 0.

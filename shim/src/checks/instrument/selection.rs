@@ -1,10 +1,12 @@
 //! The kernels and modules that have been launched, and which launches are to be checked.
 
+use super::client::{Clients, left_out_mark};
 use super::code::{Code, Copies};
 use crate::checks::launch::Shape;
 use crate::cuda::driver::{Driver, KernelInfo};
 use crate::cuda::functions::result_of;
 use crate::os;
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::libraries::{LibraryRole, is_library_kernel};
 use rangemap::RangeMap;
@@ -28,6 +30,8 @@ pub struct Module {
     pub handle: u64,
     pub context: u64,
     pub code: Option<Arc<Code>>,
+    /// Its first kernel is a library's own.
+    pub is_from_library: bool,
     pub is_patched: AtomicBool,
     pub was_refused: AtomicBool,
     /// An executable graph may hold the module's patched code.
@@ -42,8 +46,11 @@ pub struct Kernel {
     pub module: Arc<Module>,
     pub is_from_library: bool,
     pub is_from_cublas: bool,
-    /// The user has given a pattern for the kernels to be checked.
+    /// The user has given the first client a pattern for the kernels to be checked.
     pub is_asked_for: bool,
+    pub marks: Marks,
+    /// A client that follows what kernels write leaves this one out, while another checks it.
+    pub hides_writes: bool,
     /// What the kernel's launches get, unless the sample or an obstacle says otherwise.
     pub coverage: LaunchCoverage,
     pub static_shared_bytes: u64,
@@ -62,6 +69,16 @@ impl Kernel {
 
     pub fn may_store_tiles(&self) -> bool {
         self.copies.is_none_or(|copies| copies.has(Copies::TILE_STORES))
+    }
+}
+
+/// The clients' marks for a kernel, without an outside order and with one.
+#[derive(Clone, Copy, Default)]
+pub struct Marks([u8; 2]);
+
+impl Marks {
+    pub fn of(self, has_outside_order: bool) -> u8 {
+        self.0[usize::from(has_outside_order)]
     }
 }
 
@@ -84,7 +101,8 @@ pub struct Description {
 }
 
 pub struct Selection {
-    pattern: Option<Regex>,
+    /// Of the clients that have one.
+    patterns: Vec<(CheckId, Regex)>,
     sample: Option<u32>,
     /// Each kernel is entered under its context, once for each of its handles.
     kernels: FxHashMap<(u64, u64), Arc<Kernel>>,
@@ -145,9 +163,9 @@ fn launcher() -> String {
 }
 
 impl Selection {
-    pub fn new(pattern: Option<Regex>, sample: Option<u32>) -> Self {
+    pub fn new(patterns: Vec<(CheckId, Regex)>, sample: Option<u32>) -> Self {
         Self {
-            pattern,
+            patterns,
             sample,
             kernels: FxHashMap::default(),
             modules: FxHashMap::default(),
@@ -167,14 +185,16 @@ impl Selection {
         context: u64,
         handle: u64,
         description: Description,
-        misses_copies: impl Fn(&Kernel) -> bool,
+        clients: &Clients,
     ) -> Arc<Kernel> {
         let Description { name, function, module, static_shared_bytes, parameters, launcher } = description;
+        let is_from_library = is_library_kernel(&launcher, name.to_bytes());
         let module = self.modules.entry(module).or_insert_with(|| {
             Arc::new(Module {
                 handle: module,
                 context,
                 code: self.code.get(&module).cloned(),
+                is_from_library,
                 is_patched: false.into(),
                 was_refused: false.into(),
                 is_in_graph: false.into(),
@@ -183,8 +203,8 @@ impl Selection {
             })
         });
         let (module, bytes) = (module.clone(), name.to_bytes());
-        let is_from_library = is_library_kernel(&launcher, bytes);
-        let coverage = if !self.matches(bytes) {
+        let (chosen, left_out): (Vec<_>, Vec<_>) = clients.iter().partition(|(id, _)| self.matches(*id, bytes));
+        let coverage = if chosen.is_empty() {
             LaunchCoverage::NotChosen
         } else if LibraryRole::Communication.fits(&launcher) {
             LaunchCoverage::Communication
@@ -199,12 +219,18 @@ impl Selection {
             module,
             is_from_library,
             is_from_cublas: LibraryRole::Cublas.fits(&launcher),
-            is_asked_for: self.pattern.is_some(),
+            is_asked_for: clients.first().is_some_and(|(first, _)| self.patterns.iter().any(|(id, _)| id == first)),
+            marks: Marks::default(),
+            hides_writes: !chosen.is_empty() && left_out.iter().any(|(_, client)| client.follows_pointers()),
             coverage,
             static_shared_bytes,
             is_located: false.into(),
         };
-        if coverage.is_checked() && misses_copies(&kernel) {
+        kernel.marks = Marks([false, true].map(|has_outside_order| {
+            let own = chosen.iter().map(|(_, client)| client.marks(&kernel, has_outside_order));
+            own.chain(left_out.iter().map(|(id, _)| left_out_mark(*id))).fold(0, |all, marks| all | marks)
+        }));
+        if coverage.is_checked() && chosen.iter().any(|(_, client)| client.misses_copies(&kernel)) {
             kernel.coverage = LaunchCoverage::CheckedWithoutBulkCopies;
         }
         let kernel = Arc::new(kernel);
@@ -213,8 +239,8 @@ impl Selection {
     }
 
     /// A pattern may be written for the mangled name or for the one in the source.
-    fn matches(&self, name: &[u8]) -> bool {
-        let Some(pattern) = &self.pattern else { return true };
+    fn matches(&self, check: CheckId, name: &[u8]) -> bool {
+        let Some((_, pattern)) = self.patterns.iter().find(|(id, _)| *id == check) else { return true };
         let plain = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
         let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with(b"_Z"));
         let demangled = symbol.and_then(|symbol| symbol.demangle_with_options(&plain).ok());

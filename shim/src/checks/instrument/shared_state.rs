@@ -5,7 +5,7 @@
 use super::client::{Client, Clients};
 use super::past_sample::PastSample;
 use super::sanitizer::Sanitizer;
-use super::selection::Selection;
+use super::selection::{Marks, Selection};
 use cutrace_wire::kernel_check::LaunchCoverage;
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -28,8 +28,12 @@ pub struct CurrentCall {
     pub module: Option<u64>,
     /// The kernel that is being launched has no patch to be given data.
     pub is_unpatched: bool,
-    /// How many kernels the call has launched, by their `LaunchCoverage`.
-    pub kernels: [u32; LaunchCoverage::ALL.len()],
+    /// Those of the kernel that is being launched.
+    pub marks: Marks,
+    /// How many kinds of kernel `counts` has for the call.
+    pub kinds: usize,
+    /// The graph has had a conditional node. The API tells of that before the kernels in it, and of those only once.
+    pub may_loop: bool,
     /// What becomes of the kernels that are meant to be checked.
     pub outlook: Option<LaunchCoverage>,
     /// The call's kernel may write memory without the patch seeing that.

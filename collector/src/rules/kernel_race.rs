@@ -1,0 +1,160 @@
+use super::engine::{Detector, Options};
+use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::python_frames;
+use super::support::kernel_access::{is_launched_by_nvidia, name_of, position};
+use crate::event::finding::Details;
+use crate::frameworks;
+use crate::model::{DeviceReport, KernelRace, ProcessView};
+use crate::text::{Phrase, number};
+use cutrace_wire::kernel_check::SourceLine;
+use cutrace_wire::race::RaceAccessKind::{Atomic, Copy, Read, Write};
+use cutrace_wire::race::{Race, RaceAccess, RaceScope};
+
+pub static RULE: Rule = Rule {
+    id: "kernel-race",
+    severity: Severity::Warning,
+    summary: "With --races: two threads of one launch use the same bytes, one of them writes, and nothing orders them",
+    explanation: "\
+The result depends on which thread comes first, so it can change with the GPU, its load or the compiler, even if it is right \
+today. The bytes may be in global or in shared memory. Barriers, __syncwarp, mbarriers and the waits for asynchronous copies \
+order the threads of a block. Only a fence and a flag order those of different blocks.
+
+Atomic, volatile and scoped accesses are no race, and nor are threads that store the same value. The exceptions are an atomic \
+update of a word that another thread has just stored, as when a counter is zeroed without a barrier, and a load of a counter in \
+shared memory that other threads may still be updating.
+
+It is a note inside a library's own kernel. It is also a note when a warp's lanes read a word and one of them then writes it, \
+when a thread of a Triton program may only be repeating another's load, and when shared memory may be volatile in a kernel \
+without line information.",
+    help: "give each element one writer, or update it atomically; let a later launch read what other blocks write",
+};
+
+pub fn detector(_: Options) -> Box<dyn Detector> {
+    Box::new(KernelRaces)
+}
+
+struct KernelRaces;
+
+impl Detector for KernelRaces {
+    fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
+        let DeviceReport::KernelRace(found) = report else { return };
+        let (site, race) = (found.site, &found.race);
+        if [&race.first, &race.second].iter().any(|access| access.is_volatile == Some(true)) {
+            return;
+        }
+        let is_by_library = race.is_from_library || is_launched_by_nvidia(site, view);
+        let doubt = if is_by_library { Some(IN_LIBRARY) } else { doubt_about(found, view) };
+        let mut places = [&race.first, &race.second].map(|access| own_line(access).map(|it| (&it.file, it.line)));
+        places.sort();
+        let mistake = (&race.kernel, places, race.is_in_shared);
+        let launched_from = view.catalog.users_python_line(site.stack).ok_or(site.stack);
+        let key = Key::new(&RULE, (launched_from, mistake)).severity(RULE.severity.unless(is_by_library));
+        let build = || {
+            let mut finding = describe(found, view, is_by_library, doubt).variant(mistake).in_process(view.id);
+            finding.severity = RULE.severity.unless(doubt.is_some());
+            finding
+        };
+        let Some(known) = findings.get(key) else {
+            findings.replace(key, build());
+            return;
+        };
+        // A pair of lines is many pairs of instructions. The finding shows the first of them that is certain, and counts launches.
+        let is_surer = known.severity == Severity::Note && doubt.is_none();
+        if let Details::Race(known) = &mut known.details
+            && std::mem::replace(&mut known.launch, race.launch) != race.launch
+        {
+            findings.report(key, build);
+        }
+        if is_surer {
+            findings.replace(key, build());
+        }
+    }
+}
+
+const IN_LIBRARY: &str = "the kernel is a library's own; look for repeated indices or overlapping operands";
+
+/// The innermost line that is not in one of CUDA's or a framework's headers.
+fn own_line(access: &RaceAccess) -> Option<&SourceLine> {
+    let is_own = |it: &&SourceLine| !frameworks::is_header(&it.file) && !frameworks::is_launcher(&it.file);
+    access.lines.iter().find(is_own).or(access.lines.last())
+}
+
+/// Why the race may do no harm.
+fn doubt_about(found: &KernelRace, view: ProcessView<'_>) -> Option<&'static str> {
+    let race = &found.race;
+    let is_in_warp = race.scope == RaceScope::Warp;
+    let has_copy = [race.first.kind, race.second.kind].contains(&Copy);
+    if race.is_in_shared && race.second.is_volatile.is_none() && !has_copy && (is_in_warp || race.is_watched) {
+        Some("it is no race if the memory is volatile, which only line information shows")
+    } else if is_in_warp && race.first.kind == Read && !race.is_by_several_lanes {
+        Some("it does no harm as long as the warp's lanes run together, which CUDA does not promise")
+    } else if !race.is_in_shared && race.scope < RaceScope::Grid && race.reader_covers_writer && is_triton(found, view)
+    {
+        Some("it does no harm if the read only repeats the writer's own, as with a block smaller than its warps")
+    } else {
+        None
+    }
+}
+
+/// A graph's launch has none of Triton's frames. Of the other kernels that are written in Python, numba's have mangled names.
+fn is_triton(KernelRace { site, race, .. }: &KernelRace, view: ProcessView<'_>) -> bool {
+    let is_python = race.second.lines.last().is_some_and(|it| it.file.ends_with(".py"));
+    (is_python && !race.kernel.starts_with("_Z"))
+        || python_frames(*site, view.catalog)
+            .iter()
+            .any(|it| it.file.as_ref().is_some_and(|file| file.contains("/triton/")))
+}
+
+fn describe(found: &KernelRace, view: ProcessView<'_>, is_by_library: bool, doubt: Option<&str>) -> Finding {
+    let Race { first, second, address, is_in_shared, scope, .. } = &found.race;
+    let object = if *is_in_shared { None } else { view.memory_at(*address, found.seq) };
+    let place = match &object {
+        _ if *is_in_shared => format!("offset {} of shared memory", number(*address)),
+        Some(object) => format!("offset {} of {}", number(address - object.address), object.describe()),
+        None => format!("address {address:#x}"),
+    };
+    let what = match (first.kind, second.kind) {
+        (Copy, Read) => "a thread reads what an asynchronous copy may still be writing",
+        (Copy, _) => "a thread overwrites what an asynchronous copy may still be writing",
+        (Read, Copy) => "an asynchronous copy overwrites what another thread reads",
+        (Atomic, _) => "one thread reads what others may still be updating atomically",
+        (Read, _) | (_, Read) => "one thread reads what another writes",
+        (_, Atomic) => "one thread updates atomically what another stores",
+        _ => "two threads write different values",
+    };
+    let message =
+        Phrase::kernel(name_of(&found.race.kernel, found.kernel, view)) + format!(" has a race at {place}: {what}");
+    let who = |access: &RaceAccess| format!("thread {} of block {}", position(access.thread), position(access.block));
+    let threads = match scope {
+        RaceScope::Thread => format!("the first to do so was {}, which made the copy itself", who(first)),
+        RaceScope::Warp => {
+            format!("the first to race were {} and thread {} of its warp", who(first), position(second.thread))
+        }
+        RaceScope::Block => {
+            format!("the first to race were {} and thread {} of the same block", who(first), position(second.thread))
+        }
+        RaceScope::Grid => format!("the first to race were {} and {}", who(first), who(second)),
+    };
+    let mut finding = Finding::at(&RULE, found.site, message, "launched here").note(threads);
+    finding.add_notes(doubt);
+    if second.lines.is_empty() && !is_by_library {
+        finding = finding.note("compile the kernel with -lineinfo to get its lines");
+    }
+    let finding = object.iter().fold(finding, Finding::created);
+    finding.with_help(help(found, view)).with_details(Details::Race(Box::new(found.race.clone())))
+}
+
+/// `None` where the rule's own help fits. A barrier does not help threads that run the same line.
+fn help(found: &KernelRace, view: ProcessView<'_>) -> Option<&'static str> {
+    let Race { first, second, scope, is_by_several_lanes, .. } = &found.race;
+    let is_one_store = (first.kind, second.kind) == (Write, Write) && own_line(first) == own_line(second);
+    let is_lost_update = first.kind == Read && *is_by_several_lanes && own_line(first) == own_line(second);
+    match scope {
+        _ if first.kind == Copy => Some("wait for the copy, and only then pass a barrier to the threads that use it"),
+        RaceScope::Grid => None,
+        _ if is_one_store || is_lost_update => Some("give each element one writer, or update it atomically"),
+        _ if is_triton(found, view) => Some("put tl.debug_barrier() between the two accesses"),
+        RaceScope::Block => Some("put __syncthreads() between the two accesses"),
+        _ => Some("put __syncwarp() between the two accesses"),
+    }
+}
