@@ -1,7 +1,7 @@
 //! What a check that patches the program's kernels is.
 
 use super::sanitizer::{Instruction, Patch, Sanitizer};
-use super::selection::Kernel;
+use super::selection::{Kernel, Marks, Selection};
 use crate::checks::check::Check;
 use crate::checks::checked_call::CheckedCall;
 use crate::checks::device::scratch::Scratch;
@@ -20,6 +20,23 @@ pub type Clients = Vec<(CheckId, Box<dyn Client>)>;
 /// The mark of a kernel that the pattern of `check` leaves out, while another client checks it. These marks come first.
 pub fn left_out_mark(check: CheckId) -> u8 {
     1 << checks::ALL[..check as usize].iter().filter(|earlier| earlier.spec().patches_kernels).count()
+}
+
+/// Fills in which clients check a new kernel, and how closely.
+pub fn assess(clients: &Clients, kernel: &mut Kernel, selection: &Selection) {
+    let (chosen, left_out): (Vec<_>, Vec<_>) =
+        clients.iter().partition(|(id, _)| selection.matches(*id, kernel.name.to_bytes()));
+    kernel.is_asked_for = clients.first().is_some_and(|(first, _)| selection.pattern(*first).is_some());
+    kernel.hides_writes = !chosen.is_empty() && left_out.iter().any(|(_, client)| client.follows_pointers());
+    kernel.marks = Marks([false, true].map(|has_outside_order| {
+        let own = chosen.iter().map(|(_, client)| client.marks(kernel, has_outside_order));
+        own.chain(left_out.iter().map(|(id, _)| left_out_mark(*id))).fold(0, |all, marks| all | marks)
+    }));
+    if chosen.is_empty() {
+        kernel.coverage = LaunchCoverage::NotChosen;
+    } else if kernel.coverage.is_checked() && chosen.iter().any(|(_, client)| client.misses_copies(kernel)) {
+        kernel.coverage = LaunchCoverage::CheckedWithoutBulkCopies;
+    }
 }
 
 /// The Sanitizer API takes one function for each kind of instruction. So where two clients have one, the later client's

@@ -62,7 +62,8 @@ impl Launcher {
             let name = self.names.get().and_then(|names| lock(names).of(handle));
             // SAFETY: the handle is from the call in progress.
             let description = (handle != 0).then(|| unsafe { Description::ask(call.driver, handle, name) })??;
-            Some(state.selection().add_kernel(context, handle, description, state.clients))
+            let assess = |kernel: &mut _, selection: &_| client::assess(state.clients, kernel, selection);
+            Some(state.selection().add_kernel(context, handle, description, assess))
         })
     }
 

@@ -1,6 +1,5 @@
 //! The kernels and modules that have been launched, and which launches are to be checked.
 
-use super::client::{Clients, left_out_mark};
 use super::code::{Code, Copies};
 use crate::checks::launch::Shape;
 use crate::cuda::driver::{Driver, KernelInfo};
@@ -74,7 +73,7 @@ impl Kernel {
 
 /// The clients' marks for a kernel, without an outside order and with one.
 #[derive(Clone, Copy, Default)]
-pub struct Marks([u8; 2]);
+pub struct Marks(pub [u8; 2]);
 
 impl Marks {
     pub fn of(self, has_outside_order: bool) -> u8 {
@@ -180,12 +179,13 @@ impl Selection {
         self.kernels.get(&(context, handle))
     }
 
+    /// `assess` fills in what the clients make of the kernel.
     pub fn add_kernel(
         &mut self,
         context: u64,
         handle: u64,
         description: Description,
-        clients: &Clients,
+        assess: impl FnOnce(&mut Kernel, &Self),
     ) -> Arc<Kernel> {
         let Description { name, function, module, static_shared_bytes, parameters, launcher } = description;
         let is_from_library = is_library_kernel(&launcher, name.to_bytes());
@@ -203,10 +203,7 @@ impl Selection {
             })
         });
         let (module, bytes) = (module.clone(), name.to_bytes());
-        let (chosen, left_out): (Vec<_>, Vec<_>) = clients.iter().partition(|(id, _)| self.matches(*id, bytes));
-        let coverage = if chosen.is_empty() {
-            LaunchCoverage::NotChosen
-        } else if LibraryRole::Communication.fits(&launcher) {
+        let coverage = if LibraryRole::Communication.fits(&launcher) {
             LaunchCoverage::Communication
         } else {
             LaunchCoverage::Checked
@@ -219,28 +216,26 @@ impl Selection {
             module,
             is_from_library,
             is_from_cublas: LibraryRole::Cublas.fits(&launcher),
-            is_asked_for: clients.first().is_some_and(|(first, _)| self.patterns.iter().any(|(id, _)| id == first)),
+            is_asked_for: false,
             marks: Marks::default(),
-            hides_writes: !chosen.is_empty() && left_out.iter().any(|(_, client)| client.follows_pointers()),
+            hides_writes: false,
             coverage,
             static_shared_bytes,
             is_located: false.into(),
         };
-        kernel.marks = Marks([false, true].map(|has_outside_order| {
-            let own = chosen.iter().map(|(_, client)| client.marks(&kernel, has_outside_order));
-            own.chain(left_out.iter().map(|(id, _)| left_out_mark(*id))).fold(0, |all, marks| all | marks)
-        }));
-        if coverage.is_checked() && chosen.iter().any(|(_, client)| client.misses_copies(&kernel)) {
-            kernel.coverage = LaunchCoverage::CheckedWithoutBulkCopies;
-        }
+        assess(&mut kernel, self);
         let kernel = Arc::new(kernel);
         self.kernels.extend([handle, function].map(|key| ((context, key), kernel.clone())));
         kernel
     }
 
+    pub fn pattern(&self, check: CheckId) -> Option<&Regex> {
+        self.patterns.iter().find_map(|(id, pattern)| (*id == check).then_some(pattern))
+    }
+
     /// A pattern may be written for the mangled name or for the one in the source.
-    fn matches(&self, check: CheckId, name: &[u8]) -> bool {
-        let Some((_, pattern)) = self.patterns.iter().find(|(id, _)| *id == check) else { return true };
+    pub fn matches(&self, check: CheckId, name: &[u8]) -> bool {
+        let Some(pattern) = self.pattern(check) else { return true };
         let plain = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
         let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with(b"_Z"));
         let demangled = symbol.and_then(|symbol| symbol.demangle_with_options(&plain).ok());
