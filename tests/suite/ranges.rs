@@ -85,9 +85,52 @@ fn a_module_loses_its_patches_at_its_first_launch_after_the_range() {
 }
 
 #[test]
+fn values_blames_no_launch_for_the_nans_that_came_from_outside() {
+    assert_rules(
+        &lab(),
+        "--values",
+        &[
+            ("x=0/0 [ y=2x get-y ]", &[]),
+            ("x=0/0 [ x=2x get-x ]", &[]),
+            ("[ x=2x ] upload:nan [ x=2x y=2x get-y get-x ]", &[]),
+            ("[ y=0/0 ] y=2x [ x=2y get-x ]", &[]),
+            ("[ y=0/0 ] upload:nan y=2x get-y", &[]),
+            ("[ x=2x ] capture:x=2x replay upload:nan replay [ replay get-x ]", &[]),
+            ("x=0 capture:y=x/x replay upload:1 x=2x upload:3 [ x=2x ] x=0 replay get-y", &[]),
+        ],
+    );
+}
+
+#[test]
+fn values_finds_an_origin_inside_whose_harm_is_inside_or_just_after() {
+    assert_rules(
+        &lab(),
+        "--values",
+        &[
+            ("y=2x [ y=0/0 get-y ]", &["non-finite"]),
+            ("[ y=2x ] y=2x [ y=0/0 ] x=2x get-y", &["non-finite"]),
+            ("[ y=0/0 ] x=2x [ x=2y get-x ]", &["non-finite"]),
+            ("capture:y=x/x replay replay [ replay x=0 replay get-y ]", &["non-finite"]),
+        ],
+    );
+}
+
+#[test]
+fn a_nan_that_the_range_leaves_behind_is_a_note() {
+    let traced = trace(&lab(), &["--values", "--notes", RANGE], "x=0 [ x=x/x wait ] y=2x").assert_clean();
+    assert!(traced.run.stderr.contains("still alive when the capture range ends"), "{}", traced.run.stderr);
+}
+
+#[test]
 fn verify_forgets_what_was_copied_before_a_pause() {
     let traced = trace(&lab(), &["--verify", RANGE], "[ upload:1 ] upload:2 [ get-x ]");
     assert_eq!(traced.assert_clean().report["summary"]["notes"], 0);
+}
+
+#[test]
+fn a_launch_outside_the_range_stays_a_suspect_though_its_line_has_had_digests() {
+    let traced = trace(&lab(), &["--values", RANGE], "[ y=2x wait ] null-y y=2x [ x=0/0 ] wait");
+    assert!(traced.run.stderr.contains("most likely in kernel `scale`"), "{}", traced.run.stderr);
 }
 
 #[test]
@@ -97,6 +140,26 @@ fn only_the_work_of_the_range_is_timed() {
     lab.traced(finish(command.env("CUDA_HOME", SIMULATOR.join("toolkit")))).assert_clean();
     finish(&mut lab.cutrace(&["stats", "--json", "stats.json", "out.cutrace"])).assert_success();
     assert_eq!((timeline(&lab, "kernel").len(), &lab.json("stats.json")["kernels"][0]["runs"]), (1, &json!(1)));
+}
+
+#[test]
+fn diff_blames_no_launch_for_a_difference_from_outside_and_needs_the_same_range() {
+    let lab = lab();
+    let diff = |runs: [(&[&str], &str); 2]| {
+        for (name, (flags, script)) in ["a", "b"].into_iter().zip(runs) {
+            finish(lab.cutrace(&["run", "--values", "-o", name]).args(flags).arg("./app").args(script.split(' ')));
+        }
+        finish(&mut lab.cutrace(&["diff", "a.cutrace", "b.cutrace"])).stdout
+    };
+    let range = &[RANGE][..];
+    let text = diff([(range, "upload:1 [ y=2x get-y ]"), (range, "upload:2 [ y=2x get-y ]")]);
+    assert!(text.contains("data from outside the capture range"), "{text}");
+    let text = diff([(range, "y=2x [ upload:1 y=2x get-y ]"), (range, "y=2x [ upload:2 y=2x get-y ]")]);
+    assert!(text.contains("uploads different data"), "{text}");
+    let text = diff([(range, "x=2x [ y=2x get-y ]"); 2]);
+    assert!(text.contains("values: no difference") && text.contains("only the capture range"), "{text}");
+    let text = diff([(range, "x=2x [ y=2x ]"), (&[], "x=2x [ y=2x ]")]);
+    assert!(text.contains("the same --capture-range"), "{text}");
 }
 
 #[test]

@@ -296,6 +296,9 @@ impl Update<'_> {
             if values.is_launching() && call.api.effect == Effect::Launch {
                 values.end_launch(exit.thread, Some(call), self.catalog);
             }
+            if call.api.effect == Effect::LaunchGraph {
+                self.process.device.note_replay(call, self.catalog);
+            }
         });
         let has_returned = open.has_returned();
         self.announce_observations(exit.thread);
@@ -360,8 +363,11 @@ impl Update<'_> {
                 self.revise_fault();
             }
             Message::CaptureRange(changes) => self.changes.push(Change::CaptureRange(*changes)),
-            Message::ChecksPaused => process.device.checked_launches.has_unchecked = true,
-            Message::ChecksResumed => {}
+            Message::ChecksPaused => {
+                process.device.checked_launches.has_unchecked = true;
+                process.device.values.pause();
+            }
+            Message::ChecksResumed => process.device.values.pauses.resume(self.seq, self.time),
             Message::Timed(timed) => self.changes.push(Change::Timed(Box::new(timed.clone()))),
             Message::CommunicatorReady(handle) => process.device.communicators.in_progress.finish(*handle),
             &Message::SplitFinished { slot, handle, rank, size } => {

@@ -38,6 +38,8 @@ pub enum Cause {
     OtherRanks,
     /// A download differs, though what was last seen of its tensor did not.
     UnseenWriter,
+    /// The step is given a tensor from outside the capture range that is not known to agree.
+    BeforeRange,
     /// The other run has no such step.
     Alone,
 }
@@ -111,11 +113,13 @@ pub fn describe(difference: &Difference<'_>) -> Option<Finding> {
         Cause::HostData => format!(" uploads different data into {title}"),
         Cause::UnseenWriter => format!(" downloads different data from {title}"),
         Cause::OtherRanks => format!(" leaves different values in {title}"),
+        Cause::BeforeRange => format!(" is the first in the capture range to show a difference, in {title}"),
         _ if difference.unwritten.is_some() => format!(" is the first to compute different values, in {title}"),
         _ => format!(" is given the same tensors in both runs, and leaves different values in {title}"),
     };
     let label = match side.step.replay {
         Some(replay) => format!("put in a graph here; it happened in launch {} of that graph", text::number(replay)),
+        None if difference.cause == Cause::BeforeRange => "the runs may have begun to differ before this".into(),
         None if difference.cause == Cause::Alone => "the runs part here".into(),
         None => "the runs first differ here".into(),
     };
@@ -222,6 +226,10 @@ fn cause(difference: &Difference<'_>, side: &Side<'_>) -> (String, Option<&'stat
             Some(
                 "look for a kernel that reaches this memory through a pointer in device memory, and for writes by the host",
             ),
+        ),
+        (Cause::BeforeRange, _) => (
+            "it was given data from outside the capture range that is not known to agree, so the cause is likely to be there",
+            Some("open the capture range earlier, or record both runs without one"),
         ),
         (Cause::Alone, _) => (
             "the likely cause is a branch or a loop on the host that went another way",

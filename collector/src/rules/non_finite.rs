@@ -59,7 +59,8 @@ fn blamed(BadValue { origin, .. }: &BadValue) -> CallSite {
 pub(super) fn key(bad: &BadValue, catalog: &Catalog) -> Key {
     let stack = blamed(bad).stack;
     let line = catalog.innermost_python_line(stack).map(|line| (line, catalog.users_python_line(stack)));
-    Key::new(&RULE, (line.ok_or(stack), bad.origin.kind))
+    let severity = if matches!(bad.harm, Harm::AliveAfterRange) { Severity::Note } else { RULE.severity };
+    Key::new(&RULE, (line.ok_or(stack), bad.origin.kind)).severity(severity)
 }
 
 fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
@@ -79,6 +80,8 @@ fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
         }
         Harm::DecidedInteger => "a NaN decides an integer here",
         Harm::FailedAssertion => "an assertion on the device fails here",
+        Harm::KeptPastRange => "a NaN gets into a tensor that outlives the capture range here",
+        Harm::AliveAfterRange => "a NaN gets into a tensor that is still alive when the capture range ends",
     };
     finding.related(label, bad.site).variant(kind)
 }

@@ -4,10 +4,11 @@ use super::blocking::SyncMemops;
 use super::variables::Variables;
 use crate::event::{Catalog, CoreDump};
 use crate::model::assertions::Assertions;
+use crate::model::calls::Call;
 use crate::model::checked_launches::CheckedLaunches;
 use crate::model::communicators::Communicators;
 use crate::model::contents::Contents;
-use crate::model::graphs::{Captures, Graphs, WatchedEscapes};
+use crate::model::graphs::{Captures, Graphs, Item, WatchedEscapes};
 use crate::model::in_flight::InFlight;
 use crate::model::objects::{Class, Object, ObjectId, Objects};
 use crate::model::observations::{Bound, DeviceReport, Fault, Observations};
@@ -18,7 +19,8 @@ use crate::model::stalls::Stalls;
 use crate::model::values::Values;
 use crate::model::verify::{Verifier, VerifierInputs};
 use crate::model::work::Kernels;
-use cutrace_wire::api::{Kind, Layer};
+use cutrace_wire::api::{Kind, Layer, Role};
+use cutrace_wire::checks::CheckId;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
@@ -143,6 +145,18 @@ impl Device {
                 self.reports.extend(found.map(Box::new).map(DeviceReport::KernelAccess));
             }
             _ => {}
+        }
+    }
+
+    /// `--values` has to know on which side of the capture range each launch of a graph was.
+    pub fn note_replay(&mut self, launch: &Call, catalog: &Catalog) {
+        if catalog.session.has(CheckId::Values)
+            && catalog.session.capture_range().is_some()
+            && launch.api.layer == Layer::Driver
+            && launch.succeeded()
+            && let Some(graph) = launch.object(Role::Use(Kind::GraphExec)).and_then(|id| self.graphs.get(id))
+        {
+            self.values.pauses.note_replay(graph.items().filter_map(Item::work).map(|work| work.site.time));
         }
     }
 

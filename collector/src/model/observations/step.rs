@@ -60,6 +60,8 @@ pub struct StepTensor {
     pub writer: Option<CallSite>,
     /// The digest of an earlier write has not come, so `before` is out of date.
     pub is_behind: bool,
+    /// What it held before the step may have been written outside the capture range.
+    pub is_from_outside: bool,
 }
 
 impl StepTensor {
@@ -163,4 +165,8 @@ pub enum Harm {
     Kept(CallSite),
     DecidedInteger,
     FailedAssertion,
+    /// It is in a tensor that was there before the capture range, was updated in place, and outlives the range.
+    KeptPastRange,
+    /// It is in some other tensor when the range ends, and may never be used.
+    AliveAfterRange,
 }

@@ -3,6 +3,7 @@
 use super::arrays::Home;
 use crate::event::ThreadId;
 use crate::model::observations::Step;
+use crate::model::site::Seq;
 use cutrace_wire::values::ScanPlace;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -18,6 +19,8 @@ pub struct CompiledScan {
     pub step: Step,
     pub homes: Vec<Home>,
     pub is_scanned: Vec<bool>,
+    /// All work from here up to this one has been scanned. `None` outside the capture range, where graphs keep their scans.
+    pub inside_since: Option<Seq>,
 }
 
 enum Waiting {

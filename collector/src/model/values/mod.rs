@@ -6,6 +6,7 @@ mod compiled;
 mod kernel;
 mod origins;
 mod outcome;
+mod pauses;
 mod scans;
 mod taint;
 mod tensor;

@@ -4,15 +4,17 @@ use super::arrays::{Arrays, Home};
 use super::compiled::{CompiledScan, CompiledScans};
 use super::kernel::{KernelRoles, LaunchFacts};
 use super::outcome::Outcome;
-use super::tensor::SharedTensor;
+use super::pauses::Pauses;
+use super::tensor::{SharedTensor, Tensor};
 use crate::event::{Catalog, KernelId, StackId, ThreadId};
 use crate::model::calls::Call;
-use crate::model::objects::{ObjectId, Objects};
+use crate::model::objects::{Object, ObjectId, Objects};
 use crate::model::observations::{BadValue, CompiledStep, Harm, Step, StepTensor, Suspect};
 use crate::model::site::{CallSite, Seq};
 use cutrace_wire::api::Effect;
 use cutrace_wire::values::{ArrayScan, Digest, Operand, Scan, ScannedArray, ScannedWork, Usage};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
@@ -27,6 +29,8 @@ struct QueuedOperand {
     is_scanned: bool,
     /// How many scans of the tensor were queued before this one. A graph's scans are not counted.
     earlier_scans: u64,
+    /// This work is the first to be given it, so whatever it finds there does not matter.
+    is_new: bool,
 }
 
 struct QueuedScan {
@@ -36,6 +40,8 @@ struct QueuedScan {
     facts: LaunchFacts,
     /// It has no digests, and a later launch has taken over its inputs.
     is_merged: bool,
+    /// All work from here up to this one has been scanned. What was known of a tensor before may be out of date.
+    inside_since: Seq,
 }
 
 #[derive(Default)]
@@ -56,6 +62,9 @@ pub struct Values {
     /// The kernels that have had digests, each with the stack that launched it.
     scanned: FxHashSet<(Option<KernelId>, Option<StackId>)>,
     roles: KernelRoles,
+    pub pauses: Pauses,
+    /// The tensors that have been left with NaNs since the latest pause, each with whether it is a block from before the range.
+    with_nans: BTreeMap<Seq, (SharedTensor, bool)>,
     pub has_forgotten_scans: bool,
     /// What the record in hand has shown: each finished step with whether it is an origin, and harm.
     pub finished: Vec<(Rc<Step>, bool)>,
@@ -70,8 +79,33 @@ impl QueuedScan {
             let tensor = operand.home.tensor.borrow();
             (seen.before, seen.writer) = (tensor.digest, tensor.writer);
             seen.is_behind = tensor.finished_scans < operand.earlier_scans && seen.usage != Usage::Possible;
+            seen.is_from_outside = tensor.is_from_outside;
+            if tensor.is_stale(seen.id, self.inside_since) {
+                (seen.before, seen.writer, seen.is_from_outside) = (None, None, !operand.is_new);
+            }
         }
         step
+    }
+
+    /// Forgets what was known of each stale tensor, unless its digest shows that nothing has changed it.
+    fn refresh(&self, step: &mut Step) {
+        for (seen, operand) in step.tensors.iter_mut().zip(&self.operands) {
+            let tensor = &mut *operand.home.tensor.borrow_mut();
+            if !tensor.is_stale(seen.id, self.inside_since) {
+                continue;
+            }
+            if seen.usage == Usage::Read && seen.after.zip(tensor.digest).is_some_and(|(now, old)| now.hash == old.hash)
+            {
+                (seen.before, seen.writer, seen.is_from_outside) =
+                    (tensor.digest, tensor.writer, tensor.is_from_outside);
+                continue;
+            }
+            let counts = seen.after.map_or([u64::from(seen.is_floating()); 2], |it| [it.nans, it.infinities]);
+            let may_hold = counts.map(|count| count > 0 && !operand.is_new);
+            tensor.forget(may_hold);
+            tensor.is_from_outside = seen.is_from_outside;
+            seen.is_behind |= may_hold.contains(&true) && (seen.usage != Usage::Read || seen.after.is_none());
+        }
     }
 
     /// A launch that writes only a workspace gets no digests, as in the first half of a split-K product. So the next launch
@@ -95,10 +129,13 @@ impl QueuedScan {
         // A graph's scan leaves a digest empty once that operand's memory has been freed.
         let digests = digests.into_iter().map(|it| Some(it).filter(|it| it.hash != 0 || step.replay.is_none()));
         scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = digest);
+        self.refresh(&mut step);
         for (seen, operand) in step.tensors.iter().zip(&self.operands) {
             if seen.after.is_some() && step.work != ScannedWork::Download {
                 let mut tensor = operand.home.tensor.borrow_mut();
                 tensor.finished_scans = tensor.finished_scans.max(operand.earlier_scans + 1);
+                tensor.seen_since = tensor.seen_since.max(self.inside_since);
+                tensor.is_from_outside &= !seen.is_written();
             }
         }
         let homes = self.operands.iter().map(|operand| &operand.home);
@@ -109,6 +146,16 @@ impl QueuedScan {
         };
         outcomes.push(Outcome::of(step, Some(self.facts), &tensors));
     }
+
+    /// The entries of [`Values::with_nans`] for a scan that has finished.
+    fn left_with_nans(&self) -> impl Iterator<Item = (Seq, (SharedTensor, bool))> {
+        self.step.tensors.iter().zip(&self.operands).filter_map(|(seen, QueuedOperand { home, .. })| {
+            let Tensor { block, taint, .. } = &*home.tensor.borrow();
+            let is_older = seen.is_block && seen.id < self.inside_since && self.step.replay.is_none();
+            (*block == Some(seen.id) && seen.is_floating() && taint.nans.active_trail().is_some())
+                .then(|| (seen.id, (home.tensor.clone(), is_older)))
+        })
+    }
 }
 
 impl Values {
@@ -116,7 +163,9 @@ impl Values {
     fn locate(&mut self, operand: &Operand, (site, seq): (CallSite, Seq), objects: &Objects) -> (StepTensor, Home) {
         let object = objects.memory(operand.address);
         let tensor = object.filter(|object| object.is_alive());
-        let tensor = tensor.map(|object| self.tensors.entry(object.id).or_default().clone()).unwrap_or_default();
+        let new = |id| Rc::new(RefCell::new(Tensor { block: Some(id), ..Tensor::default() }));
+        let tensor = tensor.map(|it| self.tensors.entry(it.id).or_insert_with(|| new(it.created_seq)).clone());
+        let tensor = tensor.unwrap_or_default();
         let extent = object.map_or(0..u64::MAX, |object| object.address..object.end());
         let typed = object.filter(|object| object.size == operand.bytes).and_then(|object| object.tensor);
         let seen = StepTensor {
@@ -132,6 +181,7 @@ impl Values {
             after: None,
             writer: None,
             is_behind: false,
+            is_from_outside: false,
         };
         (seen, Home { tensor, extent })
     }
@@ -155,17 +205,21 @@ impl Values {
         let step =
             Step { site, queued: seq, replay: None, work: scan.work, kernel, tensors, compiled, derived: Vec::new() };
         let is_scanned = scan.arrays.iter().map(|array| array.operand.is_scanned).collect();
-        self.compiled.add(scan.number, scan.place, CompiledScan { step, homes, is_scanned });
+        let compiled = CompiledScan { step, homes, is_scanned, inside_since: self.pauses.inside_since() };
+        self.compiled.add(scan.number, scan.place, compiled);
     }
 
     pub fn queue(&mut self, scan: &Scan, site: CallSite, seq: Seq, objects: &Objects) {
         let (mut tensors, mut operands) = (Vec::new(), Vec::new());
+        let inside_since = self.pauses.inside_since().unwrap_or(seq);
         for operand in &scan.operands {
+            let is_unseen = |it: &Object| it.created_seq > inside_since && !self.tensors.contains_key(&it.id);
+            let is_new = operand.usage != Usage::Read && objects.memory(operand.address).is_some_and(is_unseen);
             let (seen, home) = self.locate(operand, (site, seq), objects);
             let earlier_scans = if scan.is_captured { 0 } else { home.tensor.borrow().queued_scans };
             let is_counted = operand.is_scanned && !scan.is_captured && scan.work != ScannedWork::Download;
             home.tensor.borrow_mut().queued_scans += u64::from(is_counted);
-            operands.push(QueuedOperand { home, is_scanned: operand.is_scanned, earlier_scans });
+            operands.push(QueuedOperand { home, is_scanned: operand.is_scanned, earlier_scans, is_new });
             tensors.push(seen);
         }
         let (replay, work) = (scan.is_captured.then_some(0), scan.work);
@@ -177,8 +231,10 @@ impl Values {
         }
         self.take(scan.number);
         self.waiting_operands += operands.len().max(1);
-        self.waiting
-            .insert(scan.number, QueuedScan { step, operands, facts: LaunchFacts::default(), is_merged: false });
+        self.waiting.insert(
+            scan.number,
+            QueuedScan { step, operands, facts: LaunchFacts::default(), is_merged: false, inside_since },
+        );
         while self.waiting_operands > MAX_WAITING_OPERANDS
             && let Some(&oldest) = self.waiting.keys().next()
         {
@@ -232,7 +288,16 @@ impl Values {
             self.early.pop_front_if(|(number, _)| self.launching.iter().all(|(_, launching)| launching != number))
         {
             if let Some(scan) = self.waiting.get_mut(&number) {
+                if let Some(replay) = &mut scan.step.replay {
+                    // A graph keeps its scans outside the capture range too.
+                    let Some(since) = self.pauses.inside_since_at_replay(scan.step.site.time, *replay + 1) else {
+                        *replay += 1;
+                        continue;
+                    };
+                    scan.inside_since = since;
+                }
                 scan.finish(digests, &mut self.arrays, &mut self.outcomes);
+                self.with_nans.extend(scan.left_with_nans());
                 if scan.step.replay.is_none() {
                     self.scanned.insert((scan.step.kernel, scan.step.site.stack));
                     self.take(number);
@@ -247,22 +312,65 @@ impl Values {
                 self.bad_values.extend(harm);
             }
         }
+        self.report_nans_left();
+    }
+
+    pub fn pause(&mut self) {
+        self.pauses.is_paused = true;
+        self.report_nans_left();
+    }
+
+    /// The harm that a NaN does outside the capture range goes unseen. So once the last digests of the range have come,
+    /// the NaNs that it has left count as harm.
+    fn report_nans_left(&mut self) {
+        if !self.pauses.is_paused
+            || self.with_nans.is_empty()
+            || self.waiting.values().any(|it| it.step.replay.is_none())
+        {
+            return;
+        }
+        for (tensor, is_older) in std::mem::take(&mut self.with_nans).into_values() {
+            let Tensor { taint, writer: Some(writer), .. } = &*tensor.borrow() else { continue };
+            let Some(trail) = taint.nans.active_trail() else { continue };
+            self.bad_values.extend(if is_older && taint.is_updated && !taint.is_gradient {
+                trail.first_harm(Harm::KeptPastRange, *writer)
+            } else {
+                trail.is_harmless().then(|| trail.harm(Harm::AliveAfterRange, *writer))
+            });
+        }
     }
 
     fn finish_compiled(
         &mut self,
-        CompiledScan { mut step, homes, is_scanned }: CompiledScan,
+        CompiledScan { mut step, homes, is_scanned, inside_since }: CompiledScan,
         digests: impl Iterator<Item = Digest>,
     ) {
+        let Some(inside_since) = inside_since else { return };
+        for (seen, home) in step.tensors.iter().zip(&homes) {
+            let block = &mut *home.tensor.borrow_mut();
+            if block.is_stale(seen.id, inside_since) {
+                block.forget([true; 2]);
+                (block.seen_since, block.is_from_outside) = (inside_since, true);
+            }
+        }
         let scanned = step.tensors.iter_mut().zip(is_scanned).filter(|(_, is_scanned)| *is_scanned);
         scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = Some(digest));
         let tensors = self.arrays.resolve(&mut step, &homes, &mut self.outcomes);
+        for (seen, home) in step.tensors.iter_mut().zip(&homes) {
+            let block = &mut *home.tensor.borrow_mut();
+            block.seen_since = block.seen_since.max(inside_since);
+            seen.is_from_outside = block.is_from_outside && seen.writer.is_none();
+        }
         self.outcomes.push(Outcome::of(step, None, &tensors));
     }
 
     pub fn remove(&mut self, object: ObjectId) {
-        if !self.tensors.is_empty() {
-            self.tensors.remove(&object);
+        if !self.tensors.is_empty()
+            && let Some(tensor) = self.tensors.remove(&object)
+            && !self.pauses.is_paused
+            && let Some(block) = tensor.borrow_mut().block.take()
+        {
+            self.with_nans.remove(&block);
         }
     }
 
@@ -276,14 +384,22 @@ impl Values {
             let scan = scans
                 .filter(|scan| is_launch_of(suspect, &scan.step))
                 .min_by_key(|scan| (scan.step.replay, scan.step.queued));
-            let Some(scan) = scan else { continue };
-            let mut inputs = scan.operands.iter().zip(&scan.step.tensors).filter(|(_, it)| it.usage != Usage::Written);
+            let is_current = |scan: &&QueuedScan| {
+                scan.step.replay.is_none()
+                    || self.pauses.has_none_after(suspect.site.time)
+                        && self.pauses.inside_since() == Some(scan.inside_since)
+            };
+            let Some(scan) = scan.filter(is_current) else { continue };
+            let mut inputs = scan.operands.iter().zip(&scan.step.tensors).filter(|(operand, seen)| {
+                seen.usage != Usage::Written && !operand.home.tensor.borrow().is_stale(seen.id, scan.inside_since)
+            });
             let trail = inputs.find_map(|(operand, _)| operand.home.tensor.borrow().taint.testable().cloned());
             suspect.bad_value = trail.map(|trail| trail.harm(Harm::FailedAssertion, scan.step.site));
             suspect.step = Some(scan.step());
         }
         let has_finished = |suspect: &Suspect| {
             suspect.step.is_none()
+                && self.pauses.has_none_after(suspect.site.time)
                 && suspect.site.api.effect != Effect::LaunchGraph
                 && suspect.works.iter().any(|work| self.scanned.contains(&(work.kernel, suspect.site.stack)))
         };

@@ -73,6 +73,11 @@ impl Trail {
         BadValue { origin: self.origin().clone(), became_nan: self.became_nan, harm, site }
     }
 
+    /// Whether its origin has done no harm so far.
+    pub fn is_harmless(&self) -> bool {
+        !self.shared.1.get()
+    }
+
     /// `None` if the same origin has done harm before.
     pub fn first_harm(&self, harm: Harm, site: CallSite) -> Option<BadValue> {
         (!self.shared.1.replace(true)).then(|| self.harm(harm, site))

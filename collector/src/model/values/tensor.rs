@@ -30,6 +30,12 @@ pub struct Tensor {
     pub call: u64,
     /// What has been written into parts of it since the fields above were true of all of it.
     pub parts: Option<Box<Parts>>,
+    /// All work from here up to its latest digest has been scanned.
+    pub seen_since: Seq,
+    /// See [`StepTensor::is_from_outside`].
+    pub is_from_outside: bool,
+    /// Its block, unless that was dropped inside the capture range.
+    pub block: Option<Seq>,
 }
 
 #[derive(Default)]
@@ -69,6 +75,18 @@ impl Tensor {
         let latest = sources.iter().max_by_key(|source| source.writer.map(|writer| writer.time));
         let (writer, call) = latest.map(|latest| (latest.writer, latest.call)).unwrap_or_default();
         Self { writer, call, taint: Taint { nans, infinities, ..Taint::default() }, ..Self::default() }
+    }
+
+    /// Whether work outside the capture range may have written it since its latest digest. `id` is its block's.
+    pub fn is_stale(&self, id: Seq, inside_since: Seq) -> bool {
+        id.max(self.seen_since) < inside_since
+    }
+
+    /// Starts its history anew. The NaNs and the infinities that it may hold count as data.
+    pub fn forget(&mut self, may_hold: [bool; 2]) {
+        let [nans, infinities] = may_hold.map(|may_hold| if may_hold { Source::Data } else { Source::Clean });
+        (self.digest, self.writer, self.parts) = (None, None, None);
+        self.taint = Taint { nans, infinities, ..Taint::default() };
     }
 
     pub fn has_pieces(&self) -> bool {

@@ -91,7 +91,14 @@ impl<'a> Steps<'a> {
 
     fn cause(&self) -> Cause {
         let [Some(first), Some(second)] = self.works else { return Cause::Alone };
+        let is_from_outside = |it: &Operand<'_>| {
+            let may_differ = it.agreed_before() != Some(true) || first.step.work == ScannedWork::Download;
+            it.any(|it| it.is_from_outside && ![Usage::Written, Usage::Possible].contains(&it.usage))
+                && may_differ
+                && !it.holds_addresses()
+        };
         match first.step.work {
+            _ if self.operands.iter().any(is_from_outside) => Cause::BeforeRange,
             ScannedWork::Collective => Cause::OtherRanks,
             _ if first.step.site.api.layer == Layer::Nccl => Cause::OtherRanks,
             ScannedWork::Upload => Cause::HostData,
@@ -203,7 +210,7 @@ impl<'a> Flow<'a> {
             tensors: result.map_or([None; 2], |result| result.tensors.map(Option::<&StepTensor>::copied)),
             cause: steps.cause(),
             evidence,
-            unwritten: inputs.doubtful.as_ref().map(|(tensor, _)| *tensor),
+            unwritten: inputs.doubtful.as_ref().map(|(tensor, _)| *tensor).filter(|it| !it.is_from_outside),
             is_suppressed: (self.is_suppressed)(side, steps.lead.step.site),
             effects: Effects::default(),
         })
@@ -303,7 +310,7 @@ impl<'a> Flow<'a> {
             Trail { is_kept, ..self.trail_from(source.clone()) }
         } else if let Some(own) = own.filter(|own| !own.is_weak && bytes < result.bytes()) {
             Trail { is_assumed: false, ..own }
-        } else if let Some((_, given)) = &inputs.doubtful
+        } else if let Some((StepTensor { is_from_outside: false, .. }, given)) = &inputs.doubtful
             && steps.lead.only_moves
             && evidence != Evidence::Certain
         {
@@ -372,7 +379,7 @@ impl<'a> Flow<'a> {
         }
         let is_excused = match &trail {
             Some(trail) => trail.is_weak && trail.origin.evidence == Evidence::Excused && is_whole_block,
-            None => operand.any(|tensor| tensor.is_block && tensor.writer.is_none()),
+            None => operand.any(|tensor| tensor.is_block && tensor.writer.is_none() && !tensor.is_from_outside),
         };
         if is_excused || operand.holds_addresses() && trail.as_ref().is_none_or(|trail| trail.is_weak) {
             self.found.excused_downloads += 1;
