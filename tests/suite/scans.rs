@@ -19,10 +19,10 @@ impl Scans {
     }
 
     /// Runs one function of `scans/batches.c`. Its output is the number of tensors in each of the scans' kernels.
-    fn of_tensors(work: &str) -> Self {
+    fn of_tensors(work: &str, flags: &[&str]) -> Self {
         let lab = aten(&[]);
         lab.build("scans/batches.c", "app", &[&["-D_GNU_SOURCE", "-l:libcublas.so.13"], PYTORCH, ATEN, SHARED_RUNTIME]);
-        Self::in_lab(lab, work, &[])
+        Self::in_lab(lab, work, flags)
     }
 
     fn in_lab(lab: Lab, work: &str, flags: &[&str]) -> Self {
@@ -170,13 +170,13 @@ fn bytes_from_one_to(last: u8) -> Vec<String> {
 
 #[test]
 fn small_scans_share_a_kernel_until_one_of_their_tensors_is_written_again() {
-    let scans = Scans::of_tensors("overwrites");
+    let scans = Scans::of_tensors("overwrites", &[]);
     assert_eq!((scans.values("memset"), scans.traced.run.stdout.as_str()), (bytes_from_one_to(13), "2 8 3 "));
 }
 
 #[test]
 fn scans_wait_only_for_kernels_that_are_known_to_leave_their_tensors_alone() {
-    let scans = Scans::of_tensors("kernels");
+    let scans = Scans::of_tensors("kernels", &[]);
     assert_eq!(scans.values("memset"), ["float32[4] from 2 to 2", "float32[4] from 1 to 1"]);
     assert_eq!(scans.values("kernel=axpy"), ["float32[4] from 12 to 12"]);
     assert_eq!(scans.traced.run.stdout, "1 3 1 1 1 ");
@@ -184,12 +184,17 @@ fn scans_wait_only_for_kernels_that_are_known_to_leave_their_tensors_alone() {
 
 #[test]
 fn waiting_scans_come_before_the_work_of_a_stream_that_follows_theirs() {
-    let scans = Scans::of_tensors("streams");
+    let scans = Scans::of_tensors("streams", &[]);
     assert_eq!((scans.values("memset"), scans.traced.run.stdout.as_str()), (bytes_from_one_to(7), "1 1 2 1 1 1 "));
 }
 
 #[test]
 fn waiting_scans_come_before_a_kernel_that_may_fail_an_assertion() {
-    let scans = Scans::of_tensors("fault");
+    let scans = Scans::of_tensors("fault", &[]);
     assert_eq!(scans.values("memset"), ["float32[4] from 0 to 0", "int64[4] from -1 to -1"]);
+}
+
+#[test]
+fn waiting_scans_come_before_a_write_outside_the_capture_range() {
+    assert_eq!(Scans::of_tensors("range", &["--capture-range=profiler"]).values("memset"), bytes_from_one_to(1));
 }

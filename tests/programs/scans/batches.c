@@ -30,6 +30,14 @@ static void overwrites(void) {
     for (int value = 4; value < 14; value++) set(tensor(BYTE), value, 0);
 }
 
+static void range(void) {
+    Address bytes = tensor(BYTE);
+    OK(cuProfilerStart());
+    set(bytes, 1, 0);
+    OK(cuProfilerStop());
+    set(bytes, 2, 0);
+}
+
 static void kernels(void) {
     Handle blas;
     Address x = tensor(FLOAT), y = tensor(FLOAT), z = tensor(FLOAT);
@@ -79,7 +87,7 @@ static void fault(void) {
 
 int main(int count, char **arguments) {
     static const struct { const char *name; void (*run)(void); } ALL[] = {
-        {"overwrites", overwrites}, {"kernels", kernels}, {"streams", streams}, {"fault", fault},
+        {"overwrites", overwrites}, {"kernels", kernels}, {"streams", streams}, {"fault", fault}, {"range", range},
     };
     CHECK(count == 2);
     enter_primary_context();
