@@ -98,3 +98,15 @@ fn diff_finds_the_first_step_that_differs_and_ignores_the_tuner() {
         assert!(compare("other-factor").1[0].ends_with("jax::fft model.py:12"));
     }
 }
+
+#[test]
+#[ignore = "needs NVTX's headers; scripts/test runs it"]
+fn a_nan_from_outside_the_capture_range_is_data() {
+    let lab = lab();
+    for way in WAYS {
+        let trace =
+            |what, from| lab.trace(&["--values", "--no-pools", "--capture-range=profiler", APP, way, what, from]);
+        assert_eq!(trace("data", "call").assert_clean().report["summary"]["complete"], true, "{way}");
+        assert_eq!(rules_in(&trace("zero", "uploads").report), ["non-finite"], "{way}");
+    }
+}

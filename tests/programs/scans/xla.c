@@ -1,5 +1,6 @@
 // Stands in for XLA, which describes each thunk to NVTX and builds its graphs node by node.
-// Usage: app stream|graph WHAT. It calls one compiled function three times, and the last call differs by WHAT.
+// Usage: app stream|graph WHAT [uploads|call]. It calls one compiled function three times, and the last call differs by WHAT.
+// The third argument says which parts of the first and the last step are profiled: all from the uploads on, or only the call.
 //
 //   9  def model(x, y, ones):
 //  10      ratio = x / y         a fusion, into a temporary
@@ -119,7 +120,7 @@ static float call(Address x, Address y, Address ones, float factor, int in_graph
 }
 
 int main(int count, char **arguments) {
-    CHECK(count == 3);
+    CHECK(count == 3 || count == 4);
 #define IS(what) !strcmp(arguments[2], what)
     Handle code;
     int in_graph = !strcmp(arguments[1], "graph");
@@ -139,9 +140,13 @@ int main(int count, char **arguments) {
     }
     for (int step = 0; step < 3; step++) {
         int is_last = step == 2, divides_by_zero = is_last && (IS("zero") || strstr(arguments[2], "shapes"));
+        const char *profiled = count == 4 && step != 1 ? arguments[3] : "";
+        if (!strcmp(profiled, "uploads")) OK(cuProfilerStart());
         Address x = upload(is_last && IS("data") ? NAN : 0, is_last && IS("other-data") ? 3 : 2), y = upload(!divides_by_zero, 1);
         if (is_last && IS("moved")) y = zeroes;
+        if (!strcmp(profiled, "call")) OK(cuProfilerStart());
         printf("%g\n", call(x, y, ones, is_last && IS("library") ? INFINITY : is_last && IS("other-factor") ? 3 : 2, in_graph));
+        if (*profiled) OK(cuProfilerStop());
         OK(cuMemFree_v2(x));
         if (y != zeroes) OK(cuMemFree_v2(y));
     }
