@@ -34,6 +34,7 @@ impl<'a> ArgumentReader<'a> {
     /// The value of `fields[index]`, or 0 if it is unreadable or another member of its union is in use.
     /// `element` is the address of the list element that the fields describe, if they describe one.
     #[inline]
+    #[unsafe(link_section = ".text$hot")]
     fn read(&mut self, fields: &[Field], index: usize, element: Option<u64>) -> u64 {
         let field = &fields[index];
         if let Some((tag, selected)) = field.only_if

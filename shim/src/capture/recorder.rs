@@ -426,9 +426,12 @@ impl Recorder {
         let stamp = stamp.unwrap_or_else(|| self.clock.now());
         (self.shared_stamp, self.shared_exit_stamp) = (Some(stamp), None);
         let head = [plan.headers[0] + Header::more(depth, 0), stamp, stack.into(), context];
-        if !call.plain_inputs().is_some_and(|inputs| self.channel.try_send(&head, inputs)) {
-            self.build_entry(call, depth, stamp, [stack.into(), context]);
+        if let Some(inputs) = call.plain_inputs()
+            && self.channel.try_send(&head, inputs)
+        {
+            return;
         }
+        self.build_entry(call, depth, stamp, [stack.into(), context]);
     }
 
     #[inline(never)]

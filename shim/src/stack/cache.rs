@@ -103,7 +103,8 @@ pub struct StackCache {
 }
 
 impl StackCache {
-    #[inline(always)]
+    #[inline(never)]
+    #[unsafe(link_section = ".text$hot")]
     pub fn confirm(&mut self, caller: Registers) -> Option<u32> {
         let &CachedStack { stack, position, next, .. } = match self.all.get(self.expected as usize) {
             Some(expected) if self.matches(expected, caller) => expected,

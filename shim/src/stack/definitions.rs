@@ -88,7 +88,7 @@ impl Definitions {
             xla::current().hash(&mut hasher);
         }
         if let Some(python) = self.interpreter.as_ref().filter(|_| native & THROUGH_PYTHON != 0) {
-            python.frames().for_each(|(frame, _)| hasher.write_u64(frame.map_or(0, Frame::digest)));
+            python.hash_frames(&mut hasher);
         }
         let key = hasher.finish();
         self.merged.get(key).unwrap_or_else(|| {

@@ -117,9 +117,8 @@ pub fn note_node(node: NodeId) {
 }
 
 fn origin_here(python: &Interpreter) -> Option<Origin> {
-    let frames = || python.frames().filter_map(|(frame, _)| frame);
     let mut hasher = FxHasher::default();
-    if frames().map(|frame| hasher.write_u64(frame.digest())).count() == 0 {
+    if !python.hash_frames(&mut hasher) {
         // A backward pass with `create_graph` makes nodes of its own, for the operator that it is at.
         return current();
     }
@@ -128,6 +127,7 @@ fn origin_here(python: &Interpreter) -> Option<Origin> {
     if (known ^ key) >> ORIGIN_BITS == 0 {
         return NonZeroU16::new(known as u16).map(Origin);
     }
+    let frames = || python.frames().filter_map(|(frame, _)| frame);
     let describe = |frame: Frame| {
         let mut hasher = FxHasher::default();
         hasher.write_u64(frame.digest());

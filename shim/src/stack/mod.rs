@@ -48,7 +48,7 @@ impl Stacks {
     /// `caller` must be a frame that this thread is in.
     #[inline(always)]
     pub unsafe fn identify(&mut self, caller: Registers, memory: &mut MemoryReader, channel: &mut Channel) -> u32 {
-        let known = (os::modules::unloads() == self.unloads).then(|| self.cache.confirm(caller)).flatten();
+        let known = if os::modules::unloads() == self.unloads { self.cache.confirm(caller) } else { None };
         // SAFETY: the caller's promise.
         let native = known.unwrap_or_else(|| unsafe { self.unwind(caller, memory, channel) });
         if native & NEEDS_PYTHON == 0 {

@@ -10,7 +10,8 @@ use cutrace_wire::record::MAX_FRAMES;
 use cutrace_wire::shared::HookFailure;
 use rustc_hash::FxBuildHasher;
 use std::ffi::{CStr, c_char};
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
+use std::hint::select_unpredictable;
 use std::mem::transmute;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -135,7 +136,7 @@ pub struct Interpreter {
     has_cells: AtomicBool,
 }
 
-/// A place in Python code. The name and the first line tell a code object from an earlier one at its address.
+/// A place in Python code. The name, the file and the first line tell a code object from an earlier one at its address.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Frame {
     code: usize,
@@ -143,6 +144,7 @@ pub struct Frame {
     /// In a notebook, a [`Layout::fingerprint`] takes its place.
     first_line: u32,
     name: usize,
+    file: usize,
 }
 
 /// What is known of a [`Frame`] after its code object has gone.
@@ -160,8 +162,8 @@ impl Frame {
     pub fn digest(self) -> u64 {
         const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
         let numbers = u64::from(self.first_line) << 32 | u64::from(self.offset as u32);
-        let objects = (self.code as u64 ^ (self.name as u64).rotate_left(32)).wrapping_mul(ODD_MULTIPLIER);
-        objects.rotate_left(32) ^ numbers
+        let objects = self.code as u64 ^ (self.name as u64).rotate_left(21) ^ (self.file as u64).rotate_left(42);
+        objects.wrapping_mul(ODD_MULTIPLIER).rotate_left(32) ^ numbers
     }
 }
 
@@ -171,6 +173,14 @@ impl Frame {
 unsafe fn field<T>(object: usize, offset: usize) -> T {
     // SAFETY: the caller's promise.
     unsafe { ((object + offset) as *const T).read() }
+}
+
+/// # Safety
+/// As for [`field`], with a pointer there.
+#[inline(always)]
+unsafe fn follow(object: usize, offset: usize) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { field(object, offset) }).filter(|next| *next != 0)
 }
 
 impl Layout {
@@ -238,42 +248,85 @@ impl Interpreter {
         })?
     }
 
-    /// This thread's frames, innermost first, each with whether it is the outermost in a call of the interpreter's loop.
-    #[inline]
-    pub fn frames(&self) -> impl Iterator<Item = (Option<Frame>, bool)> {
-        let (layout, has_cells) = (self.layout, self.has_cells.load(Relaxed));
+    /// The addresses of this thread's frames, innermost first.
+    #[inline(always)]
+    fn raw_frames(&self) -> impl Iterator<Item = usize> {
+        let Layout { to_frame, previous, .. } = *self.layout;
         // SAFETY: the state is this thread's, unless the interpreter is shutting down and may have freed it. Each frame
         // is one that the thread is in, and each read follows the layout of this version.
         unsafe {
-            let follow = |object: usize, offset: &usize| Some(field(object, *offset)).filter(|next| *next != 0);
             let state = ((self.is_finalizing)() == 0).then(|| (self.this_thread)()).filter(|state| *state != 0);
-            let first = state.and_then(|state| layout.to_frame.iter().try_fold(state, follow));
-            std::iter::successors(first, move |frame| follow(*frame, &layout.previous)).take(MAX_FRAMES).map(
-                move |frame| {
-                    let is_entry = match layout.entry {
-                        Entry::EachFrame => true,
-                        Entry::Flag(offset) => field::<u8>(frame, offset) != 0,
-                        Entry::Stub(offset) if field::<u8>(frame, offset) >= FIRST_STUB_OWNER => return (None, true),
-                        Entry::Stub(_) => false,
+            let first = state.and_then(|state| to_frame.iter().try_fold(state, |object, at| follow(object, *at)));
+            std::iter::successors(first, move |frame| follow(*frame, previous)).take(MAX_FRAMES)
+        }
+    }
+
+    /// Hashes all that [`Self::frames`] depends on, and returns whether any frame has code. Every call of a framework runs
+    /// this, so it has no branch that depends on a frame.
+    #[inline(always)]
+    pub fn hash_frames(&self, hasher: &mut impl Hasher) -> bool {
+        /// It is read in place of the code object of a frame that has none.
+        static NO_CODE: [u64; 32] = [0; _];
+        if self.has_cells.load(Relaxed) {
+            return self.hash_frames_of_notebook(hasher);
+        }
+        let Layout { code, instruction, first_line, name, file, .. } = *self.layout;
+        let (owner, first_stub) =
+            if let Entry::Stub(at) = self.layout.entry { (at, FIRST_STUB_OWNER.into()) } else { (0, u16::MAX) };
+        let mut has_code = false;
+        for frame in self.raw_frames() {
+            // SAFETY: the thread is in this frame, and `NO_CODE` is longer than what is read of a code object.
+            hasher.write_u64(unsafe {
+                let object = field::<usize>(frame, code) & !TAG_BITS;
+                let is_real = (u16::from(field::<u8>(frame, owner)) < first_stub) & (object != 0);
+                let object = select_unpredictable(is_real, object, NO_CODE.as_ptr().addr());
+                has_code |= is_real;
+                // The lower half of an instruction's address tells it from the others of its code object.
+                let offset = select_unpredictable(is_real, field(frame, instruction), 0);
+                let (first_line, name, file) = (field(object, first_line), field(object, name), field(object, file));
+                Frame { code: object, offset, first_line, name, file }.digest()
+            });
+        }
+        has_code
+    }
+
+    #[inline(never)]
+    fn hash_frames_of_notebook(&self, hasher: &mut impl Hasher) -> bool {
+        self.frames().fold(false, |has_code, (frame, _)| {
+            hasher.write_u64(frame.map_or(0, Frame::digest));
+            has_code || frame.is_some()
+        })
+    }
+
+    /// This thread's frames, innermost first, each with whether it is the outermost in a call of the interpreter's loop.
+    pub fn frames(&self) -> impl Iterator<Item = (Option<Frame>, bool)> {
+        let (layout, has_cells) = (self.layout, self.has_cells.load(Relaxed));
+        // SAFETY: each frame is one that the thread is in, and each read follows the layout of this version.
+        unsafe {
+            self.raw_frames().map(move |frame| {
+                let is_entry = match layout.entry {
+                    Entry::EachFrame => true,
+                    Entry::Flag(offset) => field::<u8>(frame, offset) != 0,
+                    Entry::Stub(offset) if field::<u8>(frame, offset) >= FIRST_STUB_OWNER => return (None, true),
+                    Entry::Stub(_) => false,
+                };
+                let place = follow(frame, layout.code).map(|reference| {
+                    let code = reference & !TAG_BITS;
+                    let offset = match layout.bytecode {
+                        Some(start) => field::<usize>(frame, layout.instruction).wrapping_sub(code + start) as i32,
+                        None => field::<i32>(frame, layout.instruction).wrapping_mul(2),
                     };
-                    let place = follow(frame, &layout.code).map(|reference| {
-                        let code = reference & !TAG_BITS;
-                        let offset = match layout.bytecode {
-                            Some(start) => field::<usize>(frame, layout.instruction).wrapping_sub(code + start) as i32,
-                            None => field::<i32>(frame, layout.instruction).wrapping_mul(2),
-                        };
-                        let mut first_line = field(code, layout.first_line);
-                        if has_cells && first_line != 0 {
-                            first_line = layout.fingerprint(code, first_line);
-                        }
-                        Frame { code, offset, first_line, name: field(code, layout.name) }
-                    });
-                    // Since 3.13, a much-used call of a class pushes a frame of `_Py_InitCleanup`, which not every version
-                    // exports. It has no lines, and one string is both its name and its file.
-                    let is_helper = |it: &Frame| it.first_line == 0 && field::<usize>(it.code, layout.file) == it.name;
-                    (place.filter(|place| !is_helper(place)), is_entry)
-                },
-            )
+                    let mut first_line = field(code, layout.first_line);
+                    if has_cells && first_line != 0 {
+                        first_line = layout.fingerprint(code, first_line);
+                    }
+                    Frame { code, offset, first_line, name: field(code, layout.name), file: field(code, layout.file) }
+                });
+                // Since 3.13, a much-used call of a class pushes a frame of `_Py_InitCleanup`, which not every version
+                // exports. It has no lines, and one string is both its name and its file.
+                let is_helper = |it: &Frame| it.first_line == 0 && it.file == it.name;
+                (place.filter(|place| !is_helper(place)), is_entry)
+            })
         }
     }
 
@@ -282,7 +335,7 @@ impl Interpreter {
         // SAFETY: the thread is still in that frame, so its code object and that one's strings are alive.
         unsafe {
             let line = (self.line_at)(frame.code, frame.offset).max(0) as u32;
-            let file = self.string(field(frame.code, self.layout.file));
+            let file = self.string(frame.file);
             self.has_cells.fetch_or(cells::is_cell(&file), Relaxed);
             SourceLine { function: self.string(frame.name), file, line }
         }

@@ -13,6 +13,7 @@ use cutrace_wire::record::MAX_PARAMETER_BYTES;
 use cutrace_wire::signature::{Kind, Pointee, Type, numba_arrays, parameter_types};
 use cutrace_wire::tensor_layouts::{PYTORCH_KERNEL, TensorTable, tensor_slots};
 use cutrace_wire::values::Usage;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A word of the parameters that may be a pointer.
@@ -164,6 +165,8 @@ enum Given<'a> {
         list: u64,
         layout: &'a [(usize, usize)],
         memory: &'a mut MemoryReader,
+        /// The offsets that the parameter of the last read covers, and its address.
+        last: (Range<usize>, u64),
     },
     Packed(&'a [u8]),
 }
@@ -171,7 +174,7 @@ enum Given<'a> {
 impl<'a> Given<'a> {
     fn of(launch: &CallValues, layout: &'a [(usize, usize)], memory: &'a mut MemoryReader) -> Option<Self> {
         match launch.value(Role::Params) {
-            Some(list @ 1..) => Some(Self::Separate { list, layout, memory }),
+            Some(list @ 1..) => Some(Self::Separate { list, layout, memory, last: (0..0, 0) }),
             _ => packed(launch.value(Role::Extra)?, memory).map(Self::Packed),
         }
     }
@@ -180,11 +183,14 @@ impl<'a> Given<'a> {
     fn bytes(&mut self, offset: usize, length: usize) -> Option<&[u8]> {
         match self {
             Self::Packed(bytes) => bytes.get(offset..offset + length),
-            Self::Separate { list, layout, memory } => {
-                let index = layout.partition_point(|(start, _)| *start <= offset).checked_sub(1)?;
-                let (start, _) = Some(layout[index]).filter(|(start, size)| offset + length <= start + size)?;
-                let parameter = memory.word(list.wrapping_add(8 * index as u64))?;
-                memory.bytes(parameter.wrapping_add((offset - start) as u64), length)
+            Self::Separate { list, layout, memory, last: (offsets, address) } => {
+                if !offsets.contains(&offset) {
+                    let index = layout.partition_point(|(start, _)| *start <= offset).checked_sub(1)?;
+                    let (start, size) = layout[index];
+                    (*address, *offsets) = (memory.word(list.wrapping_add(8 * index as u64))?, start..start + size);
+                }
+                let first = address.wrapping_add((offset - offsets.start) as u64);
+                memory.bytes(first, Some(length).filter(|length| offset + length <= offsets.end)?)
             }
         }
     }

@@ -6,10 +6,12 @@ use super::{references, resolve};
 use crate::arch::exports::{Decision, define_dlsym};
 use crate::intercept::{newer_functions, thunks};
 use crate::os::loader::{Dlsym, clear_error, hidden_function, look_up_next, next_definition};
-use crate::os::modules;
+use crate::os::modules::{self, Module};
 use crate::pools;
 use crate::record::shield::shielded;
-use cutrace_wire::api::Api;
+use crate::record::{session, settings};
+use cutrace_wire::api::{Api, Layer};
+use cutrace_wire::libraries::LibraryRole;
 use libc::{RTLD_DEFAULT, RTLD_NEXT, c_char, c_int, c_void};
 use std::ffi::CStr;
 use std::mem::transmute;
@@ -55,11 +57,24 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
         };
         // Our export must not pass for CUDA where there is none. Looking again fails, and sets `dlerror`.
         let Some(real) = real else { return Some(look_up_next(name)) };
-        let hook = resolve::bind(api, real).map_or(real, thunks::address);
+        let slot = if is_own_business(api, caller) { None } else { resolve::bind(api, real) };
+        let hook = slot.map_or(real, thunks::address);
         clear_error();
         Some(pools::watch_host_functions(api, caller, hook))
     });
     answer.flatten().map_or(Decision { answer: 0, jump_to: next }, |answer| Decision { answer, jump_to: 0 })
+}
+
+/// Whether `api` is a query of the driver that needs no hook for the code at `caller`. PyTorch makes several for each launch.
+/// The failure of such a query in a framework or in NVIDIA's libraries is an answer to them, and never the user's mistake.
+fn is_own_business(api: &Api, caller: usize) -> bool {
+    let settings = || session::existing().map(|session| session.settings).or_else(settings::at_load);
+    let is_library = |module: &Module<'_>| {
+        [LibraryRole::Nvidia, LibraryRole::OwnCalls].iter().any(|role| role.fits(&module.path().to_string_lossy()))
+    };
+    (api.query && api.probe && api.layer == Layer::Driver)
+        && settings().is_some_and(|settings| !settings.needs_answers())
+        && modules::with_module_at(caller, is_library) == Some(true)
 }
 
 // It jumps to the real function instead of calling it, since `RTLD_NEXT` and `RTLD_DEFAULT` depend on the caller.

@@ -38,6 +38,7 @@ macro_rules! define_direct_export {
     ($name:ident, id: $id:expr, enabled: $enabled:path, routes: $routes:path, route: $route:ty, entry: $entry:path) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
+        #[unsafe(link_section = ".text$hot")]
         unsafe extern "C" fn $name() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
