@@ -115,3 +115,14 @@ fn another_preloaded_wrapper_keeps_working() {
     assert_eq!((traced.run.stdout.as_str(), rules_in(&traced.report)), ("wrapped 4096\n", vec!["double-free"]));
     assert_eq!(allocations(&lab), [1, 1, 0]);
 }
+
+#[test]
+fn only_a_framework_gets_the_drivers_own_queries_and_only_while_their_answers_do_not_matter() {
+    let lab = Lab::with_app("loading/asks-the-driver.c", &[]);
+    std::fs::copy(lab.path("app"), lab.path("libtorch_cuda.so")).unwrap();
+    let libraries = |arguments: &[&str]| finish(&mut lab.run(arguments)).stdout;
+    assert_eq!(libraries(&["./libtorch_cuda.so"]), "libcuda.so.1 libcutrace.so");
+    for arguments in [&["./app"][..], &["--all-calls", "./libtorch_cuda.so"], &["--guard", "./libtorch_cuda.so"]] {
+        assert_eq!(libraries(arguments), "libcutrace.so libcutrace.so", "{arguments:?}");
+    }
+}
