@@ -71,7 +71,8 @@ impl Detector for KernelRaces {
     }
 }
 
-const IN_LIBRARY: &str = "the kernel is a library's own; look for repeated indices or overlapping operands";
+const IN_LIBRARY: &str = "the kernel is a library's own";
+const CHECK_OPERANDS: &str = "check the operation for indices that repeat, and for operands that overlap";
 
 /// The innermost line that is not in one of CUDA's or a framework's headers.
 fn own_line(access: &RaceAccess) -> Option<&SourceLine> {
@@ -141,7 +142,8 @@ fn describe(found: &KernelRace, view: ProcessView<'_>, is_by_library: bool, doub
         finding = finding.note("compile the kernel with -lineinfo to get its lines");
     }
     let finding = object.iter().fold(finding, Finding::created);
-    finding.with_help(help(found, view)).with_details(Details::Race(Box::new(found.race.clone())))
+    let help = if is_by_library { Some(CHECK_OPERANDS) } else { help(found, view) };
+    finding.with_help(help).with_details(Details::Race(Box::new(found.race.clone())))
 }
 
 /// `None` where the rule's own help fits. A barrier does not help threads that run the same line.
