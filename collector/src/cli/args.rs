@@ -29,7 +29,7 @@ pub enum Command {
     /// Trace a program and its descendants
     Run {
         #[command(flatten)]
-        tracing: Tracing,
+        tracing: Box<Tracing>,
         #[command(flatten)]
         exit: ErrorExit,
         /// The program and its arguments

@@ -51,7 +51,7 @@ pub fn collect(owner: u32) -> Result<u32> {
 
 fn options_of_run(command: &str) -> Result<Tracing> {
     match shlex::split(command).and_then(|words| Cli::try_parse_from(words).ok()) {
-        Some(Cli { command: Command::Run { tracing, .. } }) => Ok(tracing),
+        Some(Cli { command: Command::Run { tracing, .. } }) => Ok(*tracing),
         _ => bail!("it is not a `cutrace run` command"),
     }
 }

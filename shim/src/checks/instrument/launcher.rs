@@ -16,7 +16,7 @@ use crate::checks::launch::Launch;
 use crate::checks::messages::send;
 use crate::cuda::functions::{CallError, CallResult, result_of};
 use crate::os::sync::lock;
-use cutrace_wire::api::{Effect, Role};
+use cutrace_wire::api::Role;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
