@@ -3,7 +3,7 @@ use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::evidence::python_frames;
 use super::support::kernel_access::{is_launched_by_nvidia, name_of, position};
 use crate::event::finding::Details;
-use crate::frameworks;
+use crate::frameworks::{self, nvidia};
 use crate::model::{DeviceReport, KernelRace, ProcessView};
 use crate::text::{Phrase, number};
 use cutrace_wire::kernel_check::SourceLine;
@@ -24,8 +24,8 @@ update of a word that another thread has just stored, as when a counter is zeroe
 shared memory that other threads may still be updating.
 
 It is a note inside a library's own kernel. It is also a note when a warp's lanes read a word and one of them then writes it, \
-when a thread of a Triton program may only be repeating another's load, and when shared memory may be volatile in a kernel \
-without line information.",
+when a thread of a Triton program may only be repeating another's load, in the shared memory that Triton manages, and when shared \
+memory may be volatile in a kernel without line information.",
     help: "give each element one writer, or update it atomically; let a later launch read what other blocks write",
 };
 
@@ -42,7 +42,8 @@ impl Detector for KernelRaces {
         if [&race.first, &race.second].iter().any(|access| access.is_volatile == Some(true)) {
             return;
         }
-        let is_by_library = race.is_from_library || is_launched_by_nvidia(site, view);
+        let is_by_library =
+            race.is_from_library || is_launched_by_nvidia(site, view) || has_none_of_the_users_lines(race);
         let doubt = if is_by_library { Some(IN_LIBRARY) } else { doubt_about(found, view) };
         let mut places = [&race.first, &race.second].map(|access| own_line(access).map(|it| (&it.file, it.line)));
         places.sort();
@@ -74,10 +75,24 @@ impl Detector for KernelRaces {
 const IN_LIBRARY: &str = "the kernel is a library's own";
 const CHECK_OPERANDS: &str = "check the operation for indices that repeat, and for operands that overlap";
 
-/// The innermost line that is not in one of CUDA's or a framework's headers.
+/// The innermost line that is not a library's.
 fn own_line(access: &RaceAccess) -> Option<&SourceLine> {
-    let is_own = |it: &&SourceLine| !frameworks::is_header(&it.file) && !frameworks::is_launcher(&it.file);
-    access.lines.iter().find(is_own).or(access.lines.last())
+    access.lines.iter().find(|line| !is_librarys(line)).or(access.lines.last())
+}
+
+fn is_librarys(SourceLine { file, .. }: &SourceLine) -> bool {
+    nvidia::is_header(file) || frameworks::is_header(file) || frameworks::is_launcher(file)
+}
+
+/// The user's binary launches the kernels of Thrust and CUB, and may have a functor in them. Triton launches Inductor's.
+fn has_none_of_the_users_lines(Race { first, second, kernel, is_in_shared, .. }: &Race) -> bool {
+    let mut lines = first.lines.iter().chain(&second.lines).peekable();
+    let has_lines = lines.peek().is_some();
+    if ["_ZN3cub", "_ZN6thrust"].iter().any(|namespace| kernel.starts_with(namespace)) {
+        (has_lines || *is_in_shared) && lines.all(is_librarys)
+    } else {
+        frameworks::is_generated_kernel(kernel) && lines.any(|line| frameworks::is_generated_python(&line.file))
+    }
 }
 
 /// Why the race may do no harm.
@@ -85,11 +100,19 @@ fn doubt_about(found: &KernelRace, view: ProcessView<'_>) -> Option<&'static str
     let race = &found.race;
     let is_in_warp = race.scope == RaceScope::Warp;
     let has_copy = [race.first.kind, race.second.kind].contains(&Copy);
-    if race.is_in_shared && race.second.is_volatile.is_none() && !has_copy && (is_in_warp || race.is_watched) {
+    let (read, write) = if race.first.kind == Read { (&race.first, &race.second) } else { (&race.second, &race.first) };
+    let is_read_first = own_line(read).map(|it| it.line) <= own_line(write).map(|it| it.line);
+    if race.is_in_shared && is_triton(found, view) {
+        Some("Triton's compiler lays out this kernel's shared memory, and places its barriers")
+    } else if race.is_in_shared && race.second.is_volatile.is_none() && !has_copy && (is_in_warp || race.is_watched) {
         Some("it is no race if the memory is volatile, which only line information shows")
     } else if is_in_warp && race.first.kind == Read && !race.is_by_several_lanes {
         Some("it does no harm as long as the warp's lanes run together, which CUDA does not promise")
-    } else if !race.is_in_shared && race.scope < RaceScope::Grid && race.reader_covers_writer && is_triton(found, view)
+    } else if !race.is_in_shared
+        && race.scope < RaceScope::Grid
+        && race.reader_covers_writer
+        && is_read_first
+        && is_triton(found, view)
     {
         Some("it does no harm if the read only repeats the writer's own, as with a block smaller than its warps")
     } else {
@@ -100,10 +123,9 @@ fn doubt_about(found: &KernelRace, view: ProcessView<'_>) -> Option<&'static str
 /// A graph's launch has none of Triton's frames. Of the other kernels that are written in Python, numba's have mangled names.
 fn is_triton(KernelRace { site, race, .. }: &KernelRace, view: ProcessView<'_>) -> bool {
     let is_python = race.second.lines.last().is_some_and(|it| it.file.ends_with(".py"));
+    let launcher = python_frames(*site, view.catalog).last().and_then(|frame| frame.file.as_deref());
     (is_python && !race.kernel.starts_with("_Z"))
-        || python_frames(*site, view.catalog)
-            .iter()
-            .any(|it| it.file.as_ref().is_some_and(|file| file.contains("/triton/")))
+        || launcher.is_some_and(|file| frameworks::is_launcher(file) && file.contains("/triton/"))
 }
 
 fn describe(found: &KernelRace, view: ProcessView<'_>, is_by_library: bool, doubt: Option<&str>) -> Finding {
