@@ -8,7 +8,7 @@
 // - Its first unwritten row turns up in an operand of the tensor cores, on the axis that they sum over. No mask can undo that.
 //
 // The Sanitizer API shows no tile that is stored, and before 13.3 none that is loaded. A survey after the launch then looks at
-// all that each tensor map covers. Of a map that the kernel finds in memory or makes itself, it checks only the bounds.
+// all that each tensor map covers. Of a map that the kernel finds in memory or makes itself, only the bounds are checked.
 #pragma once
 #include "shadow.h"
 
@@ -50,6 +50,7 @@ INLINE Word row_count(const Rows *rows) { return (Word)rows->counts[0] * rows->c
 
 INLINE Word row_start(const Rows *rows, uint32_t row) {
     Word start = rows->start;
+    if (row < rows->counts[0]) return start + row * rows->strides[0];
     for (int axis = 0; axis < OUTER_AXES; axis++) start += row % rows->counts[axis] * rows->strides[axis], row /= rows->counts[axis];
     return start;
 }
@@ -61,7 +62,7 @@ INLINE Word hash_of(const Launch *launch, const Rows *rows) {
     return hash;
 }
 
-// Many blocks load the same bytes, and one thread walks them alone. So a load's hash is put here once it has been checked.
+// Many blocks load the same bytes, and one thread walks them alone. So the hash of a load that has been seen to is put here.
 INLINE volatile Word *known_copy(const Launch *launch, Word hash) { return &launch->header.known_copies[(hash >> 40) % KNOWN_COPIES]; }
 
 // Arithmetic gives these NaNs: that of float32, and a pair of those of float16 or bfloat16.
@@ -123,6 +124,19 @@ INLINE bool is_outside(Launch *launch, Word pc, const Piece *piece, Word start, 
     return true;
 }
 
+// The version of the object that has this byte, which no other object has. It is 0 if there is none.
+INLINE Word object_at(const Launch *launch, Word address) {
+    Piece piece = look_up(launch, address, address + 1);
+    Word version = piece.stray || piece.is_untracked ? 0 : *(Word *)piece.bits >> VERSION_SHIFT;
+    return version <= launch->header.version ? version : 0;
+}
+
+// A load that lies in one object cannot fault, so other blocks need not wait for its check, and may get on with the next.
+INLINE void share_if_safe(const Launch *launch, Word hash, Word first, Word last) {
+    Word object = object_at(launch, first);
+    if (object && object_at(launch, last) == object) *known_copy(launch, hash) = hash;
+}
+
 INLINE Word next_granule(Word address) { return address / GRANULE * GRANULE + GRANULE; }
 
 // Adds a piece of a live object to `contents`. With `skips_computed`, a NaN that a kernel may have computed is left out.
@@ -171,6 +185,7 @@ INLINE void check_bulk_copy(Launch *launch, Word pc, Word start, uint32_t offset
     const Rows row = {start, size, {0, 0, 0, 0}, {1, 1, 1, 1}};
     Word hash = hash_of(launch, &row), end = start + size;
     if (flags == READS && *known_copy(launch, hash) == hash) return;
+    if (flags == READS) share_if_safe(launch, hash, start, end - 1);
     for (Word at = start; at < end; at = next_granule(at)) {
         Piece piece = look_up(launch, at, end);
         if (is_outside(launch, pc, &piece, at, end, flags)) break;
@@ -226,7 +241,8 @@ INLINE void check_tile_load(Launch *launch, Word pc, const TensorMap *map, uint3
     if (offset % TILE_ALIGNMENT) report(launch, MISALIGNED_SHARED_ACCESS, pc, offset % (1 << 24) - SHARED_START, pack(TILE_ALIGNMENT, WRITES));
     else check_shared(launch, pc, offset, box_bytes, WRITES);
     Word hash = hash_of(launch, &rows);
-    if (*known_copy(launch, hash) == hash) return;
+    if (!count || !rows.row_bytes || *known_copy(launch, hash) == hash) return;
+    share_if_safe(launch, hash, rows.start, row_start(&rows, count - 1) + rows.row_bytes - 1);
     Contents contents = {0, 0, 0};
     bool is_inside = true;
     for (uint32_t row = 0; row < count && is_inside; row++) {
@@ -327,13 +343,6 @@ INLINE void check_operand(Launch *launch, Word pc, const uint32_t *operand, uint
     }
 }
 
-// The version of the object that has this byte, which no other object has. It is 0 if there is none.
-INLINE Word object_at(const Launch *launch, Word address) {
-    Piece piece = look_up(launch, address, address + 1);
-    Word version = piece.stray || piece.is_untracked ? 0 : *(Word *)piece.bits >> VERSION_SHIFT;
-    return version <= launch->header.version ? version : 0;
-}
-
 // Other bytes hardly ever pass for a map: it begins with the address of a live object, and its unused axes are all zeroes.
 INLINE void check_map_in_memory(Launch *launch, Word place, const TensorMap *map) {
     enum { ENDLESS = 1 << 30, PADDING = 1024 };
@@ -354,13 +363,22 @@ INLINE void check_map_in_memory(Launch *launch, Word place, const TensorMap *map
         else outside = middle;
     }
     // The exceptions are those of shim/src/checks/bounds/tensor_maps.rs.
-    if (look_up(launch, outside, outside + 1).stray && longest_stride < outside - map->start + PADDING)
-        report(launch, STRAY_READ, place, outside, pack(last - inside < LARGEST_SIZE ? last - inside : LARGEST_SIZE, 0));
+    if (!look_up(launch, outside, outside + 1).stray || longest_stride >= outside - map->start + PADDING) return;
+    launch->evidence.has_stray_map = 1;
+    report(launch, STRAY_READ, place, outside, pack(last - inside < LARGEST_SIZE ? last - inside : LARGEST_SIZE, 0));
+}
+
+// A kernel makes a map in shared memory, and its lanes then copy that out word by word. The map is checked at that load,
+// since an overrun may well destroy the copy. `word` is in shared memory.
+INLINE void watch_for_map(Launch *launch, Word pc, const void *word, uint32_t offset, uint32_t size, uint32_t flags) {
+    bool may_be_map = size == PART && (flags & (READS | WRITES)) == READS && offset % TILE_ALIGNMENT == 0;
+    if (launch && may_be_map && offset % (1 << 24) + sizeof(TensorMap) <= SHARED_START + SHARED_ROOM)
+        check_map_in_memory(launch, pc, (const TensorMap *)word);
 }
 
 // Unwritten memory may hold the maps of an earlier owner.
 INLINE void seek_maps(const Survey *given, Word thread, Word threads) {
-    for (Word at = thread; at < row_count(&given->rows); at += threads) {
+    for (Word at = thread; at < row_count(&given->rows) && !given->launch->evidence.has_stray_map; at += threads) {
         Word row = row_start(&given->rows, at);
         if (has_written_start(given->launch, row)) check_map_in_memory(given->launch, given->place, (const TensorMap *)row);
     }

@@ -32,7 +32,11 @@ PATCH cutrace_async_copy(void *data, uint64_t pc, void *source, uint32_t target,
 }
 
 #if __CUDA_ARCH__ >= 900
-// These three take the place of those above in a module that loads tiles.
+INLINE const uint32_t *in_own_block(uint32_t offset) {
+    return (const uint32_t *)__cvta_shared_to_generic(offset % (1 << 24) | SPECIAL_REGISTER("cluster_ctarank") << 24);
+}
+
+// These three take the place of those above in a module that copies tiles.
 PATCH cutrace_global_watched(void *data, uint64_t pc, void *address, uint32_t size, uint32_t flags, const void *value) {
     watch_store(launch_of(data), size, flags, value);
     check_global(launch_of(data), pc, (Word)address, size, flags);
@@ -41,6 +45,7 @@ PATCH cutrace_global_watched(void *data, uint64_t pc, void *address, uint32_t si
 
 PATCH cutrace_shared_watched(void *data, uint64_t pc, void *offset, uint32_t size, uint32_t flags, const void *value) {
     watch_store(launch_of(data), size, flags, value);
+    watch_for_map(launch_of(data), pc, in_own_block((uint32_t)(Word)offset), (uint32_t)(Word)offset, size, flags);
     check_shared(launch_of(data), pc, (uint32_t)(Word)offset, size, flags);
     return GO_ON;
 }
@@ -91,8 +96,7 @@ PATCH cutrace_product(void *data, uint64_t pc, uint32_t, uint32_t, uint32_t seco
     uint32_t thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x, start = second % (1 << 24);
     // The size is a guide only, since an operand's rows need not be adjacent.
     uint32_t end = min(start + bytes, SHARED_START + SHARED_ROOM);
-    const uint32_t *operand = (const uint32_t *)__cvta_shared_to_generic(start | SPECIAL_REGISTER("cluster_ctarank") << 24);
-    if (lanes && start < end) check_operand(launch_of(data), pc, operand, end - start, thread % WARP_GROUP, WARP_GROUP);
+    if (lanes && start < end) check_operand(launch_of(data), pc, in_own_block(start), end - start, thread % WARP_GROUP, WARP_GROUP);
     return GO_ON;
 }
 #endif

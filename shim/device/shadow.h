@@ -100,7 +100,7 @@ typedef struct { Word address; uint32_t words[4]; } Tracer;
 typedef struct {
     Word has_stored_nan, loaded_nan, load_pc;
     Contents surveyed;
-    Word tracers;
+    Word tracers, has_stray_map;
 } Evidence;
 
 // What the patch gets with each access.
@@ -246,7 +246,7 @@ INLINE void apply(const Change *change, Word *place, Word address) {
 
 // Each granule belongs to one thread, which keeps its changes in order. `threads` is a power of two.
 INLINE void update(const Update *given, Word thread, Word threads) {
-    const Evidence none = {0, 0, 0, {0, 0, 0}, 0};
+    const Evidence none = {0, 0, 0, {0, 0, 0}, 0, 0};
     if (thread == 0) given->launch->header = given->header, given->launch->evidence = none;
     for (Word at = thread; at < PROBLEMS * PLACES / 32; at += threads) given->launch->seen[at] = 0;
     for (const Change *change = given->changes; change < given->changes + given->count; change++) {

@@ -1,7 +1,7 @@
 // The parameters of the simulated kernels whose names begin with `copy_`. Each shows one copy to the tool, and moves nothing.
 #pragma once
 
-enum CopyKind { ASYNC_COPY, MATRICES, BULK_LOAD, BULK_STORE, TILE_LOAD, TILE_STORE };
+enum CopyKind { ASYNC_COPY, MATRICES, BULK_LOAD, BULK_STORE, TILE_LOAD, TILE_STORE, MAP_MADE };
 
 typedef struct {
     unsigned long long map[16], global;

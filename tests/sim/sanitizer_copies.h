@@ -5,7 +5,7 @@
 #include "../../shim/device/copies.h"
 #include "copy.h"
 
-enum { COPY_ASYNC = 14, MATRIX_ACCESS = 19, PRODUCT = 23, BULK_TO_SHARED = 30, BULK_TO_GLOBAL = 35, TMA_LOAD = 43 };
+enum { SHARED_LOAD = 4, COPY_ASYNC = 14, MATRIX_ACCESS = 19, PRODUCT = 23, BULK_TO_SHARED = 30, BULK_TO_GLOBAL = 35, TMA_LOAD = 43 };
 
 // cutrace tells releases apart by the names of their classes.
 #ifdef OLDER
@@ -37,6 +37,9 @@ static void show_copy(Launch *launch, Word code, Word patched, const Copy *copy)
         break;
     case TILE_LOAD:
         if (patched >> TMA_LOAD & 1 && !IS_OLDER) check_tile_load(launch, pc, (const TensorMap *)copy->map, shared, copy->corner);
+        break;
+    case MAP_MADE:
+        if (patched >> SHARED_LOAD & 1) watch_for_map(launch, pc, copy->map, shared, PART, READS);
         break;
     case TILE_STORE:
         break;

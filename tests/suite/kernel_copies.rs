@@ -66,7 +66,9 @@ fn each_copy_is_checked_but_for_the_tiles_that_are_stored() {
           note[uninitialized-read]: kernel `copy_and_sum_columns` reads 4 bytes at offset 320 of 768 bytes of device memory, where nothing has written
         map_in_memory_fits: 1 unchecked
         map_in_memory_is_too_large: 1 unchecked
-          warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 1,792 bytes at offset -2,816 of 256 bytes of device memory, before its start
+          warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 1,792 bytes at offset 768 of 768 bytes of device memory, past its end
+        made_map_is_too_large: 1 unchecked
+          warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 128 bytes at offset 768 of 768 bytes of device memory, past its end
         map_in_graph_is_too_large: 0 unchecked
           warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 64 bytes at offset 768 of 768 bytes of device memory, past its end
     "#]].assert_eq(&outcomes("libsanitizer-public.so"));
@@ -115,7 +117,9 @@ fn with_an_older_library_tensor_maps_stand_in_for_their_tiles() {
         tail_gives_its_own_results: 1 unchecked
         map_in_memory_fits: 1 unchecked
         map_in_memory_is_too_large: 1 unchecked
-          warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 1,792 bytes at offset -2,816 of 256 bytes of device memory, before its start
+          warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 1,792 bytes at offset 768 of 768 bytes of device memory, past its end
+        made_map_is_too_large: 1 unchecked
+          warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 128 bytes at offset 768 of 768 bytes of device memory, past its end
         map_in_graph_is_too_large: 0 unchecked
           warning[out-of-bounds]: kernel `copy_tile_out` is given a tensor map that covers 64 bytes at offset 768 of 768 bytes of device memory, past its end
     "#]].assert_eq(&outcomes("older/libsanitizer-public.so"));

@@ -129,6 +129,11 @@ impl Launch {
             }
             (_, None) => {}
         }
+        // A tensor map is reported from where it leaves its own object.
+        let left = live.iter().filter(|object| access.kind == AccessKind::TensorMap && object.end() == address);
+        if let Some(object) = left.min_by_key(|object| object.size) {
+            return Some(Target::Beside(**object));
+        }
 
         let addresses: Vec<u64> = self.work.iter().flat_map(|work| &work.accesses).map(|it| it.address).collect();
         let is_given = |object: &Object| addresses.iter().any(|address| has(object, *address));

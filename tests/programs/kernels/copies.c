@@ -74,6 +74,13 @@ static void upload_map(Address rows) {
 static void map_in_memory_fits(void) { upload_map(12); }
 static void map_in_memory_is_too_large(void) { upload_map(40); }
 
+// The driver has not made the map that the kernel has in shared memory, so its shape is not one that cutrace knows.
+static void made_map_is_too_large(void) {
+    Copy copy = tile(MAP_MADE, 12, 0);
+    ((unsigned *)copy.map)[9] += 2;
+    launch("copy_tile_out", copy);
+}
+
 static void map_in_graph_is_too_large(void) {
     Handle graph;
     OK(cuStreamBeginCapture_v2(stream = new_stream(0), CAPTURE_RELAXED));
@@ -105,7 +112,7 @@ int main(int count, char **arguments) {
         WAY(tile_store_is_written), WAY(hidden_tile_store_is_written), WAY(tile_is_unwritten), WAY(tile_is_freed),
         WAY(columns_are_counted), WAY(tail_of_nans_is_masked), WAY(tail_of_zeroes_is_innocent), WAY(tail_of_nans_is_stored),
         WAY(tail_is_summed), WAY(tail_gives_its_own_results), WAY(map_in_memory_fits), WAY(map_in_memory_is_too_large),
-        WAY(map_in_graph_is_too_large), {0},
+        WAY(made_map_is_too_large), WAY(map_in_graph_is_too_large), {0},
     };
     if (count == 1) {
         for (const Way *way = WAYS; way->name; way++) puts(way->name);

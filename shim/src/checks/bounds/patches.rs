@@ -28,9 +28,9 @@ impl Abilities {
     pub fn patches(self, kernel: &Kernel) -> Vec<Patch> {
         let copies = kernel.module.code.as_ref().filter(|_| checks_bulk_copies(kernel)).map(|code| code.all_copies());
         let has = |kind| copies.is_some_and(|copies| copies.has(kind));
-        // A result that leaves in a tile is last seen on its way into shared memory.
         let watches_global = has(Copies::TILE_LOADS);
-        let watches_shared = watches_global && has(Copies::TILE_STORES.or(Copies::BULK));
+        // Shared memory shows the results that leave in a copy, and the maps that are made for tiles that no patch sees.
+        let watches_shared = has(Copies::TILE_STORES) || watches_global && (has(Copies::BULK) || !self.tile_loads);
         let global = if watches_global { c"cutrace_global_watched" } else { c"cutrace_global" };
         let mut patches = vec![(Instruction::GlobalAccess, global)];
         if checks_async_copies(kernel) {

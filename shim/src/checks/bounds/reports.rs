@@ -85,7 +85,8 @@ fn send_access(report: &Report, problem: Problem) {
         _ if pc <= LAST_SURVEY_PLACE => AccessKind::TensorMap,
         (true, true) => AccessKind::Atomic,
         (false, true) => AccessKind::Write,
-        (_, false) => AccessKind::Read,
+        (true, false) => AccessKind::Read,
+        (false, false) => AccessKind::TensorMap,
     };
     send(Message::BadAccess(Box::new(BadAccess {
         launch,
