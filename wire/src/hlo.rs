@@ -43,9 +43,9 @@ pub struct Instruction<'a> {
 /// The buffers of a thunk whose kernel takes nothing else.
 #[derive(Debug, PartialEq)]
 pub struct Arguments {
-    pub arrays: Vec<Array>,
-    /// So many of them are operands, and the results follow.
-    pub operands: usize,
+    /// XLA cuts a text off after 64 KiB, so the last operands of a large fusion may have no shape.
+    pub operands: Vec<Option<Array>>,
+    pub results: Vec<Array>,
 }
 
 /// Splits `text` at the first `separator` that is outside all brackets.
@@ -112,18 +112,14 @@ fn array(shape: &str) -> Option<Array> {
 
 /// The arrays in a list of shapes. Tuples may nest, and only their leaves have buffers.
 fn arrays(shapes: &str) -> Option<Vec<Array>> {
-    let leaves = items(shapes).flat_map(|shape| {
-        // Only a layout has other parentheses, and those are inside braces.
-        let mut rest = shape;
-        std::iter::from_fn(move || {
-            let start = rest.find(|letter: char| letter.is_ascii_lowercase())?;
-            rest = &rest[start..];
-            let after_lengths = rest.find(']').map_or(rest.len(), |at| at + 1);
-            let layout = rest[after_lengths..].strip_prefix('{').and_then(|layout| layout.find('}'));
-            let leaf;
-            (leaf, rest) = rest.split_at(after_lengths + layout.map_or(0, |at| at + 2));
-            leaf.rsplit("*/").next()
-        })
+    let mut rest = shapes;
+    let leaves = std::iter::from_fn(|| {
+        rest = &rest[rest.find(|letter: char| letter.is_ascii_lowercase())?..];
+        let after_lengths = rest.find(']').map_or(rest.len(), |at| at + 1);
+        let layout = rest[after_lengths..].strip_prefix('{').and_then(|layout| layout.find('}'));
+        let leaf;
+        (leaf, rest) = rest.split_at(after_lengths + layout.map_or(0, |at| at + 2));
+        leaf.rsplit("*/").next()
     });
     leaves.filter(|leaf| *leaf != "token[]").map(array).collect()
 }
@@ -168,22 +164,21 @@ impl<'a> Instruction<'a> {
 
     /// `None` if its kernel is a library's, or if a shape is not understood.
     pub fn arguments(&self, called: &str) -> Option<Arguments> {
-        let mut all = match self.opcode {
+        let mut operands = vec![None; self.operands().count()];
+        match self.opcode {
             "fusion" if !self.attributes.contains("__cudnn") => {
-                let parameters = computation(called).filter(|inner| inner.opcode == "parameter");
-                let numbered = parameters.map(|it| Some((it.operands.parse::<usize>().ok()?, array(it.shape)?)));
-                let mut numbered: Vec<_> = numbered.collect::<Option<_>>()?;
-                numbered.sort_by_key(|(number, _)| *number);
-                numbered.into_iter().map(|(_, array)| array).collect()
+                for parameter in computation(called).filter(|inner| inner.opcode == "parameter") {
+                    *operands.get_mut(parameter.operands.parse::<usize>().ok()?)? = Some(array(parameter.shape)?);
+                }
             }
             "custom-call" if self.attribute("custom_call_target")?.contains("triton") => {
-                arrays(self.attribute("operand_layout_constraints")?)?
+                let shapes = arrays(self.attribute("operand_layout_constraints")?)?;
+                operands = (shapes.len() == operands.len()).then(|| shapes.into_iter().map(Some).collect())?;
             }
             _ => return None,
-        };
-        let operands = Some(all.len()).filter(|count| *count == self.operands().count())?;
-        all.extend(self.results()?);
-        Some(Arguments { arrays: all, operands })
+        }
+        let is_explained = !operands.contains(&None) || called.trim_end().ends_with("[truncated]");
+        Some(Arguments { operands, results: self.results().filter(|_| is_explained)? })
     }
 }
 
@@ -209,9 +204,16 @@ mod tests {
     fn a_fusion_takes_its_parameters_by_number_and_then_its_results() {
         let called =
             "\nf {\n  b = s8[2]{0} parameter(1)\n  a = s8[1]{0} parameter(0)\n} // f\ng {\n  c = s8[9] parameter(2)\n}";
-        let sizes =
-            |line| Some(Vec::from_iter(Instruction::parse(line)?.arguments(called)?.arrays.iter().map(|it| it.bytes)));
+        let sizes_in = |called, line| {
+            let Arguments { operands, results } = Instruction::parse(line)?.arguments(called)?;
+            let all = operands.into_iter().chain(results.into_iter().map(Some));
+            Some(Vec::from_iter(all.map(|array| array.map_or(0, |array| array.bytes))))
+        };
+        let (sizes, cut) =
+            (|line| sizes_in(called, line), "\nf {\n  b = s8[2]{0} parameter(1)\n  a = s8[1\n[truncated]\n");
         assert_eq!(sizes("r = (s8[3]{0}, s8[4]{0}) fusion(x, y), kind=kLoop"), Some(vec![1, 2, 3, 4]));
+        assert_eq!(sizes_in(cut, "r = s8[3]{0} fusion(x, y), kind=kLoop"), Some(vec![0, 2, 3]));
+        assert_eq!(sizes("r = s8[3]{0} fusion(x, y, z), kind=kLoop"), None);
         assert_eq!(sizes("r = s8[3]{0} fusion(x), kind=kLoop"), None);
         assert_eq!(sizes("r = s8[3]{0} fusion(x, y), backend_config={\"kind\":\"__cudnn$fusion\"}"), None);
     }

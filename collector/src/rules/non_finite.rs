@@ -72,6 +72,11 @@ fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
     };
     finding = finding.related_all("the infinities become NaNs here", bad.became_nan);
     let label = match bad.harm {
+        Harm::NanDownloaded | Harm::InfinityDownloaded if is_on_helper_thread(step, bad.site, catalog) => {
+            return finding
+                .note("the result reaches the host, in a copy that JAX makes on a thread of its own")
+                .variant(kind);
+        }
         Harm::NanDownloaded => "a NaN reaches the host here",
         Harm::InfinityDownloaded => "an infinite scalar reaches the host here",
         Harm::Kept(writer) => {
@@ -84,6 +89,11 @@ fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
         Harm::AliveAfterRange => "a NaN gets into a tensor that is still alive when the capture range ends",
     };
     finding.related(label, bad.site).variant(kind)
+}
+
+/// Whether `copy` is one that JAX has made for the program of a compiled `step`, with none of that program's lines.
+fn is_on_helper_thread(step: &Step, copy: CallSite, catalog: &Catalog) -> bool {
+    step.compiled.is_some() && catalog.has_python(step.site.stack) && !catalog.has_python(copy.stack)
 }
 
 fn old_bytes(step: &Step, tensor: &StepTensor) -> Finding {
@@ -110,13 +120,15 @@ fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalo
     };
     let message = Phrase::kernel(catalog.kernel_name(step.kernel)) + format!(" {what}");
     let mut finding = Finding::at(&RULE, step.site, message, label);
-    finding.notes.extend(inputs(step, tensor));
+    finding.notes.extend(inputs(step, tensor, catalog));
     let unscanned =
         step.tensors.iter().filter(|it| step.compiled.is_some() && it.bytes == 0 && it.usage == Usage::Read);
-    finding.notes.extend(unscanned.filter_map(|it| it.writer).take(1).map(|writer| {
-        Note::new(NoteKind::Plain, "they may also come from an input that was not scanned, which a library wrote at ")
-            .then("", Some(writer))
-    }));
+    finding.notes.extend(unscanned.filter_map(|it| it.writer).filter(|it| catalog.has_python(it.stack)).take(1).map(
+        |writer| {
+            Note::new(NoteKind::Plain, "they may also come from an input that was not scanned, written at ")
+                .then("", Some(writer))
+        },
+    ));
     if tensor.is_floating() {
         finding.add_notes([format!("its result is {}", tensor.describe(tensor.after))]);
     }
@@ -129,7 +141,7 @@ fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalo
     finding
 }
 
-fn inputs(step: &Step, result: &StepTensor) -> impl Iterator<Item = Note<CallSite>> {
+fn inputs(step: &Step, result: &StepTensor, catalog: &Catalog) -> impl Iterator<Item = Note<CallSite>> {
     // A struct's stale addresses are among the possible ones, which matter only if there are no others.
     let has_certain = step.tensors.iter().any(|it| it.input().is_some() && it.usage != Usage::Possible);
     let tensors =
@@ -140,7 +152,8 @@ fn inputs(step: &Step, result: &StepTensor) -> impl Iterator<Item = Note<CallSit
     let notes = tensors.into_iter().filter_map(|tensor| {
         let role = if tensor.is_written() { "it wrote over" } else { "it was given" };
         let note = Note::new(NoteKind::Plain, format!("{role} {}", tensor.describe(Some(tensor.input()?))));
-        Some(tensor.writer.into_iter().fold(note, |note, writer| note.then(", written at ", Some(writer))))
+        let writer = tensor.writer.filter(|writer| !is_on_helper_thread(step, *writer, catalog));
+        Some(writer.into_iter().fold(note, |note, writer| note.then(", written at ", Some(writer))))
     });
     notes.take(INPUTS_SHOWN)
 }

@@ -7,7 +7,7 @@ mod tests;
 
 use crate::event::{CompiledOperation, Symbol};
 use crate::frameworks::is_users_python;
-use cutrace_wire::hlo::{self, Array, Instruction, ThunkText};
+use cutrace_wire::hlo::{self, Instruction, ThunkText};
 use fusion::Risk;
 use locations::Leaf;
 use std::cmp::Reverse;
@@ -16,12 +16,6 @@ use std::collections::{BTreeMap, BTreeSet};
 const MAX_LINES: usize = 64;
 
 pub type Texts<'a> = [&'a str; ThunkText::COUNT];
-
-/// One of a thunk's operations, with all of its name, such as `jit(loss)/transpose(jvp())/div`.
-struct Placed<'a> {
-    name: &'a str,
-    leaf: Option<&'a Leaf>,
-}
 
 /// The value of `key` in a title such as `Thunk:#name=jit(loss)/div,hlo_op=fusion#`, where the key after it is `next`.
 fn title_field<'a>(title: &'a str, key: &str, next: &str) -> Option<&'a str> {
@@ -71,23 +65,18 @@ fn frame_id(instruction: &Instruction<'_>) -> Option<u32> {
     instruction.attribute("stack_frame_id")?.parse().ok()
 }
 
-/// The operations of `instructions`, with the riskiest first. Of equals, the last is nearest to the result.
-fn rank<'a>(instructions: &[Instruction<'a>], risks: &[Risk], leaves: &'a [Leaf]) -> Vec<Placed<'a>> {
+/// The leaves of `instructions`, with the riskiest first. Of equals, the last is nearest to the result.
+fn rank<'a>(instructions: &[Instruction<'_>], risks: &[Risk], leaves: &'a [Leaf]) -> Vec<&'a Leaf> {
     let stacks = stacks_by_id(instructions, leaves);
-    let place = |instruction: &Instruction<'a>| {
+    let place = |instruction: &Instruction<'_>| {
         let name = instruction.attribute("op_name")?;
         let stack = frame_id(instruction).and_then(|id| stacks.get(&id));
-        let leaf = stack.into_iter().flatten().copied().chain(leaves).find(|leaf| leaf.name == name);
-        Some(Placed { name, leaf })
+        stack.into_iter().flatten().copied().chain(leaves).find(|leaf| leaf.name == name)
     };
     let mut ranked = Vec::from_iter(instructions.iter().zip(risks).rev());
     ranked.sort_by_key(|(_, risk)| Reverse(**risk));
-    let mut placed = Vec::from_iter(ranked.into_iter().filter_map(|(instruction, _)| place(instruction)));
-    // The name of an operation without a line is that of an argument.
-    if placed.iter().any(|it| it.leaf.is_some()) {
-        placed.retain(|it| it.leaf.is_some());
-    }
-    placed
+    // The HLO of a large fusion is cut off, so its tree may have more.
+    ranked.into_iter().filter_map(|(instruction, _)| place(instruction)).chain(leaves).collect()
 }
 
 /// Returns the operation, and the frames of its leading line inside the compiled function, innermost first. `callers` are the
@@ -113,12 +102,9 @@ pub fn describe(texts: Texts<'_>, callers: &[&Symbol]) -> (CompiledOperation, Ve
     }
     let instructions = if opcode == Some("fusion") { hlo::computation(called).collect() } else { Vec::from_iter(own) };
     let effects = fusion::effects(&instructions);
-    let (mut placed, title_name) = (rank(&instructions, &effects.risks, &leaves), whole_name(""));
-    if placed.iter().all(|it| it.leaf.is_none()) && !leaves.is_empty() {
-        placed = leaves.iter().map(|leaf| Placed { name: &leaf.name, leaf: Some(leaf) }).collect();
-    }
+    let (ranked, title_name) = (rank(&instructions, &effects.risks, &leaves), whole_name(""));
 
-    let lead = placed.first().filter(|it| it.leaf.is_some()).map(|it| it.name).or(own_name).unwrap_or(&title_name);
+    let lead = ranked.first().map(|leaf| &*leaf.name).or(own_name).unwrap_or(&title_name);
     let module = title_field(module_title, "hlo_module=", ",").unwrap_or_default();
     let function = function_in(lead).unwrap_or(module.strip_prefix("jit_").unwrap_or(module));
     let operator = match last_part(lead) {
@@ -131,8 +117,7 @@ pub fn describe(texts: Texts<'_>, callers: &[&Symbol]) -> (CompiledOperation, Ve
             .max_by_key(|(_, risk)| **risk)
             .map(|(it, _)| format!("xla::{}", it.opcode)),
     };
-    let with_frames =
-        placed.iter().filter_map(|it| Some((it.name, locations::inside(&it.leaf?.frames, function, callers))));
+    let with_frames = ranked.iter().map(|leaf| (&*leaf.name, locations::inside(&leaf.frames, function, callers)));
     let frames = with_frames.clone().take(1).flat_map(|(_, frames)| frames.iter().rev().cloned()).collect();
     let mut lines = Vec::new();
     for (name, frames) in with_frames {
@@ -140,14 +125,13 @@ pub fn describe(texts: Texts<'_>, callers: &[&Symbol]) -> (CompiledOperation, Ve
             users_line(frames).map(|line| Symbol { function: last_part(name).map(String::from), ..line.clone() });
         lines.extend(line.filter(|line| lines.len() < MAX_LINES && !lines.contains(line)));
     }
-    let types = |arrays: &[Array]| arrays.iter().map(|array| array.tensor).collect();
     let operation = CompiledOperation {
         operator,
         function: function.into(),
         is_gradient: lead.contains("transpose("),
         lines,
-        operands: arguments.map(|arguments| types(&arguments.arrays[..arguments.operands])),
-        results: types(&results),
+        operands: arguments.map(|arguments| arguments.operands.iter().map(|array| array.as_ref()?.tensor).collect()),
+        results: results.iter().map(|array| array.tensor).collect(),
         writes_nan: effects.writes_nan,
         writes_infinity: effects.writes_infinity,
         decides: effects.decides,

@@ -69,6 +69,10 @@ pub fn edges_of(cuda: &DeviceApi, graph: u64) -> CallResult<Vec<Edge>> {
     let null = std::ptr::null_mut();
     // SAFETY: with null arrays, the driver only counts.
     let mut count = result_of(|count| unsafe { cuda.get_edges(graph, null, null, null, count) })?;
+    // The driver refuses arrays with room for nothing.
+    if count == 0 {
+        return Ok(Vec::new());
+    }
     let [mut from, mut to, mut data] = [(); 3].map(|()| vec![0; count]);
     // SAFETY: each array has that length.
     unsafe { cuda.get_edges(graph, from.as_mut_ptr(), to.as_mut_ptr(), data.as_mut_ptr(), &mut count) }?;

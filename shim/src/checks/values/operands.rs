@@ -2,6 +2,7 @@
 
 use super::history::{self, Observation, SlotHistory};
 use super::tensors::{Backing, Declared, Found, Tensors};
+use cutrace_wire::pool::Pool;
 use cutrace_wire::tensor::ElementType;
 use cutrace_wire::values::{Operand, Usage};
 use smallvec::SmallVec;
@@ -204,7 +205,11 @@ fn is_safe_to_scan(found: &Found, usage: Usage, place: &Place) -> bool {
             Backing::Plain => true,
             Backing::StreamOrdered(stream) => is_kept(Some(stream)),
             // The context that maps memory need not be that of its device.
-            Backing::Mapped => block.is_some_and(|block| block.device == Some(place.device) && is_kept(block.stream)),
+            // XLA's allocator does not name a device, but maps each pool in the context of its own.
+            Backing::Mapped => block.is_some_and(|block| {
+                let is_xlas = matches!(block.pool, Pool::Xla | Pool::TensorFlow);
+                (is_xlas || block.device == Some(place.device)) && is_kept(block.stream)
+            }),
         }
 }
 

@@ -44,7 +44,7 @@ pub fn transfers_of(call: &CheckedCall, values: &CallValues) -> Vec<Transfer> {
             _ => None,
         })
     };
-    if !call.api.lists.is_empty() {
+    if call.api.effect == Effect::Copy && !call.api.lists.is_empty() {
         let batch = call.read_memory(|memory| read_batch(values, memory)).flatten().unwrap_or_default();
         let transfer = |[target, source, bytes]: [u64; 3]| Transfer {
             source: Some(Region::linear(source, bytes)),

@@ -12,6 +12,7 @@ use anyhow::Result;
 use crossbeam_channel::Sender;
 use cutrace_wire::api::Effect;
 use cutrace_wire::message::Message;
+use cutrace_wire::pool::Pool;
 use cutrace_wire::values::{ScannedWork, Usage};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
@@ -144,6 +145,15 @@ impl Reader<'_> {
         // A graph's scan leaves an empty digest for memory that has been freed since the capture.
         let is_empty = |tensor: &StepTensor| tensor.after.is_some_and(|it| it.hash == 0 && it.extremes.is_none());
         step.tensors.retain(|tensor| step.replay.is_none() || tensor.usage != Usage::Possible || !is_empty(tensor));
+        // JAX copies on a thread of its own, or on the caller's if the array is ready. So the array's line stands in.
+        let catalog = self.places.catalog;
+        if let ([tensor], ScannedWork::Upload | ScannedWork::Download) = (&step.tensors[..], step.work)
+            && catalog.framework(step.site.stack).is_some_and(|it| it.pool == Some(Pool::Xla))
+            && catalog.operation(step.site.stack).is_none()
+            && catalog.has_python(tensor.created_by.stack)
+        {
+            step.site.stack = tensor.created_by.stack;
+        }
         let line = self.places.of(step.site.stack).line;
         let identities = step.tensors.iter().zip(0..).map(|(tensor, position): (_, u64)| {
             // A compiled function's arrays have fixed places among its kernel's arguments.

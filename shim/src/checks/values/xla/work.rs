@@ -11,7 +11,7 @@ use crate::checks::values::tensors::{Declared, Tensors};
 use crate::checks::values::transfers::Transfer;
 use crate::cuda::driver::Driver;
 use crate::xla::Thunk;
-use cutrace_wire::hlo::Array;
+use cutrace_wire::hlo::{Arguments, Array};
 use cutrace_wire::pool::{Pool, PoolChange};
 use cutrace_wire::tensor::TensorType;
 use cutrace_wire::values::{Operand, ScannedArray, ScannedWork, Usage};
@@ -85,30 +85,36 @@ impl Work {
 
     /// A kernel whose parameters begin with these words. `None` unless they are the thunk's operands and then its results.
     pub fn fitted(thunk: Thunk, plan: &ThunkPlan, kernel: u64, words: &[u64], memory: Memory) -> Option<Self> {
-        let arguments = plan.arguments.as_ref()?;
+        let Arguments { operands, results } = plan.arguments.as_ref()?;
+        let (inputs, rest) = words.split_at_checked(operands.len())?;
         // Triton adds parameters for scratch space, which are null.
-        let (addresses, _) =
-            words.split_at_checked(arguments.arrays.len()).filter(|(_, rest)| rest.iter().all(|word| *word == 0))?;
-        let given = || addresses.iter().copied().zip(&arguments.arrays).enumerate();
-        if addresses.len() > MANY_OPERANDS || !given().all(|(_, (address, array))| memory.holds(address, array)) {
+        let (outputs, _) =
+            rest.split_at_checked(results.len()).filter(|(_, rest)| rest.iter().all(|word| *word == 0))?;
+        let (inputs, outputs) = (inputs.iter().copied().zip(operands), outputs.iter().copied().zip(results));
+        let mut shaped =
+            inputs.clone().filter_map(|(address, array)| Some((address, array.as_ref()?))).chain(outputs.clone());
+        if operands.len() + results.len() > MANY_OPERANDS
+            || !shaped.all(|(address, array)| memory.holds(address, array))
+        {
             return None;
         }
         let mut work = Self::new(thunk, plan, ScannedWork::Launch, kernel);
-        let given = || given().filter(|(_, (_, array))| array.bytes > 0);
-        let results = given().filter(|(at, _)| *at >= arguments.operands);
-        let results = Vec::from_iter(results.map(|(_, (address, array))| typed(address, array, Usage::Written, true)));
-        for (at, (address, array)) in given().filter(|(at, _)| *at < arguments.operands) {
-            let mut input = typed(address, array, Usage::Read, !plan.has_digest[at]);
-            if work.arrays.iter().any(|known| (known.operand.address, known.operand.bytes) == (address, array.bytes)) {
+        let outputs = outputs.filter(|(_, array)| array.bytes > 0);
+        let outputs = Vec::from_iter(outputs.map(|(address, array)| typed(address, array, Usage::Written, true)));
+        for ((address, array), has_digest) in inputs.zip(&plan.has_digest) {
+            let mut input =
+                array.map_or(bare(address, Usage::Read), |it| typed(address, &it, Usage::Read, !has_digest));
+            let is_same =
+                |known: &ScannedArray| (known.operand.address, known.operand.bytes) == (address, input.operand.bytes);
+            if array.is_some_and(|array| array.bytes == 0) || work.arrays.iter().any(is_same) {
                 continue;
-            } else if input.operand.is_scanned && results.iter().any(|result| overlap(&result.operand, &input.operand))
-            {
+            } else if input.operand.is_scanned && outputs.iter().any(|it| overlap(&it.operand, &input.operand)) {
                 work.looks.push(input);
                 input.operand.is_scanned = false;
             }
             work.arrays.push(input);
         }
-        work.arrays.extend(results);
+        work.arrays.extend(outputs);
         Some(work)
     }
 
