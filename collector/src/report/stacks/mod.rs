@@ -1,10 +1,12 @@
 //! Stacks as people read them: which frame is the user's, which operator made the call, and the source line.
 
 mod frames;
+mod graph_kernels;
 mod operator;
 mod python_frames;
 mod source;
 
 pub use frames::{Frame, Stack};
+pub use graph_kernels::GraphKernels;
 pub use operator::{Operation, Operators};
 pub use source::{SourceFile, Sources, short_path};

@@ -5,7 +5,7 @@ use super::window::Window;
 use crate::analysis::Results;
 use crate::event::{Catalog, KernelId, ProcessId, StackId, Time};
 use crate::model::{Call, CallTree, Change, Observer, ProcessView, may_block, shape};
-use crate::report::stacks::Operators;
+use crate::report::stacks::{GraphKernels, Operators};
 use cutrace_wire::api::{Effect, Layer, Side};
 use cutrace_wire::message::Activity;
 use rustc_hash::FxHashMap;
@@ -36,8 +36,9 @@ pub struct Sums<'a> {
     /// From an earlier pass, which has all the symbols.
     catalog: &'a Catalog,
     operators: Operators,
-    /// The operators of the launches that CUPTI has timed, by CUPTI's number for the call.
-    correlated: BTreeMap<(ProcessId, u32), Rc<str>>,
+    graph_kernels: GraphKernels,
+    /// The stacks of the launches that CUPTI has timed, by CUPTI's number for the call.
+    correlated: BTreeMap<(ProcessId, u32), StackId>,
 }
 
 impl Sum {
@@ -66,6 +67,7 @@ impl<'a> Sums<'a> {
             window,
             catalog: &run.catalog,
             operators: Operators::default(),
+            graph_kernels: GraphKernels::default(),
             correlated: BTreeMap::new(),
         }
     }
@@ -89,10 +91,12 @@ impl<'a> Sums<'a> {
     }
 
     fn correlate(&mut self, tree: &CallTree) {
+        for (kernel, _) in tree.calls.iter().filter_map(Call::parameters) {
+            self.graph_kernels.add(self.catalog, tree.process, tree.site.stack, kernel);
+        }
         let launches = tree.calls.iter().filter(|call| matches!(call.api.effect, Effect::Launch | Effect::LaunchGraph));
         for number in launches.flat_map(Call::correlations) {
-            let operator = self.operators.of(self.catalog, tree.site.stack);
-            self.correlated.extend(operator.map(|operator| ((tree.process, number), operator)));
+            self.correlated.extend(tree.site.stack.map(|stack| ((tree.process, number), stack)));
             if self.correlated.len() > MAX_CORRELATED {
                 self.correlated.pop_first();
             }
@@ -138,7 +142,10 @@ impl Observer for Sums<'_> {
                 if let Activity::Kernel(number) = timed.activity
                     && self.window.times.contains(&timed.time.start) =>
             {
-                let key = (number, self.correlated.get(&(view.id, timed.correlation)).cloned());
+                let launch = self.correlated.get(&(view.id, timed.correlation)).copied();
+                let stack =
+                    self.graph_kernels.stack_of(self.catalog, view.id, launch, self.catalog.timed_kernel(number));
+                let key = (number, self.operators.of(self.catalog, stack));
                 self.timed_kernels.entry(key).or_default().add(timed.time.end.saturating_sub(timed.time.start));
             }
             _ => {}

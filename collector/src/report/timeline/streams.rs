@@ -5,6 +5,7 @@ use super::run_timeline::RunTimeline;
 use crate::event::{ProcessId, StackId, Time};
 use crate::model::{CallTree, ProcessView, StreamId};
 use crate::report::arguments::KernelNames;
+use crate::report::stacks::GraphKernels;
 use cutrace_wire::message::{Activity, Timed};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -53,6 +54,7 @@ pub struct Streams {
     /// By correlation number.
     submissions: FxHashMap<ProcessId, BTreeMap<u32, Submission>>,
     early: FxHashMap<ProcessId, BTreeMap<u32, Vec<Timed>>>,
+    graph_kernels: GraphKernels,
 }
 
 fn title(timeline: &RunTimeline<'_, '_>, process: ProcessId, stream: Stream) -> String {
@@ -112,6 +114,9 @@ impl Streams {
         kernels: &mut KernelNames,
     ) {
         for call in tree.calls.iter() {
+            if let Some((kernel, _)) = call.parameters() {
+                self.graph_kernels.add(&timeline.run.catalog, view.id, tree.site.stack, kernel);
+            }
             let stream = call.streams.queued_on.map(|(id, context)| Stream::Known(id, view.process.device_of(context)));
             let time = timeline.shifted(call.begin);
             if let Some(stream) = stream
@@ -187,6 +192,7 @@ impl Streams {
             submission.and_then(|submission| submission.stream).unwrap_or(Stream::Other(timed.device, timed.stream));
         let track = self.track(timeline, process, stream, begin, end);
         let stack = submission.and_then(|submission| submission.stack);
+        let stack = self.graph_kernels.stack_of(&timeline.run.catalog, process, stack, name);
         let (from, name) = (timeline.place(stack), with_operator(timeline, stack, name));
         timeline.file.add(
             EntryKind::Slice(end),
