@@ -131,20 +131,20 @@ extern "C" fn push_in<T: Text>(domain: Handle, text: T) -> i32 {
 }
 
 fn is_xla(domain: Handle) -> bool {
-    domain.is_some_and(|name| name == xla::DOMAIN)
+    domain.is_some_and(|name| name == payload::DOMAIN)
 }
 
 /// Returns whether the range is to be recorded.
 fn push_in_xla(range: &Attributes) -> bool {
     // SAFETY: see `Text`. A registered string's handle came from `register`, in the payload too.
     unsafe {
-        let registered = (range.message_type == 3).then(|| (range.message as *const String).as_ref()).flatten();
+        let registered = if range.message_type == 3 { (range.message as *const String).as_ref() } else { None };
         let title = match range.message_type {
             1 if range.message != 0 => CStr::from_ptr(range.message as *const c_char).to_bytes(),
             _ => registered.map_or(&[][..], String::as_bytes),
         };
-        let payload = (range.payload_type == payload::EXTENDED).then(|| (range.payload as *const Payload).as_ref());
-        xla::push(title, registered, payload.flatten().map(|payload| payload.fields()).unwrap_or_default())
+        let payload = (range.payload_type == payload::EXTENDED).then_some(range.payload as *const Payload);
+        xla::push(title, registered, payload.and_then(|payload| Some(payload.as_ref()?.fields())).unwrap_or_default())
     }
 }
 

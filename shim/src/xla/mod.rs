@@ -6,12 +6,12 @@
 pub mod payload;
 
 use cutrace_wire::hlo::ThunkText;
+use payload::Registered;
 use std::cell::Cell;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub const DOMAIN: &str = "TSL";
 /// Each loop or branch takes a level or two. Deeper ranges count as a part of the last one that fitted.
 const MAX_DEPTH: usize = 48;
 /// How the titles begin of the compiler's ranges. The first encloses all of one compilation.
@@ -19,9 +19,6 @@ const COMPILING: [&[u8]; 4] = [b"XlaCompile:", b"XlaCompile", b"XlaPass", b"XlaA
 
 /// How many threads are in the compiler's ranges.
 static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
-
-/// A registered string. It is never freed, so its address identifies it.
-pub type Registered = Option<&'static String>;
 
 /// A thunk and its module. Between thunks, only the module's texts are there.
 #[derive(Clone, Copy)]

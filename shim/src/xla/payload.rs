@@ -1,10 +1,13 @@
 //! Finds the registered strings in the payloads of XLA's ranges, by the names that its schemas give them.
 
-use super::{DOMAIN, Registered};
 use cutrace_wire::hlo::ThunkText;
 use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
 
+/// A registered string. It is never freed, so its address identifies it.
+pub type Registered = Option<&'static String>;
+
+pub const DOMAIN: &str = "TSL";
 /// Of NVTX's payload extension.
 pub const MODULE_ID: u16 = 2;
 pub const MAJOR_VERSION: u16 = 1;
