@@ -7,7 +7,7 @@ pub mod payload;
 
 use cutrace_wire::hlo::ThunkText;
 use payload::Registered;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,18 +34,31 @@ struct Range {
 struct Ranges {
     depth: Cell<usize>,
     /// The first stands for being in no range.
-    open: [Cell<Range>; MAX_DEPTH],
-
+    open: Vec<Cell<Range>>,
     calls: Cell<u64>,
     /// It has done a part of another thread's compilation, and has run no function of the program's since.
     serves_compiler: Cell<bool>,
 }
 
 thread_local! {
-    static RANGES: Ranges = const {
-        let open = [const { Cell::new(Range { thunk: None, is_compiling: false, is_recorded: true }) }; _];
-        Ranges { depth: Cell::new(0), open, calls: Cell::new(0), serves_compiler: Cell::new(false) }
-    };
+    /// They are on the heap, since the library's thread-locals take room from the stack of each of the program's threads.
+    static RANGES: OnceCell<Box<Ranges>> = const { OnceCell::new() };
+}
+
+/// `None` if the thread has never entered a range of XLA's, or is exiting.
+#[inline]
+fn with_ranges<T>(work: impl FnOnce(&Ranges) -> T) -> Option<T> {
+    RANGES.try_with(|ranges| ranges.get().map(|ranges| work(ranges))).ok()?
+}
+
+/// Gives the thread its ranges, unless it has them.
+fn prepare() {
+    #[cold]
+    fn new() -> Box<Ranges> {
+        let open = vec![Cell::new(Range { thunk: None, is_compiling: false, is_recorded: true }); MAX_DEPTH];
+        Box::new(Ranges { depth: Cell::new(0), open, calls: Cell::new(0), serves_compiler: Cell::new(false) })
+    }
+    let _ = RANGES.try_with(|ranges| _ = ranges.get_or_init(new));
 }
 
 impl Ranges {
@@ -97,7 +110,8 @@ impl Hash for Thunk {
 ///
 /// Returns whether the range is to be recorded as any other is. Modules and thunks are not, since stacks tell of them.
 pub fn push(title: &[u8], registered: Registered, fields: payload::Fields) -> bool {
-    RANGES.with(|ranges| {
+    prepare();
+    with_ranges(|ranges| {
         let mut range = Range { is_recorded: false, ..ranges.innermost().get() };
         let mut texts = fields;
         if title.starts_with(b"Thunk:") {
@@ -128,11 +142,12 @@ pub fn push(title: &[u8], registered: Registered, fields: payload::Fields) -> bo
         let slot = ranges.open.get(ranges.depth.get());
         slot.inspect(|slot| slot.set(range)).is_some() && range.is_recorded
     })
+    .unwrap_or(true)
 }
 
 /// Leaves a range, and returns what [`push`] did for it.
 pub fn pop() -> bool {
-    RANGES.with(|ranges| {
+    with_ranges(|ranges| {
         let depth = ranges.depth.replace(ranges.depth.get().saturating_sub(1));
         let Some(range) = ranges.open.get(depth).map(Cell::get) else { return false };
         if range.is_compiling && !ranges.innermost().get().is_compiling {
@@ -140,29 +155,32 @@ pub fn pop() -> bool {
         }
         range.is_recorded
     })
+    .unwrap_or(true)
 }
 
 #[inline]
 pub fn current() -> Option<Thunk> {
-    RANGES.with(|ranges| ranges.innermost().get().thunk)
+    with_ranges(|ranges| ranges.innermost().get().thunk)?
 }
 
 /// Whether the thread's work is the compiler's own. It times its candidates on the threads that compiled them, in no range.
 #[cfg(target_os = "linux")]
 pub fn is_compiling() -> bool {
-    COMPILATIONS.load(Relaxed) > 0 && RANGES.with(|it| it.innermost().get().is_compiling || it.serves_compiler.get())
+    COMPILATIONS.load(Relaxed) > 0
+        && with_ranges(|it| it.innermost().get().is_compiling || it.serves_compiler.get()) == Some(true)
 }
 
 /// How many calls of compiled functions the thread has begun.
 #[cfg(target_os = "linux")]
 pub fn calls() -> u64 {
-    RANGES.with(|ranges| ranges.calls.get())
+    with_ranges(|ranges| ranges.calls.get()).unwrap_or(0)
 }
 
 /// Runs `work` with the stack that the thread would have inside `thunk`. XLA enters no thunk when it launches a graph.
 #[cfg(target_os = "linux")]
 pub fn as_if_in(thunk: Thunk, work: impl FnOnce()) {
-    RANGES.with(|ranges| {
+    prepare();
+    with_ranges(|ranges| {
         let outer = ranges.innermost().replace(Range { thunk: Some(thunk), ..ranges.innermost().get() });
         work();
         ranges.innermost().set(outer);

@@ -5,23 +5,24 @@ use super::shared_state::{CURRENT, CurrentCall, SharedState};
 use cutrace_wire::api::Effect;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use std::cell::RefCell;
-
-/// Only the two coverages of checked kernels come with marks, of which there are six bits.
-const MAX_KINDS: usize = LaunchCoverage::ALL.len() + 2 * 64;
+use std::mem::ManuallyDrop;
 
 thread_local! {
     /// A coverage, marks, and how many kernels had both. `CurrentCall::kinds` says how many entries are in use.
-    static KINDS: RefCell<[(LaunchCoverage, u8, u32); MAX_KINDS]> =
-        const { RefCell::new([(LaunchCoverage::Checked, 0, 0); MAX_KINDS]) };
+    /// It is never freed, so that an exit handler's launches count too.
+    static KINDS: RefCell<ManuallyDrop<Vec<(LaunchCoverage, u8, u32)>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
 pub fn add(coverage: LaunchCoverage, marks: u8) {
     let (used, marks) = (CURRENT.get().kinds, if coverage.is_checked() { marks } else { 0 });
-    KINDS.with_borrow_mut(|kinds| match kinds[..used].iter_mut().find(|it| (it.0, it.1) == (coverage, marks)) {
-        Some((_, _, count)) => *count += 1,
-        None => {
-            kinds[used] = (coverage, marks, 1);
-            CurrentCall::update(|current| current.kinds += 1);
+    KINDS.with_borrow_mut(|kinds| {
+        kinds.truncate(used);
+        match kinds.iter_mut().find(|(other, its_marks, _)| (*other, *its_marks) == (coverage, marks)) {
+            Some((_, _, count)) => *count += 1,
+            None => {
+                kinds.push((coverage, marks, 1));
+                CurrentCall::update(|current| current.kinds += 1);
+            }
         }
     });
 }
