@@ -12,4 +12,4 @@ names = {}
 for file, source in CELLS.items():
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     for statement in ast.parse(source).body:
-        exec(compile(ast.Module([statement], []), file, "exec"), names)
+        exec(compile(ast.Module([statement], []), file, "exec"), names)  # noqa: S102
