@@ -80,6 +80,7 @@ const TABLE: &[(Option<Framework>, Names, &[LibraryRole])] = &[
     (Some(CuPy), Path(&["/cupy/cuda/memory."]), &[UsesPool]),
     (Some(CuPy), Path(&["/cupy/cuda/cub.", "/cupy/cuda/thrust.", "/cupy/random/"]), &[OwnKernels]),
     (Some(Xla), File(&["xla_cuda_plugin"]), &[OwnCalls, UsesPool, OwnKernels]),
+    (Some(Xla), Path(&["/jax_cuda12_plugin/", "/jax_cuda13_plugin/"]), &[OwnCalls, OwnKernels]),
     (Some(Xla), Package("jaxlib"), &[OwnCalls]),
     (Some(Xla), Path(&["/pjrt_c_api_gpu_plugin.", "/jaxlib/xla_extension."]), &[UsesPool]),
     (Some(TensorFlow), Library(&["tensorflow"]), &[Standalone, NeverUsers, OwnCalls]),
@@ -151,4 +152,21 @@ fn is_xla_kernel(name: &str) -> bool {
     name.split('_').any(|word| word == "fusion")
         || STARTS.iter().any(|start| name.starts_with(start))
         || INSTRUCTIONS.contains(&name.trim_end_matches(|c: char| c == '_' || c.is_ascii_digit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pallas_kernel_is_the_users_and_those_of_xla_and_of_jax_s_solvers_are_not() {
+        let (plugin, solvers) = ("/v/jax_plugins/xla_cuda13/xla_cuda_plugin.so", "/v/jax_cuda13_plugin/_linalg.so");
+        for own in ["loop_add_fusion_2", "gemm_fusion_dot_general_1", "wrapped_real", "sort_6_1"] {
+            assert!(is_library_kernel(plugin, own.as_bytes()), "{own}");
+        }
+        assert!(is_library_kernel(solvers, b"_ZN3jax4cuda12_GLOBAL__N_127LuPivotsToPermutationKernelEPKiPilii"));
+        for users in ["scale", "diffusion_step", "sort_rows"] {
+            assert!(!is_library_kernel(plugin, users.as_bytes()), "{users}");
+        }
+    }
 }
