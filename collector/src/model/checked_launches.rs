@@ -96,7 +96,11 @@ impl CheckedLaunches {
             };
             self.first_at.insert(place.clone(), (access.clone(), target));
         }
-        let (first, target) = self.first_at[&place].clone();
+        let (mut first, target) = self.first_at[&place].clone();
+        // In Triton's kernels, the line table gives a `wgmma` the line of some other operation.
+        if first.problem == Problem::UnwrittenInProduct {
+            first.lines.clear();
+        }
         let kernel = launch.work.as_ref().and_then(|work| work.kernel);
         let found =
             KernelAccess { site: launch.site, kernel, access: BadAccess { launch: access.launch, ..first }, target };

@@ -6,7 +6,7 @@ use crate::model::{CallSite, DeviceReport, KernelAccess, Object, ProcessView};
 use crate::rules::engine::{Detector, FinishedCall};
 use crate::rules::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::text::{self, Phrase, bytes};
-use cutrace_wire::kernel_check::{AccessKind, BadAccess};
+use cutrace_wire::kernel_check::{AccessKind, BadAccess, Problem};
 
 /// A check that has one function for calls, and one for accesses inside kernels.
 pub struct WithKernels(
@@ -93,7 +93,11 @@ pub fn report(
             finding = finding.note(format!("the first to do so was thread {thread} of block {block}"));
             // XLA compiles a Pallas kernel itself.
             let is_jitted = view.catalog.framework(site.stack).is_some_and(|it| it.orders_own_streams);
-            if access.lines.is_empty() && !is_by_library(found, view) && !is_jitted {
+            if access.lines.is_empty()
+                && access.problem != Problem::UnwrittenInProduct
+                && !is_by_library(found, view)
+                && !is_jitted
+            {
                 finding = finding.note("compile the kernel with -lineinfo to get its line");
             }
         }
