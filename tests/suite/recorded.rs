@@ -97,6 +97,11 @@ fn each_bad_access_in_a_kernel_is_located_and_each_near_miss_is_silent() {
 }
 
 #[test]
+fn each_race_in_a_kernel_is_located_and_each_lawful_kernel_is_silent() {
+    expect_test::expect_file![tests_path("recorded/races.txt")].assert_eq(&check_programs("races", &["cu", "py"]));
+}
+
+#[test]
 fn each_bad_value_is_located_and_each_near_miss_is_silent() {
     expect_test::expect_file![tests_path("recorded/values.txt")].assert_eq(&check_programs("values", &["cu", "py"]));
 }
