@@ -4,7 +4,7 @@ use super::operation::{Identity, Operation, Transfer, Work, is_opaque};
 use super::places::{Likeness, Places};
 use super::recent::Recent;
 use crate::analysis::replay_with_events;
-use crate::event::{Event, KernelId, ProcessId, ThreadId, Time};
+use crate::event::{Event, KernelId, ProcessId, StackId, ThreadId, Time};
 use crate::frameworks::{KernelRole, kernel_role};
 use crate::model::{CallTree, Change, Class, Observer, ProcessView, Seq, Step, StepTensor};
 use crate::rules::strong_hash;
@@ -141,19 +141,21 @@ impl Reader<'_> {
         }
     }
 
+    /// JAX copies on any of its threads, or on the caller's if the array is ready. So the array's line stands in for the call's.
+    fn line_of_array(&self, step: &Step) -> Option<StackId> {
+        let catalog = self.places.catalog;
+        let ([tensor], ScannedWork::Upload | ScannedWork::Download) = (&step.tensors[..], step.work) else {
+            return None;
+        };
+        let is_jaxs = catalog.framework(step.site.stack).is_some_and(|it| it.pool == Some(Pool::Xla))
+            && catalog.operation(step.site.stack).is_none();
+        tensor.created_by.stack.filter(|stack| is_jaxs && catalog.has_python(Some(*stack)))
+    }
+
     fn work(&mut self, mut step: Step) -> Work {
         // A graph's scan leaves an empty digest for memory that has been freed since the capture.
         let is_empty = |tensor: &StepTensor| tensor.after.is_some_and(|it| it.hash == 0 && it.extremes.is_none());
         step.tensors.retain(|tensor| step.replay.is_none() || tensor.usage != Usage::Possible || !is_empty(tensor));
-        // JAX copies on a thread of its own, or on the caller's if the array is ready. So the array's line stands in.
-        let catalog = self.places.catalog;
-        if let ([tensor], ScannedWork::Upload | ScannedWork::Download) = (&step.tensors[..], step.work)
-            && catalog.framework(step.site.stack).is_some_and(|it| it.pool == Some(Pool::Xla))
-            && catalog.operation(step.site.stack).is_none()
-            && catalog.has_python(tensor.created_by.stack)
-        {
-            step.site.stack = tensor.created_by.stack;
-        }
         let line = self.places.of(step.site.stack).line;
         let identities = step.tensors.iter().zip(0..).map(|(tensor, position): (_, u64)| {
             // A compiled function's arrays have fixed places among its kernel's arguments.
@@ -190,21 +192,24 @@ impl Reader<'_> {
     /// Puts all but the latest `kept` steps into operations.
     fn order(&mut self, kept: usize) {
         while self.unordered.len() > kept
-            && let Some((_, step)) = self.unordered.pop_first()
+            && let Some((_, mut step)) = self.unordered.pop_first()
         {
+            let array = self.line_of_array(&step);
+            step.site.stack = array.or(step.site.stack);
             let work = self.work(step);
-            self.add(work);
+            self.add(work, array.is_some());
             if self.operations.len() >= MAX_OPEN + BATCH {
                 self.send(BATCH);
             }
         }
     }
 
-    fn add(&mut self, work: Work) {
+    /// Work that `is_alone` shares no operation, since its thread is a matter of chance.
+    fn add(&mut self, work: Work, is_alone: bool) {
         let (site, place) = (work.step.site, self.places.of(work.step.site.stack));
         let is_result = work.step.work == ScannedWork::Download
             || work.step.tensors.iter().any(|tensor| !tensor.is_block || !is_opaque(tensor));
-        if let Some(open) = self.open.get_mut(&site.thread).filter(|open| open.line == place.line)
+        if let Some(open) = self.open.get_mut(&site.thread).filter(|open| !is_alone && open.line == place.line)
             && let Some(operation) =
                 open.number.checked_sub(self.sent).and_then(|at| self.operations.get_mut(at as usize))
             && operation.works.len() < MAX_STEPS_IN_OPERATION
@@ -220,9 +225,11 @@ impl Reader<'_> {
         }
         let catalog = self.places.catalog;
         let rank = catalog.thread(site.thread).and_then(|thread| catalog.rank(thread.process));
-        let is_vague = place.line.is_none() || self.places.likeness == Likeness::UsersFunctions;
+        let is_vague = is_alone || place.line.is_none() || self.places.likeness == Likeness::UsersFunctions;
         let number = self.sent + self.operations.len() as u64;
-        self.open.insert(site.thread, Open { number, line: place.line, has_result: is_result });
+        if !is_alone {
+            self.open.insert(site.thread, Open { number, line: place.line, has_result: is_result });
+        }
         let key = strong_hash((rank, place.key, is_vague.then_some(work.code)));
         self.operations.push_back(Operation { key, thread: site.thread, works: vec![work] });
     }

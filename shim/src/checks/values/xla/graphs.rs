@@ -22,6 +22,8 @@ pub struct ScanNode {
 pub struct Node {
     handle: u64,
     pub work: Work,
+    /// What `work` consists of, if it is a child graph that has been moved in. XLA updates those nodes one by one.
+    parts: Vec<(u64, Work)>,
     pub look: Option<ScanNode>,
     /// `None` until the graph is instantiated.
     pub scan: Option<ScanNode>,
@@ -57,8 +59,8 @@ pub struct Graphs {
 }
 
 impl Template {
-    pub fn add_work(&mut self, handle: u64, work: Work) {
-        self.contents.push(Content::Work(Node { handle, work, look: None, scan: None }));
+    pub fn add_work(&mut self, handle: u64, work: Work, parts: Vec<(u64, Work)>) {
+        self.contents.push(Content::Work(Node { handle, work, parts, look: None, scan: None }));
     }
 
     pub fn add_graphs(&mut self, graphs: Vec<u64>) {
@@ -117,13 +119,26 @@ impl Node {
 }
 
 impl Executable {
-    /// The node with this handle has been given `work`.
-    pub fn update(&mut self, executable: u64, handle: u64, work: Work, scanner: &Scanner) -> CallResult {
+    /// The node with this handle has been given `work`. If it is a part of a larger one, `merge` joins the parts anew.
+    pub fn update(
+        &mut self,
+        executable: u64,
+        handle: u64,
+        work: Work,
+        merge: impl Fn(&[Work]) -> Work,
+        scanner: &Scanner,
+    ) -> CallResult {
         let Some(node) = self.places.get(&handle).map(|at| &mut self.nodes[*at]) else {
             self.gap = Some(Unscanned::BuiltGraph);
             return Ok(());
         };
-        node.work = work;
+        node.work = match node.parts.iter_mut().find(|(part, _)| *part == handle) {
+            Some((_, part)) => {
+                *part = work;
+                merge(&Vec::from_iter(node.parts.iter().map(|(_, part)| part.clone())))
+            }
+            None => work,
+        };
         let cuda = &scanner.driver.device_api;
         // SAFETY: the description lasts for the call.
         let aimed =
@@ -136,6 +151,7 @@ impl Executable {
         self.gap = new.gap;
         for (node, new) in self.nodes.iter_mut().zip(new.nodes) {
             node.work = new.work;
+            node.parts.iter_mut().zip(new.parts).for_each(|((_, part), (_, new))| *part = new);
             for (scan, new) in [(&mut node.look, new.look), (&mut node.scan, new.scan)] {
                 *scan = scan.zip(new).map(|(scan, new)| ScanNode { number: new.number, ..scan });
             }
@@ -168,6 +184,13 @@ impl Graphs {
             Content::Graphs(graphs) => graphs.iter().flat_map(|graph| self.works(*graph)).collect(),
         });
         added.chain(template.captured.iter().cloned()).collect()
+    }
+
+    /// Forgets `graph`, which has become one node of another. Returns the work of each of its own nodes.
+    pub fn dissolve(&mut self, graph: u64) -> Vec<(u64, Work)> {
+        let parts = self.template(graph).nodes().map(|node| (node.handle, node.work.clone())).collect();
+        self.destroy_template(graph);
+        parts
     }
 
     pub fn destroy_template(&mut self, graph: u64) {
@@ -205,7 +228,8 @@ impl Graphs {
             match content {
                 Content::Work(node) if node.scan.is_none() => executable.gap = Some(Unscanned::Refused),
                 Content::Work(node) => {
-                    executable.places.insert(node.handle, executable.nodes.len());
+                    let handles = node.parts.iter().map(|(part, _)| *part).chain([node.handle]);
+                    executable.places.extend(handles.map(|handle| (handle, executable.nodes.len())));
                     executable.nodes.push(node.clone());
                 }
                 Content::Graphs(graphs) => graphs.iter().for_each(|graph| self.gather(*graph, executable)),

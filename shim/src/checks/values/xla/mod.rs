@@ -239,9 +239,9 @@ impl InThunk<'static> {
         }
         let work = child.map_or_else(|| self.work_of(call, values), |child| self.child_work(child));
         with_brief_lock(&self.state.graphs, |graphs| {
-            child.filter(|_| is_moved).inspect(|child| graphs.destroy_template(*child));
+            let parts = child.filter(|_| is_moved).map(|child| graphs.dissolve(child)).unwrap_or_default();
             let template = graphs.template(graph);
-            work.map(|work| template.add_work(node, work))
+            work.map(|work| template.add_work(node, work, parts))
         })
     }
 
@@ -256,10 +256,9 @@ impl InThunk<'static> {
         };
         let scanner = self.scans.current_scanner(call.driver)?;
         with_brief_lock(&self.state.graphs, |graphs| {
-            graphs
-                .executables
-                .get_mut(&handle)
-                .map_or(Ok(()), |executable| executable.update(handle, node, work, &scanner))
+            graphs.executables.get_mut(&handle).map_or(Ok(()), |executable| {
+                executable.update(handle, node, work, |parts| self.merged(parts), &scanner)
+            })
         })
     }
 }

@@ -193,6 +193,12 @@ impl Work {
 
     /// The work of `thunk`, which consists of `parts`.
     pub fn merged(thunk: Thunk, plan: &ThunkPlan, parts: &[Self]) -> Self {
+        if let [copy] = parts
+            && copy.kind == ScannedWork::Copy
+            && copy.thunk == thunk
+        {
+            return copy.clone();
+        }
         let kernel = parts.iter().map(|part| part.kernel).rfind(|kernel| *kernel != 0).unwrap_or(0);
         let mut merged = Self::new(thunk, plan, ScannedWork::Launch, kernel);
         merged.is_understood &= parts.iter().all(|part| part.is_understood && part.thunk == thunk);
