@@ -1,6 +1,7 @@
-//! The lines and the values inside functions that XLA has compiled, from a stand-in. `recorded.rs` has the real JAX.
+//! The lines and the values inside functions that XLA has compiled, from a stand-in and from recordings of JAX.
+//! `recorded.rs` has more of those.
 
-use crate::lab::{DRIVER, Lab, finish, package, rules_in};
+use crate::lab::{DRIVER, Lab, finish, package, rules_in, tests_path};
 use serde_json::{Value, json};
 
 /// Its name makes its calls XLA's own. It has no pool.
@@ -109,4 +110,21 @@ fn a_nan_from_outside_the_capture_range_is_data() {
         assert_eq!(trace("data", "call").assert_clean().report["summary"]["complete"], true, "{way}");
         assert_eq!(rules_in(&trace("zero", "uploads").report), ["non-finite"], "{way}");
     }
+}
+
+#[test]
+fn diff_blames_a_real_scatter_inside_a_graph() {
+    let (lab, runs) = (Lab::new(), ["a", "b"].map(|run| tests_path(&format!("recorded/xla/scatter-{run}.cutrace"))));
+    finish(lab.cutrace(&["diff", "--json", "diff.json"]).args(runs));
+    let finding = &lab.json("diff.json")["findings"][0];
+    assert_eq!([&finding["rule"], &finding["operator"]], ["first-difference", "jax::scatter-add"]);
+}
+
+#[test]
+fn a_timed_kernel_of_a_graph_has_its_own_operation() {
+    const NAME: &str = "jax::scatter-add: input_scatter_fusion";
+    let (lab, trace) = (Lab::new(), tests_path("recorded/xla/scatter-timed.cutrace"));
+    assert!(finish(lab.cutrace(&["stats"]).arg(&trace)).assert_success().stdout.contains(NAME));
+    finish(lab.cutrace(&["timeline", "-o", "t.json"]).arg(&trace)).assert_success();
+    assert!(lab.json("t.json")["traceEvents"].as_array().unwrap().iter().any(|event| event["name"] == NAME));
 }
