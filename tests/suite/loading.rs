@@ -121,8 +121,8 @@ fn only_a_framework_gets_the_drivers_own_queries_and_only_while_their_answers_do
     let lab = Lab::with_app("loading/asks-the-driver.c", &[]);
     std::fs::copy(lab.path("app"), lab.path("libtorch_cuda.so")).unwrap();
     let libraries = |arguments: &[&str]| finish(&mut lab.run(arguments)).stdout;
-    assert_eq!(libraries(&["./libtorch_cuda.so"]), "libcuda.so.1 libcutrace.so");
+    assert_eq!(libraries(&["./libtorch_cuda.so"]), "libcuda.so.1 libcutrace.so libcutrace.so");
     for arguments in [&["./app"][..], &["--all-calls", "./libtorch_cuda.so"], &["--guard", "./libtorch_cuda.so"]] {
-        assert_eq!(libraries(arguments), "libcutrace.so libcutrace.so", "{arguments:?}");
+        assert_eq!(libraries(arguments), "libcutrace.so libcutrace.so libcutrace.so", "{arguments:?}");
     }
 }

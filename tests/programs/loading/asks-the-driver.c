@@ -1,4 +1,4 @@
-// Looks up a query and an allocation, and prints which library each address is in. Its own file's name says who is asking.
+// Looks up a query, an allocation and the driver's own lookup, and prints which library each address is in. Its own file's name says who is asking.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -9,4 +9,6 @@ static const char *library_of(const char *name) {
     return dladdr(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name), &place) ? strrchr(place.dli_fname, '/') + 1 : "none";
 }
 
-int main(void) { printf("%s %s", library_of("cuCtxGetCurrent"), library_of("cuMemAlloc_v2")); }
+int main(void) {
+    printf("%s %s %s", library_of("cuCtxGetCurrent"), library_of("cuMemAlloc_v2"), library_of("cuGetProcAddress_v2"));
+}

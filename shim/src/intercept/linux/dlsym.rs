@@ -10,7 +10,7 @@ use crate::os::modules::{self, Module};
 use crate::pools;
 use crate::record::shield::shielded;
 use crate::record::{session, settings};
-use cutrace_wire::api::{Api, Layer};
+use cutrace_wire::api::{Api, Effect, Layer};
 use cutrace_wire::libraries::LibraryRole;
 use libc::{RTLD_DEFAULT, RTLD_NEXT, c_char, c_int, c_void};
 use std::ffi::CStr;
@@ -72,7 +72,8 @@ fn is_own_business(api: &Api, caller: usize) -> bool {
     let is_library = |module: &Module<'_>| {
         [LibraryRole::Nvidia, LibraryRole::OwnCalls].iter().any(|role| role.fits(&module.path().to_string_lossy()))
     };
-    (api.query && api.probe && api.layer == Layer::Driver)
+    // `cuGetProcAddress` is such a query too, but the runtime inside cuBLAS gets all its other hooks through it.
+    (api.query && api.probe && api.layer == Layer::Driver && api.effect != Effect::Lookup)
         && settings().is_some_and(|settings| !settings.needs_answers())
         && modules::with_module_at(caller, is_library) == Some(true)
 }
