@@ -175,7 +175,7 @@ RACE_INLINE void check_word(Word data, Word pc, Word address, enum Kind kind, Pa
             bool agrees = is_alike && (races || (other.high & AGREED) || (data & WATCH_THREADS));
             if (races && !agrees) break;
             if (tries == TRIES || (agrees && (other.high & AGREED) && !(data & WATCH_THREADS))) return;
-            Pair next = {own.low, own.high | (agrees ? AGREED : 0)};
+            Pair next = {own.low, own.high | (agrees || (traits & BY_SEVERAL_LANES) ? AGREED : 0)};
             if (!replace_pair(cell, &other, next)) continue;
             if (agrees) return;
             Pair first = load_pair(cell + CELLS), second = load_pair(cell + 2 * CELLS);

@@ -39,6 +39,7 @@ RACE_INLINE Word from_first(Lanes lanes, Word value) { return __shfl_sync(lanes,
 RACE_INLINE void converge(Lanes lanes) { __syncwarp(lanes); }
 // Up to 2 microseconds.
 RACE_INLINE void linger() { __nanosleep(((uint32_t)clock() ^ own_thread() / 32) * 0x9e3779b9u >> 21); }
+RACE_INLINE bool is_on_stack(const void *pointer) { return __isLocal(pointer); }
 RACE_INLINE void publish() { __threadfence_system(); }
 
 RACE_INLINE Word load_word(const Word *place) {

@@ -6,8 +6,8 @@
 #include "race_machine.h"
 
 enum { WARP = 32, WARPS = 32, CLOCKS = 2 * WARPS, ORDERS = 1024, LANE_BITS = 5 };
-// The things to synchronize on: the hardware's barriers, the cluster's, and `mbarrier`s by a hash of their address.
-enum { NAMED_BARRIERS = 16, CLUSTER_BARRIER = NAMED_BARRIERS, FIRST_MBARRIER, MBARRIERS = 31, BARRIERS = FIRST_MBARRIER + MBARRIERS };
+// The things to synchronize on: the hardware's barriers, and `mbarrier`s by a hash of their address.
+enum { NAMED_BARRIERS = 16, FIRST_MBARRIER = NAMED_BARRIERS, MBARRIERS = 31, BARRIERS = FIRST_MBARRIER + MBARRIERS };
 
 typedef struct {
     // A warp's clock counts its synchronizations, and that of its copies counts their groups.

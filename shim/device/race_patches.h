@@ -12,13 +12,13 @@ enum { BULK_WORDS = 16, BULK_UNIT = 16, MATRIX_ROWS = 8 };
 
 RACE_INLINE Word in_shared(Word offset) { return SHARED_SPACE | LOW_BITS(offset, REGION_BITS); }
 
-// For a read, `given` may point to a mask of the bytes that the kernel uses.
+// For a read, `given` may point to a mask of the bytes that the kernel uses. Only one on the stack is safe to follow.
 RACE_INLINE void check_plain(Word data, Word pc, Word address, uint32_t size, uint32_t flags, const void *given) {
     bool is_atomic = (flags & API_ATOMIC_WRITE) || ((flags & API_READ) && (flags & API_WRITE));
     enum Kind kind = is_atomic ? ATOMIC : flags & API_WRITE ? WRITE : READ;
     if ((!is_atomic && (flags & API_SCOPES)) || (kind == WRITE && !given)) size = 0;
     if ((flags & API_PREFETCH) || (!size && kind == READ)) return;
-    check_access(data, pc, address, size, kind, given, kind == READ && given ? *(const uint32_t *)given : ~0u);
+    check_access(data, pc, address, size, kind, given, kind == READ && is_on_stack(given) ? *(const uint32_t *)given : ~0u);
 }
 
 RACE_INLINE void races_global(Word data, Word pc, Word address, uint32_t size, uint32_t flags, const void *given) {
@@ -40,7 +40,6 @@ RACE_INLINE void end_watch(Word data) {
     if (order) tick(order, own_warp());
 }
 
-// `__syncwarp`, and shuffles. CUDA does not promise that a shuffle orders memory, but much correct code counts on it.
 RACE_INLINE void races_warp(Word data, Lanes mask) {
     Order *order = modelled_order(data);
     if (order) sync_lanes(order, mask);

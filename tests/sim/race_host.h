@@ -21,6 +21,7 @@ RACE_INLINE uint32_t highest_bit(uint32_t bits) { return 31 - __builtin_clz(bits
 RACE_INLINE uint32_t rank_among(Lanes lanes) { return count_of(lanes) - 1; }
 RACE_INLINE Word from_first(Lanes lanes, Word value) { return (void)lanes, value; }
 RACE_INLINE void converge(Lanes lanes) { (void)lanes; }
+RACE_INLINE bool is_on_stack(const void *pointer) { return pointer; }
 RACE_INLINE void publish(void) { __sync_synchronize(); }
 
 RACE_INLINE void linger(void) {

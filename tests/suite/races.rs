@@ -97,7 +97,7 @@ fn volatile_accesses_are_no_race_and_an_old_sanitizer_api_says_what_it_lacks() {
     for is_old in [false, true] {
         for kernel in ["volatile_global", "volatile_shared"] {
             let traced = trace_with(&lab, WITH_LINES, &["--races", "./app", kernel, kernel], is_old);
-            assert_eq!(findings(&traced), [json!(0); 0], "{kernel}");
+            assert!(findings(&traced).is_empty(), "{}", traced.run.stderr);
             assert_eq!(traced.run.stderr.contains("does not mark volatile accesses"), is_old);
         }
         let traced = trace_with(&lab, WITH_LINES, &["--races", "./app", "blocks"], is_old);

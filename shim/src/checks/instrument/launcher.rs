@@ -95,6 +95,10 @@ impl Launcher {
         let is_warm = selection.is_warm();
         drop(selection);
         state.clients().for_each(|client| client.set_warm(is_warm));
+        if call.api.name.contains("Cooperative") && !state.sanitizer.patches_cooperative_launches() {
+            self.unpatch(state, call, &kernel.module);
+            coverage = if coverage.is_checked() { LaunchCoverage::NotPatched } else { coverage };
+        }
         if kernel.module.is_idle_after(coverage.is_checked()) {
             self.unpatch(state, call, &kernel.module);
         }

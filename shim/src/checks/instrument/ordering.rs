@@ -7,6 +7,10 @@ const INSTRUCTION_BYTES: usize = 16;
 // The lowest 12 bits of instructions. They are the same from sm_70 to sm_120.
 const MEMBAR: u32 = 0x992;
 const PROXY_FENCE: u32 = 0x3c6;
+const SHUFFLES: [u32; 4] = [0x389, 0x589, 0x989, 0xf89];
+const CLUSTER_ARRIVAL: u32 = 0x9c7;
+/// The scope of the `MEMBAR.SC.VC` that `nvcc -G` puts before each barrier.
+const DEBUGGERS_SCOPE: u32 = 5;
 /// `BAR`, whose two operands may each be in a register.
 const BARRIERS: [u32; 4] = [0x31d, 0x51d, 0x91d, 0xb1d];
 /// `LDG`, `STG`, `LD` and `ST`, with and without a uniform register.
@@ -23,15 +27,17 @@ pub enum Fence {
     None,
     Block,
     Device,
-    /// There may be one in code that cannot be seen or patched.
+    /// Threads may be ordered by code that cannot be seen or patched, or by the barrier of a cluster.
     Unknown,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Function {
     fence: Fence,
     /// It has a `bar.arrive`.
     arrives: bool,
+    /// The offsets of its shuffles.
+    shuffles: Vec<u64>,
     /// The offsets of the loads and stores that are volatile or have a scope, in order.
     strong: Vec<u64>,
 }
@@ -42,6 +48,7 @@ pub struct Ordering {
     /// Of the functions that any kernel may call.
     callees_fence: Fence,
     callees_arrive: bool,
+    callees_shuffle: bool,
 }
 
 fn bits(instruction: u128, first: u32, count: u32) -> u32 {
@@ -56,10 +63,13 @@ impl Function {
         let mut function = Self::default();
         for (at, instruction) in instructions.iter().map(|bytes| u128::from_le_bytes(*bytes)).enumerate() {
             match bits(instruction, 0, 12) {
-                MEMBAR if bits(instruction, 76, 3) != 0 => function.fence = Fence::Device,
+                CLUSTER_ARRIVAL if architecture >= 90 => function.fence = Fence::Unknown,
+                MEMBAR if bits(instruction, 76, 3) == DEBUGGERS_SCOPE => {}
+                MEMBAR if bits(instruction, 76, 3) != 0 => function.fence = function.fence.max(Fence::Device),
                 // `fence.proxy.async` orders a thread's accesses only with asynchronous copies.
                 MEMBAR if opcode(at + 1) == Some(PROXY_FENCE) => {}
                 MEMBAR => function.fence = function.fence.max(Fence::Block),
+                other if SHUFFLES.contains(&other) => function.shuffles.push((at * INSTRUCTION_BYTES) as u64),
                 other if BARRIERS.contains(&other) => function.arrives |= bits(instruction, 77, 2) == 1,
                 other if LOADS_AND_STORES.contains(&other) && is_strong(instruction, architecture) => {
                     function.strong.push((at * INSTRUCTION_BYTES) as u64);
@@ -82,26 +92,32 @@ impl Ordering {
         let functions = cubin.sections().filter_map(|section| {
             let name = section.name_bytes().ok()?.strip_prefix(b".text.")?;
             let function = Function::read(section.data().ok()?, architecture);
-            (function.fence != Fence::None || function.arrives || !function.strong.is_empty())
-                .then(|| (name.into(), function))
+            (function != Function::default()).then(|| (name.into(), function))
         });
         let functions: FxHashMap<Vec<u8>, _> = functions.collect();
         let is_callee = |symbol: &object::Symbol| {
             matches!(symbol.flags(), SymbolFlags::Elf { st_info, st_other }
                 if st_info.st_type() == object::elf::STT_FUNC && st_other.0 & ENTRY == 0)
         };
-        let (mut callees_fence, mut callees_arrive) = (Fence::None, false);
+        let (mut callees_fence, mut callees_arrive, mut callees_shuffle) = (Fence::None, false, false);
         for symbol in cubin.symbols().filter(is_callee) {
             let name = symbol.name().unwrap_or_default();
             if let Some(function) = functions.get(name.as_bytes()) {
                 callees_fence = callees_fence.max(function.fence);
                 callees_arrive |= function.arrives;
+                callees_shuffle |= !function.shuffles.is_empty();
             } else if symbol.is_undefined() && !UNRELATED_FUNCTIONS.contains(&name) {
                 // `free` and `malloc`, for example, hand memory from one thread to another.
                 callees_fence = Fence::Unknown;
             }
         }
-        Self { functions, callees_fence, callees_arrive }
+        Self { functions, callees_fence, callees_arrive, callees_shuffle }
+    }
+
+    /// Whether a shuffle may run between the instructions at two offsets. If the second comes first, a loop may pass any.
+    pub fn may_shuffle_between(&self, kernel: &[u8], first: u64, second: u64) -> bool {
+        let mut shuffles = self.functions.get(kernel).into_iter().flat_map(|function| &function.shuffles);
+        first != second && (self.callees_shuffle || shuffles.any(|at| second < first || (first..second).contains(at)))
     }
 
     /// Whether the kernel may arrive at a barrier without waiting for it.

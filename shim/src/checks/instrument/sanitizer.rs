@@ -31,15 +31,12 @@ pub enum Instruction {
     SharedAccess = 4,
     BarrierArrival = 6,
     SyncWarp = 7,
-    Shuffle = 8,
     MemoryBarrier = 13,
     AsyncCopy = 14,
     CommitCopies = 15,
     WaitForCopies = 16,
     RemoteSharedAccess = 17,
     MatrixAccess = 19,
-    ClusterArrival = 21,
-    ClusterWait = 22,
     WarpGroupProduct = 23,
     AsyncStore = 26,
     AsyncReduction = 27,
@@ -161,6 +158,12 @@ impl Sanitizer {
         let has = |bytes: &[u8]| memchr::memmem::find(bytes, name.as_bytes()).is_some();
         let inside = self.subscribe.map_or(0, |function| function as usize);
         os::modules::with_module_at(inside, |module| module.read_only_segments().any(has)) == Some(true)
+    }
+
+    /// Patched code has faulted in a cooperative launch under 13.0, and not under 13.5, which has this class.
+    pub fn patches_cooperative_launches(&self) -> bool {
+        static IS_NEW: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+        *IS_NEW.get_or_init(|| self.has_class("FenceAsyncSharedGenerator"))
     }
 
     pub fn listen(&self, callback: Callback, data: usize) -> CallResult {

@@ -36,15 +36,13 @@ const ACCESSES: [Patch; 3] = [
     (Instruction::MatrixAccess, c"cutrace_races_matrices"),
 ];
 
-const ORDERING: [Patch; 18] = [
+/// Shuffles get no patch. With one, a kernel built with `-G` faults at its first shuffle.
+const ORDERING: [Patch; 15] = [
     (Instruction::Exit, c"cutrace_races_exit"),
     (Instruction::BarrierArrival, c"cutrace_races_arrive"),
     (Instruction::BarrierRelease, c"cutrace_races_leave"),
     (Instruction::SyncWarp, c"cutrace_races_warp"),
-    (Instruction::Shuffle, c"cutrace_races_shuffle"),
     (Instruction::MemoryBarrier, c"cutrace_races_mbarrier"),
-    (Instruction::ClusterArrival, c"cutrace_races_cluster_arrive"),
-    (Instruction::ClusterWait, c"cutrace_races_cluster_wait"),
     (Instruction::AsyncCopy, c"cutrace_races_copy"),
     (Instruction::CommitCopies, c"cutrace_races_commit"),
     (Instruction::WaitForCopies, c"cutrace_races_wait"),

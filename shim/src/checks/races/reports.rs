@@ -24,6 +24,13 @@ pub fn race_of(report: Report, marks_scopes: bool) -> Option<Race> {
         return None;
     }
     let code = kernel.and_then(|kernel| kernel.module.code.as_deref());
+    // CUDA does not promise that a shuffle orders the memory accesses of its lanes, but much correct code counts on it.
+    if let (Some(kernel), Some(code), [Some(first), Some(second)]) = (kernel, code, offsets)
+        && (1..WARP).contains(&(who[0] ^ who[1]))
+        && code.ordering.may_shuffle_between(kernel.name.to_bytes(), first, second)
+    {
+        return None;
+    }
     let has_reserve = is_in_shared && code.is_some_and(|code| code.architecture >= 90);
     let access = |at: usize| {
         use RaceAccessKind::{Atomic, Copy, Read, Write};
