@@ -2,13 +2,13 @@
 
 # RULE: non-finite
 # NEEDS: --values
+
 import os
 import sys
 
 # Tuning would only make the recording larger.
 os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"
 import jax
-import jax.numpy as jnp
 import numpy
 
 FIXED = "--fixed" in sys.argv
