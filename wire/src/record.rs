@@ -27,6 +27,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use strum::FromRepr;
 
+const SHORT_VALUE_WORDS: usize = 24;
 /// Longer lists are cut off.
 pub const MAX_LIST_ELEMENTS: usize = 2048;
 /// Where the search of an upload for pointers ends.
@@ -203,8 +204,15 @@ impl Builder {
     /// Ends the record with an encoded value.
     pub fn finish_with(&mut self, value: &impl Serialize) -> Option<&[u64]> {
         let start = self.words.len();
-        self.words.resize(start + postcard::experimental::serialized_size(value).ok()?.div_ceil(8), 0);
-        postcard::to_slice(value, bytemuck::cast_slice_mut(&mut self.words[start..])).ok()?;
+        let mut write = |words: usize| {
+            self.words.truncate(start);
+            self.words.resize(start + words, 0);
+            postcard::to_slice(value, bytemuck::cast_slice_mut(&mut self.words[start..])).ok().map(|bytes| bytes.len())
+        };
+        // Most values are short, and need not be measured first.
+        let bytes = write(SHORT_VALUE_WORDS);
+        let bytes = bytes.or_else(|| write(postcard::experimental::serialized_size(value).ok()?.div_ceil(8)))?;
+        self.words.truncate(start + bytes.div_ceil(8));
         Some(self.finish())
     }
 

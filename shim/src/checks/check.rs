@@ -47,6 +47,7 @@ pub trait Check: Sync {
     fn resume(&self) {}
 
     /// The thread is entering a call of cuBLAS, cuSPARSE or NCCL. That library's own calls of the driver follow.
+    /// A call about a descriptor is told only once it has returned, and the check must then reach no cancellation point.
     fn before_library_call(&self, _call: Call) {}
 
     /// `status` is what the library has returned.

@@ -192,12 +192,20 @@ impl Checks {
 
     #[inline(never)]
     pub fn before_library_call(&self, call: Call) {
-        shielded(|| self.each().for_each(|check| check.before_library_call(call)));
+        if !is_about_descriptor(call) {
+            shielded(|| self.each().for_each(|check| check.before_library_call(call)));
+        }
     }
 
     #[inline(never)]
     pub fn after_library_call(&self, call: Call, status: Status) {
-        shielded(|| self.each().for_each(|check| check.after_library_call(call, status)));
+        let tell = || self.each().for_each(|check| check.after_library_call(call, status));
+        // SAFETY: the location is this thread's.
+        if is_about_descriptor(call) {
+            unsafe { shielded_at(os::errno_location(), tell) }
+        } else {
+            shielded(tell)
+        };
     }
 
     fn after_success(&'static self, call: &SucceededCall) {
@@ -237,6 +245,11 @@ impl Checks {
             _ => (call.api.name == "cuCtxDestroy").then(|| call.argument(0)),
         }
     }
+}
+
+/// A product makes a dozen such calls, which queue no work.
+fn is_about_descriptor(call: Call) -> bool {
+    matches!(call.plan().effect, Effect::Describe | Effect::Amend | Effect::Discard)
 }
 
 /// Whether the stream in the call's first argument is left without a capture.

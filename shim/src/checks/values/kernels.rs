@@ -16,6 +16,9 @@ use cutrace_wire::values::Usage;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// PyTorch's common kernels that assert nothing about their inputs, besides its elementwise ones and its reductions.
+const PLAIN_KERNELS: [&str; 4] = ["layer_norm", "GammaBetaBackward", "fused_dropout_kernel", "cunn_SoftMax"];
+
 /// A word of the parameters that may be a pointer.
 struct Slot {
     /// From the start of the first parameter.
@@ -110,8 +113,12 @@ impl KernelPlan {
         let declares = |slot: &Slot| slot.usage != Usage::Read && matches!(slot.declared, Declared::Numbers(_));
         let tensors = pytorch_tensors(&name, &parameters);
         Self {
-            // This is the one elementwise operator that asserts, on the range of its inputs.
-            is_plain: !tensors.is_empty() && !name.contains("binary_cross_entropy"),
+            is_plain: if tensors.is_empty() {
+                is_pytorchs && PLAIN_KERNELS.iter().any(|word| name.contains(word))
+            } else {
+                // This is the one elementwise operator that asserts, on the range of its inputs.
+                !name.contains("binary_cross_entropy")
+            },
             declares_outputs: !is_pytorchs && slots.iter().any(declares),
             is_collective: ["ncclDevKernel", "ncclKernel", "ncclSym"].iter().any(|start| name.contains(start)),
             may_be_of_library: is_mangled && !is_pytorchs,
