@@ -114,7 +114,7 @@ impl<'a> Steps<'a> {
     fn agreeing_results(&self) -> impl Iterator<Item = &Operand<'a>> {
         self.operands.iter().filter(|it| {
             let is_touched = !it.is_only_possible() || it.is_own || it.any(|tensor| tensor.before.is_some());
-            it.is_written() && is_touched && !it.is_opaque() && it.agrees_after() == Some(true)
+            it.is_written() && is_touched && !it.may_be_workspace() && it.agrees_after() == Some(true)
         })
     }
 
@@ -145,7 +145,7 @@ impl<'a> Steps<'a> {
     fn is_result(&self, result: &Operand<'_>, evidence: Evidence) -> bool {
         let is_alone = self.agreeing_results().next().is_none();
         match evidence {
-            _ if result.is_opaque() => false,
+            _ if result.may_be_workspace() => false,
             Evidence::Certain => result.is_floating() || is_alone,
             Evidence::Whole => result.is_floating() && is_alone && !result.is_only_possible(),
             Evidence::Doubtful | Evidence::Excused => false,
@@ -262,7 +262,7 @@ impl<'a> Flow<'a> {
                     sources.push((!operand.is_only_possible(), trail.origin.clone()));
                     self.set(operand, Some(Trail { is_kept, ..trail }));
                 }
-                _ if agreed == Some(false) && is_input && !operand.is_opaque() && !operand.holds_addresses() => {
+                _ if agreed == Some(false) && is_input && !operand.may_be_workspace() && !operand.holds_addresses() => {
                     doubtful = doubtful.or(operand.tensors[0].map(|tensor| (*tensor, trail)));
                 }
                 _ => {}
@@ -272,7 +272,7 @@ impl<'a> Flow<'a> {
             let is_sure = origin.evidence >= Evidence::Whole;
             (*is_given, !origin.is_suppressed, origin.unwritten.is_none(), is_sure, Reverse(origin.order))
         });
-        let has_workspace = steps.lead.step.tensors.iter().any(super::operation::is_opaque);
+        let has_workspace = steps.lead.step.tensors.iter().any(super::operation::may_be_workspace);
         let source = source.map(|(_, origin)| origin).or(self.carried.clone().filter(|_| has_workspace));
         self.carried = source.clone().or(self.carried.take());
         Inputs { source, doubtful }
@@ -302,7 +302,7 @@ impl<'a> Flow<'a> {
         let copied = own.as_ref().map_or(0, |own| own.copied).saturating_add(bytes);
         let evidence = steps.evidence(result, copied);
         let is_kept = steps.is_result(result, evidence);
-        let is_whole = evidence >= Evidence::Whole && !result.is_opaque();
+        let is_whole = evidence >= Evidence::Whole && !result.may_be_workspace();
         let trail = if let Some(source) = &inputs.source {
             // Within one operator, a buffer that is sized for the worst case often leads to another.
             let has_spread = is_whole && !steps.lead.only_moves && source.operation != self.operation;
@@ -319,8 +319,9 @@ impl<'a> Flow<'a> {
             let origin = origin.unwrap_or_else(|| self.origin(steps, Some(result), Evidence::Excused, inputs));
             Trail { is_weak: true, ..self.trail_from(origin) }
         } else {
-            let is_workspace =
-                result.is_opaque() && result.any(|it| it.is_block) && steps.lead.step.work == ScannedWork::Launch;
+            let is_workspace = result.may_be_workspace()
+                && result.any(|it| it.is_block)
+                && steps.lead.step.work == ScannedWork::Launch;
             let is_minor =
                 steps.has_agreeing_sibling(result) && (evidence != Evidence::Certain || result.is_only_possible());
             // Another stream was writing the block too, so its digest depends on which came first.
@@ -346,7 +347,8 @@ impl<'a> Flow<'a> {
 
     /// An input that may differ in its padding does, if a step computes from it a result that is as precise and agrees.
     fn excuse_padding(&mut self, steps: &Steps<'_>) {
-        if steps.operands.iter().any(|it| it.is_written() && !it.is_opaque() && it.agrees_after() != Some(true)) {
+        if steps.operands.iter().any(|it| it.is_written() && !it.may_be_workspace() && it.agrees_after() != Some(true))
+        {
             return;
         }
         let width = |operand: &Operand<'_>| operand.tensors[0].and_then(|it| it.element).map(|element| element.bytes());
@@ -393,7 +395,9 @@ impl<'a> Flow<'a> {
     fn follow_alone(&mut self, steps: &Steps<'_>) {
         let inputs = self.read(steps);
         let origin = inputs.source.clone().unwrap_or_else(|| self.origin(steps, None, Evidence::Doubtful, &inputs));
-        for result in steps.operands.iter().filter(|it| it.is_written() && !(it.is_opaque() && it.is_only_possible())) {
+        for result in
+            steps.operands.iter().filter(|it| it.is_written() && !(it.may_be_workspace() && it.is_only_possible()))
+        {
             self.set(result, Some(self.trail_from(origin.clone())));
         }
         if self.tail.is_none() && !steps.lead.only_moves {

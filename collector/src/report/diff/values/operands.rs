@@ -1,6 +1,6 @@
 //! Matches the tensors of two steps by what they are, since their places among the arguments may differ.
 
-use super::operation::{Identity, Work, is_opaque};
+use super::operation::{Identity, Work, may_be_workspace};
 use crate::model::{Seq, StepTensor};
 use cutrace_wire::values::{Digest, Usage};
 use std::ops::Range;
@@ -35,7 +35,7 @@ fn is_certain(tensor: &StepTensor) -> bool {
 fn tensors(work: &Work) -> Vec<(&StepTensor, &Identity)> {
     let is_workspace = |tensor: &StepTensor| {
         work.step.site.api.layer.is_library()
-            && is_opaque(tensor)
+            && may_be_workspace(tensor)
             && matches!(tensor.usage, Usage::Unknown | Usage::Possible)
     };
     let mut all = Vec::from_iter(work.step.tensors.iter().zip(&work.identities).filter(|(it, _)| !is_workspace(it)));
@@ -100,8 +100,8 @@ impl<'a> Operand<'a> {
         !self.any(is_certain)
     }
 
-    pub fn is_opaque(&self) -> bool {
-        self.any(is_opaque)
+    pub fn may_be_workspace(&self) -> bool {
+        self.any(may_be_workspace)
     }
 
     pub fn is_floating(&self) -> bool {

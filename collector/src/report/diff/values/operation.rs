@@ -46,8 +46,8 @@ pub struct Operation {
     pub works: Vec<Work>,
 }
 
-/// Whether its bytes may be anything, as a workspace's are.
-pub fn is_opaque(tensor: &StepTensor) -> bool {
+/// Whether its bytes may be anything. An `int8` tensor may carry a NaN, but it is also a quantized result, which has to agree.
+pub fn may_be_workspace(tensor: &StepTensor) -> bool {
     matches!(tensor.element, None | Some(ElementType::UInt8))
 }
 
@@ -55,8 +55,8 @@ impl Operation {
     /// The hashes of what it certainly read, and of what it left.
     pub fn contents(&self) -> impl Iterator<Item = u64> {
         let tensors = self.works.iter().flat_map(|work| &work.step.tensors);
-        let tensors =
-            tensors.filter(|tensor| tensor.usage != Usage::Possible || tensor.is_written() && !is_opaque(tensor));
+        let tensors = tensors
+            .filter(|tensor| tensor.usage != Usage::Possible || tensor.is_written() && !may_be_workspace(tensor));
         tensors.filter_map(|tensor| tensor.after.or(tensor.input())).map(|digest| digest.hash)
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a trace for its operations, in the program's order.
 
-use super::operation::{Identity, Operation, Transfer, Work, is_opaque};
+use super::operation::{Identity, Operation, Transfer, Work, may_be_workspace};
 use super::places::{Likeness, Places};
 use super::recent::Recent;
 use crate::analysis::replay_with_events;
@@ -208,7 +208,7 @@ impl Reader<'_> {
     fn add(&mut self, work: Work, is_alone: bool) {
         let (site, place) = (work.step.site, self.places.of(work.step.site.stack));
         let is_result = work.step.work == ScannedWork::Download
-            || work.step.tensors.iter().any(|tensor| !tensor.is_block || !is_opaque(tensor));
+            || work.step.tensors.iter().any(|tensor| !tensor.is_block || !may_be_workspace(tensor));
         if let Some(open) = self.open.get_mut(&site.thread).filter(|open| !is_alone && open.line == place.line)
             && let Some(operation) =
                 open.number.checked_sub(self.sent).and_then(|at| self.operations.get_mut(at as usize))
