@@ -32,6 +32,8 @@ pub struct Model {
     processes: Vec<Option<Box<Process>>>,
     /// Who initialized the driver in each process that has ended. A fork of it may yet call CUDA.
     initializers: FxHashMap<ProcessId, CallSite>,
+    /// The parent of each fork that has inherited the driver, until the fork's first call.
+    new_forks: FxHashMap<ProcessId, ProcessId>,
     /// The trace begins with a rundown, and no other has followed yet.
     is_restoring: bool,
     threads: Threads,
@@ -58,6 +60,9 @@ impl Model {
             return self.start_process(process);
         }
         let Some(id) = self.process_of(event) else { return };
+        if !self.new_forks.is_empty() && matches!(event, Event::Enter(_) | Event::ProcessEnd(..)) {
+            self.inherit_initializer(id);
+        }
         let Some(Some(process)) = self.processes.get_mut(id.0 as usize) else { return };
         let Self { catalog, ranges, threads, changes, .. } = self;
         Update { id, process, catalog, ranges, threads, changes, time, seq: self.seq }.apply(event);
@@ -153,12 +158,21 @@ impl Model {
     }
 
     fn start_process(&mut self, process: &event::Process) {
-        let initialized = process.forked_from.filter(|_| process.inherited_driver).and_then(|parent| {
-            let running = self.processes.get(parent.0 as usize).and_then(|parent| parent.as_ref()?.initialized);
-            running.or(self.initializers.get(&parent).copied())
-        });
+        let id = ProcessId(self.processes.len() as u32);
+        self.new_forks.extend(process.forked_from.filter(|_| process.inherited_driver).map(|parent| (id, parent)));
         let verifies = self.catalog.session.has(CheckId::Verify);
-        self.processes.push(Some(Box::new(Process::new(process.inherited_driver, initialized, verifies))));
+        self.processes.push(Some(Box::new(Process::new(process.inherited_driver, verifies))));
+    }
+
+    /// A process is announced as soon as it connects, which may be before its parent's earlier calls have been read. Its own
+    /// first call comes after those.
+    #[cold]
+    fn inherit_initializer(&mut self, id: ProcessId) -> Option<()> {
+        let parent = self.new_forks.remove(&id)?;
+        let running = self.view(parent).and_then(|view| view.process.initialized);
+        let initialized = running.or(self.initializers.get(&parent).copied());
+        self.processes.get_mut(id.0 as usize)?.as_mut()?.initialized = initialized;
+        Some(())
     }
 }
 

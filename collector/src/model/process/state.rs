@@ -35,9 +35,9 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(inherited_driver: bool, initialized: Option<CallSite>, verifies: bool) -> Self {
+    pub fn new(inherited_driver: bool, verifies: bool) -> Self {
         let device = Device { verifier: verifies.then(Verifier::default), ..Device::default() };
-        Self { inherited_driver, initialized, device, ..Self::default() }
+        Self { inherited_driver, device, ..Self::default() }
     }
 
     /// The call that reset or destroyed `context`, if it has not been retained since.
