@@ -53,8 +53,10 @@ impl<'a> Places<'a> {
 
 fn place(stack: &Stack, likeness: Likeness) -> Place {
     let operator = Operation::of(stack).describe();
+    // Where XLA has merged two equal operations of a package, each compilation may keep the line of another.
+    let has_package_lines = likeness == Likeness::AllLines && stack.compiled_operation().is_none();
     let is_wanted = |frame: &&Frame| match stack.innermost_python() {
-        Some(_) if likeness == Likeness::AllLines => frame.module.as_deref() == Some(PYTHON_MODULE),
+        Some(_) if has_package_lines => frame.module.as_deref() == Some(PYTHON_MODULE),
         Some(_) => frame.is_users_python(),
         None => false,
     };
@@ -77,7 +79,30 @@ fn place(stack: &Stack, likeness: Likeness) -> Place {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::{Address, Event, Module, ModuleId, Symbol};
+    use crate::event::{Address, Event, Module, ModuleId, OPERATION_MODULE, Symbol};
+
+    #[test]
+    fn a_line_in_a_package_tells_places_apart_unless_xla_has_compiled_it() {
+        let key = |is_compiled: bool, line_in_package: u32| {
+            let mut catalog = Catalog::default();
+            let [operation, package, user] =
+                [(0, 0), (1, 1), (1, 2)].map(|(module, offset)| Address { module: Some(ModuleId(module)), offset });
+            let at = |file: &str, line| vec![Symbol { function: None, file: Some(file.into()), line: Some(line) }];
+            for event in [
+                Event::Module(Module { path: OPERATION_MODULE.into() }),
+                Event::Module(Module { path: PYTHON_MODULE.into() }),
+                Event::Operation(operation, Default::default()),
+                Event::Symbols(package, at("/site-packages/optax/transform.py", line_in_package)),
+                Event::Symbols(user, at("/train.py", 62)),
+                Event::Stack([operation, package, user][usize::from(!is_compiled)..].into()),
+            ] {
+                catalog.learn(&event);
+            }
+            Places::new(&catalog, Likeness::AllLines).of(Some(StackId(0))).key
+        };
+        assert_ne!(key(false, 294), key(false, 298));
+        assert_eq!(key(true, 294), key(true, 298));
+    }
 
     #[test]
     fn a_tuners_trial_is_in_the_compiler_and_a_launch_of_what_it_compiled_is_not() {
