@@ -106,7 +106,11 @@ pub fn kernel_role(mangled: &str) -> Option<KernelRole> {
 
 /// Whether the kernel's name, or the type of one of its parameters, shows that it has a generator's state.
 pub fn draws_random_numbers(mangled: &str) -> bool {
-    has_word(mangled, "philox curand dropout distribution_ bernoulli randn randint _rand_")
+    // The backward pass of dropout only applies the mask.
+    has_word(
+        &mangled.replace("dropout_backward", ""),
+        "philox curand dropout distribution_ bernoulli randn randint _rand_",
+    )
 }
 
 /// Whether an operator or a framework's Python function of this name returns memory that nothing has written.
@@ -132,6 +136,12 @@ pub fn why_unordered(function: &str) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn dropout_draws_random_numbers_and_its_backward_pass_does_not() {
+        let names = ["triton_poi_fused_native_dropout_1", "triton_per_fused_embedding_native_dropout_backward_2"];
+        assert_eq!(names.map(draws_random_numbers), [true, false]);
+    }
 
     #[test]
     fn installed_and_generated_python_is_not_the_users() {
