@@ -200,8 +200,8 @@ impl Checks {
     #[inline(never)]
     pub fn after_library_call(&self, call: Call, status: Status) {
         let tell = || self.each().for_each(|check| check.after_library_call(call, status));
-        // SAFETY: the location is this thread's.
         if is_about_descriptor(call) {
+            // SAFETY: the location is this thread's.
             unsafe { shielded_at(os::errno_location(), tell) }
         } else {
             shielded(tell)
