@@ -25,11 +25,22 @@ int cuptiGetTimestamp(uint64_t *time) {
     return 0;
 }
 
+int cuptiActivityFlushAll(int flags) {
+    Record *buffer;
+    size_t size, most;
+    request(&buffer, &size, &most);
+    memcpy(buffer, records, used * sizeof *records);
+    complete(0, 0, buffer, size, used * sizeof *records);
+    used = 0;
+    return flags > 1;
+}
+
 static void on_work(const char *kernel, size_t bytes) {
     static uint32_t correlation = 100;
     correlation++;
     if (callback) callback(0, DRIVER_DOMAIN, 0, &(CallbackData){.correlation = correlation});
-    if (!enabled || used == CAPACITY) return;
+    if (!enabled) return;
+    if (used == CAPACITY) cuptiActivityFlushAll(0);
     Record *record = &records[used++];
     *record = (Record){.kind = kernel ? CONCURRENT_KERNEL : MEMSET, .bytes = bytes, .name = kernel};
     cuptiGetTimestamp(&record->start);
@@ -65,16 +76,6 @@ int cuptiActivityDisable(int kind) { return (enabled &= ~(1 << kind)) < 0; }
 int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) {
     request = on_request, complete = on_complete;
     return 0;
-}
-
-int cuptiActivityFlushAll(int flags) {
-    Record *buffer;
-    size_t size, most;
-    request(&buffer, &size, &most);
-    memcpy(buffer, records, used * sizeof *records);
-    complete(0, 0, buffer, size, used * sizeof *records);
-    used = 0;
-    return flags > 1;
 }
 
 int cuptiActivityGetNextRecord(Record *buffer, size_t bytes, Record **record) {

@@ -47,6 +47,7 @@ mod scans;
 mod signals;
 mod stats;
 mod status;
+mod time;
 mod timeline;
 mod values;
 mod view;

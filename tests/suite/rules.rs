@@ -111,7 +111,8 @@ fn every_mistake_is_located_and_every_near_miss_is_silent_with_a_shared_runtime(
 #[test]
 fn every_rule_has_a_case() {
     let listed = finish(&mut Lab::new().cutrace(&["explain"])).assert_success().stdout;
-    let rules: BTreeSet<String> = listed.lines().map(|line| line.split(' ').next().unwrap().into()).collect();
+    let for_findings = listed.lines().filter(|line| line.split_whitespace().nth(1) != Some("advice"));
+    let rules: BTreeSet<String> = for_findings.map(|line| line.split(' ').next().unwrap().into()).collect();
     let of_pools = [files_in("programs/pools", "c"), files_in("programs/pools", "cpp")].concat();
     let cases = cases().into_iter().chain(of_pools.iter().filter_map(|source| Case::read(source)));
     // It takes two runs, so its program is in `diff.rs`.

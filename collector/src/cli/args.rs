@@ -78,7 +78,7 @@ pub enum Command {
         #[arg(long)]
         no_open: bool,
     },
-    /// Say where the time and the memory of saved traces went
+    /// Say which lines waste time, and where the time and the memory of saved traces went
     Stats {
         /// The most rows in each table
         #[arg(long, value_name = "N", default_value = "10")]
@@ -100,8 +100,11 @@ pub enum Command {
         filter: DumpFilter,
         trace: PathBuf,
     },
-    /// Compare two runs, ignoring addresses and times; exits with 1 if they behaved differently
+    /// Compare two runs: what they did, or with --time how long it took; exits with 1 if they differ
     Diff {
+        /// Say what became slower in B, by line and operator
+        #[arg(long, conflicts_with = "suppressions")]
+        time: bool,
         /// Also write the comparison as JSON; - is stdout
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,

@@ -75,7 +75,8 @@ fn execute(command: Command) -> Result<u32> {
             print(&script)
         }
         Command::Dump { stacks, filter, trace } => saved::dump(&trace, filter, stacks),
-        Command::Diff { json, suppressions, first, second } => {
+        Command::Diff { time: true, json, first, second, .. } => saved::diff_times(&[first, second], json.as_deref()),
+        Command::Diff { time: false, json, suppressions, first, second } => {
             saved::diff(&[first, second], suppressions, json.as_deref())
         }
         Command::Explain { rule: Some(id) } => print(explain::one(&id)?.as_bytes()),

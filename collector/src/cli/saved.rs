@@ -11,11 +11,13 @@ use super::reports::ReportFiles;
 use super::viewer::Viewer;
 use crate::analysis::{Results, analyze_file, analyze_job};
 use crate::event::Time;
+use crate::report::diff::TimeComparison;
 use crate::report::stats::Stats;
 use crate::report::timeline::{self, Format};
 use crate::report::{self, Report, say};
 use crate::rules;
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -136,20 +138,39 @@ pub fn dump(
     Ok(0)
 }
 
+fn prepare_comparison(mut check: OutputCheck, json: Option<&Path>) -> Result<()> {
+    json.map(|path| check.add(path)).transpose()?;
+    json.map(clear_old).transpose()?;
+    Ok(())
+}
+
+fn analyze_both(traces: &[PathBuf; 2]) -> Result<[Results; 2]> {
+    let [first, second] = traces.each_ref().map(|path| analyze_file(path, rules::Options::default()));
+    let runs = [first?, second?];
+    say_if_incomplete(&runs);
+    Ok(runs)
+}
+
+fn show_comparison(comparison: &impl Serialize, text: &str, differs: bool, json: Option<&Path>) -> Result<u32> {
+    let written = json.map(|path| outputs::write_json(comparison, path)).transpose();
+    // The exit code matters even if the reader has left.
+    let shown = outputs::print_beside(text, json);
+    written.or_else(|error| if outputs::has_reader_left(&error) { Ok(None) } else { Err(error) })?;
+    if differs { Ok(1) } else { Ok(shown.map(|()| 0)?) }
+}
+
 pub fn diff(traces: &[PathBuf; 2], suppressions: Vec<PathBuf>, json: Option<&Path>) -> Result<u32> {
     let mut check = OutputCheck::reading(traces);
     check.protect_suppressions(&suppressions);
-    json.map(|path| check.add(path)).transpose()?;
-    json.map(clear_old).transpose()?;
+    prepare_comparison(check, json)?;
     let checks = Checks { leak_check: false, notes: false, deny: Vec::new(), allow: Vec::new(), suppressions };
     let policy = checks.policy()?;
-    let [first, second] = traces.each_ref().map(|path| analyze_file(path, checks.rules()));
-    let runs = [first?, second?];
-    say_if_incomplete(&runs);
-    let comparison = report::diff::compare(traces.each_ref().map(PathBuf::as_path), runs, &policy)?;
-    let written = json.map(|path| outputs::write_json(&comparison, path)).transpose();
-    // The exit code matters even if the reader has left.
-    let shown = outputs::print_beside(&comparison.render(), json);
-    written.or_else(|error| if outputs::has_reader_left(&error) { Ok(None) } else { Err(error) })?;
-    if comparison.differs { Ok(1) } else { Ok(shown.map(|()| 0)?) }
+    let comparison = report::diff::compare(traces.each_ref().map(PathBuf::as_path), analyze_both(traces)?, &policy)?;
+    show_comparison(&comparison, &comparison.render(), comparison.differs, json)
+}
+
+pub fn diff_times(traces: &[PathBuf; 2], json: Option<&Path>) -> Result<u32> {
+    prepare_comparison(OutputCheck::reading(traces), json)?;
+    let comparison = TimeComparison::new(traces.each_ref().map(PathBuf::as_path), &analyze_both(traces)?)?;
+    show_comparison(&comparison, &comparison.render(), comparison.differs, json)
 }

@@ -25,6 +25,13 @@ pub const FACTS: Facts = Facts {
             Fix::Defragment,
             "allocate long-lived arrays before short-lived ones, or call `cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc)`",
         ),
+        (
+            Fix::KeepOnDevice,
+            "keep the value in an array, as with `cupy.where`, and call `.get()`, `float()` or `bool()` only now and then",
+        ),
+        (Fix::Pin, "make the host's array with `cupyx.empty_pinned`, and copy with `set` or `get(out=...)`"),
+        (Fix::KeepCache, "leave CuPy's memory pool on, and do not call `free_all_blocks()` in a loop"),
+        (Fix::LaunchLess, "join the operations with `cupy.fuse` or an `ElementwiseKernel`, or capture them in a graph"),
     ],
     launchers: &["cupyx/jit/"],
     is_own_launch: |launch| {

@@ -21,6 +21,16 @@ pub enum Fix {
     Defragment,
     /// The program has to hold less memory, or the pool has to get more.
     HoldLess,
+    /// The host has to read fewer of the device's results.
+    KeepOnDevice,
+    /// A copy has to use pinned memory.
+    Pin,
+    /// The pool has to keep its segments.
+    KeepCache,
+    /// The same work has to take fewer launches.
+    LaunchLess,
+    /// The host has to prepare the next work while the device runs.
+    WorkAhead,
 }
 
 pub struct Launch<'a> {
@@ -73,6 +83,8 @@ pub struct Facts {
     pub generated_kernels: Texts,
     /// The Python files and folders that are on the stack only while it compiles or tunes, which its cache may spare a later run.
     pub compilers: Texts,
+    /// The same where the file is also on the stack later: that file, and the function in it that tunes.
+    pub tuner: Option<(&'static str, &'static str)>,
     /// The folders of the Python code that launches kernels whose assertions name a Python file.
     pub asserting_launchers: Texts,
     /// Whether a launch that its own code made is of one of its own kernels.
@@ -110,6 +122,7 @@ impl Facts {
         has_generated: |_| false,
         generated_kernels: &[],
         compilers: &[],
+        tuner: None,
         asserting_launchers: &[],
         is_own_launch: |_| true,
         is_own_kernel: |_| false,

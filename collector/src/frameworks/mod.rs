@@ -84,6 +84,12 @@ pub fn is_compiler(path: &str) -> bool {
     all(|facts| facts.compilers).any(|part| path.contains(part))
 }
 
+/// The same for one function of a file. Newer versions of Python put its class before its name.
+pub fn is_tuner(path: &str, function: &str) -> bool {
+    let mut tuners = ALL.iter().filter_map(|facts| facts.tuner);
+    tuners.any(|(file, name)| path.ends_with(file) && function.rsplit('.').next() == Some(name))
+}
+
 pub fn is_generated_kernel(mangled: &str) -> bool {
     all(|facts| facts.generated_kernels).any(|start| mangled.starts_with(start))
 }

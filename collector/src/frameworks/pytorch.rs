@@ -25,6 +25,23 @@ pub const FACTS: Facts = Facts {
             Fix::Defragment,
             "set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`, or allocate long-lived tensors before short-lived ones",
         ),
+        (
+            Fix::KeepOnDevice,
+            "keep the value in a tensor, as with `total += loss.detach()` or `torch.where`, and call `.item()` or `.cpu()` only now and then",
+        ),
+        (
+            Fix::Pin,
+            "make the host's tensor with `pin_memory=True`, as a `DataLoader` can, and copy it with `non_blocking=True`",
+        ),
+        (Fix::KeepCache, "do not call `torch.cuda.empty_cache()` in a loop, and leave room for PyTorch's cache"),
+        (
+            Fix::LaunchLess,
+            "use `torch.compile`, a `torch.cuda.graph`, the `fused` or `foreach` form of an operation, or a larger batch",
+        ),
+        (
+            Fix::WorkAhead,
+            "prepare the next batch meanwhile, as a `DataLoader` with `num_workers` does, or move that work to the GPU",
+        ),
     ],
     headers: &["/include/ATen/", "/include/c10/", "/include/torch/"],
     launchers: &["torch/_inductor/"],

@@ -39,6 +39,7 @@ pub const FACTS: Facts = Facts {
             Fix::HoldLess,
             "drop what is no longer needed, move it to the host with `jax.device_get`, or reuse it with `donate_argnums`; `XLA_PYTHON_CLIENT_MEM_FRACTION` sets the pool's size",
         ),
+        (Fix::LaunchLess, "put the whole step under one `jax.jit`, and its loops in `jax.lax.scan`"),
     ],
     launchers: &["jax/"],
     compilers: &["/jax/_src/compiler.py"],

@@ -1,5 +1,6 @@
 //! Everything that people and programs read: the report, the timeline, the dump and the rules' explanations.
 
+mod advice;
 pub mod answers;
 mod arguments;
 pub mod diff;
@@ -17,7 +18,10 @@ pub mod status;
 pub mod suppressions;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod timed_script;
 pub mod timeline;
+mod timing;
 
 pub use document::notices::{kept_part, saved_notices};
 pub use document::report::Report;

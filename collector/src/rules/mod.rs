@@ -110,7 +110,11 @@ rules! {
 
 pub fn find(id: &str) -> Result<&'static Rule, String> {
     let rule = RULES.iter().find(|rule| rule.id == id).copied();
-    rule.ok_or_else(|| format!("there is no rule called `{id}`; `cutrace explain` lists them"))
+    rule.ok_or_else(|| no_such_rule(id))
+}
+
+pub fn no_such_rule(id: &str) -> String {
+    format!("there is no rule called `{id}`; `cutrace explain` lists them")
 }
 
 pub fn checker(options: Options) -> Checker {

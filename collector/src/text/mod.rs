@@ -40,6 +40,15 @@ pub fn seconds(nanoseconds: u64) -> String {
     format!("{:.1} s", nanoseconds as f64 / 1e9)
 }
 
+/// In the unit that fits, as in `3.2ms`.
+pub fn duration(nanoseconds: u64) -> String {
+    format!("{:.1?}", std::time::Duration::from_nanos(nanoseconds))
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.0}%", 100.0 * part as f64 / whole as f64)
+}
+
 /// Rounded, as in `1.5 GiB`.
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()

@@ -39,6 +39,13 @@ pub struct Operand {
     pub region: Region,
 }
 
+impl Operand {
+    /// Without the gaps between its rows.
+    pub fn moved_bytes(&self) -> u64 {
+        self.region.row.saturating_mul(self.region.rows).saturating_mul(self.region.slices)
+    }
+}
+
 /// Where a call takes its operand on `side` to be.
 pub fn claimed_space(call: &Call, side: Side, declared: Space) -> Space {
     match (call.value(Role::Direction), side) {

@@ -3,7 +3,10 @@
 mod calls;
 mod section;
 mod threads;
+mod time;
 mod values;
+
+pub use time::TimeComparison;
 
 use super::finish::{Finding, Policy};
 use crate::analysis::Results;

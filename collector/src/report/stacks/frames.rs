@@ -3,7 +3,7 @@
 use super::python_frames::users_frames;
 use crate::event::{Catalog, CompiledOperation, OPERATION_MODULE, PYTHON_MODULE, StackId, Symbol};
 use crate::frameworks::python::{self, PythonFrame};
-use crate::frameworks::{dynamo, is_generated_python, is_users_python, nvidia};
+use crate::frameworks::{dynamo, is_compiler, is_generated_python, is_tuner, is_users_python, nvidia};
 use cutrace_wire::libraries::{LibraryRole, Names};
 use cutrace_wire::record::BACKWARD_OF;
 use serde::Serialize;
@@ -42,6 +42,14 @@ pub struct Frame {
     /// Its module is a Python interpreter, or came with one or with a package, or a package has generated it.
     #[serde(skip)]
     in_package: bool,
+}
+
+/// What all frames on one line have in common, as a comprehension and the function around it do. A frame without a line
+/// has its module and its offset here.
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Line {
+    pub file: String,
+    pub number: u64,
 }
 
 /// A call's frames, innermost first, with one for each inlined function.
@@ -83,6 +91,13 @@ impl Frame {
     /// What stays the same when a loop is unrolled or a function is inlined twice.
     pub fn identity(&self) -> impl std::hash::Hash + Eq {
         (&self.function, &self.file, self.line, &self.module, self.line.is_none().then_some(self.offset))
+    }
+
+    pub fn to_line(&self) -> Line {
+        match (&self.file, self.line) {
+            (Some(file), Some(number)) => Line { file: file.clone(), number: number.into() },
+            _ => Line { file: self.module.clone().unwrap_or_default(), number: self.offset },
+        }
     }
 
     /// Whether it is the user's own compiled code, and has no line.
@@ -185,6 +200,11 @@ impl Stack {
         self.0.iter().find(|frame| frame.is_python())
     }
 
+    /// Whether a framework made the call while it compiled or tuned, which its cache may spare a later run.
+    pub fn is_in_compiler(&self) -> bool {
+        python_frames(&self.0).iter().any(|frame| is_compiler(frame.file) || is_tuner(frame.file, frame.function))
+    }
+
     /// The user's function whose compiled code made the call.
     pub fn compiled_function(&self) -> Option<&Frame> {
         let at = dynamo::compiled_function(&python_frames(&self.0), is_users_python)?;
@@ -251,6 +271,16 @@ impl Stack {
             }
             other => other.map_or("an unknown place".into(), ToString::to_string),
         }
+    }
+
+    /// The leading frame and its callers.
+    pub fn users_lines(&self) -> impl Iterator<Item = &Frame> {
+        self.lead().into_iter().chain(self.callers()).filter(|frame| !frame.is_backward_marker())
+    }
+
+    /// The stack that `frame`, which is one of this one's, has when it is the innermost.
+    pub fn outwards_from(&self, frame: &Frame) -> Self {
+        Self(self.0.iter().skip_while(|own| !std::ptr::eq(*own, frame)).cloned().collect(), None)
     }
 
     /// The callers of the leading frame, up to `main` or the start of the thread.

@@ -6,7 +6,7 @@ mod operator;
 mod python_frames;
 mod source;
 
-pub use frames::{Frame, Stack};
+pub use frames::{Frame, Line, Stack};
 pub use graph_kernels::GraphKernels;
 pub use operator::{Operation, Operators};
 pub use source::{SourceFile, Sources, short_path};

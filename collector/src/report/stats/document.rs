@@ -1,5 +1,6 @@
 //! The statistics' content. Serialized, it is what `stats --json` writes.
 
+use crate::report::advice::Advice;
 use serde::Serialize;
 
 #[derive(Default, Serialize)]
@@ -10,6 +11,8 @@ pub struct Stats {
     /// For each trace whose start `--keep` has dropped.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) kept: Vec<Times>,
+    #[serde(flatten)]
+    pub(super) advice: Advice,
     pub(super) calls: Vec<Calls>,
     pub(super) kernels: Vec<Kernel>,
     pub(super) operators: Vec<Launched>,

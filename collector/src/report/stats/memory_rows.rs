@@ -5,7 +5,8 @@ use super::holdings::{Holder, Level};
 use super::lines::{Lines, place};
 use super::memory::{Memory, MemoryUse, Owner};
 use super::window::Window;
-use crate::event::{Catalog, ProcessId};
+use crate::event::Catalog;
+use crate::report::timing::process_name;
 use cutrace_wire::pool::Pool;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -30,12 +31,6 @@ fn owner_library(catalog: &Catalog, owner: Owner) -> String {
         Owner::Pool(pool) | Owner::UnusedExpansion(pool) => pool_name(pool),
         Owner::Caller { stack, .. } => catalog.caller(stack).map_or("unknown", |module| module.name()).into(),
     }
-}
-
-fn process_name(catalog: &Catalog, id: ProcessId) -> String {
-    catalog.rank(id).map_or(format!("process {}", catalog.process(id).map_or(0, |process| process.pid)), |rank| {
-        format!("rank {rank}")
-    })
 }
 
 fn shares(usage: &MemoryUse, holder: impl Fn(Owner) -> String) -> Vec<Share> {

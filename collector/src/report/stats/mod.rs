@@ -17,6 +17,7 @@ pub use window::WHOLE_RUN;
 
 use crate::analysis::{Results, replay};
 use crate::event::Time;
+use crate::report::advice::Advice;
 use anyhow::Result;
 use document::{Calls, Copies, Kernel, Launched, Times};
 use lines::place;
@@ -81,6 +82,7 @@ impl Stats {
         let (mut calls, mut waits, mut copies) =
             (BTreeMap::<_, Sum>::new(), BTreeMap::<_, Sum>::new(), BTreeMap::<_, Sum>::new());
         let (mut kernels, mut stats) = (Launches::new(), Self::default());
+        let mut judged = Vec::new();
         let start = traces.iter().map(|(_, run)| run.catalog.session.start_unix_ns).min().unwrap_or(0);
         for (path, run) in traces {
             let catalog = &run.catalog;
@@ -109,6 +111,7 @@ impl Stats {
             for ((number, operator), sum) in sums.timed_kernels {
                 kernels.entry((catalog.timed_kernel(number).into(), operator)).or_default()[1].merge(sum);
             }
+            judged.append(&mut sums.adviser.processes);
             memory_rows::add_memory(&mut stats, catalog, &sums.memory, &window);
         }
         let copies =
@@ -118,6 +121,7 @@ impl Stats {
             window: (times != WHOLE_RUN)
                 .then_some(Times { from_ns: times.start, to_ns: Some(times.end).filter(|end| *end != Time::MAX) }),
             kept: stats.kept,
+            advice: Advice::new(judged),
             calls: timed_calls(calls),
             kernels: kernel_rows(&kernels),
             operators: operator_rows(&kernels),

@@ -3,17 +3,16 @@
 use super::memory::Memory;
 use super::window::Window;
 use crate::analysis::Results;
-use crate::event::{Catalog, KernelId, ProcessId, StackId, Time};
+use crate::event::{Catalog, KernelId, StackId, Time};
 use crate::model::{Call, CallTree, Change, Observer, ProcessView, may_block, shape};
-use crate::report::stacks::{GraphKernels, Operators};
+use crate::report::advice::Adviser;
+use crate::report::stacks::Operators;
+use crate::report::timing::Submitters;
 use cutrace_wire::api::{Effect, Layer, Side};
 use cutrace_wire::message::Activity;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::rc::Rc;
-
-/// The most launches that wait for their times.
-const MAX_CORRELATED: usize = 1 << 20;
 
 pub type Operator = Option<Rc<str>>;
 
@@ -32,13 +31,12 @@ pub struct Sums<'a> {
     pub copies: BTreeMap<&'static str, Sum>,
     pub waits: FxHashMap<(&'static str, Option<StackId>), Sum>,
     pub memory: Memory<'a>,
+    pub adviser: Adviser<'a>,
     window: &'a Window,
     /// From an earlier pass, which has all the symbols.
     catalog: &'a Catalog,
     operators: Operators,
-    graph_kernels: GraphKernels,
-    /// The stacks of the launches that CUPTI has timed, by CUPTI's number for the call.
-    correlated: BTreeMap<(ProcessId, u32), StackId>,
+    submitters: Submitters,
 }
 
 impl Sum {
@@ -64,11 +62,11 @@ impl<'a> Sums<'a> {
             copies: BTreeMap::new(),
             waits: FxHashMap::default(),
             memory: Memory::new(run, window),
+            adviser: Adviser::new(run, window.times.clone()),
             window,
             catalog: &run.catalog,
             operators: Operators::default(),
-            graph_kernels: GraphKernels::default(),
-            correlated: BTreeMap::new(),
+            submitters: Submitters::default(),
         }
     }
 
@@ -86,19 +84,6 @@ impl<'a> Sums<'a> {
                 }
                 (Some(Effect::Copy), _) => self.add_copy(call, view),
                 _ => {}
-            }
-        }
-    }
-
-    fn correlate(&mut self, tree: &CallTree) {
-        for (kernel, _) in tree.calls.iter().filter_map(Call::parameters) {
-            self.graph_kernels.add(self.catalog, tree.process, tree.site.stack, kernel);
-        }
-        let launches = tree.calls.iter().filter(|call| matches!(call.api.effect, Effect::Launch | Effect::LaunchGraph));
-        for number in launches.flat_map(Call::correlations) {
-            self.correlated.extend(tree.site.stack.map(|stack| ((tree.process, number), stack)));
-            if self.correlated.len() > MAX_CORRELATED {
-                self.correlated.pop_first();
             }
         }
     }
@@ -121,9 +106,7 @@ impl<'a> Sums<'a> {
                 (false, true) => "device to host",
                 (false, false) => "device to device",
             };
-            let bytes = source.or(target).map_or(0, |operand| {
-                operand.region.row.saturating_mul(operand.region.rows).saturating_mul(operand.region.slices)
-            });
+            let bytes = source.or(target).map_or(0, shape::Operand::moved_bytes);
             self.copies.entry(direction).or_default().add(bytes);
         }
     }
@@ -132,8 +115,11 @@ impl<'a> Sums<'a> {
 impl Observer for Sums<'_> {
     fn observe(&mut self, time: Time, change: &Change, view: ProcessView<'_>) {
         self.memory.follow(time, change, view);
-        if let Change::Finished(tree) = change {
-            self.correlate(tree);
+        self.adviser.follow(change, view);
+        match change {
+            Change::Finished(tree) => self.submitters.follow(self.catalog, tree),
+            Change::Ended(_) => self.submitters.end_process(view.id),
+            _ => {}
         }
         // Each counts in the window that it began in, so that adjacent windows add up.
         match change {
@@ -142,9 +128,7 @@ impl Observer for Sums<'_> {
                 if let Activity::Kernel(number) = timed.activity
                     && self.window.times.contains(&timed.time.start) =>
             {
-                let launch = self.correlated.get(&(view.id, timed.correlation)).copied();
-                let stack =
-                    self.graph_kernels.stack_of(self.catalog, view.id, launch, self.catalog.timed_kernel(number));
+                let stack = self.submitters.stack_of(self.catalog, view.id, timed);
                 let key = (number, self.operators.of(self.catalog, stack));
                 self.timed_kernels.entry(key).or_default().add(timed.time.end.saturating_sub(timed.time.start));
             }

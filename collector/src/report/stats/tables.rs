@@ -1,12 +1,7 @@
 //! The statistics as tables.
 
 use super::document::{Calls, Kernel, Launched, LineShare, PoolLevel, PoolUse, Share, Stats, Times};
-use crate::text::{number, printable, size};
-use std::time::Duration;
-
-fn time(nanoseconds: u64) -> String {
-    format!("{:.1?}", Duration::from_nanos(nanoseconds))
-}
+use crate::text::{duration, number, percent, printable, size};
 
 /// The last column is text of any length, and the others are figures.
 fn table<const N: usize>(
@@ -34,18 +29,20 @@ fn table<const N: usize>(
 fn calls(title: &str, rows: &[Calls], top: usize) -> String {
     let row = |row: &Calls| {
         let name = row.place.as_ref().map_or(row.call.into(), |place| format!("{} in {place}", row.call));
-        [time(row.total_ns), number(row.count), time(row.total_ns / row.count.max(1)), time(row.longest_ns), name]
+        [
+            duration(row.total_ns),
+            number(row.count),
+            duration(row.total_ns / row.count.max(1)),
+            duration(row.longest_ns),
+            name,
+        ]
     };
     table(title, ["total", "count", "mean", "longest", "call"], rows.iter().map(row), top)
 }
 
 fn launched(row: &Launched, name: String) -> [String; 5] {
     let or_dash = |value: Option<u64>, show: fn(u64) -> String| value.map_or("-".into(), show);
-    [or_dash(row.gpu_ns, time), or_dash(row.runs, number), time(row.host_ns), number(row.launches), name]
-}
-
-fn percent(part: u64, whole: u64) -> String {
-    format!("{:.0}%", 100.0 * part as f64 / whole as f64)
+    [or_dash(row.gpu_ns, duration), or_dash(row.runs, number), duration(row.host_ns), number(row.launches), name]
 }
 
 fn window(Times { from_ns, to_ns }: &Times) -> String {
@@ -58,12 +55,12 @@ fn window(Times { from_ns, to_ns }: &Times) -> String {
 
 fn pool(pool: &PoolUse, top: usize) -> String {
     let level = |level: &PoolLevel, name: &str| {
-        [size(level.peak_bytes), time(level.peak_ns), size(level.end_bytes), name.into()]
+        [size(level.peak_bytes), duration(level.peak_ns), size(level.end_bytes), name.into()]
     };
     let levels =
         [level(&pool.allocated, "allocated: in live blocks"), level(&pool.reserved, "reserved: taken from CUDA")];
     let title = format!("The {} pool in {} memory of {}", pool.allocators.join(" and "), pool.memory, pool.process);
-    let end = format!("at the end ({})", time(pool.end_ns));
+    let end = format!("at the end ({})", duration(pool.end_ns));
     let line = |line: &LineShare| {
         let holder = match &line.largest_tensor {
             Some(tensor) if line.blocks == 1 => format!("{} ({tensor})", line.holder),
@@ -104,7 +101,7 @@ impl Stats {
                 peak.memory,
                 peak.process,
                 size(peak.bytes),
-                time(peak.time_ns)
+                duration(peak.time_ns)
             );
             table(&title, ["held", "share", "stack"], peak.by_stack.iter().map(row), top)
                 + &table("The same, by library", ["held", "share", "library"], peak.by_library.iter().map(row), top)
@@ -118,6 +115,7 @@ impl Stats {
         });
         let tables = [
             self.window.iter().map(window).collect(),
+            self.advice.render(top),
             calls("Time in calls", &self.calls, top),
             table(&format!("Kernels{hint}"), heading("kernel"), kernels, top),
             if self.operators.is_empty() {

@@ -1,7 +1,7 @@
 //! Names the source of a call in a way that holds from one run to the next.
 
 use crate::event::{Catalog, PYTHON_MODULE, StackId};
-use crate::frameworks::{is_compiler, is_generated_python};
+use crate::frameworks::is_generated_python;
 use crate::report::stacks::{Frame, Operation, Stack};
 use crate::rules::strong_hash;
 use crate::text::file_name;
@@ -72,8 +72,11 @@ fn place(stack: &Stack, likeness: Likeness) -> Place {
         }
         _ => lines,
     };
-    let is_in_compiler = stack.frames().iter().any(|frame| frame.file.as_deref().is_some_and(is_compiler));
-    Place { is_in_compiler, line: (operator.is_some() || !frames.is_empty()).then_some(lines), key }
+    Place {
+        is_in_compiler: stack.is_in_compiler(),
+        line: (operator.is_some() || !frames.is_empty()).then_some(lines),
+        key,
+    }
 }
 
 #[cfg(test)]
