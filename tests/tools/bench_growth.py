@@ -1,6 +1,7 @@
 """Prints how the collector's time and memory grow with the size of a program. Usage: bench_growth.py CUTRACE FOLDER [BASELINE]
 
-FOLDER has what scripts/bench has built. BASELINE is another cutrace to compare with. Each figure is the median of several runs.
+FOLDER has what scripts/bench has built. BASELINE is another cutrace to compare with. Each figure but those of the
+long traces is the median of several runs.
 """
 
 import os
@@ -69,6 +70,15 @@ class Bench:
         for count in [1_000_000, 10_000_000]:
             print(f"  {count:,} rounds of churn under --keep 2MB: {self.cost('churn', count, '--keep', '2MB').megabytes:.0f} MB")
 
+    def long_traces(self) -> None:
+        trace = str(self.scratch / "long.cutrace")
+        for calls in os.environ.get("CALLS", "10000000 100000000").split():
+            record = [self.cutrace, "run", "--gpu", "--no-timeline", "-o", str(self.scratch / "long")]
+            run_once([*record, str(self.built / "long-run"), calls], LD_LIBRARY_PATH=str(self.built / "sim"))
+            for name, *traces in [("stats", trace), ("diff --time", trace, trace)]:
+                cost = run_once([self.cutrace, *name.split(), *traces])
+                print(f"  {name} on {int(calls):,} calls with GPU times: {cost.seconds:.0f} s, {cost.megabytes:.0f} MB", flush=True)
+
     def ranks(self) -> None:
         for size in [256, 1024]:
             job = {"LD_LIBRARY_PATH": str(self.built / "sim"), "SIM_NCCL_ALONE": "1", "WORLD_SIZE": str(size)}
@@ -99,6 +109,7 @@ def main(cutrace: str, built: str, baseline: str = "") -> None:
         bench.growth()
         bench.keep()
         bench.ranks()
+        bench.long_traces()
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ pub const FACTS: Facts = Facts {
         ),
         (
             Fix::WorkAhead,
-            "prepare the next batch meanwhile, as a `DataLoader` with `num_workers` does, or move that work to the GPU",
+            "speed up the host's work between these two calls, or do it meanwhile: for batches, give the `DataLoader` more `num_workers`",
         ),
     ],
     headers: &["/include/ATen/", "/include/c10/", "/include/torch/"],

@@ -12,6 +12,8 @@ mod formats;
 #[cfg(test)]
 mod pool_script;
 mod pool_text;
+#[cfg(test)]
+mod repeated_step;
 mod stacks;
 pub mod stats;
 pub mod status;

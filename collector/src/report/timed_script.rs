@@ -13,6 +13,7 @@ use crate::trace::Writer;
 use cutrace_wire::api::Api;
 use cutrace_wire::message::{Activity, CallInfo, Message, Timed};
 use cutrace_wire::pool::PoolChange;
+use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -226,6 +227,17 @@ impl TimedScript {
         })
     }
 
+    /// Asks whether the stream is done until it is.
+    pub fn poll(&mut self, line: u32) -> &mut Self {
+        while self.queue.back().is_some_and(|end| *end > self.now) {
+            self.call(line, "cuStreamQuery", &[], 100 * US);
+            let exit =
+                self.events.iter_mut().rev().find_map(|(_, it)| if let Event::Exit(it) = it { Some(it) } else { None });
+            exit.unwrap().status = Status::NOT_READY.0;
+        }
+        self.call(line, "cuStreamQuery", &[], US)
+    }
+
     /// As PyTorch's `.item()` does.
     pub fn read_value(&mut self, line: u32) -> &mut Self {
         let fields = [("dst", PINNED), ("src", DEVICE), ("size", 4)];
@@ -276,12 +288,16 @@ impl TimedScript {
         self.wait(99).flush();
         self.push(Event::ProcessEnd(ProcessId(0), Ending::Exited(0)));
         self.push(Event::End);
-        let file = NamedTempFile::new().unwrap();
-        let mut writer = Writer::new(file.as_file()).unwrap();
-        self.events.iter().for_each(|(time, event)| _ = writer.push(*time, event).unwrap());
-        writer.flush().unwrap();
-        drop(writer);
-        let results = analyze_file(file.path(), rules::Options::default()).unwrap();
-        (file, results)
+        save(&self.events)
     }
+}
+
+pub fn save(events: &[(Time, Event)]) -> (NamedTempFile, Results) {
+    let file = NamedTempFile::new().unwrap();
+    let mut writer = Writer::new(file.as_file()).unwrap();
+    events.iter().for_each(|(time, event)| _ = writer.push(*time, event).unwrap());
+    writer.flush().unwrap();
+    drop(writer);
+    let results = analyze_file(file.path(), rules::Options::default()).unwrap();
+    (file, results)
 }

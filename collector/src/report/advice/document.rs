@@ -2,7 +2,7 @@
 
 use super::lines::{CostlyLine, LEAST_SHARE, costly_lines, judged_time};
 use super::rules::Waste;
-use super::steady::Steady;
+use super::steady::{Steady, Usage};
 use crate::analysis::Results;
 use crate::event::Time;
 use crate::model::ProcessView;
@@ -108,10 +108,10 @@ impl Refusal {
 
 impl Row {
     fn new(run: &Results, line: CostlyLine, steady: Time, process: &str) -> Self {
-        let (rule, site) = (line.blame.waste.rule(), line.blame.site);
+        let (rule, site) = (line.blame.waste.rule(), line.blame.caller.site);
         let mut place = Place { stack: line.stack, ..Place::new(run, site) };
         let operation = |stack| Operation::of(&Stack::of(&run.catalog, stack)).describe();
-        if line.members.iter().any(|member| operation(member.site.stack) != place.operation.describe()) {
+        if line.members.iter().any(|member| operation(member.caller.site.stack) != place.operation.describe()) {
             place.operation = Operation::default();
         }
         Self {
@@ -122,7 +122,7 @@ impl Row {
             steady,
             lines: line.lines,
             place,
-            after: line.blame.after.map(|after| Place::new(run, after)),
+            after: line.blame.after.map(|after| after.place(run)),
             processes: vec![process.into()],
             help: run.catalog.framework(site.stack).and_then(|facts| facts.help(rule.fix)).unwrap_or(rule.help),
         }
@@ -136,10 +136,16 @@ impl JudgedProcess {
         let rows = Refusal::of(&steady, run, view).map_or(Ok(()), Err).map(|()| {
             costly_lines(&steady, &run.catalog).into_iter().map(|line| Row::new(run, line, time, &name)).collect()
         });
-        let devices = steady.busy.iter().filter(|_| rows.is_ok() && steady.timed > 0).map(|(&device, &busy)| {
-            DeviceUse { process: name.clone(), device, busy_ns: busy.min(steady.timed), steady_ns: steady.timed }
-        });
-        let (devices, lacks_gpu_times) = (devices.collect(), steady.timed < steady.time / 2);
+        let Usage { time: timed, busy } = steady.timed;
+        let used = |(device, busy): (u32, Time)| DeviceUse {
+            process: name.clone(),
+            device,
+            busy_ns: busy.min(timed),
+            steady_ns: timed,
+        };
+        let mut devices = Vec::from_iter(busy.into_iter().filter(|_| rows.is_ok() && timed > 0).map(used));
+        devices.sort_by_key(|it| it.device);
+        let lacks_gpu_times = timed < time / 2;
         (steady.rounds > 0).then_some(Self { name, rows, devices, steady: time, lacks_gpu_times })
     }
 }

@@ -75,7 +75,7 @@ impl Ledger {
         if step.stage != Stage::Repeated {
             self.steady.spoil_round();
         }
-        let blame = |waste| Blame { waste, site: step.site, after: None };
+        let blame = |waste| Blame { waste, caller: step.caller, after: None };
         match step.kind {
             StepKind::Kernel | StepKind::Graph | StepKind::Transfer(_) => self.add_work(step),
             StepKind::Drained => _ = self.busy_until.get_or_insert(step.on_host.end),
@@ -142,7 +142,7 @@ impl Ledger {
         self.settle(idle);
         let busy = self.occupy(step);
         let since = std::mem::replace(&mut self.since_work, SinceWork { start: call.end, ..SinceWork::default() });
-        let blame = |waste| Blame { waste, site: step.site, after: None };
+        let blame = |waste| Blame { waste, caller: step.caller, after: None };
         match (step.kind, &step.on_gpu) {
             (StepKind::Kernel, Some(kernel)) => {
                 let (launch, lost) = (call.end.saturating_sub(since.start), idle.saturating_sub(since.in_allocator));

@@ -75,7 +75,7 @@ fn take_costly(
     judge: impl Fn(&[Member<'_>]) -> Option<CostlyLine>,
 ) -> Vec<CostlyLine> {
     let (mut groups, mut found) = (BTreeMap::<(Waste, Option<Line>), Vec<_>>::new(), Vec::new());
-    members.sort_by_key(|member| (Reverse(member.tally.lost), member.blame.site.time));
+    members.sort_by_key(|member| (Reverse(member.tally.lost), member.blame.caller.site.time));
     for member in members.drain(..) {
         groups.entry((member.blame.waste, line_of(&member))).or_default().push(member);
     }
@@ -90,7 +90,7 @@ fn take_costly(
 
 pub fn costly_lines(steady: &Steady, catalog: &Catalog) -> Vec<CostlyLine> {
     let whole = judged_time(steady);
-    let stacks = Vec::from_iter(steady.tallies.values().map(|it| (it, Stack::of(catalog, it.0.site.stack))));
+    let stacks = Vec::from_iter(steady.tallies.values().map(|it| (it, Stack::of(catalog, it.0.caller.users_stack))));
     let mut members = Vec::from_iter(stacks.iter().map(|((blame, tally), stack)| {
         let mut frames = Vec::from_iter(stack.users_lines());
         frames.reverse();

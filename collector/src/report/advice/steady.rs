@@ -6,18 +6,17 @@
 use super::rules::Waste;
 use super::steps::Step;
 use crate::event::{StackId, Time};
-use crate::model::CallSite;
-use crate::report::timing::Stage;
+use crate::report::timing::{Caller, Stage};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Blame {
     pub waste: Waste,
-    pub site: CallSite,
+    pub caller: Caller,
     /// For a gap, the call before it.
-    pub after: Option<CallSite>,
+    pub after: Option<Caller>,
 }
 
 /// What some calls have lost in steady rounds.
@@ -32,6 +31,13 @@ pub struct Tally {
     pub span: Range<Time>,
 }
 
+/// A length of time, and how much of it each GPU was busy.
+#[derive(Default)]
+pub struct Usage {
+    pub time: Time,
+    pub busy: SmallVec<[(u32, Time); 2]>,
+}
+
 #[derive(Default)]
 struct Round {
     number: u64,
@@ -39,7 +45,7 @@ struct Round {
     is_spoiled: bool,
     /// Each with its calls and its loss.
     blamed: Vec<(Blame, u64, Time)>,
-    busy: Vec<(u32, Time)>,
+    usage: Usage,
     has_untimed_work: bool,
 }
 
@@ -52,16 +58,16 @@ pub struct Steady {
     /// These two are of steady rounds.
     pub time: Time,
     pub longest_round: Time,
-    /// The part of `time` that has GPU times, and how much of that each GPU was busy.
-    pub timed: Time,
-    pub busy: BTreeMap<u32, Time>,
+    /// The part of `time` that has GPU times, without its longest round.
+    pub timed: Usage,
+    longest_timed: Usage,
     window: Range<Time>,
     round: Round,
 }
 
 impl Blame {
     pub fn key(&self) -> (Waste, Option<StackId>) {
-        (self.waste, self.site.stack)
+        (self.waste, self.caller.site.stack)
     }
 }
 
@@ -74,6 +80,15 @@ impl Tally {
             most_in_one_round: self.most_in_one_round.max(other.most_in_one_round),
             span: self.span.start.min(other.span.start)..self.span.end.max(other.span.end),
         };
+    }
+}
+
+impl Usage {
+    fn add_busy(&mut self, (device, time): (u32, Time)) {
+        match self.busy.iter_mut().find(|(known, _)| *known == device) {
+            Some((_, busy)) => *busy = busy.saturating_add(time),
+            None => self.busy.push((device, time)),
+        }
     }
 }
 
@@ -108,10 +123,9 @@ impl Steady {
 
     /// Takes a GPU and how much longer it is busy, or `None` for work without times.
     pub fn add_busy(&mut self, work: Option<(u32, Time)>) {
-        let Some((device, time)) = work else { return self.round.has_untimed_work = true };
-        match self.round.busy.iter_mut().find(|(known, _)| *known == device) {
-            Some((_, busy)) => *busy = busy.saturating_add(time),
-            None => self.round.busy.push((device, time)),
+        match work {
+            Some(work) => self.round.usage.add_busy(work),
+            None => self.round.has_untimed_work = true,
         }
     }
 
@@ -132,15 +146,16 @@ impl Steady {
                 entry.and_modify(|(_, known)| known.merge(&tally)).or_insert((blame, tally));
             }
             if !round.has_untimed_work {
-                self.timed += length;
-                for (device, time) in &round.busy {
-                    let busy = self.busy.entry(*device).or_default();
-                    *busy = busy.saturating_add(*time);
+                round.usage.time = length;
+                if length > self.longest_timed.time {
+                    std::mem::swap(&mut round.usage, &mut self.longest_timed);
                 }
+                self.timed.time += round.usage.time;
+                round.usage.busy.iter().for_each(|work| self.timed.add_busy(*work));
             }
         }
         round.blamed.clear();
-        round.busy.clear();
+        round.usage.busy.clear();
         (round.number, round.start, round.is_spoiled, round.has_untimed_work) = (round.number + 1, end, false, false);
         is_steady
     }

@@ -2,20 +2,23 @@
 
 use crate::analysis::Results;
 use crate::event::{Catalog, ThreadId, Time};
-use crate::frameworks::is_backward_thread;
 use crate::model::{Call, CallSite, CallTree, Class, Object, ProcessView};
-use crate::report::timing::{Action, Stage, Transfer, WarmUp, is_query};
+use crate::report::timing::{Action, Caller, Callers, Stage, Transfer, WarmUp, is_query};
 use cutrace_wire::api::{Kind, Memory, Role};
+use cutrace_wire::status::Status;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 /// A framework's own work between two calls takes less than this.
 pub const LONG_GAP: Time = 1_000_000;
 
+/// An allocator asks once whether an event is done. A thread that gets this many refusals in a row is waiting for it.
+const FEWEST_POLLS: u32 = 3;
+
 pub struct Step {
     pub kind: StepKind,
     /// The call to blame, which for memory may be an earlier one.
-    pub site: CallSite,
+    pub caller: Caller,
     pub on_host: Range<Time>,
     pub stage: Stage,
     /// Its thread launches kernels. What holds up any other thread need not hold up the GPU.
@@ -35,7 +38,7 @@ pub enum StepKind {
     Release,
     /// No launching thread has made a call since `after`.
     Gap {
-        after: CallSite,
+        after: Caller,
     },
     /// The host has learned that all work has finished.
     Drained,
@@ -55,13 +58,15 @@ pub struct Steps {
     /// If not, its transfers set the pace as launches otherwise do.
     has_launches: bool,
     warm_up: WarmUp,
+    callers: Callers,
     launchers: FxHashSet<ThreadId>,
     /// The latest call of any of those, with its end.
-    latest: Option<(CallSite, Time)>,
-    latest_in_python: Option<CallSite>,
+    latest: Option<(Caller, Time)>,
     /// The latest call that made a pool give back a segment.
-    pool_emptier: Option<CallSite>,
+    pool_emptier: Option<Caller>,
     has_unfinished_work: bool,
+    /// The first of the queries that a launching thread has just made in vain, and their count.
+    polls: Option<(CallSite, u32)>,
 }
 
 fn is_pools(object: &Object, catalog: &Catalog) -> bool {
@@ -77,12 +82,12 @@ impl Steps {
     }
 
     pub fn follow(&mut self, tree: &CallTree, view: ProcessView<'_>, catalog: &Catalog, mut add: impl FnMut(Step)) {
-        let (site, root, is_query) = (self.site_of(tree, catalog), tree.root(), is_query(tree.site.api));
+        let (caller, root, is_query) = (self.callers.follow(tree.site, catalog), tree.root(), is_query(tree.site.api));
         let stage = if is_query { Stage::Repeated } else { self.warm_up.follow(tree, catalog) };
-        let is_by_launcher = self.launchers.contains(&site.thread);
+        let is_by_launcher = self.launchers.contains(&tree.site.thread);
         let step = |kind, on_host| Step {
             kind,
-            site,
+            caller,
             on_host,
             stage,
             is_by_launcher,
@@ -98,62 +103,64 @@ impl Steps {
         {
             add(step(StepKind::Gap { after }, end..root.begin));
         }
+        if is_by_launcher && let Some(begin) = self.follow_polls(tree) {
+            add(step(StepKind::Wait, begin..root.end));
+        }
         for call in tree.calls.iter() {
             let Some(action) = Action::of(call, view) else { continue };
-            let (kind, site) = self.kind_and_blame(action, site, call, catalog);
+            let (kind, caller) = self.kind_and_blame(action, caller, call, catalog);
             let ends_round = match kind {
                 StepKind::Transfer(_) => !self.has_launches,
                 kind => matches!(kind, StepKind::Kernel | StepKind::Graph),
             };
             self.launchers.extend((ends_round && !is_by_launcher).then_some(tree.site.thread));
             self.has_unfinished_work |= call.streams.queued_on.is_some();
-            add(Step { site, ends_round, correlation: call.correlations().next(), ..step(kind, call.begin..call.end) });
+            add(Step {
+                caller,
+                ends_round,
+                correlation: call.correlations().next(),
+                ..step(kind, call.begin..call.end)
+            });
         }
         if self.has_unfinished_work && view.process.device.order.busy_contexts().next().is_none() {
             self.has_unfinished_work = false;
             add(step(StepKind::Drained, root.end..root.end));
         }
-        if !is_query && (is_by_launcher || self.launchers.contains(&site.thread)) {
-            self.latest = Some((site, root.end));
+        if !is_query && (is_by_launcher || self.launchers.contains(&tree.site.thread)) {
+            self.latest = Some((caller, root.end));
         }
     }
 
-    /// A part of the backward pass that has no forward line is put down to the line that is waiting for that pass.
-    fn site_of(&mut self, tree: &CallTree, catalog: &Catalog) -> CallSite {
-        // One call's NVTX range, such as "step 12", would mislead about all the others.
-        let site = CallSite { range: None, ..tree.site };
-        if catalog.has_python(site.stack) {
-            self.latest_in_python = Some(site);
-            return site;
-        }
-        let has_forward_line = catalog.own_addresses(site.stack).len() < catalog.addresses(site.stack).len();
-        let is_backward = || catalog.thread(site.thread).is_some_and(|thread| is_backward_thread(&thread.name));
-        let waiting = self.latest_in_python.filter(|_| !has_forward_line && is_backward());
-        CallSite { stack: waiting.unwrap_or(site).stack, ..site }
+    /// If the call ends a loop that has polled a stream or an event, returns when that began.
+    fn follow_polls(&mut self, tree: &CallTree) -> Option<Time> {
+        let polls = self.polls.take().filter(|(first, _)| first.stack == tree.site.stack);
+        let (first, count) = polls.unwrap_or((tree.site, 0));
+        self.polls = (tree.status() == Some(Status::NOT_READY)).then_some((first, count.saturating_add(1)));
+        (tree.root().succeeded() && count >= FEWEST_POLLS).then_some(first.time)
     }
 
     fn kind_and_blame(
         &mut self,
         action: Action<'_>,
-        site: CallSite,
+        caller: Caller,
         call: &Call,
         catalog: &Catalog,
-    ) -> (StepKind, CallSite) {
+    ) -> (StepKind, Caller) {
         match action {
-            Action::Launch(_) => (StepKind::Kernel, site),
-            Action::LaunchGraph => (StepKind::Graph, site),
-            Action::Transfer(transfer) => (StepKind::Transfer(transfer), site),
-            Action::Wait => (StepKind::Wait, site),
+            Action::Launch(_) => (StepKind::Kernel, caller),
+            Action::LaunchGraph => (StepKind::Graph, caller),
+            Action::Transfer(transfer) => (StepKind::Transfer(transfer), caller),
+            Action::Wait => (StepKind::Wait, caller),
             // The line that happens to need a new segment is not to blame for the loss of the old one.
             Action::Allocate => {
                 let may_be_segment = !call.api.has(Role::Alloc(Memory::Pinned));
-                let is_refill = may_be_segment && catalog.framework(site.stack).is_some();
-                (StepKind::Allocate, self.pool_emptier.filter(|_| is_refill).unwrap_or(site))
+                let is_refill = may_be_segment && catalog.framework(caller.site.stack).is_some();
+                (StepKind::Allocate, self.pool_emptier.filter(|_| is_refill).unwrap_or(caller))
             }
             Action::Release(object) if is_pools(object, catalog) => {
-                (StepKind::Release, *self.pool_emptier.insert(site))
+                (StepKind::Release, *self.pool_emptier.insert(caller))
             }
-            Action::Release(object) => (StepKind::Release, CallSite { range: None, ..object.created_by }),
+            Action::Release(object) => (StepKind::Release, Caller::of(object.created_by)),
         }
     }
 }

@@ -1,9 +1,12 @@
-use super::{Advice, Adviser};
-use crate::analysis::replay;
+use super::{Advice, Adviser, JudgedProcess, Waste};
+use crate::analysis::{Results, replay};
 use crate::event::{Event, ProcessId, Time};
 use crate::model::{Change, Observer, ProcessView};
+use crate::report::repeated_step::repeated_step;
 use crate::report::timed_script::{MS, PAGEABLE, PINNED, TimedScript, US};
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::Path;
 
 impl Observer for Adviser<'_> {
     fn observe(&mut self, _: Time, change: &Change, view: ProcessView<'_>) {
@@ -21,13 +24,17 @@ fn looped(options: &[&str], steps: u64, step: impl Fn(&mut TimedScript, u64)) ->
     script
 }
 
+fn judged(path: &Path, run: &Results, window: Range<Time>) -> Vec<JudgedProcess> {
+    let mut adviser = Adviser::new(run, window);
+    replay(path, None, &mut adviser, |_| false).unwrap();
+    adviser.processes
+}
+
 /// With the time that the run took.
 fn advice_within(scripts: Vec<TimedScript>, window: Range<Time>) -> (Advice, Time) {
     let (mut processes, mut duration) = (Vec::new(), 0);
     for (file, run) in scripts.into_iter().map(TimedScript::save) {
-        let mut adviser = Adviser::new(&run, window.clone());
-        replay(file.path(), None, &mut adviser, |_| false).unwrap();
-        processes.append(&mut adviser.processes);
+        processes.extend(judged(file.path(), &run, window.clone()));
         duration = run.totals.duration;
     }
     (Advice::new(processes), duration)
@@ -92,6 +99,28 @@ fn a_wait_before_the_hosts_own_work_costs_what_could_have_overlapped() {
             }
         });
     }
+}
+
+#[test]
+fn polling_until_the_work_is_done_is_a_wait() {
+    assert_advised(("needless-wait", 12), &[GPU, DEFAULT], 100, |script, _, is_fixed| {
+        script.compute(800 * US).launch(11, "step", 2 * MS);
+        if !is_fixed {
+            script.poll(12);
+        }
+    });
+}
+
+#[test]
+fn a_small_transformers_step_on_a_real_gpu_is_launch_bound() {
+    let (file, run) = repeated_step(30, |_, _| {});
+    let found = Advice::new(judged(file.path(), &run, 0..Time::MAX));
+    let text = found.render(10);
+    let launches = Vec::from_iter(found.rows.iter().filter(|row| row.waste == Waste::LaunchBound));
+    let lines = BTreeSet::from_iter(launches.iter().map(|row| row.place.stack.lead().unwrap().line.unwrap()));
+    assert_eq!(lines, [15, 16].into(), "the forward and the backward pass: {text}");
+    assert!(launches.iter().all(|row| row.help.contains("torch.compile") && row.place.context().is_none()), "{text}");
+    assert!(text.contains("GPU 0 was busy for 2% "), "{text}");
 }
 
 #[test]

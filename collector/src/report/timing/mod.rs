@@ -1,10 +1,12 @@
 //! What the advice of `stats` and `diff --time` both need to know about a run's calls.
 
 mod action;
+mod caller;
 mod submitters;
 mod warm_up;
 
 pub use action::{Action, Transfer, is_query};
+pub use caller::{Caller, Callers};
 pub use submitters::Submitters;
 pub use warm_up::{Stage, WarmUp};
 

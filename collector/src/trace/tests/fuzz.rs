@@ -48,6 +48,7 @@ fn run_every_command(trace: &[u8]) {
         assert!(!Stats::gather(&[run], window).unwrap().render(10).is_empty());
     }
     let both = [(); 2].map(|()| analyze_file(run.0, Default::default()).unwrap());
+    assert!(!diff::TimeComparison::new([run.0; 2], &both).unwrap().differs);
     assert!(!diff::compare([run.0; 2], both, &policy).unwrap().render().is_empty());
     let mut json = Vec::new();
     for (format, out) in [(timeline::Format::Json, &mut json), (timeline::Format::Perfetto, &mut Vec::new())] {

@@ -4,7 +4,7 @@ use super::lines::LinePair;
 use super::profile::{COPY, MEMSET, Profile, Site};
 use super::series::{Sample, Series};
 use super::shift::{self, FEWEST_REPEATS, Shift, Tolerance, median};
-use crate::model::CallSite;
+use crate::report::timing::Caller;
 use crate::text::{Part, Phrase, duration, number};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,7 +35,7 @@ pub struct Change {
     /// In nanoseconds of the second run.
     pub extra: f64,
     pub kernels: Vec<String>,
-    pub site: CallSite,
+    pub caller: Caller,
 }
 
 /// How much longer most things of one sort take in the second run. It is never below 1.
@@ -191,8 +191,8 @@ impl<'a> Judge<'a> {
             (Kind::SlowerKernel | Kind::OtherKernels, Some(times)) => times[0],
             _ => self.elapsed[0],
         };
-        let site = group[1].iter().max_by_key(|site| site.launches + site.waits)?.first_call;
-        (extra > whole * LEAST_SHARE).then_some(Change { kind, message, extra, kernels, site })
+        let caller = group[1].iter().max_by_key(|site| site.launches + site.waits)?.caller;
+        (extra > whole * LEAST_SHARE).then_some(Change { kind, message, extra, kernels, caller })
     }
 
     fn counted(&self, [before, after]: [u64; 2], what: &str) -> Phrase {

@@ -133,13 +133,15 @@ impl TimeComparison {
             self.differs = true;
         }
         (self.is_judged, self.complete) = (true, self.complete && judge.gpu_time.is_some());
-        self.slower.extend(judge.changes().into_iter().map(|Change { kind, message, extra, kernels, site }| Slower {
-            kind,
-            message,
-            extra_seconds: extra / 1e9,
-            kernels,
-            process: process.into(),
-            place: Place::new(second, site),
+        self.slower.extend(judge.changes().into_iter().map(|Change { kind, message, extra, kernels, caller }| {
+            Slower {
+                kind,
+                message,
+                extra_seconds: extra / 1e9,
+                kernels,
+                process: process.into(),
+                place: caller.place(second),
+            }
         }));
         notes
     }

@@ -5,9 +5,9 @@ use super::shift::FEWEST_REPEATS;
 use crate::analysis::{Results, replay};
 use crate::event::{Catalog, KernelId, ProcessId, StackId, ThreadId, Time};
 use crate::frameworks::nvidia::is_nccl_kernel;
-use crate::model::{CallSite, CallTree, Change, Observer, ProcessView, may_block};
+use crate::model::{CallTree, Change, Observer, ProcessView, may_block};
 use crate::report::stacks::{Line, Operation, Stack};
-use crate::report::timing::{Action, Stage, Submitters, Transfer, WarmUp};
+use crate::report::timing::{Action, Caller, Callers, Stage, Submitters, Transfer, WarmUp};
 use anyhow::Result;
 use cutrace_wire::message::{Activity, Timed};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,7 +25,7 @@ pub type Operator = (Option<String>, Option<String>, bool);
 
 /// All that one operator does on one line.
 pub struct Site {
-    pub first_call: CallSite,
+    pub caller: Caller,
     pub line: Line,
     pub function: Option<String>,
     pub operator: Operator,
@@ -48,12 +48,14 @@ pub struct Profile<'a> {
     pub sites: Vec<Site>,
     /// Those of the work that has GPU times.
     pub names: Vec<&'a str>,
-    /// The time up to each repeated launch or wait.
+    /// The time up to each repeated launch or wait, but for the longest, in which the program may have been stopped.
     pub elapsed: Time,
+    longest: Time,
     name_of: FxHashMap<u64, (u32, bool)>,
     site_of_stack: FxHashMap<Option<StackId>, usize>,
     site_of_line: FxHashMap<(Line, Operator), usize>,
     warm_up: WarmUp,
+    callers: Callers,
     /// Whether a call since `latest` was made for the first time.
     is_warming_up: bool,
     /// The thread and the end of the latest launch or wait.
@@ -84,25 +86,27 @@ impl<'a> Profile<'a> {
             sites: Vec::new(),
             names: vec!["a copy", "a memset"],
             elapsed: 0,
+            longest: 0,
             name_of: FxHashMap::default(),
             site_of_stack: FxHashMap::default(),
             site_of_line: FxHashMap::default(),
             warm_up: WarmUp::default(),
+            callers: Callers::default(),
             is_warming_up: false,
             latest: None,
             round: 0,
         }
     }
 
-    fn site(&mut self, call: CallSite) -> usize {
-        *self.site_of_stack.entry(call.stack).or_insert_with(|| {
-            let stack = Stack::of(self.catalog, call.stack);
-            let (lead, operation) = (stack.lead(), Operation::of(&stack));
+    fn site(&mut self, caller: Caller) -> usize {
+        *self.site_of_stack.entry(caller.site.stack).or_insert_with(|| {
+            let stack = Stack::of(self.catalog, caller.users_stack);
+            let (lead, operation) = (stack.lead(), Operation::of(&Stack::of(self.catalog, caller.site.stack)));
             let line = lead.map(|frame| frame.to_line()).unwrap_or_default();
             let operator = (operation.operator, operation.backward_node, operation.in_backward_pass);
             *self.site_of_line.entry((line.clone(), operator.clone())).or_insert_with(|| {
                 self.sites.push(Site {
-                    first_call: CallSite { range: None, ..call },
+                    caller,
                     line,
                     function: lead.and_then(|frame| frame.function.clone()),
                     operator,
@@ -121,7 +125,7 @@ impl<'a> Profile<'a> {
     }
 
     fn add_call(&mut self, tree: &CallTree, view: ProcessView<'_>) {
-        let stage = self.warm_up.follow(tree, self.catalog);
+        let (stage, caller) = (self.warm_up.follow(tree, self.catalog), self.callers.follow(tree.site, self.catalog));
         self.is_warming_up |= stage != Stage::Repeated;
         if stage == Stage::Compiling {
             return;
@@ -136,13 +140,14 @@ impl<'a> Profile<'a> {
             };
             if !queues && !waits {
                 // The kernels of XLA's graphs run under the stacks that made their nodes.
-                call.parameters().map(|_| self.site(tree.site));
+                call.parameters().map(|_| self.site(caller));
                 continue;
             }
-            let (at, is_warming_up) = (self.site(tree.site), std::mem::take(&mut self.is_warming_up));
+            let (at, is_warming_up) = (self.site(caller), std::mem::take(&mut self.is_warming_up));
             let latest = self.latest.replace((tree.site.thread, call.end)).filter(|_| !is_warming_up);
             let (site, since) = (&mut self.sites[at], latest.map_or(0, |(_, end)| call.end.saturating_sub(end)));
-            self.elapsed = self.elapsed.saturating_add(since);
+            (self.elapsed, self.longest) =
+                (self.elapsed.saturating_add(since.min(self.longest)), since.max(self.longest));
             if queues {
                 (site.launches, site.time_launching) =
                     (site.launches + 1, site.time_launching + since.min(LONGEST_LAUNCH));

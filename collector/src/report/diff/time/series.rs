@@ -63,3 +63,22 @@ impl Series {
         self.samples.iter().filter_map(|own| Some([*own, other.samples[partner(own)?]])).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_series_keep_the_same_samples_from_every_position_in_a_loop() {
+        let [short, long] = [40_000, 100_000].map(|count| {
+            let mut series = Series::default();
+            (0..count).for_each(|index| series.add(Some(100 * (index % 4)), 0));
+            series
+        });
+        assert!((MAX_SAMPLES / 2..MAX_SAMPLES).contains(&long.samples.len()));
+        assert!((0.97..1.03).contains(&(long.typical_total() / 15e6)), "{}", long.typical_total());
+        let pairs = short.pairs(&long);
+        assert_eq!(pairs.len(), long.samples.iter().filter(|sample| sample.index < 40_000).count());
+        assert!(pairs.iter().all(|[one, other]| one.time == other.time));
+    }
+}

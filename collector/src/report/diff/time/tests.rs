@@ -1,5 +1,6 @@
 use super::TimeComparison;
 use crate::event::Time;
+use crate::report::repeated_step::repeated_step;
 use crate::report::timed_script::{MS, TimedScript, US};
 
 const GPU: &[&str] = &["gpu"];
@@ -87,7 +88,7 @@ fn two_runs_of_one_program_show_nothing() {
 #[test]
 fn one_layer_that_is_a_tenth_slower_is_named_though_the_source_has_moved_and_the_run_is_longer() {
     let slower = Model { product: |layer| ("gemm", if layer == 6 { 110 } else { 100 }), ..MODEL };
-    for changed in [slower, Model { moved_by: 1, ..slower }, Model { steps: 3000, ..slower }] {
+    for changed in [slower, Model { moved_by: 1, ..slower }, Model { steps: 60, ..slower }] {
         let comparison = compare(Model { steps: changed.steps / 2 + 10, ..MODEL }, changed);
         assert_slower(&comparison, &[("slower-kernel", 11 + changed.moved_by, "in launch 7 of every 12")]);
         let in_each_step = comparison.slower[0].extra_seconds / changed.steps as f64;
@@ -212,4 +213,14 @@ fn runs_that_cannot_be_compared_say_why() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_slower_kernel_in_a_real_backward_pass_is_named_by_its_line_and_its_operator() {
+    let (first, before) = repeated_step(10, |_, _| {});
+    let (second, after) = repeated_step(15, |name, time| {
+        time.end += if name.contains("fmha_cutlassB") { (time.end - time.start) / 8 } else { 0 };
+    });
+    let comparison = TimeComparison::new([first.path(), second.path()], &[before, after]).unwrap();
+    assert_slower(&comparison, &[("slower-kernel", 16, "in aten::_scaled_dot_product_efficient_attention_backward")]);
 }
