@@ -1,6 +1,6 @@
 //! The advice of `stats`, and `diff --time`. Their estimates are tested beside the code, on scripted times.
 
-use crate::lab::{Lab, STATIC_RUNTIME, files_in, finish, tests_path};
+use crate::lab::{Lab, SIMULATOR, STATIC_RUNTIME, files_in, finish, tests_path};
 use serde_json::Value;
 
 const LOADER: &str = "timeline/loader.c";
@@ -19,7 +19,8 @@ fn line_in_loader(row: &Value) -> u64 {
 fn a_slow_loader_draws_advice_and_no_finding_with_or_without_gpu_times() {
     let lab = Lab::with_app(LOADER, STATIC_RUNTIME);
     for (flags, devices) in [(&[][..], 0), (&["--gpu"], 1)] {
-        lab.trace(&[flags, &["./app"]].concat()).assert_clean();
+        let run = finish(lab.run(&[flags, &["./app"]].concat()).env("CUDA_HOME", SIMULATOR.join("toolkit")));
+        lab.traced(run).assert_clean();
         let text = finish(&mut lab.cutrace(&["stats", "--json", "stats.json", "out.cutrace"])).assert_success().stdout;
         let stats = lab.json("stats.json");
         let row = &stats["advice"][0];

@@ -73,8 +73,9 @@ class Bench:
     def long_traces(self) -> None:
         trace = str(self.scratch / "long.cutrace")
         for calls in os.environ.get("CALLS", "10000000 100000000").split():
-            record = [self.cutrace, "run", "--gpu", "--no-timeline", "-o", str(self.scratch / "long")]
-            run_once([*record, str(self.built / "long-run"), calls], LD_LIBRARY_PATH=str(self.built / "sim"))
+            record = [self.cutrace, "run", "--gpu", "--require-complete", "--no-timeline", "-o", str(self.scratch / "long")]
+            simulator = {"LD_LIBRARY_PATH": str(self.built / "sim"), "CUDA_HOME": str(self.built / "sim/toolkit")}
+            run_once([*record, str(self.built / "long-run"), calls], **simulator)
             for name, *traces in [("stats", trace), ("diff --time", trace, trace)]:
                 cost = run_once([self.cutrace, *name.split(), *traces])
                 print(f"  {name} on {int(calls):,} calls with GPU times: {cost.seconds:.0f} s, {cost.megabytes:.0f} MB", flush=True)

@@ -295,7 +295,7 @@ impl TimedScript {
 pub fn save(events: &[(Time, Event)]) -> (NamedTempFile, Results) {
     let file = NamedTempFile::new().unwrap();
     let mut writer = Writer::new(file.as_file()).unwrap();
-    events.iter().for_each(|(time, event)| _ = writer.push(*time, event).unwrap());
+    events.iter().for_each(|(time, event)| writer.push(*time, event).unwrap());
     writer.flush().unwrap();
     drop(writer);
     let results = analyze_file(file.path(), rules::Options::default()).unwrap();

@@ -10,6 +10,7 @@ use crate::report::finish::Place;
 use crate::report::stacks::{Frame, Operation, Stack};
 use crate::report::timing::{process_name, slowing_check};
 use crate::text::{counted, duration};
+use cutrace_wire::checks::CheckId;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,8 +18,10 @@ use std::collections::BTreeMap;
 const SHORTEST_RUN: Time = 100_000_000;
 const FEWEST_ROUNDS: u64 = 10;
 
-const WITHOUT_GPU_TIMES: &str = "Without GPU times, the GPU is known to be idle only after a wait, so losses may be missing or \
-    too low. Record with --gpu to get those, launch-bound lines, and how busy each GPU was.";
+const WITHOUT_GPU_TIMES: &str =
+    "Without GPU times, the GPU is known to be idle only after a wait, so losses may be missing or too low.";
+const HOW_TO_GET_TIMES: &str = "Record with --gpu to get those, launch-bound lines, and how busy each GPU was.";
+const WHY_NO_TIMES: &str = "--gpu timed too little of this run; `cutrace report` says why.";
 
 #[derive(Default, Serialize)]
 pub struct Advice {
@@ -63,7 +66,8 @@ pub struct JudgedProcess {
     rows: Result<Vec<Row>, Refusal>,
     devices: Vec<DeviceUse>,
     steady: Time,
-    lacks_gpu_times: bool,
+    /// What to do about it, if most of the steady part has no GPU times.
+    lacks_gpu_times: Option<&'static str>,
 }
 
 /// Why a process gets no advice.
@@ -145,7 +149,8 @@ impl JudgedProcess {
         };
         let mut devices = Vec::from_iter(busy.into_iter().filter(|_| rows.is_ok() && timed > 0).map(used));
         devices.sort_by_key(|it| it.device);
-        let lacks_gpu_times = timed < time / 2;
+        let remedy = if run.catalog.session.has(CheckId::Gpu) { WHY_NO_TIMES } else { HOW_TO_GET_TIMES };
+        let lacks_gpu_times = (timed < time / 2).then_some(remedy);
         (steady.rounds > 0).then_some(Self { name, rows, devices, steady: time, lacks_gpu_times })
     }
 }
@@ -168,13 +173,13 @@ fn merged(mut rows: Vec<Row>) -> Vec<Row> {
 impl Advice {
     pub fn new(processes: Vec<JudgedProcess>) -> Self {
         let (mut advice, mut refused, count) = (Self::default(), BTreeMap::<_, Vec<_>>::new(), processes.len());
-        let (mut longest, mut lacks_gpu_times) = (None, false);
+        let (mut longest, mut lacks_gpu_times) = (None, None);
         for JudgedProcess { name, rows, devices, steady, lacks_gpu_times: lacks } in processes {
             match rows {
                 Ok(rows) => {
                     advice.rows.extend(rows);
                     advice.devices.extend(devices);
-                    (longest, lacks_gpu_times) = (longest.max(Some(steady)), lacks_gpu_times || lacks);
+                    (longest, lacks_gpu_times) = (longest.max(Some(steady)), lacks_gpu_times.or(lacks));
                 }
                 Err(refusal) => refused.entry(refusal).or_default().push(name),
             }
@@ -195,7 +200,9 @@ impl Advice {
             };
             advice.notes.push(format!("No advice{whom}: {}", refusal.describe()));
         }
-        advice.notes.extend(lacks_gpu_times.then(|| WITHOUT_GPU_TIMES.into()));
+        advice
+            .notes
+            .extend(lacks_gpu_times.into_iter().flat_map(|remedy| [WITHOUT_GPU_TIMES, remedy]).map(String::from));
         advice
     }
 }

@@ -17,6 +17,8 @@ const LAUNCH_LATENCY: Time = 20_000;
 const SLOWEST_LAUNCH: Time = 250_000;
 /// A wait that follows a transfer this closely is the second half of one operation, such as `.item()`.
 const SAME_OPERATION: Time = 25_000;
+/// A wait that takes less has found its work finished.
+const SHORTEST_WAIT: Time = 3_000;
 /// For a pageable copy whose own time cannot be told from its wait for earlier work.
 const PAGEABLE_BYTES_PER_NS: u64 = 10;
 /// A pinned copy is taken to be this many times as fast as a pageable one.
@@ -97,14 +99,15 @@ impl Ledger {
 
     fn add_wait(&mut self, step: &Step, own: Blame) {
         let follows_closely = step.on_host.start.saturating_sub(self.since_work.start) < SAME_OPERATION;
+        let begin = match self.since_work.transfer.take().filter(|_| follows_closely) {
+            Some((_, Some(transfers))) => return self.owe(transfers, length(&step.on_host)),
+            Some((begin, None)) => begin,
+            None if length(&step.on_host) < SHORTEST_WAIT => return,
+            None => step.on_host.start,
+        };
         self.since_work.has_waited = true;
-        match self.since_work.transfer.take().filter(|_| follows_closely) {
-            Some((_, Some(transfers))) => self.owe(transfers, length(&step.on_host)),
-            queued => {
-                self.owe(own, length(&(queued.map_or(step.on_host.start, |(begin, _)| begin)..step.on_host.end)));
-                self.steady.count(own);
-            }
-        }
+        self.owe(own, length(&(begin..step.on_host.end)));
+        self.steady.count(own);
     }
 
     fn add_allocator_call(&mut self, step: &Step, blame: Blame) {

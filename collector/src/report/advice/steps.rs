@@ -12,6 +12,8 @@ use std::ops::Range;
 /// A framework's own work between two calls takes less than this.
 pub const LONG_GAP: Time = 1_000_000;
 
+/// A `cudaMallocAsync` that takes less has found memory in its pool.
+const SHORTEST_REFILL: Time = 50_000;
 /// An allocator asks once whether an event is done. A thread that gets this many refusals in a row is waiting for it.
 const FEWEST_POLLS: u32 = 3;
 
@@ -64,6 +66,8 @@ pub struct Steps {
     latest: Option<(Caller, Time)>,
     /// The latest call that made a pool give back a segment.
     pool_emptier: Option<Caller>,
+    /// The latest `cudaMallocAsync` that made its pool take memory, until a free follows.
+    refiller: Option<Caller>,
     has_unfinished_work: bool,
     /// The first of the queries that a launching thread has just made in vain, and their count.
     polls: Option<(CallSite, u32)>,
@@ -107,8 +111,8 @@ impl Steps {
             add(step(StepKind::Wait, begin..root.end));
         }
         for call in tree.calls.iter() {
-            let Some(action) = Action::of(call, view) else { continue };
-            let (kind, caller) = self.kind_and_blame(action, caller, call, catalog);
+            let blamed = Action::of(call, view).and_then(|action| self.kind_and_blame(action, caller, call, catalog));
+            let Some((kind, caller)) = blamed else { continue };
             let ends_round = match kind {
                 StepKind::Transfer(_) => !self.has_launches,
                 kind => matches!(kind, StepKind::Kernel | StepKind::Graph),
@@ -139,18 +143,23 @@ impl Steps {
         (tree.root().succeeded() && count >= FEWEST_POLLS).then_some(first.time)
     }
 
+    /// `None` for a call that only takes as long as any call does.
     fn kind_and_blame(
         &mut self,
         action: Action<'_>,
         caller: Caller,
         call: &Call,
         catalog: &Catalog,
-    ) -> (StepKind, Caller) {
-        match action {
+    ) -> Option<(StepKind, Caller)> {
+        let (time, is_stream_ordered) = (call.end.saturating_sub(call.begin), call.api.has(Role::Use(Kind::Stream)));
+        Some(match action {
             Action::Launch(_) => (StepKind::Kernel, caller),
             Action::LaunchGraph => (StepKind::Graph, caller),
             Action::Transfer(transfer) => (StepKind::Transfer(transfer), caller),
             Action::Wait => (StepKind::Wait, caller),
+            Action::Allocate if is_stream_ordered && time < SHORTEST_REFILL => return None,
+            Action::Allocate if is_stream_ordered => (StepKind::Allocate, *self.refiller.insert(caller)),
+            Action::Release(_) if is_stream_ordered => (StepKind::Release, self.refiller.take()?),
             // The line that happens to need a new segment is not to blame for the loss of the old one.
             Action::Allocate => {
                 let may_be_segment = !call.api.has(Role::Alloc(Memory::Pinned));
@@ -161,6 +170,6 @@ impl Steps {
                 (StepKind::Release, *self.pool_emptier.insert(caller))
             }
             Action::Release(object) => (StepKind::Release, Caller::of(object.created_by)),
-        }
+        })
     }
 }

@@ -194,6 +194,22 @@ fn emptying_a_pools_cache_is_churn_at_the_line_that_empties_it() {
 }
 
 #[test]
+fn a_stream_ordered_pool_is_churn_only_if_it_keeps_giving_its_memory_back() {
+    assert_advised(("allocation-churn", 10), &[GPU], 8000, |script, _, is_fixed| {
+        let buffer = [("pointer", 0x7100_0000_0000)];
+        script.call(10, "cuMemAllocAsync", &[buffer[0], ("size", 4096)], if is_fixed { 3 * US } else { 100 * US });
+        script.launch(11, "step", 2 * US).call(12, "cuMemFreeAsync", &buffer, 3 * US);
+    });
+}
+
+#[test]
+fn a_wait_that_finds_its_work_finished_is_no_waste() {
+    let found =
+        advice(looped(GPU, 8000, |it, _| _ = it.launch(10, "step", 2 * US).call(11, "cuCtxSynchronize", &[], 2 * US)));
+    assert_eq!(rows(&found), [("launch-bound", 10)]);
+}
+
+#[test]
 fn memory_that_only_grows_is_no_churn() {
     assert_no_advice(
         looped(GPU, 1000, |script, at| _ = script.allocate(10, at + 1).launch(11, "step", 20 * US)),
@@ -263,7 +279,7 @@ fn a_gap_is_seen_though_another_thread_uploads_in_it() {
 fn a_gap_that_the_gpu_works_through_is_no_waste_and_without_gpu_times_may_be_one() {
     assert_no_advice(looped(GPU, 40, |script, _| _ = script.compute(8 * MS).launch(12, "step", 9 * MS)), NO_WASTE);
     let unknown = advice(looped(DEFAULT, 40, |script, _| _ = script.compute(8 * MS).launch(12, "step", MS)));
-    assert!(unknown.rows.is_empty() && unknown.notes[1].contains("Record with --gpu"), "{:?}", unknown.notes);
+    assert!(unknown.rows.is_empty() && unknown.notes[2].contains("Record with --gpu"), "{:?}", unknown.notes);
 }
 
 #[test]

@@ -176,7 +176,9 @@ impl<'a> Judge<'a> {
         let (expected, found) = (before as f64 * self.scale, after as f64);
         let in_each_step =
             |[first, second]: &[u64; 2]| before % first == 0 && after % second == 0 && after / second > before / first;
-        found - expected > 3.0 * (found + expected).sqrt() || self.step_counts.iter().any(in_each_step)
+        let is_beyond_chance = found - expected > 3.0 * (found + expected).sqrt();
+        // A start-up is as long in a run with fewer steps.
+        before != after && (is_beyond_chance || self.step_counts.iter().any(in_each_step))
     }
 
     fn change(

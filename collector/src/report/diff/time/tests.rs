@@ -39,6 +39,7 @@ impl Model {
         let launch = |script: &mut TimedScript, line: u32, name, time: Time| {
             script.compute(self.host_time).launch(line + self.moved_by, name, time * self.gpu_time / 100);
         };
+        (0..100).for_each(|_| launch(&mut script, 2, "initialize", 20 * US));
         for step in 0..self.steps {
             launch(&mut script, 5, "embedding", 30 * US);
             for layer in 0..12 {
@@ -46,7 +47,7 @@ impl Model {
                 launch(&mut script, 10, "norm", 12 * US);
                 launch(&mut script, 11, product, (200 + 40 * layer) * US * percent / 100);
                 // Something else on the machine holds up a few launches.
-                let is_disturbed = (step * 12 + layer + self.seed * 5) % 17 == 0;
+                let is_disturbed = (step * 12 + layer + self.seed * 5).is_multiple_of(17);
                 launch(&mut script, 12, "gelu", if is_disturbed { MS } else { 25 * US });
                 (self.extra)(&mut script, step, layer);
                 launch(&mut script, 13, "add", 3 * US);
@@ -94,6 +95,11 @@ fn one_layer_that_is_a_tenth_slower_is_named_though_the_source_has_moved_and_the
         let in_each_step = comparison.slower[0].extra_seconds / changed.steps as f64;
         assert!((35e-6..53e-6).contains(&in_each_step), "{in_each_step}");
     }
+}
+
+#[test]
+fn a_run_with_fewer_steps_is_not_blamed_for_its_start_up() {
+    assert_slower(&compare(Model { steps: 60, ..MODEL }, MODEL), &[]);
 }
 
 #[test]
