@@ -161,6 +161,7 @@ impl InFlight {
         order: &StreamOrder,
         graphs: &Graphs,
         catalog: &Catalog,
+        reads_pageable: bool,
     ) -> Fault {
         let running = self.running(order);
         let (mut suspects, mut indices) = (Vec::<Suspect>::new(), FxHashMap::default());
@@ -168,9 +169,9 @@ impl InFlight {
             let kernel = if let Launched::Kernel(work) = launched { work.kernel } else { None };
             let at = *indices.entry((site.stack, kernel)).or_insert(suspects.len());
             if at == suspects.len() {
-                suspects.push(self.suspect(site, launched, graphs, catalog));
+                suspects.push(self.suspect(site, launched, graphs, catalog, reads_pageable));
             } else if kernel.is_some() {
-                let (known, later) = (&mut suspects[at], self.suspect(site, launched, graphs, catalog));
+                let (known, later) = (&mut suspects[at], self.suspect(site, launched, graphs, catalog, reads_pageable));
                 let order = |it: &Suspect| (it.stray.is_none(), it.stray, it.history);
                 if order(&later) < order(known) {
                     *known = Suspect { site: known.site, launches: known.launches, ..later };
@@ -207,13 +208,22 @@ impl InFlight {
         kernels.flat_map(|work| work.objects()).chain(destroyed.flat_map(Graph::objects))
     }
 
-    fn suspect(&self, site: CallSite, launched: &Launched, graphs: &Graphs, catalog: &Catalog) -> Suspect {
+    fn suspect(
+        &self,
+        site: CallSite,
+        launched: &Launched,
+        graphs: &Graphs,
+        catalog: &Catalog,
+        reads_pageable: bool,
+    ) -> Suspect {
         let works = self.kernels(launched, graphs);
         let kernel = if let Launched::Kernel(work) = launched { work.kernel } else { None };
         let (history, stray) = match self.last_finished.get(&(site.stack, kernel)) {
             Some(None) => (History::Repeated, None),
             finished => {
-                let each = works.iter().map(|work| suspicion(work, finished.and_then(Option::as_deref), catalog));
+                let each = works
+                    .iter()
+                    .map(|work| suspicion(work, finished.and_then(Option::as_deref), catalog, reads_pageable));
                 each.min_by_key(|(_, stray)| (stray.is_none(), *stray)).unwrap_or((History::NeverFinished, None))
             }
         };
@@ -282,7 +292,7 @@ mod tests {
     use cutrace_wire::api::Kind;
 
     fn suspects(in_flight: &InFlight, order: &StreamOrder) -> Vec<Suspect> {
-        in_flight.fault(None, &Assertions::default(), order, &Graphs::default(), &Catalog::default()).suspects
+        in_flight.fault(None, &Assertions::default(), order, &Graphs::default(), &Catalog::default(), false).suspects
     }
 
     #[test]

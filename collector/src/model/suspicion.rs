@@ -6,7 +6,12 @@ use super::work::{Access, AccessRole, Doubts, Work};
 use crate::event::{Author, Catalog, Content};
 
 /// `finished` is the last launch of the same kernel from the same stack that has finished.
-pub fn suspicion(work: &Work, finished: Option<&Work>, catalog: &Catalog) -> (History, Option<Stray>) {
+pub fn suspicion(
+    work: &Work,
+    finished: Option<&Work>,
+    catalog: &Catalog,
+    reads_pageable: bool,
+) -> (History, Option<Stray>) {
     let author = catalog.kernel_author(work.kernel, work.site.stack);
     let did_no_harm = |access: &&Access| {
         let is_alike = |earlier: &Access| {
@@ -16,7 +21,8 @@ pub fn suspicion(work: &Work, finished: Option<&Work>, catalog: &Catalog) -> (Hi
         };
         finished.is_some_and(|finished| finished.accesses.iter().any(is_alike))
     };
-    let strays = work.accesses.iter().filter(|access| access.object.is_none()).filter(|access| !did_no_harm(access));
+    let leads_nowhere = |access: &&Access| access.object.is_none() && !(reads_pageable && access.is_host);
+    let strays = work.accesses.iter().filter(leads_nowhere).filter(|access| !did_no_harm(access));
     let history = match finished {
         None => History::NeverFinished,
         Some(finished) if has_same_numbers(work, finished, catalog) => History::Repeated,

@@ -183,7 +183,8 @@ impl Device {
     fn describe_fault(&self, dump: Option<&CoreDump>, catalog: &Catalog) -> Fault {
         let (site, error) = self.first_sign_of_fault;
         let kernel = dump.and_then(|dump| dump.kernel.as_deref());
-        let mut fault = self.in_flight.fault(kernel, &self.assertions, &self.order, &self.graphs, catalog);
+        let mut fault =
+            self.in_flight.fault(kernel, &self.assertions, &self.order, &self.graphs, catalog, self.reads_pageable);
         self.values.examine(&mut fault.suspects);
         Fault { site, error, dump: dump.cloned(), ..fault }
     }
