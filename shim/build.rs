@@ -1,4 +1,5 @@
-//! For Linux, lists the calls in the table for the `exports!` macro, but for the one whose export is written by hand.
+//! Names the folder of the target's device code. For Linux, lists the calls in the table for the `exports!` macro,
+//! but for the one whose export is written by hand.
 
 use cutrace_wire::api::{APIS, Api};
 use std::path::PathBuf;
@@ -6,6 +7,9 @@ use std::{env, fs};
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    let [shim, processor] =
+        ["CARGO_MANIFEST_DIR", "CARGO_CFG_TARGET_ARCH"].map(|name| env::var(name).expect("cargo sets it"));
+    println!("cargo::rustc-env=DEVICE_CODE={shim}/device/{processor}");
     if env::var_os("CARGO_CFG_WINDOWS").is_some() {
         return;
     }

@@ -53,7 +53,13 @@
 
 typedef unsigned long long Word;
 
-enum { GRANULE = 64, PART = 4, PAGE_BITS = 21, TABLE_BITS = 13, ADDRESS_BITS = PAGE_BITS + 2 * TABLE_BITS };
+// A device's addresses lie among the host's. The first of the two levels of tables takes the bits that are left.
+#if defined(__aarch64__) || defined(FOR_AARCH64)
+enum { ADDRESS_BITS = 48 };
+#else
+enum { ADDRESS_BITS = 47 };
+#endif
+enum { GRANULE = 64, PART = 4, PAGE_BITS = 21, TABLE_BITS = 13 };
 enum { ALL_WRITTEN = 0xffff, LENGTH_SHIFT = 16, LENGTH_MASK = 0x7f, TRACKED = 1 << 23, VERSION_SHIFT = 24 };
 enum { REPORTS = 1 << 15, PLACES = 1024, CHANGES = 32, MOST_PAUSES = 1 << 15, TRACERS = 8 };
 // The Sanitizer API's flags. An atomic access has the first two.

@@ -1,4 +1,4 @@
-//! Flattens a call's arguments into fields, and places each by the target's x86-64 calling convention.
+//! Flattens a call's arguments into fields, and places each by the target's calling convention.
 
 use crate::parse::{Item, Structs};
 
@@ -28,9 +28,25 @@ pub struct Layout {
     registers: usize,
 }
 
-/// Windows has fewer registers for arguments, and passes a struct that is not one word through a pointer.
-fn is_windows() -> bool {
-    std::env::var_os("CARGO_CFG_WINDOWS").is_some()
+/// How the target passes integers, pointers and structs of those.
+struct Convention {
+    registers: usize,
+    /// A struct with more bytes is copied, and passed as a pointer to the copy.
+    largest_by_value: usize,
+    /// An argument may take a register after an earlier one has gone to the stack.
+    fills_spare_registers: bool,
+}
+
+impl Convention {
+    fn of_target() -> Self {
+        if std::env::var_os("CARGO_CFG_WINDOWS").is_some() {
+            Self { registers: 4, largest_by_value: 8, fills_spare_registers: false }
+        } else if std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "aarch64") {
+            Self { registers: 8, largest_by_value: 16, fills_spare_registers: false }
+        } else {
+            Self { registers: 6, largest_by_value: usize::MAX, fills_spare_registers: true }
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -79,8 +95,8 @@ impl Layout {
 
     /// Claims the argument words for a value of `size` bytes, and returns the first.
     fn claim(&mut self, size: usize) -> usize {
-        let (words, registers) = (size.div_ceil(8), if is_windows() { 4 } else { 6 });
-        if words <= 2 && self.registers + words <= registers {
+        let (words, Convention { registers, fills_spare_registers, .. }) = (size.div_ceil(8), Convention::of_target());
+        if words <= 2 && self.registers + words <= registers && (fills_spare_registers || self.stack_words == 0) {
             self.registers += words;
             self.registers - words
         } else {
@@ -107,7 +123,7 @@ impl Layout {
                 }
                 return;
             }
-            Item::ByValue(name) if is_windows() && structs[name].size > 8 => {
+            Item::ByValue(name) if structs[name].size > Convention::of_target().largest_by_value => {
                 Place::Behind { word: self.claim(8), offset: 0 }
             }
             Item::ByValue(name) => Place::Argument(8 * self.claim(structs[name].size)),

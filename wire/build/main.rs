@@ -24,7 +24,7 @@ fn hash_folder(folder: &Path, hasher: &mut DefaultHasher) {
     for path in paths {
         if path.is_dir() {
             hash_folder(&path, hasher);
-        } else if path.extension().is_some_and(|extension| extension == "rs") {
+        } else if path.extension().is_some_and(|extension| extension == "rs" || extension == "calls") {
             fs::read(path).expect("the sources are readable").hash(hasher);
         }
     }
@@ -43,8 +43,10 @@ fn main() {
     let table = emit::table(&calls, &structs);
 
     let mut fingerprint = DefaultHasher::new();
-    table.hash(&mut fingerprint);
-    hash_folder(Path::new("src"), &mut fingerprint);
+    // The table's sources stand for it, since where an argument is passed differs between processors and concerns only the shim.
+    for folder in ["build", "calls", "src"] {
+        hash_folder(Path::new(folder), &mut fingerprint);
+    }
     println!("cargo::rerun-if-changed=src");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("table.rs"), table).expect("OUT_DIR is writable");

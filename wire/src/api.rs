@@ -252,7 +252,18 @@ mod tests {
     }
 
     #[test]
-    #[cfg(not(windows))]
+    #[cfg(target_arch = "aarch64")]
+    fn small_structs_travel_in_registers_and_large_ones_behind_a_pointer() {
+        assert!(matches!(source("cudaLaunchKernel", "blockZ"), Source::Argument { word: 4, shift: 0 }));
+        assert!(matches!(source("cudaLaunchKernel", "stream"), Source::Argument { word: 7, shift: 0 }));
+        assert!(matches!(source("cudaMemset3DAsync", "dst"), Source::Behind { word: 0, offset: 0 }));
+        assert!(matches!(source("cudaMemset3DAsync", "stream"), Source::Argument { word: 3, shift: 0 }));
+        let stack_words = |symbol: &[u8]| Api::find(symbol).unwrap().stack_words;
+        assert_eq!([stack_words(b"cudaLaunchKernel"), stack_words(b"cuLaunchKernel")], [0, 3]);
+    }
+
+    #[test]
+    #[cfg(all(target_arch = "x86_64", not(windows)))]
     fn small_structs_travel_in_registers_and_large_ones_on_the_stack() {
         assert!(matches!(source("cudaLaunchKernel", "gridY"), Source::Argument { word: 1, shift: 32 }));
         assert!(matches!(source("cudaLaunchKernel", "blockZ"), Source::Argument { word: 4, shift: 0 }));

@@ -3,12 +3,15 @@
 //! The slots outlive the device and the program, so they say how far each stream had come at a fault.
 
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// How many of the latest launches can be told apart.
 pub const SLOTS: usize = 1 << 14;
 /// Each live context registers a bank of its own, since a registration dies with its context.
 pub const BANKS: usize = 16;
+
+/// The driver registers whole pages, which have up to this many bytes. So no two banks may share so many.
+pub const LARGEST_PAGE: usize = 64 << 10;
 
 #[repr(C, align(4096))]
 pub struct Bank([AtomicU32; SLOTS]);
@@ -34,10 +37,11 @@ impl Marks {
         self.issued.load(Relaxed)
     }
 
-    /// The latest marks that no stream has reached.
+    /// The latest marks that no stream has reached. They are read newest first, so none is unreached behind one that its
+    /// stream has written since.
     pub fn unreached(&self) -> Vec<u32> {
         let latest = self.latest();
         let marks = (0..latest.min(SLOTS as u32)).map(|age| latest - age);
-        marks.filter(|mark| self.banks.iter().all(|bank| bank.0[slot(*mark)].load(Relaxed) != *mark)).collect()
+        marks.filter(|mark| self.banks.iter().all(|bank| bank.0[slot(*mark)].load(Acquire) != *mark)).collect()
     }
 }

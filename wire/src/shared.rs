@@ -3,7 +3,7 @@
 //! Either side may find any bits in them, so they hold atomics only.
 
 use crate::checks;
-use crate::marks::Marks;
+use crate::marks::{Bank, LARGEST_PAGE, Marks};
 use crate::ring::{Positions, Ring};
 use crate::settings::Settings;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
@@ -138,9 +138,14 @@ pub struct Control {
     /// The report is out, and nothing reads the rings any more.
     pub closed: Flag,
 
+    /// A larger alignment of the marks would do the same, but a mapping is aligned only to the system's own pages.
+    _rest_of_page: [AtomicU8; LARGEST_PAGE - align_of::<Marks>()],
+
     // Written by the device.
     pub marks: Marks,
 }
+
+const _: () = assert!(std::mem::offset_of!(Control, marks) == LARGEST_PAGE && size_of::<Bank>() == LARGEST_PAGE);
 
 // SAFETY: only integers behind atomics.
 unsafe impl Shareable for Control {

@@ -17,6 +17,6 @@ pub enum Watch {
     CutShort,
     /// As many copies as can be watched are pending already.
     TooMany,
-    /// The system would not protect its pages.
+    /// The system would not protect its pages, or the device uses the host's page tables and would fault on them too.
     Refused,
 }

@@ -1,16 +1,20 @@
 //! What is particular to the processor: assembly, calling conventions and register names.
 //!
-//! Assembly that has to name a function of a higher layer is a macro here, which `intercept` instantiates.
+//! Assembly that has to name a function of a higher layer is a macro here, which `intercept` instantiates. `wire` refuses to
+//! compile for any other processor.
 
+#[cfg(target_arch = "aarch64")]
+pub mod aarch64;
+#[cfg(target_os = "linux")]
+pub mod eh_frame;
 pub mod frame;
+#[cfg(target_os = "linux")]
+pub mod local_block;
 pub mod unwind_rule;
 #[cfg(target_arch = "x86_64")]
 pub mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
-
-#[cfg(not(target_arch = "x86_64"))]
-compile_error!(
-    "cutrace supports only x86-64 processors. A port needs a module in wire/src/arch and one in shim/src/arch."
-);

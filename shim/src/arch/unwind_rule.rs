@@ -1,5 +1,7 @@
 //! How to get from one frame to its caller, boiled down from the unwind tables.
 
+use super::return_address::ReturnSlot;
+
 /// The state of a frame at the instruction that a call returns to.
 #[derive(Clone, Copy)]
 pub struct Registers {
@@ -24,4 +26,5 @@ pub struct UnwindRule {
     pub from_frame_pointer: bool,
     /// Where the caller's frame pointer is saved, counted from that, unless it is still in its register.
     pub saved_frame_pointer: Option<i32>,
+    pub return_slot: ReturnSlot,
 }

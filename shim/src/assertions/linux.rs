@@ -42,9 +42,10 @@ thread_local! {
 pub fn listen() {
     modules::with_all(|all| {
         let driver = all.iter().find(|module| module.is_called(c"libcuda.so.1"))?;
-        let (slot, wrapper) = (driver.import_slot("vfprintf")?, print as *const () as usize);
+        let wrapper = print as *const () as usize;
         // SAFETY: the slot holds a function pointer, and `print` has that function's signature.
-        Some(unsafe { *(slot as *const usize) == wrapper || driver.replace_slot(slot, wrapper) })
+        let wrap = |slot| unsafe { *(slot as *const usize) == wrapper || driver.replace_slot(slot, wrapper) };
+        Some(driver.import_slots("vfprintf").into_iter().all(wrap))
     });
 }
 

@@ -7,7 +7,7 @@ use cutrace_wire::api::{Api, Layer};
 use cutrace_wire::shared::HookFailure;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, fence};
 
 /// Room for the driver, the libraries and about fifteen runtimes.
 pub const SLOTS: usize = 8192;
@@ -47,6 +47,8 @@ impl Slot {
 
     pub fn fill(self, binding: Binding) {
         TABLE[usize::from(self.0)].store(Box::into_raw(Box::new(binding)), Release);
+        // The program may hand the thunk's address to another thread with a plain store.
+        fence(Release);
     }
 
     #[inline]

@@ -12,7 +12,7 @@ mod nccl_state;
 pub mod observer;
 mod open_calls;
 mod plan;
-mod platform;
+pub mod platform;
 pub mod recorder;
 mod scalars;
 pub mod thread_state;

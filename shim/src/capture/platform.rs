@@ -8,6 +8,14 @@ use cutrace_wire::message::Message;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+static SHARES_PAGE_TABLES: AtomicBool = AtomicBool::new(false);
+
+/// Whether a device that has had a context goes through the host's page tables, as on Grace. Its kernels can use whatever
+/// the host can, and fault on what the host has protected.
+pub fn shares_page_tables() -> bool {
+    SHARES_PAGE_TABLES.load(Relaxed)
+}
+
 /// What is still to be said, after a call that has opened a context or is an allocation by a runtime.
 pub fn news(arguments: &mut ArgumentReader<'_>) -> Vec<Message> {
     static DEVICES: AtomicU64 = AtomicU64::new(0);
@@ -20,6 +28,7 @@ pub fn news(arguments: &mut ArgumentReader<'_>) -> Vec<Message> {
         return news;
     };
     let Some(device) = arguments.find(|role| role == Role::Device) else { return news };
+    SHARES_PAGE_TABLES.fetch_or(driver.uses_host_page_tables(device as u32), Relaxed);
     let bit = 1 << (device % 64);
     let described = DEVICES.fetch_or(bit, Relaxed);
     if described == 0 && std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1") {

@@ -6,6 +6,7 @@ use cutrace_wire::scalar::ScalarFacts;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// The smallest page of any system. A larger one is asked about in parts.
 const PAGE: u64 = 4096;
 
 /// Earlier answers: the address of a page, plus 1 if it is ordinary host memory.

@@ -141,6 +141,11 @@ impl Driver {
         self.device_attribute(PAGEABLE_MEMORY_ACCESS, device as u32).into()
     }
 
+    pub fn uses_host_page_tables(&self, device: u32) -> bool {
+        const PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES: u32 = 100;
+        self.device_attribute(PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, device) != 0
+    }
+
     /// As `cuDriverGetVersion` gives it, or 0.
     pub fn version(&self) -> u32 {
         let mut version = 0;

@@ -9,8 +9,8 @@ use crate::capture::thread_state::send;
 use crate::record::shield::shielded;
 use cutrace_wire::message::Message;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 
 const MAX_WATCHED: usize = 512;
 
@@ -49,6 +49,8 @@ pub fn watch(name: &str, target: usize) -> usize {
         return target;
     };
     entry.get_or_init(|| Watched { name: name.into(), target, was_called: AtomicBool::new(false) });
+    // The program may hand the thunk's address to another thread with a plain store.
+    fence(Release);
     send(Message::NewerFunctionObtained(name.into()));
     thunk(number)
 }

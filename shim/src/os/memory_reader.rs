@@ -3,6 +3,7 @@
 use crate::os;
 use std::ops::Range;
 
+/// The smallest page of any system. What holds for a whole page holds for each such part of a larger one.
 const PAGE: u64 = 4096;
 
 #[repr(C)]
@@ -104,16 +105,16 @@ mod tests {
 
     /// Two pages of the letter a, and the address of the second.
     fn two_pages() -> (MmapMut, u64) {
-        let mut pages = MmapMut::map_anon(2 * PAGE as usize).unwrap();
+        let mut pages = MmapMut::map_anon(2 * os::page_size()).unwrap();
         pages.fill(b'a');
-        let second = pages.as_ptr() as u64 + PAGE;
+        let second = (pages.as_ptr().addr() + os::page_size()) as u64;
         (pages, second)
     }
 
     /// Unlike unmapping, this keeps another test from getting the same address.
     fn make_unreadable(page: u64) {
         // SAFETY: the page is the test's own, and only the reader looks at it afterwards.
-        assert_eq!(unsafe { libc::mprotect(page as _, PAGE as usize, libc::PROT_NONE) }, 0);
+        assert_eq!(unsafe { libc::mprotect(page as _, os::page_size(), libc::PROT_NONE) }, 0);
     }
 
     #[test]

@@ -58,6 +58,12 @@ impl WalkInputs {
         self.words.push(packed);
     }
 
+    /// The word is `value` with a signature. Some systems have so few bits in an address that part of that is compared too.
+    #[inline]
+    pub fn read_signed(&mut self, address: u64, word: u64, value: u64) {
+        self.read(address, value ^ (value ^ word) & ((1 << VALUE_BITS) - 1));
+    }
+
     #[inline]
     pub fn loaded_frame_pointer(&mut self, address: u64) {
         self.frame_pointer_slot = Some(address);

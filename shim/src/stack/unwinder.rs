@@ -9,7 +9,7 @@
 //! first frame pointer mattered.
 
 use super::cache::WalkInputs;
-use crate::arch::RETURN_ADDRESS_OFFSET;
+use crate::arch::return_address::{as_system_lists, without_signature};
 use crate::arch::unwind_rule::{Registers, UnwindRule, UnwindStep};
 use crate::os;
 use crate::os::memory_reader::MemoryReader;
@@ -102,7 +102,8 @@ impl Trie {
 
     #[cold]
     pub fn walk_slowly(&mut self, first: u64) -> u32 {
-        let outer = os::unwind::backtrace().into_iter().skip_while(|address| *address != first).skip(1);
+        let outer =
+            os::unwind::backtrace().into_iter().skip_while(|address| *address != as_system_lists(first)).skip(1);
         std::iter::once(first).chain(outer).take(MAX_FRAMES).fold(ROOT, |node, address| self.child(node, address))
     }
 
@@ -128,8 +129,10 @@ fn caller_of(
         inputs.used_frame_pointer(base);
     }
     let top = base.wrapping_add(rule.offset.into());
-    let return_address = memory.word(top.wrapping_sub(RETURN_ADDRESS_OFFSET)).unwrap_or(0);
-    inputs.read(top.wrapping_sub(RETURN_ADDRESS_OFFSET), return_address);
+    let return_slot = rule.return_slot.address(top);
+    let saved = memory.word(return_slot).unwrap_or(0);
+    let return_address = without_signature(saved);
+    inputs.read_signed(return_slot, saved, return_address);
     if return_address == 0 {
         return None;
     }

@@ -20,6 +20,12 @@ pub fn cycles_after_earlier_loads() -> u64 {
     cycles()
 }
 
+/// Runs `read`, which asks the system for the time. On this processor that needs no fence of ours.
+#[inline(always)]
+pub fn system_time_in_order(read: impl FnOnce() -> u64) -> u64 {
+    read()
+}
+
 /// Whether the cycle counter runs at one rate in every power state.
 pub fn has_steady_cycle_counter() -> bool {
     const POWER_FEATURES: u32 = 0x8000_0007;

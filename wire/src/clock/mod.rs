@@ -14,7 +14,7 @@ use windows as system;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
-    /// The processor's time-stamp counter, where the kernel has found it steady and equal on all cores.
+    /// The processor's own counter, where the kernel has found it steady and equal on all cores.
     Cycles,
     Monotonic,
 }
@@ -38,7 +38,7 @@ impl Clock {
     pub fn now(self) -> u64 {
         match self {
             Self::Cycles => arch::cycles_after_earlier_loads(),
-            Self::Monotonic => monotonic_ns(),
+            Self::Monotonic => arch::system_time_in_order(monotonic_ns),
         }
     }
 

@@ -10,8 +10,8 @@ use cutrace_wire::api::{Memory, Role};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// No allocation lies outside this.
-const DEVICE_ADDRESSES: std::ops::Range<u64> = 1 << 24..1 << 47;
+/// No allocation lies outside this, on either processor.
+const DEVICE_ADDRESSES: std::ops::Range<u64> = 1 << 24..1 << 48;
 const USUAL_POINTERS: usize = 8;
 
 /// A word of a kernel's parameters that may refer to something.

@@ -5,7 +5,7 @@ use cutrace_wire::signature::{self, Kind, Type, parameter_types};
 use cutrace_wire::tensor_layouts::tensor_slots;
 
 /// An integer in this range may be a pointer in disguise, which differs from run to run.
-const ADDRESS_LIKE: std::ops::Range<u64> = 1 << 44..1 << 47;
+const ADDRESS_LIKE: std::ops::Range<u64> = 1 << 44..1 << 48;
 const UNKNOWN: Meaning = Meaning::Known(Content::Unknown);
 
 #[derive(Clone, Copy, Debug, PartialEq)]

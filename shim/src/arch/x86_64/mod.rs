@@ -4,6 +4,7 @@ pub mod forwarder;
 #[cfg(target_os = "linux")]
 mod linux;
 pub mod registers;
+pub mod return_address;
 pub mod thunks;
 #[cfg(windows)]
 mod windows;

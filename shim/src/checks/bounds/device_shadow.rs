@@ -5,6 +5,7 @@ use super::layout::{
     Action, CHANGES, Change, GRANULE, Header, KNOWN_COPIES, LAUNCH_BYTES, PAGE_BITS, REPORTS, Report,
     SHADOW_PAGE_BYTES, Step, Survey, TABLE_BITS, UPDATE, Update,
 };
+use crate::arch::ADDRESS_BITS;
 use crate::checks::device::kernel::OwnKernel;
 use crate::checks::device::ring::Ring;
 use crate::checks::device::scratch::Scratch;
@@ -18,6 +19,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 const TABLE_ENTRIES: usize = 1 << TABLE_BITS;
+/// The top table takes the bits of an address that are left.
+const TOP_ENTRIES: usize = 1 << (ADDRESS_BITS - PAGE_BITS - TABLE_BITS);
+const _: () = assert!(8 * TOP_ENTRIES as u64 <= SHADOW_PAGE_BYTES);
 const BLOCK_THREADS: u32 = 256;
 const MAX_BLOCKS: u64 = 1024;
 
@@ -43,13 +47,13 @@ pub struct DeviceShadow {
 }
 
 impl Table {
-    fn new(address: u64) -> Self {
-        Self { address, entries: vec![0; TABLE_ENTRIES] }
+    fn new(address: u64, entries: usize) -> Self {
+        Self { address, entries: vec![0; entries] }
     }
 
     fn upload(&self, cuda: &DeviceApi, stream: u64) -> CallResult {
         // SAFETY: the driver has read pageable memory by the time that it returns.
-        unsafe { cuda.upload(self.address, self.entries.as_ptr().addr(), 8 * TABLE_ENTRIES, stream) }
+        unsafe { cuda.upload(self.address, self.entries.as_ptr().addr(), 8 * self.entries.len(), stream) }
     }
 }
 
@@ -62,7 +66,8 @@ impl DeviceShadow {
         let known_copies = scratch.take(cuda, 8 * KNOWN_COPIES)?;
         let header = Header { pages, reported, known_copies, reports: ring.device_address(cuda)?, ..Header::default() };
         let (tables, applied, borrowed) = Default::default();
-        Ok(Self { update_kernel, survey_kernel, header, top: Table::new(pages), tables, applied, settled: 0, borrowed })
+        let top = Table::new(pages, TOP_ENTRIES);
+        Ok(Self { update_kernel, survey_kernel, header, top, tables, applied, settled: 0, borrowed })
     }
 
     /// The latest version that has been queued on any stream.
@@ -152,7 +157,7 @@ impl DeviceShadow {
         scratch.reserve(cuda, needed * SHADOW_PAGE_BYTES)?;
         for &index in &changed {
             if !self.tables.contains_key(&index) {
-                let table = Table::new(scratch.take(cuda, SHADOW_PAGE_BYTES)?);
+                let table = Table::new(scratch.take(cuda, SHADOW_PAGE_BYTES)?, TABLE_ENTRIES);
                 self.top.entries[index as usize] = table.address;
                 self.tables.insert(index, table);
             }
@@ -184,6 +189,6 @@ fn pages_around(object: Range<u64>) -> Range<u64> {
 }
 
 fn pages_with(bytes: Range<u64>) -> Range<u64> {
-    let pages = 1 << (2 * TABLE_BITS);
+    let pages = 1 << (ADDRESS_BITS - PAGE_BITS);
     bytes.start >> PAGE_BITS..bytes.end.div_ceil(1 << PAGE_BITS).min(pages)
 }

@@ -1,6 +1,6 @@
 //! The structs and numbers of `device/shadow.h` and `device/copies.h`, which explain them.
 
-use crate::checks::device::kernel::Image;
+use crate::checks::device::kernel::{Image, image};
 use crate::checks::device::ring::Stamped;
 
 pub const GRANULE: u64 = 64;
@@ -124,5 +124,5 @@ const _: () = assert!(size_of::<Stamped<Report>>() == 64);
 pub const FIRST_SURVEY_PLACE: u64 = 16;
 pub const LAST_SURVEY_PLACE: u64 = 1 << 16;
 
-pub static PATCH: &Image<[u8]> = &Image(*include_bytes!("../../../device/patch.fatbin"));
-pub static UPDATE: &Image<[u8]> = &Image(*include_bytes!("../../../device/update.fatbin"));
+pub static PATCH: &Image<[u8]> = image!("patch");
+pub static UPDATE: &Image<[u8]> = image!("update");

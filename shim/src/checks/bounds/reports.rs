@@ -7,12 +7,13 @@ use super::layout::{
     UNWRITTEN_READ, WRITES,
 };
 use super::tensor_maps::TensorMaps;
+use crate::capture::platform;
 use crate::checks::device::ring::Rings;
 use crate::checks::instrument::{self, code::Copies};
 use crate::checks::memory::LiveMemory;
 use crate::checks::messages::send;
 use crate::cuda::driver::Driver;
-use crate::os::sync::lock;
+use crate::os::{self, sync::lock};
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, Problem};
 use cutrace_wire::message::Message;
 use std::sync::Mutex;
@@ -33,6 +34,12 @@ impl Reports {
             let is_drivers = || {
                 !map.is_allocated(report.address) && driver.is_some_and(|driver| driver.bytes_from(report.address) > 0)
             };
+            // The host may have got them too, and such a device can use its memory.
+            let is_hosts = || {
+                platform::shares_page_tables()
+                    && !map.is_allocated(report.address)
+                    && os::is_readable(report.address & !7)
+            };
             // No patch has seen the tiles that this very launch stored.
             let may_be_stored = || {
                 instrument::kernel_at(report.pc).is_some_and(|(kernel, _)| kernel.may_store_tiles())
@@ -51,7 +58,7 @@ impl Reports {
                 MISALIGNED_ACCESS => send_access(&report, Problem::Misaligned),
                 MISALIGNED_SHARED_ACCESS => send_access(&report, Problem::MisalignedShared),
                 STRAY_SHARED_ACCESS => send_access(&report, Problem::StrayShared),
-                _ if map.is_foreign(report.address) || is_drivers() => {}
+                _ if map.is_foreign(report.address) || is_drivers() || is_hosts() => {}
                 STRAY_UNLESS_FILLED if !is_at(Copies::UNFILLED, report.pc) => {
                     send_access(&report, Problem::StrayUnlessFilled)
                 }

@@ -16,6 +16,14 @@ impl Image<[u8]> {
     }
 }
 
+/// The fatbin of this name, for the GPUs and the addresses that this processor's machines have.
+macro_rules! image {
+    ($name:literal) => {
+        &Image(*include_bytes!(concat!(env!("DEVICE_CODE"), "/", $name, ".fatbin")))
+    };
+}
+pub(crate) use image;
+
 pub struct OwnKernel(u64);
 
 /// The handle of each [`OwnKernel`].

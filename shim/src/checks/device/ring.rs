@@ -5,8 +5,8 @@ use crate::cuda::functions::{CallError, CallResult, result_of};
 use crate::os::sync::lock;
 use cutrace_wire::status::Status;
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, fence};
 use std::sync::{Mutex, OnceLock};
 
 const MAX_CONTEXTS: usize = 64;
@@ -59,6 +59,8 @@ impl<R: Copy, const N: usize> Ring<R, N> {
         let (slot, ahead) = Some(self.next()).filter(|(_, ahead)| *ahead >= 0)?;
         // SAFETY: as in `next`, and any bits are a report.
         let report = unsafe { (&raw const (*slot).report).read_volatile() };
+        // The report must have been read before its stamp is read again.
+        fence(Acquire);
         let is_intact = ahead == 0 && self.next().1 == 0;
         self.taken.fetch_add(1, Relaxed);
         Some(is_intact.then_some(report))

@@ -1,6 +1,6 @@
 //! The structs and numbers of `device/race.h`, which explains them.
 
-use crate::checks::device::kernel::Image;
+use crate::checks::device::kernel::{Image, image};
 use crate::checks::device::ring::Stamped;
 use std::ops::Range;
 
@@ -45,5 +45,5 @@ pub struct Report {
 
 const _: () = assert!(size_of::<Stamped<Report>>() == 72);
 
-pub static PATCH: &Image<[u8]> = &Image(*include_bytes!("../../../device/race.fatbin"));
-pub static BEGIN: &Image<[u8]> = &Image(*include_bytes!("../../../device/race_begin.fatbin"));
+pub static PATCH: &Image<[u8]> = image!("race");
+pub static BEGIN: &Image<[u8]> = image!("race_begin");

@@ -1,11 +1,11 @@
 //! The structs and numbers of `device/scan.h`, which explains them.
 
-use crate::checks::device::kernel::Image;
+use crate::checks::device::kernel::{Image, image};
 use crate::checks::device::ring::Stamped;
 use cutrace_wire::tensor::ElementType::{self, *};
 use cutrace_wire::values::{Digest, Extremes};
 
-pub static SCAN: &Image<[u8]> = &Image(*include_bytes!("../../../device/scan.fatbin"));
+pub static SCAN: &Image<[u8]> = image!("scan");
 
 pub const THREADS: u32 = 256;
 pub const FEW_OPERANDS: usize = 8;

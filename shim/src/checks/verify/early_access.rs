@@ -1,6 +1,6 @@
 //! Catches the host at the pinned target of a copy that has not run yet, by protecting its whole pages until then.
 //!
-//! The device does not go through the host's page tables, so the copy itself is undisturbed.
+//! The device must not go through the host's page tables, so that the copy itself is undisturbed.
 
 use crate::arch::unwind_rule::Registers;
 use crate::capture::thread_state::ThreadState;
@@ -11,7 +11,6 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-const PAGE: u64 = 4096;
 /// A copy that finds none free goes unwatched.
 const SLOTS: usize = 256;
 
@@ -68,7 +67,8 @@ impl Slot {
 }
 
 pub fn protect(copy: u64, target: Range<u64>) -> Watch {
-    let pages = target.start.next_multiple_of(PAGE)..target.end / PAGE * PAGE;
+    let page = os::page_size() as u64;
+    let pages = target.start.next_multiple_of(page)..target.end / page * page;
     if pages.is_empty() {
         return Watch::TooSmall;
     }

@@ -11,6 +11,7 @@ use super::check::Check;
 use super::checked_call::{CallValues, CheckedCall, SucceededCall};
 use super::messages::{send, send_call_info};
 use crate::capture::addresses::is_among_allocations;
+use crate::capture::platform;
 use crate::cuda::device_api::DeviceApi;
 use crate::cuda::driver::{Driver, MemoryKind};
 use crate::cuda::functions::CallResult;
@@ -28,7 +29,7 @@ use rangemap::RangeMap;
 use shadow::{Content, Pieces, Shadow, Snapshot};
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use xxhash_rust::xxh3::Xxh3Default;
@@ -142,7 +143,7 @@ impl Check for Verify {
             }
             // One in a graph may run at any time.
             Effect::HostFunction if let Some(stream) = call.running_stream() => {
-                let count_down = || _ = self.host_functions.fetch_sub(1, Relaxed);
+                let count_down = || _ = self.host_functions.fetch_sub(1, Release);
                 run_later(&call.driver.device_api, stream, Box::new(count_down))?;
             }
             Effect::None
@@ -255,8 +256,10 @@ impl Verify {
     fn watch_target(&self, copy: u64, target: Region) {
         send(Message::ReadBack(if target.has_gaps() {
             Watch::HasGaps
-        } else if self.host_functions.load(Relaxed) != 0 {
+        } else if self.host_functions.load(Acquire) != 0 {
             Watch::BehindHostFunction
+        } else if platform::shares_page_tables() {
+            Watch::Refused
         } else {
             early_access::protect(copy, target.start..target.end)
         }));

@@ -4,6 +4,7 @@
 //! so its operators make no such objects and its own profiler is undisturbed.
 
 use super::hidden::Hidden;
+use crate::arch::memory_result::{call_returning_in_memory, returning_in_memory};
 use crate::intercept::nvtx::record_range;
 use crate::os::modules;
 use crate::record::shield::shielded;
@@ -11,8 +12,8 @@ use cutrace_wire::message::Action;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
 use std::mem::transmute;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicUsize, fence};
 
 const ENTER: &str = "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E";
 const END: &str = "_ZN2at14RecordFunction3endEv";
@@ -37,21 +38,22 @@ thread_local! {
     static PUSHED: RefCell<Vec<Pushed>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The pointer to the holder is built at `result`. A `std::string` begins with the address of its characters.
-#[unsafe(export_name = "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E")]
-unsafe extern "C-unwind" fn enter(result: *mut usize, name: *const *const c_char, arguments: usize) -> *mut usize {
-    static REAL: Hidden = Hidden::new(ENTER);
-    type Function = unsafe extern "C-unwind" fn(*mut usize, *const *const c_char, usize) -> *mut usize;
-    // SAFETY: these are the caller's own arguments to that function. A null pointer is a valid result.
-    unsafe {
-        let Some(real) = REAL.get() else {
-            result.write(0);
-            return result;
-        };
-        transmute::<usize, Function>(real)(result, name, arguments);
-        begin(real, *result, CStr::from_ptr(*name));
+returning_in_memory! {
+    /// The pointer to the holder is built at `result`. A `std::string` begins with the address of its characters.
+    #[unsafe(export_name = "_ZN5torch8autograd8profiler25record_function_enter_newERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8optionalIS7_E")]
+    unsafe extern "C-unwind" fn enter(result: *mut usize, name: *const *const c_char, arguments: usize) -> *mut usize {
+        static REAL: Hidden = Hidden::new(ENTER);
+        // SAFETY: these are the caller's own arguments to that function. A null pointer is a valid result.
+        unsafe {
+            let Some(real) = REAL.get() else {
+                result.write(0);
+                return result;
+            };
+            call_returning_in_memory!(real, result as usize, name, arguments);
+            begin(real, *result, CStr::from_ptr(*name));
+        }
+        result
     }
-    result
 }
 
 /// `real` is the function that has made the holder.
@@ -83,12 +85,16 @@ fn watch_ends(real: usize) -> bool {
     let is_wrapped = modules::with_module_at(real, |module| {
         REAL_END.store(module.export(END)?, Release);
         // SAFETY: the wrapper has the signature that the function's name gives.
-        unsafe { module.replace_slot(module.import_slot(END)?, end as *const () as usize) }.then_some(())
+        let wrap = |slot| unsafe { module.replace_slot(slot, end as *const () as usize) };
+        let slots = module.import_slots(END);
+        (!slots.is_empty() && slots.into_iter().all(wrap)).then_some(())
     });
     is_wrapped.flatten().inspect(|()| WATCHED.store(real, Release)).is_some()
 }
 
 unsafe extern "C-unwind" fn end(this: usize) {
+    // The program has read the slot that led here with a plain load, which a later one could overtake.
+    fence(Acquire);
     finish(this);
     // SAFETY: this is the caller's own argument to that function.
     unsafe { transmute::<usize, unsafe extern "C-unwind" fn(usize)>(REAL_END.load(Acquire))(this) }

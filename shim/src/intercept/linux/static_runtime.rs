@@ -1,10 +1,11 @@
 //! Patches the functions of a runtime that was linked statically, which is what plain `nvcc` does, and those of a
 //! static cuBLAS, cuSPARSE or NCCL.
 //!
-//! This runs only in the library's constructor. `retour` maps memory with `MAP_FIXED` and rewrites code in place, so it
-//! is safe only while there is no other thread. A stripped or late-loaded runtime is traced at the driver layer.
+//! This runs only in the library's constructor. A patch rewrites code in place, so it is safe only while there is no
+//! other thread. A stripped or late-loaded runtime is traced at the driver layer.
 
 use super::stripped_runtime;
+use crate::arch::detour::Detours;
 use crate::capture::binding::{Binding, Slot};
 use crate::intercept::thunks;
 use crate::os::modules;
@@ -12,7 +13,6 @@ use crate::os::static_functions::runtime_functions;
 use crate::record::session;
 use cutrace_wire::api::{Api, Layer};
 use cutrace_wire::shared::HookFailure;
-use retour::RawDetour;
 
 pub fn patch_all() {
     let found = modules::with_all(|all| {
@@ -35,21 +35,17 @@ pub fn patch_all() {
     }
     functions.sort_by_key(|(_, address)| *address);
     functions.dedup_by_key(|(_, address)| *address);
+    let mut detours = Detours::default();
     for (api, address) in functions {
-        if !patch(api, address) {
+        if patch(&mut detours, api, address).is_none() {
             session::note_hook_failure(HookFailure::PatchFailed);
         }
     }
 }
 
-fn patch(api: &'static Api, address: usize) -> bool {
-    let Some(slot) = Slot::reserve() else { return false };
+fn patch(detours: &mut Detours, api: &'static Api, address: usize) -> Option<()> {
+    let slot = Slot::reserve()?;
+    let bind = |trampoline| slot.fill(Binding { origin: address, ..Binding::new(api, trampoline, || None) });
     // SAFETY: `address` is a function of the table's signature, and no other thread exists to be running it.
-    unsafe {
-        let Ok(detour) = RawDetour::new(address as *const (), thunks::address(slot) as *const ()) else { return false };
-        let detour = Box::leak(Box::new(detour));
-        let trampoline = std::ptr::from_ref(detour.trampoline()) as usize;
-        slot.fill(Binding { origin: address, ..Binding::new(api, trampoline, || None) });
-        detour.enable().is_ok()
-    }
+    unsafe { detours.install(address, thunks::address(slot), bind) }
 }

@@ -4,7 +4,7 @@
 //! dependency runs its constructors again if it is called after its destructors.
 
 use super::modules::Module;
-use crate::arch::machine_code::ADDRESS_RELOCATIONS;
+use crate::arch::machine_code::{ADDRESS_RELOCATIONS, IMPORT_RELOCATIONS};
 use libc::{Elf64_Sym, PT_DYNAMIC};
 use object::NativeEndian;
 use object::elf::{self, DynamicTag, Verdaux, Verdef};
@@ -18,6 +18,8 @@ pub struct Reference<'a> {
     pub is_variable: bool,
     /// The module only calls through it.
     pub is_call: bool,
+    /// The module calls through it, and may also take the address from it.
+    pub is_import: bool,
 }
 
 // The loader has relied on each table that is read here, and the module stays loaded for as long as `Module` lives.
@@ -95,9 +97,9 @@ impl Module<'_> {
         self.exported(name, elf::STT_OBJECT.0)
     }
 
-    /// Where it keeps the address of the function `name`, which it calls through its PLT.
-    pub fn import_slot(&self, name: &str) -> Option<usize> {
-        self.references(&[name]).find(|it| it.is_call && it.name == name).map(|reference| reference.slot)
+    /// Where it keeps the address of the function `name`, in order to call it.
+    pub fn import_slots(&self, name: &str) -> Vec<usize> {
+        self.references(&[name]).filter(|it| it.is_import && it.name == name).map(|reference| reference.slot).collect()
     }
 
     /// Each is an offset, a symbol's index above the relocation's type, and an addend.
@@ -126,7 +128,8 @@ impl Module<'_> {
             let slot = Some(self.bias.wrapping_add(offset)).filter(|slot| slot % 8 == 0 && self.is_data(*slot))?;
             let (is_weak, is_variable) =
                 (symbol.st_info >> 4 == elf::STB_WEAK.0, symbol.st_info & 0xf == elf::STT_OBJECT.0);
-            Some(Reference { name, slot, is_weak, is_variable, is_call })
+            let is_import = IMPORT_RELOCATIONS.contains(&(info as u32));
+            Some(Reference { name, slot, is_weak, is_variable, is_call, is_import })
         })
     }
 

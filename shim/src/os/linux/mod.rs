@@ -13,6 +13,7 @@ pub mod loader_lock;
 mod memory;
 pub mod modules;
 pub mod page_faults;
+mod page_size;
 mod scratch;
 pub mod signal_action;
 pub mod signal_mask;
@@ -25,6 +26,7 @@ pub mod unwind;
 
 pub use cutrace_wire::os::{Shared, monotonic_ns};
 pub use memory::{is_readable, is_writable, usual_addresses};
+pub use page_size::page_size;
 
 pub type WideChar = u32;
 

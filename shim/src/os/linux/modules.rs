@@ -1,6 +1,7 @@
 //! The loaded executable and libraries.
 
 use super::loader_lock::NoFork;
+use super::page_size::page_size;
 use crate::os::module_info::ModuleInfo;
 use libc::{Elf64_Phdr, PT_LOAD, c_int, c_void, dl_iterate_phdr, dl_phdr_info};
 use libloading::os::unix::{Library, RTLD_LAZY};
@@ -63,7 +64,7 @@ impl Module<'_> {
     pub fn path(&self) -> PathBuf {
         let name = Path::new(OsStr::from_bytes(self.name.to_bytes()));
         let mapped = self.segments().next().filter(|_| !name.is_absolute()).and_then(|first| {
-            let (start, end) = (first.start & !4095, first.end.next_multiple_of(4096));
+            let (start, end) = (first.start & !(page_size() - 1), first.end.next_multiple_of(page_size()));
             std::fs::read_link(format!("/proc/self/map_files/{start:x}-{end:x}")).ok()
         });
         let name = if self.name.is_empty() { Path::new("/proc/self/exe") } else { name };

@@ -82,8 +82,29 @@ fn is_ours(address: u64, frame: Registers) -> bool {
     // SAFETY: the location is this thread's, and so is the frame. A signal stack is too small for the handler.
     thread::with_signals_blocked(|| unsafe {
         let errno = *libc::__errno_location();
-        signal_context::run_on_stack_of(frame, &mut || is_ours = (handler.handle)(address, frame));
+        run_on_stack_of(frame, &mut || is_ours = (handler.handle)(address, frame));
         *libc::__errno_location() = errno;
     });
     is_ours
+}
+
+/// Runs `work` on the stack of `interrupted`, unless this handler is on that stack already.
+///
+/// # Safety
+/// `interrupted` must be what this thread's signal has interrupted, and other signals must be blocked.
+unsafe fn run_on_stack_of(interrupted: Registers, mut work: &mut dyn FnMut()) {
+    extern "C" fn run(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    let mut stack = std::mem::MaybeUninit::<libc::stack_t>::zeroed();
+    // SAFETY: zeroes are a valid value. Nothing below the red zone is in use while the handler is on another stack.
+    unsafe {
+        libc::sigaltstack(std::ptr::null(), stack.as_mut_ptr());
+        let libc::stack_t { ss_sp, ss_size, ss_flags } = stack.assume_init();
+        let was_on_it = (ss_sp.addr()..ss_sp.addr() + ss_size).contains(&interrupted.stack_pointer);
+        if ss_flags & libc::SS_ONSTACK == 0 || was_on_it {
+            return work();
+        }
+        signal_context::call_on_stack(&mut work, (interrupted.stack_pointer - signal_context::RED_ZONE) & !15, run);
+    }
 }

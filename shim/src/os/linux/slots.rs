@@ -1,6 +1,7 @@
 //! Finds and replaces function pointers in a loaded module: in its vtables, and in its table of imports.
 
 use super::modules::Module;
+use super::page_size::page_size;
 use memmap2::Mmap;
 use object::NativeEndian;
 use object::elf::{FileHeader64, SHT_SYMTAB};
@@ -9,8 +10,6 @@ use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Release;
-
-const PAGE: usize = 4096;
 
 impl Module<'_> {
     /// Where each of `names` is, by the symbol table in the module's file. That also has what it does not export.
@@ -50,20 +49,21 @@ impl Module<'_> {
     /// # Safety
     /// `slot` must be a function pointer in this module's data, and `function` must be fit to take its place.
     pub unsafe fn replace_slot(&self, slot: usize, function: usize) -> bool {
-        let page = slot & !(PAGE - 1);
+        let size = page_size();
+        let page = slot & !(size - 1);
         // The loader makes the whole pages of this segment read-only once it has relocated them.
         let is_read_only = self.headers.iter().filter(|header| header.p_type == libc::PT_GNU_RELRO).any(|header| {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
-            (start & !(PAGE - 1)..(start + header.p_memsz as usize) & !(PAGE - 1)).contains(&page)
+            (start & !(size - 1)..(start + header.p_memsz as usize) & !(size - 1)).contains(&page)
         });
         // SAFETY: the caller's promise. The page ends with the protection that it had.
         unsafe {
-            if libc::mprotect(page as _, PAGE, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+            if libc::mprotect(page as _, size, libc::PROT_READ | libc::PROT_WRITE) != 0 {
                 return false;
             }
             AtomicUsize::from_ptr(slot as *mut usize).store(function, Release);
             if is_read_only {
-                libc::mprotect(page as _, PAGE, libc::PROT_READ);
+                libc::mprotect(page as _, size, libc::PROT_READ);
             }
         }
         true

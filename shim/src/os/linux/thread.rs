@@ -1,6 +1,7 @@
 //! The calling thread.
 
-pub use crate::arch::thread_pointer::{LOCAL_BYTES, local_block};
+pub use crate::arch::local_block::LOCAL_BYTES;
+pub use crate::arch::thread_pointer::local_block;
 use libc::{c_void, pthread_key_t};
 use std::mem::MaybeUninit;
 use std::ops::Range;

@@ -1,9 +1,10 @@
 //! The system unwinder, and its tables. Before glibc 2.35 it finds them under the loader's lock.
 
 use super::loader_lock::NoFork;
-use super::modules;
+use super::{memory, modules};
+use crate::arch::eh_frame::from_table;
+use crate::arch::machine_code::SIGNAL_RETURN;
 use crate::arch::unwind_rule::UnwindStep;
-use crate::arch::unwind_table::from_table;
 use cutrace_wire::record::MAX_FRAMES;
 use std::ffi::{c_int, c_void};
 
@@ -34,10 +35,18 @@ fn find_entry(address: u64) -> Option<(&'static [u8], usize)> {
 }
 
 pub fn step(return_address: u64) -> UnwindStep {
+    if SIGNAL_RETURN.is_some_and(|code| code_at(return_address) == Some(code)) {
+        return UnwindStep::Unusual;
+    }
     // The return address itself may belong to the next function.
     let address = return_address.wrapping_sub(1);
     find_entry(address)
         .map_or(UnwindStep::Last, |(bytes, offset)| from_table(bytes, offset, address).unwrap_or(UnwindStep::Unusual))
+}
+
+fn code_at(address: u64) -> Option<u64> {
+    // SAFETY: it is readable.
+    (address != 0 && memory::is_readable(address)).then(|| unsafe { (address as *const u64).read_unaligned() })
 }
 
 /// Gives `visit` the return address and the stack pointer of each frame, innermost first, for as long as it returns true.

@@ -63,6 +63,10 @@ pub mod textures {
     }
 }
 
+pub fn page_size() -> usize {
+    4096
+}
+
 pub fn decode_wide(units: &[WideChar]) -> String {
     String::from_utf16_lossy(units)
 }

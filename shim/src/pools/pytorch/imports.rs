@@ -1,11 +1,11 @@
-//! Puts wrappers between PyTorch's libraries and the functions that they call through their PLTs.
+//! Puts wrappers between PyTorch's libraries and the functions that they call through their tables of imports.
 //!
 //! Exports of the same names would also catch a PyTorch without CUDA, and a second copy of PyTorch in the process.
 
 use crate::os::modules::Module;
 use std::ffi::CStr;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicUsize, fence};
 
 pub const CPU_LIBRARY: &CStr = c"libtorch_cpu.so";
 pub const CUDA_LIBRARY: &CStr = c"libtorch_cuda.so";
@@ -31,6 +31,8 @@ impl Real {
     /// It must have been found, and `F` must be its type.
     #[inline(always)]
     pub unsafe fn get<F>(&self) -> F {
+        // The program has read the slot that led here with a plain load, which a later one could overtake.
+        fence(Acquire);
         // SAFETY: the caller's promise.
         unsafe { std::mem::transmute_copy(&self.0.load(Acquire)) }
     }
@@ -59,7 +61,7 @@ pub fn is_new(module: &Module<'_>, seen: &AtomicUsize) -> bool {
 /// Each wrapper must have the signature of the function that it names.
 pub unsafe fn wrap(all: &[Module<'_>], caller: &Module<'_>, wrappers: &[Wrapper]) {
     let names: Vec<_> = wrappers.iter().map(|wrapper| wrapper.name).collect();
-    for reference in caller.references(&names).filter(|reference| reference.is_call) {
+    for reference in caller.references(&names).filter(|reference| reference.is_import) {
         let mut definitions = all.iter().filter_map(|module| module.export(reference.name));
         // SAFETY: the slot is a word of the module's data.
         let target = unsafe { (reference.slot as *const usize).read() };

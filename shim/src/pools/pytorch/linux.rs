@@ -8,6 +8,7 @@
 
 use super::imports::Real;
 use super::settings::is_switched_off;
+use crate::arch::memory_result::{call_returning_in_memory, returning_in_memory};
 use crate::capture::block_request::BlockRequest;
 use crate::capture::thread_state::ThreadState;
 use crate::checks::spacing::{self, Attempt, Quarantine};
@@ -152,13 +153,15 @@ fn with_spacing(this: usize, request: BlockRequest, real: &dyn Fn(usize) -> usiz
     HELD.allocate(request.size, allocate, release)
 }
 
-/// The `DataPtr` that it returns is built at `result`.
-#[unsafe(link_section = ".text$hot")]
-unsafe extern "C-unwind" fn allocate(result: usize, this: usize, size: usize) -> usize {
-    // SAFETY: these are the caller's own arguments to the function that was in the slot.
-    with_request(this, size, None, |size| unsafe {
-        ALLOCATE.get::<unsafe extern "C-unwind" fn(usize, usize, usize) -> usize>()(result, this, size)
-    })
+returning_in_memory! {
+    /// The `DataPtr` that it returns is built at `result`.
+    #[unsafe(link_section = ".text$hot")]
+    unsafe extern "C-unwind" fn allocate(result: usize, this: usize, size: usize) -> usize {
+        // SAFETY: these are the caller's own arguments to the function that was in the slot.
+        with_request(this, size, None, |size| unsafe {
+            call_returning_in_memory!(ALLOCATE.get(), result, this, size)
+        })
+    }
 }
 
 unsafe extern "C-unwind" fn raw_alloc(this: usize, size: usize) -> usize {

@@ -4,6 +4,7 @@
 //! The wrappers pass every argument on as a whole word. They have nothing to clean up, so C++ exceptions pass through them.
 
 use super::imports::{self, CPU_LIBRARY, CUDA_LIBRARY, Real, Wrapper};
+use crate::arch::memory_result::{call_returning_in_memory, returning_in_memory};
 use crate::os::modules::Module;
 use crate::pools::typing::{self, Extent};
 use cutrace_wire::pool::Pool;
@@ -99,38 +100,42 @@ fn with_type(
     result
 }
 
-/// The tensor that it returns is built at `result`.
-#[unsafe(link_section = ".text$hot")]
-unsafe extern "C-unwind" fn empty(
-    result: usize,
-    lengths: Numbers,
-    allocator: usize,
-    keys: usize,
-    scalar_type: usize,
-    format: usize,
-) -> usize {
-    type Function = unsafe extern "C-unwind" fn(usize, Numbers, usize, usize, usize, usize) -> usize;
-    // SAFETY: these are the caller's own arguments to that function.
-    unsafe {
-        let make = || EMPTY.get::<Function>()(result, lengths, allocator, keys, scalar_type, format);
-        with_type(Extent::dense(lengths.as_slice()), || Some(scalar_type as u8), make)
+returning_in_memory! {
+    /// The tensor that it returns is built at `result`.
+    #[unsafe(link_section = ".text$hot")]
+    unsafe extern "C-unwind" fn empty(
+        result: usize,
+        lengths: Numbers,
+        allocator: usize,
+        keys: usize,
+        scalar_type: usize,
+        format: usize,
+    ) -> usize {
+        // SAFETY: these are the caller's own arguments to that function.
+        unsafe {
+            let make = || call_returning_in_memory!(EMPTY.get(), result, lengths, allocator, keys, scalar_type, format);
+            with_type(Extent::dense(lengths.as_slice()), || Some(scalar_type as u8), make)
+        }
     }
 }
 
-#[unsafe(link_section = ".text$hot")]
-unsafe extern "C-unwind" fn empty_strided(
-    result: usize,
-    lengths: Numbers,
-    strides: Numbers,
-    allocator: usize,
-    keys: usize,
-    scalar_type: usize,
-) -> usize {
-    type Function = unsafe extern "C-unwind" fn(usize, Numbers, Numbers, usize, usize, usize) -> usize;
-    // SAFETY: as in `empty`.
-    unsafe {
-        let make = || EMPTY_STRIDED.get::<Function>()(result, lengths, strides, allocator, keys, scalar_type);
-        with_type(Extent::strided(lengths.as_slice(), strides.as_slice()), || Some(scalar_type as u8), make)
+returning_in_memory! {
+    #[unsafe(link_section = ".text$hot")]
+    unsafe extern "C-unwind" fn empty_strided(
+        result: usize,
+        lengths: Numbers,
+        strides: Numbers,
+        allocator: usize,
+        keys: usize,
+        scalar_type: usize,
+    ) -> usize {
+        // SAFETY: as in `empty`.
+        unsafe {
+            let make = || {
+                call_returning_in_memory!(EMPTY_STRIDED.get(), result, lengths, strides, allocator, keys, scalar_type)
+            };
+            with_type(Extent::strided(lengths.as_slice(), strides.as_slice()), || Some(scalar_type as u8), make)
+        }
     }
 }
 

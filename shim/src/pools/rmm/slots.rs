@@ -8,7 +8,7 @@ use crate::os::modules::{self, Module};
 use crate::os::sync::lock;
 use crate::pools::output::are_pools_wanted;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 const NAMESPACE: &str = "_ZN3rmm";
@@ -32,7 +32,7 @@ pub fn is_recognized() -> bool {
 }
 
 pub fn attach_to_new_modules() {
-    if modules::loads() == LOADS.load(Relaxed) {
+    if modules::loads() == LOADS.load(Acquire) {
         return;
     }
     // The loader's lock keeps two threads from doing this at once.
@@ -41,7 +41,7 @@ pub fn attach_to_new_modules() {
         let replacements = library.and_then(replacements);
         IS_RECOGNIZED.store(replacements.is_some(), Relaxed);
         if replacements.is_none_or(|replacements| review(all, &replacements)) {
-            LOADS.store(modules::loads(), Relaxed);
+            LOADS.store(modules::loads(), Release);
         }
         Some(())
     });

@@ -4,6 +4,7 @@
 //! `device_buffer` adds its exact size and its stream. A buffer from any other resource is either a whole allocation, which
 //! needs no record, or a *loose* block of a pool whose other blocks go unseen.
 
+use crate::arch::memory_result::{call_returning_in_memory, returning_in_memory};
 use crate::capture::binding;
 use crate::checks::spacing::PADDING;
 use crate::pools::output::{is_recording, record, record_without_checks, report_unseen};
@@ -11,7 +12,7 @@ use crate::record::shield::shielded;
 use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 
 const ALIGNMENT: u64 = 256;
 
@@ -36,6 +37,8 @@ impl Pair {
     /// The pair must have been wrapped, and `F` must be the type of that one of the two.
     #[inline(always)]
     unsafe fn real<F>(&self, which: usize) -> F {
+        // The program has read the slot that led here with a plain load, which a later one could overtake.
+        fence(Acquire);
         // SAFETY: the caller's promise.
         unsafe { std::mem::transmute_copy(&self.reals[which].load(Acquire)) }
     }
@@ -139,20 +142,22 @@ unsafe extern "C-unwind" fn free_buffer(buffer: *mut u64) {
     }
 }
 
-/// The pool cuts the new block from the start of a free one, whose first word is its address. It holds its lock meanwhile.
-unsafe extern "C-unwind" fn take_from_pool(result: usize, this: usize, free: *const u64, size: u64) -> usize {
-    type Function = unsafe extern "C-unwind" fn(usize, usize, *const u64, u64) -> usize;
-    // SAFETY: as in `allocate_buffer`.
-    let (address, result) = unsafe { (*free, POOL.real::<Function>(ALLOCATE)(result, this, free, size)) };
-    on_block(address, size, None);
-    result
+returning_in_memory! {
+    /// The pool cuts the new block from the start of a free one, whose first word is its address. It holds its lock meanwhile.
+    unsafe extern "C-unwind" fn take_from_pool(result: usize, this: usize, free: *const u64, size: u64) -> usize {
+        // SAFETY: as in `allocate_buffer`.
+        let (address, result) =
+            unsafe { (*free, call_returning_in_memory!(POOL.real(ALLOCATE), result, this, free, size)) };
+        on_block(address, size, None);
+        result
+    }
 }
 
-unsafe extern "C-unwind" fn return_to_pool(result: usize, this: usize, address: u64, size: u64) -> usize {
-    record(freed(address));
-    // SAFETY: as in `allocate_buffer`.
-    unsafe {
-        POOL.real::<unsafe extern "C-unwind" fn(usize, usize, u64, u64) -> usize>(FREE)(result, this, address, size)
+returning_in_memory! {
+    unsafe extern "C-unwind" fn return_to_pool(result: usize, this: usize, address: u64, size: u64) -> usize {
+        record(freed(address));
+        // SAFETY: as in `allocate_buffer`.
+        unsafe { call_returning_in_memory!(POOL.real(FREE), result, this, address, size) }
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::arch::unwind_rule::Registers;
 
 /// A function may use this much below its stack pointer.
-const RED_ZONE: usize = 128;
+pub const RED_ZONE: usize = 128;
 
 /// As if the interrupted instruction were a call.
 pub fn frame(context: &libc::ucontext_t) -> Registers {
@@ -15,41 +15,28 @@ pub fn frame(context: &libc::ucontext_t) -> Registers {
     }
 }
 
-/// Runs `work` on the stack of `interrupted`, unless this handler is on that stack already.
+/// Calls `run(work)` with another stack pointer.
 ///
 /// # Safety
-/// `interrupted` must be what this thread's signal has interrupted, and other signals must be blocked.
-pub unsafe fn run_on_stack_of(interrupted: Registers, mut work: &mut dyn FnMut()) {
-    extern "C" fn run(work: &mut &mut dyn FnMut()) {
-        work();
-    }
-    #[unsafe(naked)]
-    unsafe extern "C" fn switch(work: &mut &mut dyn FnMut(), stack: usize) {
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            "push rbp",
-            ".cfi_def_cfa_offset 16",
-            ".cfi_offset rbp, -16",
-            "mov rbp, rsp",
-            ".cfi_def_cfa_register rbp",
-            "mov rsp, rsi",
-            "call {run}",
-            "leave",
-            ".cfi_def_cfa rsp, 8",
-            "ret",
-            ".cfi_endproc",
-            run = sym run,
-        );
-    }
-    let mut stack = std::mem::MaybeUninit::<libc::stack_t>::zeroed();
-    // SAFETY: zeroes are a valid value. Nothing below the red zone is in use while the handler is on another stack.
-    unsafe {
-        libc::sigaltstack(std::ptr::null(), stack.as_mut_ptr());
-        let libc::stack_t { ss_sp, ss_size, ss_flags } = stack.assume_init();
-        let was_on_it = (ss_sp.addr()..ss_sp.addr() + ss_size).contains(&interrupted.stack_pointer);
-        if ss_flags & libc::SS_ONSTACK == 0 || was_on_it {
-            return work();
-        }
-        switch(&mut work, (interrupted.stack_pointer - RED_ZONE) & !15);
-    }
+/// `stack` must be aligned, and the memory below it must be free.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(
+    work: &mut &mut dyn FnMut(),
+    stack: usize,
+    run: extern "C" fn(&mut &mut dyn FnMut()),
+) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rsi",
+        "call rdx",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    );
 }

@@ -1,45 +1,20 @@
-//! Reads the rule for one frame from `.eh_frame`.
+//! What the rows of `.eh_frame` mean on this processor.
 
-use crate::arch::unwind_rule::{UnwindRule, UnwindStep};
-use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameOffset, NativeEndian, Register, RegisterRule, UnwindContext,
-    UnwindContextStorage, UnwindSection, UnwindTableRow, X86_64,
-};
+use crate::arch::return_address::ReturnSlot;
+use crate::arch::unwind_rule::UnwindStep;
+use gimli::{Register, RegisterRule, Vendor, X86_64};
+use std::ops::ControlFlow::{self, Break, Continue};
 
-/// The default storage takes more than a small thread's whole stack.
-struct OnHeap;
+pub const VENDOR: Vendor = Vendor::Default;
+pub const STACK_POINTER: Register = X86_64::RSP;
+pub const FRAME_POINTER: Register = X86_64::RBP;
+pub const RETURN_ADDRESS: Register = X86_64::RA;
 
-impl UnwindContextStorage<usize> for OnHeap {
-    type Rules = Vec<(Register, RegisterRule<usize>)>;
-    type Stack = Vec<UnwindTableRow<usize, Self>>;
-}
-
-/// The step at `address`, from the entry at `offset` in `bytes`. `None` if it is an unusual one.
-pub fn from_table(bytes: &[u8], offset: usize, address: u64) -> Option<UnwindStep> {
-    let section = EhFrame::new(bytes, NativeEndian);
-    let bases = BaseAddresses::default().set_eh_frame(bytes.as_ptr() as u64);
-    let entry = section.fde_from_offset(&bases, EhFrameOffset(offset), EhFrame::cie_from_offset).ok()?;
-    if entry.is_signal_trampoline() {
-        return None;
+/// Where `rule` says that the return address is, or else the frame's step.
+pub fn return_slot(rule: Option<RegisterRule<usize>>) -> ControlFlow<UnwindStep, ReturnSlot> {
+    match rule {
+        Some(RegisterRule::Offset(-8)) => Continue(ReturnSlot),
+        None | Some(RegisterRule::Undefined) => Break(UnwindStep::Last),
+        Some(_) => Break(UnwindStep::Unusual),
     }
-    let mut context = UnwindContext::<usize, OnHeap>::new_in();
-    let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
-    match row.register(X86_64::RA) {
-        Some(RegisterRule::Offset(-8)) => {}
-        None | Some(RegisterRule::Undefined) => return Some(UnwindStep::Last),
-        Some(_) => return None,
-    }
-    let &CfaRule::RegisterAndOffset { register: base @ (X86_64::RSP | X86_64::RBP), offset } = row.cfa() else {
-        return None;
-    };
-    let saved_frame_pointer = match row.register(X86_64::RBP) {
-        None | Some(RegisterRule::Undefined | RegisterRule::SameValue) => None,
-        Some(RegisterRule::Offset(offset @ ..0)) => Some(offset.try_into().ok()?),
-        Some(_) => return None,
-    };
-    Some(UnwindStep::Simple(UnwindRule {
-        offset: offset.try_into().ok()?,
-        from_frame_pointer: base == X86_64::RBP,
-        saved_frame_pointer,
-    }))
 }

@@ -1,0 +1,7 @@
+//! The size of the system's pages.
+
+/// The unit in which memory is mapped and protected: 4, 16 or 64 KiB. So 4 KiB that are aligned always lie in one page.
+pub fn page_size() -> usize {
+    // SAFETY: it only reads the process's state.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
