@@ -7,6 +7,7 @@
 
 enum { OBJECTS = 4096, LOG_LINES = 8, DEVICES = 2 };
 enum { DUMP_ON_EXCEPTION = 1, DUMP_FILE = 5, DUMP_PIPE = 6, COMPUTE_CAPABILITY_MAJOR = 75 };
+enum { PAGEABLE_MEMORY_ACCESS = 88, USES_HOST_PAGE_TABLES = 100 };
 
 _Thread_local Object *current;
 static Object objects[OBJECTS], primary[DEVICES] = {{.kind = CONTEXT}, {.kind = CONTEXT, .device = 1}};
@@ -222,6 +223,7 @@ int cuDriverGetVersion(int *version) {
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     REQUIRE(device < DEVICES, INVALID_DEVICE);
     *value = attribute == COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
+    if (attribute == PAGEABLE_MEMORY_ACCESS || attribute == USES_HOST_PAGE_TABLES) *value = !!getenv("SIM_GRACE");
     return 0;
 }
 

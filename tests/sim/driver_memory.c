@@ -283,6 +283,8 @@ int check_device(Address pointer, size_t size) {
 void *touch(Address pointer, size_t size, int device) {
     Range *range = overlapping(pointer, size, 0);
     bool is_mapped = range || is_in_a_used_block(pointer);
+    // As on Grace, where the device goes through the host's page tables.
+    is_mapped |= getenv("SIM_GRACE") && is_pageable(pointer) && is_mapped_on_host(pointer);
     if (range && (range->type == RESERVED || range->type == MAPPED)) {
         Range *mapping = overlapping(pointer, size, MAPPED);
         is_mapped = mapping && mapping->devices >> device & 1;

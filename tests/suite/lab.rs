@@ -12,16 +12,26 @@ use tempfile::TempDir;
 pub const STATIC_RUNTIME: &[&str] = &["-lcudart_static", "-l:libcuda.so.1"];
 pub const SHARED_RUNTIME: &[&str] = &["-l:libcudart.so.13", "-l:libcuda.so.1"];
 pub const DRIVER: &[&str] = &["-l:libcuda.so.1"];
+const ARM_COMPILER: &str = "aarch64-linux-gnu-gcc";
+/// Several distributions for Arm build everything so.
+const SIGNS_RETURN_ADDRESSES: &str = "-mbranch-protection=standard";
 
 pub static SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| simulator("all"));
+static ARM_SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| {
+    make_simulator("arm-sim", &[&format!("CC={ARM_COMPILER} {SIGNS_RETURN_ADDRESSES}"), "AR=aarch64-linux-gnu-ar"])
+});
 
 /// Makes a target of the simulator, and returns its folder.
 pub fn simulator(target: &str) -> PathBuf {
-    let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("sim");
+    make_simulator("sim", &[target])
+}
+
+fn make_simulator(folder: &str, arguments: &[&str]) -> PathBuf {
+    let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder);
     // Some runners give each test a process of its own.
     let lock = File::create(out.with_extension("lock")).unwrap();
     lock.lock().unwrap();
-    finish(Command::new("make").arg("-C").arg(tests_path("sim")).arg(format!("OUT={}", out.display())).arg(target))
+    finish(Command::new("make").arg("-C").arg(tests_path("sim")).arg(format!("OUT={}", out.display())).args(arguments))
         .assert_success();
     out
 }
@@ -35,7 +45,17 @@ pub fn tool(relative: &str) -> PathBuf {
     tests_path("../target/tools").join(relative)
 }
 
-/// The same for something in a Python package.
+/// The x86-64 build of `cutrace`, if `scripts/test-arm` is running these tests under its emulator.
+pub fn emulators_host_build() -> Option<PathBuf> {
+    std::env::var_os("CUTRACE_X86_64").map(PathBuf::from)
+}
+
+/// The folder of a Python for the tests' own processor, such as `python3.13`.
+pub fn python_home(name: &str) -> PathBuf {
+    tool(if emulators_host_build().is_some() { "arm" } else { "." }).join(name)
+}
+
+/// Where `scripts/setup` has installed something in a Python package.
 pub fn package(relative: &str) -> PathBuf {
     let python = fs::read_dir(tool("lib")).expect("scripts/setup has run").next().unwrap().unwrap();
     python.path().join("site-packages").join(relative)
@@ -108,15 +128,26 @@ impl Traced {
 
 pub struct Lab {
     folder: TempDir,
+    /// Its programs are for aarch64, and `cutrace` is not.
+    is_cross: bool,
 }
 
 impl Lab {
     /// Installs the `cutrace` binary alone, as `cargo install` does.
     pub fn new() -> Self {
-        let lab = Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap() };
+        let lab = Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), is_cross: false };
         fs::create_dir(lab.path("bin")).unwrap();
         fs::hard_link(env!("CARGO_BIN_EXE_cutrace"), lab.path("bin/cutrace")).unwrap();
         lab
+    }
+
+    /// One whose programs and simulator are built for aarch64.
+    pub fn for_arm() -> Self {
+        Self { is_cross: true, ..Self::new() }
+    }
+
+    fn simulator(&self) -> &'static Path {
+        if self.is_cross { &ARM_SIMULATOR } else { &SIMULATOR }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -128,8 +159,8 @@ impl Lab {
         command
             .current_dir(self.folder.path())
             .env("XDG_CACHE_HOME", self.path("cache"))
-            .env("CUTRACE_SANITIZER_LIBRARY", SIMULATOR.join("libsanitizer-public.so"))
-            .env("LD_LIBRARY_PATH", &*SIMULATOR);
+            .env("CUTRACE_SANITIZER_LIBRARY", self.simulator().join("libsanitizer-public.so"))
+            .env("LD_LIBRARY_PATH", self.simulator());
         for variable in [
             "CUTRACE_OPTIONS",
             "CUTRACE_SESSION",
@@ -153,9 +184,10 @@ impl Lab {
 
     /// Compiles a file of `tests/programs` into `output`.
     pub fn build(&self, source: impl AsRef<Path>, output: &str, flags: &[&[&str]]) -> &Self {
-        let mut compiler = self.command("cc");
+        let mut compiler = self.command(if self.is_cross { ARM_COMPILER } else { "cc" });
         compiler.args(["-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-fPIC", "-o", output]);
-        compiler.arg(tests_path("programs").join(source)).arg("-L").arg(&*SIMULATOR).arg("-Wl,--as-needed");
+        compiler.arg(tests_path("programs").join(source)).arg("-L").arg(self.simulator()).arg("-Wl,--as-needed");
+        compiler.args((self.is_cross || cfg!(target_arch = "aarch64")).then_some(SIGNS_RETURN_ADDRESSES));
         finish(compiler.args(flags.concat()).arg("-ldl")).assert_success();
         self
     }

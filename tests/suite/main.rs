@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod allocators;
+mod arm;
 mod assertions;
 mod bad_input;
 mod checks;
@@ -20,6 +21,7 @@ mod gpu;
 mod hangs;
 mod harmless;
 mod hazards;
+mod host_memory;
 mod imports;
 mod interruptions;
 mod keep;
@@ -36,6 +38,7 @@ mod perfetto;
 mod policy;
 mod pools;
 mod preload;
+mod processors;
 mod python;
 mod races;
 mod ranges;

@@ -1,6 +1,6 @@
 //! The blocks in memory pools, from stand-ins for PyTorch and CuPy and from NVTX's own headers.
 
-use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, finish, package, tests_path, tool};
+use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, package, python_home, tests_path};
 use crate::rules::Case;
 
 /// What a run showed of pools.
@@ -125,7 +125,10 @@ pub const ATEN: &[&str] = &["-ltorch_cuda", "-ltorch_cpu", "-lc10_cuda", "-lc10"
 
 /// Builds the stand-in for PyTorch with its tensors and its autograd, which `aten.h` declares.
 pub fn aten(flags: &[&str]) -> Lab {
-    let lab = Lab::new();
+    aten_in(Lab::new(), flags)
+}
+
+pub fn aten_in(lab: Lab, flags: &[&str]) -> Lab {
     let mut linked = vec!["-L.", "-Wl,-rpath,$ORIGIN"];
     for (source, name, link) in [
         ("c10", "c10", "-lc10"),
@@ -160,6 +163,11 @@ fn typed_blocks(lab: &Lab) -> Vec<String> {
 fn pytorch_s_tensors_have_their_types_in_findings_and_stats() {
     let lab = aten(&[]);
     let traced = lab.build("pools/typed-tensors.cpp", "app", &[PYTORCH, ATEN, SHARED_RUNTIME]).trace(&["./app"]);
+    assert_tensors_have_types(&lab, &traced);
+}
+
+/// `traced` is the lab's run of `typed-tensors.cpp`.
+pub fn assert_tensors_have_types(lab: &Lab, traced: &Traced) {
     let expected = [
         "4 float32[]",
         "14 bfloat16[2, 3]",
@@ -172,7 +180,7 @@ fn pytorch_s_tensors_have_their_types_in_findings_and_stats() {
         "64 int64[2, 4]",
         "96 int64[3, 4]",
     ];
-    assert_eq!(typed_blocks(&lab), expected);
+    assert_eq!(typed_blocks(lab), expected);
     let findings = traced.report["findings"].as_array().unwrap();
     let message = "cudaMemset writes 8 bytes past the end of an int64[2, 4] tensor of 64 bytes";
     assert_eq!((findings.len(), &findings[0]["message"], &findings[0]["count"]), (1, &message.into(), &2.into()));
@@ -195,7 +203,7 @@ fn the_tensors_of_another_version_of_pytorch_have_no_types() {
 #[test]
 #[ignore = "needs Python; scripts/test runs it"]
 fn a_call_in_the_backward_pass_has_the_lines_of_its_forward_operator() {
-    let (lab, python) = (aten(&[]), tool("python3.13").join("bin/python3"));
+    let (lab, python) = (aten(&[]), python_home("python3.13").join("bin/python3"));
     lab.build("pools/aten-python.cpp", "libtorch_python.so", &[&["-shared"], PYTORCH, ATEN, SHARED_RUNTIME]);
     // As in a wheel, the libraries' frames are not the user's.
     finish(lab.command("strip").args([
@@ -232,7 +240,7 @@ fn a_call_in_the_backward_pass_has_the_lines_of_its_forward_operator() {
 #[ignore = "needs Python's headers; scripts/test runs it"]
 fn cupy_s_arrays_have_their_types_and_its_workspaces_have_none() {
     for version in ["python3.10", "python3.13"] {
-        let (lab, home, script) = (Lab::new(), tool(version), tests_path("programs/pools/typed-arrays.py"));
+        let (lab, home, script) = (Lab::new(), python_home(version), tests_path("programs/pools/typed-arrays.py"));
         let (include, python) = (format!("-isystem{}/include/{version}", home.display()), home.join("bin/python3"));
         let build = |source, library: &str, flags| {
             std::fs::create_dir_all(lab.path(library).parent().unwrap()).unwrap();
@@ -254,7 +262,7 @@ fn cupy_s_arrays_have_their_types_and_its_workspaces_have_none() {
 #[ignore = "needs Python's headers; scripts/test runs it"]
 fn cupy_s_blocks_are_seen_on_every_thread_and_another_version_is_left_alone() {
     for version in ["python3.10", "python3.13"] {
-        let (lab, home, script) = (Lab::new(), tool(version), tests_path("programs/pools/arrays.py"));
+        let (lab, home, script) = (Lab::new(), python_home(version), tests_path("programs/pools/arrays.py"));
         let (include, python) = (format!("-isystem{}/include/{version}", home.display()), home.join("bin/python3"));
         let build = |flags| {
             lab.build("pools/cupy-memory.c", "cupy/cuda/memory.so", &[&["-shared", &include], flags, SHARED_RUNTIME])

@@ -1,11 +1,13 @@
 //! Python's frames, on `python3` and on each version that `scripts/setup` has installed.
 
-use crate::lab::{Lab, finish, rules_in, tests_path, tool};
+use crate::lab::{Lab, emulators_host_build, finish, python_home, rules_in, tests_path};
 use serde_json::Value;
 use std::path::PathBuf;
 
 fn interpreters() -> impl Iterator<Item = PathBuf> {
-    (10..=15).map(|minor| tool(&format!("python3.{minor}/bin/python3"))).chain(["python3".into()])
+    // The emulator gets no 3.15, whose frames are laid out as those of 3.14.
+    let newest = if emulators_host_build().is_some() { 14 } else { 15 };
+    (10..=newest).map(|minor| python_home(&format!("python3.{minor}")).join("bin/python3")).chain(["python3".into()])
 }
 
 /// Python's frames in the test's own files, and `C` for each run of native frames between them.
@@ -64,7 +66,10 @@ fn findings_and_memory_point_at_the_users_own_python_line() {
 fn a_python_whose_frames_cannot_be_read_is_still_checked_and_gets_a_notice() {
     let lab = Lab::new();
     let mut command = lab.run(&[]);
-    command.arg(tool("python3.14t/bin/python3")).arg("-B").arg(tests_path("programs/python/frees_twice.py"));
+    command
+        .arg(python_home("python3.14t").join("bin/python3"))
+        .arg("-B")
+        .arg(tests_path("programs/python/frees_twice.py"));
     let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
     assert_eq!(rules_in(&traced.report), ["double-free"]);
     assert_eq!(outline(&traced.report["findings"][0]), "C");

@@ -1,6 +1,6 @@
 //! What a record holds, and that recording changes nothing for the program.
 
-use crate::lab::{DRIVER, Lab, SHARED_RUNTIME, STATIC_RUNTIME, finish, rules_in};
+use crate::lab::{DRIVER, Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, rules_in};
 
 #[test]
 fn arguments_results_and_kernel_parameters_are_recorded() {
@@ -74,23 +74,27 @@ fn a_fault_on_the_device_is_one_finding_however_many_calls_repeat_it() {
 #[test]
 fn stacks_agree_with_the_system_unwinder() {
     for optimization in ["-O0", "-O2"] {
-        let lab = Lab::with_app("recording/stacks.c", &[DRIVER, &[optimization, "-s"]].concat());
-        for (name, frame) in [("small.so", "-DFRAME=16"), ("large.so", "-DFRAME=96")] {
-            lab.build("recording/stacks-plugin.c", name, &[&["-shared", "-s", "-O2", frame]]);
-        }
-        let expected = lab.trace(&["./app"]).assert_clean().run.stdout;
-        let dump = finish(&mut lab.cutrace(&["dump", "--stacks", "out.cutrace"])).assert_success().stdout;
-        let recorded = dump.split("cuStreamSynchronize").skip(1).map(|call| {
-            // The innermost frame differs, since the two calls are made one after the other.
-            let frames = call.lines().filter_map(|line| line.strip_prefix("        from ")).skip(1);
-            frames
-                .map(|frame| frame.rsplit(' ').next().unwrap())
-                .filter(|place| !place.contains(':') && !place.starts_with("libc."))
-        });
-        let recorded: Vec<String> = recorded.map(|frames| frames.collect::<Vec<_>>().join(" ")).collect();
-        assert!(recorded.len() > 100);
-        assert_eq!(recorded, expected.lines().map(str::trim).collect::<Vec<_>>());
+        assert_stacks_agree(&Lab::new(), optimization, |lab| lab.trace(&["./app"]));
     }
+}
+
+pub fn assert_stacks_agree(lab: &Lab, optimization: &str, trace: impl Fn(&Lab) -> Traced) {
+    lab.build("recording/stacks.c", "app", &[DRIVER, &[optimization, "-s"]]);
+    for (name, frame) in [("small.so", "-DFRAME=16"), ("large.so", "-DFRAME=96")] {
+        lab.build("recording/stacks-plugin.c", name, &[&["-shared", "-s", "-O2", frame]]);
+    }
+    let expected = trace(lab).assert_clean().run.stdout;
+    let dump = finish(&mut lab.cutrace(&["dump", "--stacks", "out.cutrace"])).assert_success().stdout;
+    let recorded = dump.split("cuStreamSynchronize").skip(1).map(|call| {
+        // The innermost frame differs, since the two calls are made one after the other.
+        let frames = call.lines().filter_map(|line| line.strip_prefix("        from ")).skip(1);
+        frames
+            .map(|frame| frame.rsplit(' ').next().unwrap())
+            .filter(|place| !place.contains(':') && !place.starts_with("libc."))
+    });
+    let recorded: Vec<String> = recorded.map(|frames| frames.collect::<Vec<_>>().join(" ")).collect();
+    assert!(recorded.len() > 100);
+    assert_eq!(recorded, expected.lines().map(str::trim).collect::<Vec<_>>());
 }
 
 #[test]
