@@ -2,6 +2,7 @@
 
 CUTRACE_BUILT names a command that is built already. Without it, cargo builds one, with the profile CUTRACE_PROFILE or
 `release`. CUTRACE_PLATFORM is the wheel's platform tag, for a command that runs on more systems than this one.
+CUTRACE_BUILT_LIBRARY names the library of a command that cannot run here.
 """
 
 import os
@@ -26,7 +27,8 @@ class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
         if sys.platform == "linux":
             # The command carries the library. With a copy in `../lib`, it needs no cache folder to unpack that into.
             environment = {**os.environ, "XDG_CACHE_HOME": str(stage)}
-            library = subprocess.check_output([command, "lib-path"], env=environment, text=True).removesuffix("\n")
+            library = os.environ.get("CUTRACE_BUILT_LIBRARY")
+            library = library or subprocess.check_output([command, "lib-path"], env=environment, text=True)[:-1]
             copy = shutil.copyfile(library, stage / "libcutrace.so")
             build_data["shared_data"][str(copy)] = "lib/libcutrace.so"
         platform = os.environ.get("CUTRACE_PLATFORM") or sysconfig.get_platform().replace("-", "_").replace(".", "_")
