@@ -1,6 +1,7 @@
 //! What the shim and the collector must agree on. It knows nothing of hooks, rules or reports.
 //!
-//! None of it is stored in files, so it may change freely: [`FINGERPRINT`] keeps different builds apart.
+//! [`FINGERPRINT`] keeps different builds apart, and trace files have types of their own. So all of this may change freely,
+//! except where a comment says that traces depend on it.
 
 pub mod api;
 pub mod arch;
@@ -24,6 +25,7 @@ pub mod ring;
 pub mod role;
 pub mod sanitizer;
 pub mod scalar;
+pub mod search_paths;
 pub mod settings;
 pub mod shared;
 pub mod signature;

@@ -1,15 +1,16 @@
 //! Finds the library of NVIDIA's Sanitizer API. The collector looks before the program starts, and the shim loads it.
 
+use crate::search_paths::{folders_in, on_path, toolkits};
 use std::env;
 use std::path::{Path, PathBuf};
 
 pub const LIBRARY: &str = "libsanitizer-public.so";
 /// Holds the library's path. `run` sets it for the program.
 pub const VARIABLE: &str = "CUTRACE_SANITIZER_LIBRARY";
-/// As `cuDriverGetVersion` gives it.
+/// The version that `cuDriverGetVersion` gives for CUDA 13.0.
 pub const CUDA_13: u32 = 13_000;
 
-/// Where `nvidia-cuda-sanitizer-api` has it from 13.4.92 on and before that, and where the `-cu12` wheel has it.
+/// The library's folder in three wheels: `nvidia-cuda-sanitizer-api` from 13.4.92 on, its earlier releases, and the `-cu12` one.
 const IN_WHEELS: [&str; 3] = ["nvidia/cu13/compute-sanitizer", "nvidia/cu13/lib", "nvidia/cuda_sanitizer_api/lib"];
 
 /// The folders of packages in the Python environment at `prefix`. Debian's Python has `dist-packages`, and installs
@@ -21,13 +22,12 @@ fn package_folders(prefix: &Path) -> Vec<PathBuf> {
     pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name))).collect()
 }
 
-/// `own_file` is cutrace's program or library, which may be installed in a Python environment.
+/// Looks in Python's packages, then in toolkits, and then on `LD_LIBRARY_PATH`. `own_file` is cutrace's program or library,
+/// which may be installed in a Python environment.
 pub fn find(own_file: Option<&Path>) -> Option<PathBuf> {
     if let Some(named) = env::var_os(VARIABLE) {
         return Path::new(&named).canonicalize().ok().filter(|path| path.is_file());
     }
-    let folders = |variable| env::split_paths(&env::var_os(variable).unwrap_or_default()).collect::<Vec<_>>();
-    let on_path = |program| folders("PATH").into_iter().map(|folder| folder.join(program)).find(|path| path.is_file());
     let prefix = |file: &Path| file.ancestors().nth(2).map(Path::to_owned);
 
     // The last is where `pip install --user` puts packages.
@@ -37,13 +37,10 @@ pub fn find(own_file: Option<&Path>) -> Option<PathBuf> {
         env::home_dir().map(|home| home.join(".local")),
     ];
     let packages = environments.into_iter().flatten().flat_map(|prefix| package_folders(&prefix));
-    let wheels = packages.chain(folders("PYTHONPATH").into_iter().filter(|folder| folder.is_absolute()));
+    let wheels = packages.chain(folders_in("PYTHONPATH").into_iter().filter(|folder| folder.is_absolute()));
     let wheels = wheels.flat_map(|packages| IN_WHEELS.map(|folder| packages.join(folder)));
-    let named = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    let nvcc = on_path("nvcc").and_then(|nvcc| prefix(&nvcc.canonicalize().ok()?));
-    let toolkits = named.chain(nvcc).chain(["/usr/local/cuda".into()]);
-    let toolkits = toolkits.flat_map(|root| ["compute-sanitizer", "lib"].map(|folder| root.join(folder)));
-    let mut all = wheels.chain(toolkits).chain(folders("LD_LIBRARY_PATH"));
+    let in_toolkits = toolkits().flat_map(|root| ["compute-sanitizer", "lib"].map(|folder| root.join(folder)));
+    let mut all = wheels.chain(in_toolkits).chain(folders_in("LD_LIBRARY_PATH"));
     all.find_map(|folder| folder.join(LIBRARY).canonicalize().ok())
 }
 

@@ -1,8 +1,8 @@
 //! Finds CUPTI: in the program, beside the libraries of a wheel or a toolkit that it uses, or in an installed toolkit.
 
 use super::modules;
+use cutrace_wire::search_paths::toolkits;
 use libloading::Library;
-use std::env;
 use std::path::{Path, PathBuf};
 
 /// From a folder that holds CUDA's libraries, or a toolkit's root, to the folders that may hold CUPTI.
@@ -29,15 +29,7 @@ pub fn open(major: u32) -> Option<Library> {
     if let Some((library, _)) = loaded.and_then(modules::reopen) {
         return Some(library);
     }
-    let named = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"].into_iter().filter_map(env::var_os).map(PathBuf::from);
-    let nvcc = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .find_map(|folder| folder.join("nvcc").canonicalize().ok());
-    let roots = folders
-        .into_iter()
-        .chain(wheel_folders())
-        .chain(named)
-        .chain(nvcc.and_then(|nvcc| Some(nvcc.ancestors().nth(2)?.into())))
-        .chain(["/usr/local/cuda".into()]);
+    let roots = folders.into_iter().chain(wheel_folders()).chain(toolkits());
     // With no folder, the loader searches its own.
     let folders: Vec<PathBuf> =
         roots.flat_map(|root| NEARBY.map(|nearby| root.join(nearby))).chain([PathBuf::new()]).collect();

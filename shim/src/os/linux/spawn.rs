@@ -8,6 +8,7 @@ use super::thread::with_signals_blocked;
 use super::{inheritance, modules};
 use crate::os::collector::untraced_message;
 use cutrace_wire::os::COLLECT_COMMAND;
+use cutrace_wire::search_paths::folders_in;
 use libc::{c_char, c_int, c_long, syscall};
 use rustix::fs::{Access, access};
 use rustix::process::{Resource, child_subreaper, getpid, getrlimit};
@@ -17,7 +18,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
-use std::{env, io, ptr};
+use std::{io, ptr};
 
 /// The collector takes over `listener`, with the connections that wait on it.
 pub fn collector(listener: UnixListener) -> io::Result<()> {
@@ -53,9 +54,7 @@ fn find_program() -> Option<PathBuf> {
     let library = modules::with_module_at(modules::own_address(), |module| module.path());
     let beside =
         library.as_ref().and_then(|library| library.parent()).map(|folder| [folder.into(), folder.join("../bin")]);
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut candidates =
-        beside.into_iter().flatten().chain(env::split_paths(&path)).map(|folder| folder.join("cutrace"));
+    let mut candidates = beside.into_iter().flatten().chain(folders_in("PATH")).map(|folder| folder.join("cutrace"));
     candidates.find(|program| program.is_file() && access(program, Access::EXEC_OK).is_ok())
 }
 
