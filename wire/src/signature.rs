@@ -2,7 +2,10 @@
 
 use crate::tensor::ElementType::{self, *};
 use crate::tensor_layouts::is_writable_view;
+use std::fmt;
 
+/// A mangled name refers back to its own parts, so a few hundred bytes can stand for terabytes of text.
+const MAX_DEMANGLED_BYTES: usize = 1 << 20;
 const INTEGERS: [&str; 2] = ["unsigned long long", "unsigned long"];
 const NUMBERS: [&str; 16] = [
     "bool",
@@ -26,7 +29,7 @@ const BYTES: [&str; 4] = ["void", "char", "signed char", "unsigned char"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pointee {
-    /// Numbers.
+    /// Numbers, such as `float` or `int`.
     Plain,
     /// `void` or bytes, which may be anything.
     Untyped,
@@ -55,22 +58,40 @@ pub enum Kind {
 /// A parameter's type, as C++ spells it.
 pub struct Type(String);
 
-/// The type of each parameter, or `None` if `name` is not mangled.
+/// A string that refuses to grow past [`MAX_DEMANGLED_BYTES`].
+#[derive(Default)]
+struct BoundedText(String);
+
+impl fmt::Write for BoundedText {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        if self.0.len() + piece.len() > MAX_DEMANGLED_BYTES {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(piece)
+    }
+}
+
+/// The function with its parameters, such as `scale(float*, int)`.
+fn demangle(name: &str) -> Option<String> {
+    let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?;
+    let mut text = BoundedText::default();
+    symbol.structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new().no_return_type()).ok()?;
+    Some(text.0)
+}
+
+/// The type of each parameter, or `None` if `name` is not mangled or is far too long when demangled.
 pub fn parameter_types(name: &str) -> Option<Vec<Type>> {
-    let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    let text = cpp_demangle::Symbol::new(name)
-        .ok()
-        .filter(|_| name.starts_with("_Z"))?
-        .demangle_with_options(&options)
-        .ok()?;
+    let text = demangle(name)?;
+    // The function's own name may have brackets too, so the list is read from its end.
     let inner = text.strip_suffix(')')?;
     let (mut depth, mut end, mut types) = (0, inner.len(), Vec::new());
     for (at, c) in inner.char_indices().rev() {
         match c {
             ',' | '(' if depth == 0 => {
-                types.insert(0, Type(inner[at + 1..end].trim().to_owned()));
+                types.push(Type(inner[at + 1..end].trim().to_owned()));
                 end = at;
                 if c == '(' {
+                    types.reverse();
                     return Some(types);
                 }
             }
@@ -159,9 +180,13 @@ fn element_named(name: &str) -> Option<ElementType> {
 }
 
 /// The type without the qualifiers after it, and whether `const` was one.
-fn unqualified(text: &str) -> (&str, bool) {
-    let bare = [" const", " volatile", " restrict"].iter().find_map(|qualifier| text.strip_suffix(qualifier));
-    bare.map_or((text, false), |bare| (unqualified(bare).0, text.ends_with(" const") || unqualified(bare).1))
+fn unqualified(mut text: &str) -> (&str, bool) {
+    let mut is_const = false;
+    while let Some((bare, qualifier @ ("const" | "volatile" | "restrict"))) = text.rsplit_once(' ') {
+        is_const |= qualifier == "const";
+        text = bare;
+    }
+    (text, is_const)
 }
 
 impl Type {
@@ -211,6 +236,23 @@ mod tests {
         let types = parameter_types("_Z4stepPfPKdP6float4P6__halfPN6thrust7complexIfEEPhP8ParticlePS_f").unwrap();
         let expected = [Float32, Float64, Float32, Float16, Complex64].map(Some);
         assert_eq!(Vec::from_iter(types.iter().map(Type::element)), [&expected[..], &[None; 4]].concat());
+    }
+
+    #[test]
+    fn a_short_name_that_stands_for_a_huge_text_has_no_types() {
+        // After `A` and `A<int, int>`, each parameter is an `A` of the one before it, twice.
+        let name = |doublings: u32| {
+            let earlier = (0..doublings).map(|at| char::from_digit(at, 36).unwrap().to_ascii_uppercase());
+            format!("_Z1k1AIiiE{}", String::from_iter(earlier.map(|at| format!("S_IS{at}_S{at}_E"))))
+        };
+        assert_eq!(parameter_types(&name(2)).unwrap().len(), 3);
+        assert!(parameter_types(&name(18)).is_none());
+    }
+
+    #[test]
+    fn any_number_of_qualifiers_is_taken_off() {
+        let pointer = Type(format!("float const{}* restrict", " volatile".repeat(64)));
+        assert_eq!(pointer.kind(), Kind::Pointer { to: Pointee::Plain, writable: false });
     }
 
     #[test]
