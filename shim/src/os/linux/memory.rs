@@ -7,10 +7,10 @@ use super::modules;
 /// `rt_sigprocmask` copies the new mask in before it checks the operation. Unlike `process_vm_readv`, every sandbox
 /// allows it.
 pub fn is_readable(address: u64) -> bool {
+    // A null address means "no new mask". The call then succeeds, and `errno` is still that of an earlier one.
     // SAFETY: the operation is invalid, so the call changes nothing.
     unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0, 8);
-        *libc::__errno_location() == libc::EINVAL
+        libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0, 8) != 0 && *libc::__errno_location() == libc::EINVAL
     }
 }
 
@@ -33,4 +33,15 @@ pub fn usual_addresses() -> [std::ops::Range<u64>; 2] {
         executable..heap_end.saturating_add(HEAP_GROWTH),
         (modules::own_address() as u64).saturating_sub(MAPPING_GROWTH)..u64::MAX,
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn null_is_unreadable_even_after_a_readable_address() {
+        let word = 0u64;
+        assert_eq!([(&raw const word) as u64, 0].map(is_readable), [true, false]);
+    }
 }
