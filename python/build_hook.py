@@ -28,7 +28,8 @@ class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
             # The command carries the library. With a copy in `../lib`, it needs no cache folder to unpack that into.
             environment = {**os.environ, "XDG_CACHE_HOME": str(stage)}
             library = os.environ.get("CUTRACE_BUILT_LIBRARY")
-            library = library or subprocess.check_output([command, "lib-path"], env=environment, text=True)[:-1]
+            if not library:
+                library = subprocess.check_output([command, "lib-path"], env=environment, text=True).removesuffix("\n")
             copy = shutil.copyfile(library, stage / "libcutrace.so")
             build_data["shared_data"][str(copy)] = "lib/libcutrace.so"
         platform = os.environ.get("CUTRACE_PLATFORM") or sysconfig.get_platform().replace("-", "_").replace(".", "_")
@@ -38,7 +39,7 @@ class NativeFiles(BuildHookInterface):  # type: ignore[type-arg]
         self._stage.cleanup()
 
     def _command(self, stage: Path) -> Path:
-        """Leaves it in `stage`, where no older library lies beside it."""
+        """Puts the command in `stage`, where no older library lies beside it."""
         command = stage / "bin" / ("cutrace.exe" if sys.platform == "win32" else "cutrace")
         if built := os.environ.get("CUTRACE_BUILT"):
             command.parent.mkdir()

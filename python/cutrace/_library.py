@@ -19,6 +19,7 @@ from typing import Any
 
 from cutrace._types import CollectorError
 
+# The library takes a phase as its position here, which is that in `PhaseKind::ALL`.
 _PHASES = ("outside", "collection", "setup", "call", "teardown")
 # These numbers are from NVTX's nvtxTypes.h.
 _CORE_MODULE, _RANGE_PUSH_A, _RANGE_POP = 1, 9, 11
@@ -26,7 +27,7 @@ _CORE_MODULE, _RANGE_PUSH_A, _RANGE_POP = 1, 9, 11
 _MAX_SOCKET_NAME = 108
 
 _library = CDLL(None)
-# Another, older `cutrace` may be first on the PATH.
+# This is false under an older library, as when another `cutrace` is first on the PATH.
 IS_OWN = hasattr(_library, "cutrace_collector_name")
 
 

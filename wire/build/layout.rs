@@ -2,6 +2,7 @@
 
 use crate::parse::{Item, Structs};
 
+/// How many more words are forwarded for a call whose arguments end in `...`.
 const WORDS_IN_REST: usize = 4;
 
 pub struct Field {
@@ -25,6 +26,7 @@ pub struct Layout {
     pub fields: Vec<Field>,
     pub lists: Vec<List>,
     pub stack_words: usize,
+    /// How many registers the arguments so far have taken.
     registers: usize,
 }
 
@@ -74,7 +76,7 @@ impl Place {
         }
     }
 
-    /// For a member that is the whole of its struct.
+    /// The source of a digest. Its member is the whole of its struct, so the offset does not matter.
     fn digest(self) -> String {
         match self {
             Self::Argument(offset) => format!("Source::Digest {{ word: {}, is_behind: false }}", offset / 8),

@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// Each has a file of calls, with its name in lower case.
+/// Each layer has a file in `calls/`, with its name in lower case.
 const LAYERS: [&str; 6] = ["Driver", "Runtime", "Blas", "Sparse", "Nccl", "Profiler"];
 
 fn read(path: &str) -> String {
@@ -43,7 +43,8 @@ fn main() {
     let table = emit::table(&calls, &structs);
 
     let mut fingerprint = DefaultHasher::new();
-    // The table's sources stand for it, since where an argument is passed differs between processors and concerns only the shim.
+    // The table's sources are hashed instead of the table. That also says where each argument is passed, which differs
+    // between processors and concerns only the shim.
     for folder in ["build", "calls", "src"] {
         hash_folder(Path::new(folder), &mut fingerprint);
     }

@@ -1,4 +1,4 @@
-//! Reads the notation. A mistake in it stops the build with the offending text.
+//! Reads the notation of `calls/`. A mistake in it stops the build with the offending text.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -22,12 +22,13 @@ pub struct Api {
     pub family: ApiId,
     pub layer: Layer,
     pub effect: Effect,
-    /// Changes nothing, so it is recorded only when it fails or encloses another call.
+    /// The call changes nothing, so it is recorded only when it fails or encloses another call.
     pub query: bool,
     /// A failure is an answer, not a mistake.
     pub probe: bool,
     /// Stream 0 means the per-thread default stream, not the legacy one.
     pub per_thread: bool,
+    /// How many words of its arguments are passed on the stack.
     pub stack_words: usize,
     /// The first `inputs` fields are known before the call, the rest after it has succeeded.
     pub inputs: usize,
@@ -195,7 +196,7 @@ pub struct List {
     pub pointer: usize,
     pub count: usize,
     pub stride: usize,
-    /// Read as if the element's address were argument word 0.
+    /// The fields of one element. They are read as if the element's address were argument word 0.
     pub element: &'static [Field],
 }
 

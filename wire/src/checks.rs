@@ -8,7 +8,7 @@ pub struct Spec {
     pub flag: Flag,
     /// The checks that this one turns on. Their own lists are not followed.
     pub implies: &'static [CheckId],
-    /// The checks that need the driver's one place for a tool, as this one does.
+    /// The checks that cannot run beside this one, because the driver serves one tool at a time.
     pub conflicts: &'static [CheckId],
     /// The check that finds the same mistakes with less harm, and so takes this one's place under `--deep`.
     pub covered_by: Option<CheckId>,
@@ -131,7 +131,7 @@ impl CheckId {
         !matches!(self.spec().flag, Flag::Elsewhere)
     }
 
-    /// The check among those that are on for whose sake `--deep` leaves this one out.
+    /// A check that is on, and that conflicts with this one or covers it. `--deep` then leaves this one out.
     pub fn rival(self, is_on: impl Fn(Self) -> bool) -> Option<Self> {
         let is_rival = |other: Self| self.spec().conflicts.contains(&other) || other.spec().conflicts.contains(&self);
         ALL.into_iter().find(|other| is_on(*other) && (is_rival(*other) || self.spec().covered_by == Some(*other)))
@@ -159,7 +159,7 @@ pub fn wanted(is_named: impl Fn(CheckId) -> bool, is_deep: bool) -> Vec<CheckId>
 }
 
 /// The checks that are asked for, and those that they imply, in the order of the table.
-pub fn with_implied(is_asked_for: impl Fn(CheckId) -> bool) -> impl Iterator<Item = CheckId> {
+fn with_implied(is_asked_for: impl Fn(CheckId) -> bool) -> impl Iterator<Item = CheckId> {
     let turns_on = |given: CheckId, check| given == check || given.spec().implies.contains(&check);
     ALL.into_iter().filter(move |check| ALL.into_iter().any(|given| turns_on(given, *check) && is_asked_for(given)))
 }

@@ -140,12 +140,12 @@ impl<'a> Instruction<'a> {
         Some(Self { name: name.trim_start_matches('%'), opcode, is_root: root.is_some(), shape, operands, attributes })
     }
 
-    /// `None` if the size of one is not known.
+    /// The arrays that the instruction makes. `None` if the size of one is not known.
     pub fn results(&self) -> Option<Vec<Array>> {
         arrays(self.shape)
     }
 
-    /// Their names. For a constant it is the value, and for a parameter the number.
+    /// The names of its operands. A constant has its value in their place, and a parameter its number.
     pub fn operands(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         items(self.operands).filter_map(|operand| Some(operand.rsplit(' ').next()?.trim_start_matches('%')))
     }
@@ -162,7 +162,9 @@ impl<'a> Instruction<'a> {
         }
     }
 
-    /// `None` if its kernel is a library's, or if a shape is not understood.
+    /// The buffers that its kernel takes. `called` is the thunk's [`ThunkText::CalledHlo`].
+    ///
+    /// `None` if the kernel is a library's, or if a shape is not understood.
     pub fn arguments(&self, called: &str) -> Option<Arguments> {
         let mut operands = vec![None; self.operands().count()];
         match self.opcode {

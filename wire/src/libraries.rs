@@ -1,10 +1,10 @@
-//! The one table that tells NVIDIA's libraries and those of frameworks by their paths.
+//! The one table by which NVIDIA's libraries and those of frameworks are recognized from their paths.
 
 use Framework::{CuPy, PyTorch, Rmm, TensorFlow, Triton, Xla};
 use LibraryRole::*;
 use Names::{File, Library, Package, Path};
 
-/// The frameworks that have native libraries. Not each has a pool, and not each pool is a framework's.
+/// The frameworks that have native libraries. This is not the list of pools: Triton has none, and NVTX's is no framework's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framework {
     PyTorch,
@@ -41,7 +41,7 @@ pub enum LibraryRole {
     Allocator,
     /// It may be installed apart from Python, so its folder does not show that it is a framework's.
     Standalone,
-    /// A finding leads with its caller, in a program without Python too.
+    /// Its frames are never the user's, so a finding leads with its caller even in a program without Python.
     NeverUsers,
 }
 
@@ -101,6 +101,7 @@ impl Names {
             }
             File(starts) => starts.iter().any(|start| file.starts_with(start)),
             Path(parts) => parts.iter().any(|part| path.contains(part)),
+            // An extension module is named like `core.cpython-312-x86_64-linux-gnu.so`, or `core.cp312-win_amd64.pyd`.
             Package(name) => file.contains(".cp") && path.rsplit(['/', '\\']).skip(1).take(4).any(|it| it == name),
         }
     }
@@ -139,6 +140,7 @@ pub fn is_library_kernel(launcher: &str, kernel: &[u8]) -> bool {
 /// XLA names a kernel after its instruction, which is nearly always a fusion. Pallas names one after the user's function.
 fn is_xla_kernel(name: &str) -> bool {
     const STARTS: [&str; 6] = ["wrapped_", "triton_softmax", "triton_gemm", "redzone_", "__xla", "_Z"];
+    // A name has a number behind these, as in `sort_6_1`. The first stands for a name that is only a number.
     const INSTRUCTIONS: [&str; 8] = [
         "",
         "copy",

@@ -10,7 +10,7 @@ pub const SLOTS: usize = 1 << 14;
 /// Each live context registers a bank of its own, since a registration dies with its context.
 pub const BANKS: usize = 16;
 
-/// The driver registers whole pages, which have up to this many bytes. So no two banks may share so many.
+/// The driver registers whole pages, so no two banks may share one. On aarch64, a page may have this many bytes.
 pub const LARGEST_PAGE: usize = 64 << 10;
 
 #[repr(C, align(4096))]
@@ -37,8 +37,8 @@ impl Marks {
         self.issued.load(Relaxed)
     }
 
-    /// The latest marks that no stream has reached. They are read newest first, so none is unreached behind one that its
-    /// stream has written since.
+    /// The latest marks that no stream has reached. The device may still be writing, so they are read newest first.
+    /// Otherwise a mark could look unreached although a later one of its stream is seen.
     pub fn unreached(&self) -> Vec<u32> {
         let latest = self.latest();
         let marks = (0..latest.min(SLOTS as u32)).map(|age| latest - age);

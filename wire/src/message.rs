@@ -23,7 +23,7 @@ pub enum Message {
     Unavailable(CheckId, String, u32),
     /// `--verify` had no room to remember an upload.
     ShadowFull,
-    /// Bytes beside the guarded allocation at this address have changed: these, counted from its start.
+    /// Bytes beside the guarded allocation at this address have changed. The range counts from the allocation's start.
     CanaryChanged(u64, Range<i64>),
     /// What `--verify` found when the copy with this number had run.
     Compared(u64, Comparison),
@@ -45,7 +45,7 @@ pub enum Message {
     LibraryHandleDestroyed(u64),
     /// The program uses this pool, and its blocks are not recorded.
     PoolUnseen(Pool, UnseenReason),
-    /// The first failure of one of the first few assertions that have failed on the device.
+    /// An assertion has failed on the device. Only the first few different ones are sent, once each.
     DeviceAssertion(DeviceAssertion),
     /// The thread's call is about to launch a kernel or a graph that `--kernels` or `--races` checks, under this number.
     Checking(u64),

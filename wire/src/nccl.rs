@@ -12,7 +12,7 @@ pub const NO_COLOR: u32 = u32::MAX;
 /// The flag with which `ncclCommShrink` gives up its parent's work.
 pub const SHRINK_ABORT: u64 = 1;
 
-/// By their numbers in `ncclDataType_t`, each with its size in bytes.
+/// The data types, by their numbers in `ncclDataType_t`, each with its size in bytes.
 const DATA_TYPES: [(&str, u64); 12] = [
     ("int8", 1),
     ("uint8", 1),
@@ -28,7 +28,7 @@ const DATA_TYPES: [(&str, u64); 12] = [
     ("float8e5m2", 1),
 ];
 
-/// By their numbers in `ncclRedOp_t`. Each higher number is a handle that means nothing to another rank.
+/// The reductions, by their numbers in `ncclRedOp_t`. Each higher number is a handle that means nothing to another rank.
 const REDUCTIONS: [&str; 5] = ["sum", "prod", "max", "min", "avg"];
 pub const CUSTOM_REDUCTION: u32 = REDUCTIONS.len() as u32;
 
@@ -56,7 +56,7 @@ impl Communication {
     }
 }
 
-/// Its name, and its size in bytes.
+/// The name of an `ncclDataType_t`, and its size in bytes.
 pub fn data_type(number: u32) -> Option<(&'static str, u64)> {
     DATA_TYPES.get(number as usize).copied()
 }

@@ -5,12 +5,22 @@ use crate::tensor::{ElementType, Shape, TensorType};
 
 type Words = [u64; PoolChange::MAX_WORDS];
 
+// The kinds of change. None is 0, so a record always has its first word.
+const ALLOCATED: u8 = 1;
+const FREED: u8 = 2;
+const TYPED: u8 = 3;
+const REFUSED: u8 = 4;
+const RESIZED: u8 = 5;
+const HEAP_REGISTERED: u8 = 6;
+const HEAP_RESET: u8 = 7;
+const HEAP_UNREGISTERED: u8 = 8;
+
 /// The first word has a byte for the kind of change, one for the pool, and one for a flag or a type. A number fills the rest.
 fn head(kind: u8, pool: Pool, byte: u8, number: Option<u32>) -> u64 {
     u64::from(kind) | (pool as u64) << 8 | u64::from(byte) << 16 | word_of(number.map(u64::from)) << 24
 }
 
-/// No optional value can be `u64::MAX`.
+/// `None` becomes 0, and a value one more than itself. So `u64::MAX` reads back as `None`.
 fn word_of(value: Option<u64>) -> u64 {
     value.map_or(0, |value| value.wrapping_add(1))
 }
@@ -29,28 +39,28 @@ impl PoolChange {
         let of_nvtx = |kind| head(kind, Pool::Nvtx, 0, None);
         *buffer = match *self {
             Self::Allocated(Block { pool, address, size, pool_size, device, stream, heap, may_be_private }) => [
-                head(1, pool, may_be_private.into(), device),
+                head(ALLOCATED, pool, may_be_private.into(), device),
                 address,
                 size,
                 pool_size,
                 word_of(stream),
                 heap_word(heap),
             ],
-            Self::Freed { pool, address, heap } => [head(2, pool, 0, None), address, heap_word(heap), 0, 0, 0],
+            Self::Freed { pool, address, heap } => [head(FREED, pool, 0, None), address, heap_word(heap), 0, 0, 0],
             Self::Typed { pool, address, tensor: TensorType { element, shape } } => {
                 let lengths = shape.as_ref().map(Shape::lengths);
                 let length = |at: usize| lengths.and_then(|all| all.get(at)).map_or(0, |length| u64::from(*length));
                 let pair = |at: usize| length(at) | length(at + 1) << 32;
                 let rank = lengths.map(|all| all.len() as u32);
-                [head(3, pool, element as u8, rank), address, pair(0), pair(2), pair(4), 0]
+                [head(TYPED, pool, element as u8, rank), address, pair(0), pair(2), pair(4), 0]
             }
             Self::Refused(Refusal { pool, size, device, allocated, reserved }) => {
-                [head(4, pool, 0, device), size, word_of(allocated), word_of(reserved), 0, 0]
+                [head(REFUSED, pool, 0, device), size, word_of(allocated), word_of(reserved), 0, 0]
             }
-            Self::Resized { address, size } => [of_nvtx(5), address, size, 0, 0, 0],
-            Self::HeapRegistered { heap, address, size } => [of_nvtx(6), heap.0, address, size, 0, 0],
-            Self::HeapReset { heap } => [of_nvtx(7), heap.0, 0, 0, 0, 0],
-            Self::HeapUnregistered { heap } => [of_nvtx(8), heap.0, 0, 0, 0, 0],
+            Self::Resized { address, size } => [of_nvtx(RESIZED), address, size, 0, 0, 0],
+            Self::HeapRegistered { heap, address, size } => [of_nvtx(HEAP_REGISTERED), heap.0, address, size, 0, 0],
+            Self::HeapReset { heap } => [of_nvtx(HEAP_RESET), heap.0, 0, 0, 0, 0],
+            Self::HeapUnregistered { heap } => [of_nvtx(HEAP_UNREGISTERED), heap.0, 0, 0, 0, 0],
         };
         &buffer[..buffer.iter().rposition(|word| *word != 0).map_or(0, |last| last + 1)]
     }
@@ -62,7 +72,7 @@ impl PoolChange {
         let [kind, pool, byte, ..] = head.to_le_bytes();
         let (pool, number) = (Pool::from_repr(pool.into())?, value_in(head >> 24).map(|number| number as u32));
         Some(match kind {
-            1 => Self::Allocated(Block {
+            ALLOCATED => Self::Allocated(Block {
                 pool,
                 address: first,
                 size: second,
@@ -72,24 +82,24 @@ impl PoolChange {
                 heap: value_in(fifth).map(HeapId),
                 may_be_private: byte != 0,
             }),
-            2 => Self::Freed { pool, address: first, heap: value_in(second).map(HeapId) },
-            3 => {
+            FREED => Self::Freed { pool, address: first, heap: value_in(second).map(HeapId) },
+            TYPED => {
                 let lengths = [second, third, fourth].into_iter().flat_map(|pair| [pair as u32, (pair >> 32) as u32]);
                 let shape = number.and_then(|rank| Shape::new(lengths.take(rank as usize)));
                 let tensor = TensorType { element: *ElementType::ALL.get(usize::from(byte))?, shape };
                 Self::Typed { pool, address: first, tensor }
             }
-            4 => Self::Refused(Refusal {
+            REFUSED => Self::Refused(Refusal {
                 pool,
                 size: first,
                 device: number,
                 allocated: value_in(second),
                 reserved: value_in(third),
             }),
-            5 => Self::Resized { address: first, size: second },
-            6 => Self::HeapRegistered { heap: HeapId(first), address: second, size: third },
-            7 => Self::HeapReset { heap: HeapId(first) },
-            8 => Self::HeapUnregistered { heap: HeapId(first) },
+            RESIZED => Self::Resized { address: first, size: second },
+            HEAP_REGISTERED => Self::HeapRegistered { heap: HeapId(first), address: second, size: third },
+            HEAP_RESET => Self::HeapReset { heap: HeapId(first) },
+            HEAP_UNREGISTERED => Self::HeapUnregistered { heap: HeapId(first) },
             _ => return None,
         })
     }

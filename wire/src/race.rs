@@ -59,7 +59,8 @@ pub struct Race {
     pub scope: RaceScope,
     /// Other lanes of the second thread's warp did the same to the same bytes, with the same instruction.
     pub is_by_several_lanes: bool,
-    /// One thread reads, and its number has every bit that the other's has.
+    /// One thread reads, and its number has every bit that the writer's has. Triton's spare threads look so when they repeat
+    /// the read of a thread that does the work.
     pub reader_covers_writer: bool,
     /// The kernel may order its threads in a way that is not modelled.
     pub is_watched: bool,

@@ -16,6 +16,7 @@
 //! | `Text` | id, the offset of this piece, then a `Text` part with the next bytes of a string that XLA has registered |
 //! | `Operation` | an id among those of Python's frames, then the id (or 0) of each [`ThunkText`](crate::hlo::ThunkText) |
 //! | `ArrayScan` | stack id (or 0), kernel id (or 0), then an encoded [`ArrayScan`](crate::values::ArrayScan) |
+//! | `CellLine` | the line's number, then `Text` parts with the file name of its notebook's cell and with its text |
 //! | `Message` | an encoded [`Message`] |
 //!
 //! Stacks, modules and kernels are defined on each thread before that thread refers to them, with a stamp of 0. Their
@@ -27,6 +28,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use strum::FromRepr;
 
+/// Most encoded values fit in this many words.
 const SHORT_VALUE_WORDS: usize = 24;
 /// Longer lists are cut off.
 pub const MAX_LIST_ELEMENTS: usize = 2048;
@@ -41,11 +43,12 @@ pub mod upload {
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
 /// CUDA's own limit is 32,764.
 pub const MAX_PARAMETER_BYTES: usize = 32 << 10;
-/// In each stack: of native frames, and of Python's.
+/// A stack has at most this many native frames, and as many of Python's.
 pub const MAX_FRAMES: usize = 128;
+/// Among a stack's return addresses, this bit marks the id of a Python frame or of an XLA operation.
 pub const PYTHON_FRAME: u64 = 1 << 63;
-/// The function of a Python frame without a file. The frames after it are those of the forward operator whose backward pass
-/// the frames before it are in.
+/// A Python frame with this function and no file divides a stack in two. The frames before it are in a backward pass, and
+/// those after it are the ones that ran the forward operator.
 pub const BACKWARD_OF: &str = "backward of";
 /// Calls nested deeper than this are not recorded.
 pub const MAX_DEPTH: u8 = 16;
@@ -70,7 +73,6 @@ pub enum Tag {
     Text,
     Operation,
     ArrayScan,
-    /// One line of a notebook's cell: its number, the cell's file name and its text.
     CellLine,
 }
 

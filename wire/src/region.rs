@@ -3,6 +3,7 @@
 use crate::api::{Role, Side};
 use std::ops::Range;
 
+/// A region with more rows than this is not gone through row by row.
 const MAX_RUNS: u64 = 1 << 16;
 
 /// The bytes that one side of a copy or a memset touches.
@@ -18,7 +19,7 @@ pub struct Region {
 }
 
 impl Region {
-    /// `value` gives the call's argument with a role.
+    /// The region that starts from `pointer` on one side of a call. `value` finds the call's argument that has a given role.
     pub fn of(value: impl Fn(Role) -> Option<u64>, side: Side, pointer: u64) -> Self {
         let or_zero = |role| value(role).unwrap_or(0);
         let row = value(Role::Bytes)
@@ -59,7 +60,8 @@ impl Region {
             .then(|| column < first.row || column.saturating_add(second.row) > first.pitch)
     }
 
-    /// Its runs of bytes without a gap, each with the same run of `source`. `None` if there are too many.
+    /// The region's runs of bytes without a gap, each with the address in `source` that it is copied from. `None` if the
+    /// region is empty or has too many.
     pub fn runs(self, source: Self) -> Option<impl Iterator<Item = (Range<u64>, u64)> + Clone> {
         let is_whole = !self.has_gaps() && !source.has_gaps();
         let (count, length) =

@@ -8,7 +8,7 @@ use super::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const LINE_WORDS: usize = 8;
-/// How far ahead of itself the writer fetches: enough for most launches.
+/// The writer prefetches this far ahead of itself, which is more than the records of most launches take.
 const PREPARED_WORDS: usize = 128;
 
 /// A count of words since the ring was made, alone on its pair of cache lines.
@@ -79,7 +79,8 @@ impl Writer {
         end - self.read <= ring.capacity()
     }
 
-    /// Starts to take as many words further on back from the reader's cache, so that later records do not stall on them.
+    /// Prefetches as many words as were just written, from further on in the ring. The reader's core still has those in its
+    /// cache, and later records would stall on them.
     #[inline(always)]
     fn prepare(written: &[AtomicU64]) {
         for line in 0..written.len().div_ceil(LINE_WORDS) {

@@ -37,7 +37,7 @@ impl ScalarFacts {
     const WAS_READ: u64 = 2;
     const FIRST_ZERO: u64 = 4;
 
-    /// Of a scalar in ordinary host memory that is the start of `bytes`.
+    /// The facts of a scalar in ordinary host memory, whose value is at the start of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         // The sign is the last bit, and -0 is zero too.
         let is_zero = |real: &[u8]| matches!(real, [low @ .., 0 | 0x80] if low.iter().all(|byte| *byte == 0));

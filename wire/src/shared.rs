@@ -9,9 +9,9 @@ use crate::settings::Settings;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 /// 2 MiB: room for several milliseconds of calls at the highest rate, which covers the collector's longest sleep.
-pub const RING_WORDS: usize = 1 << 18;
+const RING_WORDS: usize = 1 << 18;
 
-/// The driver's own limit.
+/// The driver takes no longer path for a core dump.
 pub const MAX_CORE_PATH_BYTES: usize = 1023;
 
 /// Added to the path of a core dump, it names the pipe through which the driver is asked for one.
@@ -60,13 +60,18 @@ impl<const N: usize> Text<N> {
 /// Something that the shim could not hook or find out. [`Control::hook_failures`] is a set of these bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HookFailure {
+    /// Other threads were running when the library was loaded, so a static runtime could not be patched.
     ThreadsBeforeStart = 1,
     PatchFailed = 2,
     OutOfThunks = 4,
+    /// On Windows, the driver had been initialized before its functions were patched.
     CudaBeforeStart = 8,
+    /// A forked child could not join this process's collector.
     ChildNotTraced = 1 << 8,
+    /// The collector did not answer in time, and the environment had lost its options.
     SettingsUnknown = 1 << 9,
     PythonUnsupported = 1 << 10,
+    /// A forked child may have called a static runtime that has no hooks.
     ForkedWithStrippedRuntime = 1 << 11,
 }
 
@@ -138,7 +143,8 @@ pub struct Control {
     /// The report is out, and nothing reads the rings any more.
     pub closed: Flag,
 
-    /// A larger alignment of the marks would do the same, but a mapping is aligned only to the system's own pages.
+    /// This puts the marks at the start of a page of any size. `repr(align)` could not, since it would also demand that
+    /// alignment of the mapping, which has only that of the system's own pages.
     _rest_of_page: [AtomicU8; LARGEST_PAGE - align_of::<Marks>()],
 
     // Written by the device.

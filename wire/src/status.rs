@@ -23,7 +23,6 @@ impl Status {
     pub const PEER_ACCESS_NOT_ENABLED: Self = Self(705);
     pub const PRIMARY_CONTEXT_ACTIVE: Self = Self(708);
     pub const CONTEXT_IS_DESTROYED: Self = Self(709);
-    pub const ALREADY_REGISTERED: Self = Self(712);
     pub const NOT_REGISTERED: Self = Self(713);
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: Self = Self(720);
     pub const NOT_PERMITTED: Self = Self(800);
@@ -35,7 +34,7 @@ impl Status {
     pub const BLAS_NOT_SUPPORTED: Self = Self::of(Layer::Blas, 15);
     pub const SPARSE_NOT_SUPPORTED: Self = Self::of(Layer::Sparse, 10);
 
-    /// The libraries number their failures for themselves, so theirs are moved out of the way.
+    /// Each library numbers its failures from 1, so they are moved to a range where they cannot be taken for CUDA's.
     pub const fn of(layer: Layer, code: u32) -> Self {
         match layer {
             Layer::Blas if code != 0 => Self(code.saturating_add(100_000)),
@@ -56,11 +55,38 @@ impl Status {
 
     /// Whether this says that the driver or the device is missing or unusable, which every later call repeats.
     pub fn means_no_gpu(self) -> bool {
-        matches!(self.0, 3 | 34 | 35 | 46 | 100 | 802..=804)
+        matches!(
+            self.0,
+            3 // cudaErrorInitializationError
+                | 34 // cudaErrorStubLibrary
+                | 35 // cudaErrorInsufficientDriver
+                | 46 // cudaErrorDevicesUnavailable
+                | 100 // cudaErrorNoDevice
+                | 802 // cudaErrorSystemNotReady
+                | 803 // cudaErrorSystemDriverMismatch
+                | 804 // cudaErrorCompatNotSupportedOnDevice
+        )
     }
 
     /// Whether this reports a fault on the device, which every later call in the context repeats.
     pub fn is_sticky(self) -> bool {
-        matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
+        matches!(
+            self.0,
+            214 // cudaErrorECCUncorrectable
+                | 220 // cudaErrorNvlinkUncorrectable
+                | 226 // cudaErrorContained
+                | 700 // cudaErrorIllegalAddress
+                | 702 // cudaErrorLaunchTimeout
+                | 710 // cudaErrorAssert
+                | 714 // cudaErrorHardwareStackError
+                | 715 // cudaErrorIllegalInstruction
+                | 716 // cudaErrorMisalignedAddress
+                | 717 // cudaErrorInvalidAddressSpace
+                | 718 // cudaErrorInvalidPc
+                | 719 // cudaErrorLaunchFailure
+                | 721 // cudaErrorTensorMemoryLeak
+                | 810 // cudaErrorMpsClientTerminated
+                | 911 // cudaErrorExternalDevice
+        )
     }
 }

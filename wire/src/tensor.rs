@@ -112,7 +112,7 @@ pub struct TensorType {
 }
 
 impl TensorType {
-    /// Of a dense tensor. `None` if its shape is not known.
+    /// The size of such a tensor if it is dense. `None` if its shape is not known.
     pub fn bytes(&self) -> Option<u64> {
         self.shape?.lengths().iter().try_fold(self.element.bytes(), |bytes, length| bytes.checked_mul((*length).into()))
     }

@@ -79,6 +79,7 @@ impl TensorTable {
         let (kind, arguments) = rest.split_once("MetadataI")?;
         let depth: usize = arguments.split_once("Li")?.1.split_once('E')?.0.parse().ok()?;
         let has_scalars = kind.ends_with("ScalarList");
+        // The more lists a table has, the fewer tensors PyTorch puts in each, so that it fits in a kernel's parameters.
         let capacity = *[if has_scalars { 96 } else { 110 }, 64, 48, 36, 30].get(depth.checked_sub(1)?)?;
         // Each tensor may also have a scalar, or the address of its count of steps.
         let extras: &[usize] = if has_scalars {
@@ -88,6 +89,7 @@ impl TensorTable {
         } else {
             &[0]
         };
+        // Each block has a byte for its tensor and an `int` for its chunk. A table without scalars has one more word.
         let tail = 5 * Self::MAX_BLOCKS + if has_scalars { 0 } else { 8 };
         let blocks =
             extras.iter().map(|extra| capacity * (8 * depth + 8 + extra)).find(|blocks| blocks + tail == size)?;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// It lasts until the runner begins the next, and covers all the runner's threads and descendants.
+/// A phase lasts until the runner begins the next, and covers all the runner's threads and descendants.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestPhase {
     pub kind: PhaseKind,
@@ -14,7 +14,7 @@ pub struct TestPhase {
     pub allowed: Vec<String>,
 }
 
-/// The Python package passes one as its position here.
+/// The Python package passes a kind as its position in [`Self::ALL`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PhaseKind {

@@ -95,7 +95,7 @@ pub struct Digest {
     /// NaN as processors make it. That is a reason for doubt, and is never reported as a count of NaNs.
     pub nans: u64,
     pub infinities: u64,
-    /// Of the finite values. `None` if there are none, or if the type is not known.
+    /// The least and the greatest finite value. `None` if there are none, or if the type is not known.
     pub extremes: Option<Extremes>,
 }
 

@@ -13,7 +13,7 @@ pub enum Watch {
     HasGaps,
     /// A host function that is queued ahead of the copy may rightly use it.
     BehindHostFunction,
-    /// It was told as `Watched`, and then a host function was queued.
+    /// It was reported as `Watched`, and then lost its protection because a host function was queued.
     CutShort,
     /// As many copies as can be watched are pending already.
     TooMany,

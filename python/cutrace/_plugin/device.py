@@ -17,7 +17,7 @@ def wait_for_the_kernels_of_the_test(contexts: list[int]) -> None:
 
 
 class Waiter:
-    """It waits on a thread of its own, which leaves the test's current context alone, and which it can give up on."""
+    """Waits on a thread of its own, so that the test's current context stays as it is and the wait can be given up."""
 
     def __init__(self) -> None:
         self._thread: Thread | None = None

@@ -57,12 +57,7 @@ def _needs_launch(options: list[str]) -> bool:
     is_launched = _OWN_FLAG in os.environ.get("CUTRACE_SESSION_COMMAND", "").split()
     if not IS_TRACED:
         # An xdist worker on another machine has its channel open already, so it cannot start again.
-        if (
-            is_launched
-            or sys.argv[0] == "-c"
-            and "execnet.gateway_base" in sys.modules
-            and "PYTEST_XDIST_WORKER" in os.environ
-        ):
+        if is_launched or _is_xdist_worker():
             raise pytest.UsageError("--cutrace cannot trace this process: it is a remote worker, or ignores LD_PRELOAD")
         return True
     from cutrace import _library
@@ -77,6 +72,11 @@ def _needs_launch(options: list[str]) -> bool:
     if options and not is_launched:
         raise pytest.UsageError("pytest runs under `cutrace run` already, so give that command the --cutrace-options")
     return False
+
+
+def _is_xdist_worker() -> bool:
+    """The variable alone would not tell, since a worker's children inherit it."""
+    return sys.argv[0] == "-c" and "execnet.gateway_base" in sys.modules and "PYTEST_XDIST_WORKER" in os.environ
 
 
 def _traced(command: list[str], options: list[str]) -> list[str]:

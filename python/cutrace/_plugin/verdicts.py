@@ -69,6 +69,7 @@ class Verdicts:
         return report
 
     def _excuse(self, report: pytest.TestReport, item: pytest.Item, culprit: str) -> None:
+        # A test is skipped only once, though its teardown may meet the same fault.
         if self._latest_victim is item:
             report.outcome, report.longrepr = "passed", None
         # A test whose fixture has only ignored a failed call, as a destructor does, may not need the device at all.

@@ -1,5 +1,7 @@
-//! The driver prints each failed assertion in pieces, through `vfprintf`, on a thread of its own. Only the driver's own
-//! import of that function is replaced, so no other caller is affected.
+//! Hears the failed assertions that Linux's driver prints.
+//!
+//! The driver prints each in pieces, through `vfprintf`, on a thread of its own. Only the driver's own import of that
+//! function is replaced, so no other caller is affected.
 
 use super::parse::{LINE_END, parse};
 use crate::arch::va_list::VaList;
@@ -13,7 +15,7 @@ use libc::{FILE, c_char, c_int};
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::Release;
 
-/// Thousands of a kernel's threads may fail. All are counted, and the first at each of so many places is recorded.
+/// Thousands of a kernel's threads may fail. All are counted, and at most this many different assertions are recorded.
 const MAX_RECORDED: usize = 8;
 /// A longer piece, such as the name of a deeply nested template, is cut off.
 const MAX_PIECE_BYTES: usize = 2048;

@@ -32,9 +32,9 @@ struct CallState {
     call: Call,
     entered: Option<EnteredCall>,
     checks: Option<&'static Checks>,
-    /// From a check that has answered in place of the driver.
+    /// The result that a check has given in place of the driver.
     answer: Option<Status>,
-    /// It is a query that is entered only if it fails.
+    /// The call is a query whose entry is recorded only if it fails.
     is_watched: bool,
 }
 
@@ -132,7 +132,7 @@ unsafe extern "C" fn begin_in_full(binding: &'static Binding, frame: Frame, pend
         && let Some(checks) = checks::active()
     {
         if plan.layer != Layer::Driver {
-            // A query may end without `end`.
+            // The checks are not told of a library's query, since it may return without reaching `end`.
             state.checks = Some(checks).filter(|_| !plan.query).inspect(|checks| checks.before_library_call(call));
             return target;
         }

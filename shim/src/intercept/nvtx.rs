@@ -19,6 +19,13 @@ const MAX_CHARACTERS: usize = 1024;
 /// What a push or a pop returns with no tool attached.
 const NOT_TRACKED: i32 = -2;
 
+// The values of `nvtxMessageType_t`.
+const MESSAGE_ASCII: u32 = 1;
+const MESSAGE_UNICODE: u32 = 2;
+const MESSAGE_REGISTERED: u32 = 3;
+/// `NVTX_ETID_CALLBACKS`, the id of the export table that is a [`Callbacks`].
+const CALLBACKS_TABLE: u32 = 1;
+
 /// A domain and a registered string are both just their text.
 type Handle = Option<&'static String>;
 
@@ -75,10 +82,10 @@ impl Text for Handle {
 impl Text for Option<&Attributes> {
     fn text(self) -> String {
         match self.map(|attributes| (attributes.message_type, attributes.message)) {
-            Some((1, text)) => (text as *const c_char).text(),
-            Some((2, text)) => (text as *const os::WideChar).text(),
+            Some((MESSAGE_ASCII, text)) => (text as *const c_char).text(),
+            Some((MESSAGE_UNICODE, text)) => (text as *const os::WideChar).text(),
             // SAFETY: a registered string's handle came from `register`.
-            Some((3, handle)) => unsafe { (handle as *const String).as_ref() }.text(),
+            Some((MESSAGE_REGISTERED, handle)) => unsafe { (handle as *const String).as_ref() }.text(),
             _ => String::new(),
         }
     }
@@ -138,9 +145,10 @@ fn is_xla(domain: Handle) -> bool {
 fn push_in_xla(range: &Attributes) -> bool {
     // SAFETY: see `Text`. A registered string's handle came from `register`, in the payload too.
     unsafe {
-        let registered = if range.message_type == 3 { (range.message as *const String).as_ref() } else { None };
+        let registered =
+            if range.message_type == MESSAGE_REGISTERED { (range.message as *const String).as_ref() } else { None };
         let title = match range.message_type {
-            1 if range.message != 0 => CStr::from_ptr(range.message as *const c_char).to_bytes(),
+            MESSAGE_ASCII if range.message != 0 => CStr::from_ptr(range.message as *const c_char).to_bytes(),
             _ => registered.map_or(&[][..], String::as_bytes),
         };
         let payload = (range.payload_type == payload::EXTENDED).then_some(range.payload as *const Payload);
@@ -230,15 +238,19 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
     if shielded(|| is_in_driver(get_export_table as usize)) == Some(true) {
         return 0;
     }
-    // SAFETY: this is NVTX's own function, and 1 asks it for its callbacks.
-    let Some(callbacks) = (unsafe { get_export_table(1) }) else { return 0 };
+    // SAFETY: this is NVTX's own function, and that table has this type.
+    let Some(callbacks) = (unsafe { get_export_table(CALLBACKS_TABLE) }) else { return 0 };
     for (module, functions) in tables! {
+        // NVTX_CB_MODULE_CORE
         1 => [
             1 mark::<Full>, 2 mark::<Narrow>, 3 mark::<Wide>, 4 start::<Full>, 5 start::<Narrow>, 6 start::<Wide>, 7 end,
             8 push::<Full>, 9 push::<Narrow>, 10 push::<Wide>, 11 pop, 14 name_thread::<Narrow>, 15 name_thread::<Wide>
         ],
+        // NVTX_CB_MODULE_CUDA
         2 => [5 name_stream::<Narrow>, 6 name_stream::<Wide>],
+        // NVTX_CB_MODULE_CUDART
         4 => [3 name_stream::<Narrow>, 4 name_stream::<Wide>],
+        // NVTX_CB_MODULE_CORE2
         5 => [
             1 mark_in::<Full>, 2 start_in::<Full>, 3 end_in, 4 push_with_attributes, 5 pop_in,
             10 register, 11 register_wide, 12 create_domain::<Narrow>, 13 create_domain::<Wide>

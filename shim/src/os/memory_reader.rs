@@ -9,7 +9,7 @@ const PAGE: u64 = 4096;
 #[repr(C)]
 pub struct MemoryReader {
     thread_stack: Range<u64>,
-    /// Known to be readable without asking.
+    /// The addresses that are known to be readable without asking the system.
     certain: Range<u64>,
     /// The pages that the system last called readable. They count for one call only, since the program may unmap them.
     confirmed: Range<u64>,

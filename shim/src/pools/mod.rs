@@ -6,6 +6,8 @@ mod cupy;
 pub mod nvtx;
 mod output;
 pub mod pytorch;
+#[cfg(target_os = "linux")]
+mod real;
 mod rmm;
 mod source;
 #[cfg(target_os = "linux")]

@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub const MODULE_ID: u16 = 1;
 pub const MAJOR_VERSION: u16 = 1;
 
+// These are `NVTX_MEM_TYPE_VIRTUAL_ADDRESS`, `NVTX_MEM_HEAP_USAGE_TYPE_LAYOUT`, and the two `NVTX_MEM_REGION_REF_TYPE`s.
 const VIRTUAL_ADDRESS: u32 = 1;
 const USAGE_LAYOUT: u32 = 2;
 const BY_POINTER: u32 = 1;
@@ -26,6 +27,9 @@ const PROCESS_WIDE_HEAP: u64 = 0;
 /// The handle of a heap or a region that is of no interest.
 const NO_TOOL: u64 = u64::MAX;
 
+/// The sizes of an `nvtxMemVirtualRangeDesc_t` and of an `nvtxMemRegionRef_t`.
+const RANGE_BYTES: u64 = 16;
+const REFERENCE_BYTES: u64 = 8;
 /// A batch that claims more is taken for garbage.
 const MAX_BATCH: u64 = 1 << 24;
 /// How many changes are kept from before the first CUDA call.
@@ -50,6 +54,7 @@ fn record(change: PoolChange) {
     } else if are_pools_wanted() && EARLY_CHANGES.fetch_add(1, Relaxed) < MAX_EARLY_CHANGES {
         let mut builder = Builder::default();
         builder.begin_definition(Tag::Pool);
+        // The change has no stack.
         builder.push(0);
         builder.extend(change.encode(&mut [0; PoolChange::MAX_WORDS]).iter().copied());
         backlog::add(builder.finish());
@@ -92,7 +97,7 @@ fn read_range(description: u64) -> Result<(u64, u64), BadDescription> {
     if is_possible { Ok((address, size)) } else { Err(BadDescription) }
 }
 
-/// The address of each element of an array.
+/// The address of each element of an array. An element must have at least `least` bytes.
 fn elements(first: u64, count: u64, stride: u64, least: u64) -> Result<impl Iterator<Item = u64>, BadDescription> {
     let end = count.checked_mul(stride).and_then(|bytes| first.checked_add(bytes));
     if count != 0 && (count > MAX_BATCH || stride < least || end.is_none()) {
@@ -119,7 +124,7 @@ extern "C" fn register_heap(_domain: usize, description: u64) -> u64 {
         if usage_and_type as u32 == USAGE_LAYOUT {
             return Ok(());
         }
-        if (usage_and_type >> 32) as u32 != VIRTUAL_ADDRESS || range_bytes < 16 {
+        if (usage_and_type >> 32) as u32 != VIRTUAL_ADDRESS || range_bytes < RANGE_BYTES {
             return Err(BadDescription);
         }
         let (address, size) = read_range(range)?;
@@ -144,7 +149,7 @@ extern "C" fn register_regions(_domain: usize, batch: u64) {
         if kind != VIRTUAL_ADDRESS {
             return Err(BadDescription);
         }
-        for (at, element) in (0..).zip(elements(first, count, stride, 16)?) {
+        for (at, element) in (0..).zip(elements(first, count, stride, RANGE_BYTES)?) {
             let (address, size) = read_range(element)?;
             if heap != NO_TOOL {
                 record(PoolChange::Allocated(Block {
@@ -183,7 +188,7 @@ extern "C" fn resize_regions(_domain: usize, batch: u64) {
         if kind != VIRTUAL_ADDRESS {
             return Err(BadDescription);
         }
-        for element in elements(first, count, stride, 16)? {
+        for element in elements(first, count, stride, RANGE_BYTES)? {
             let (address, size) = read_range(element)?;
             record(PoolChange::Resized { address, size });
         }
@@ -194,7 +199,7 @@ extern "C" fn resize_regions(_domain: usize, batch: u64) {
 extern "C" fn unregister_regions(_domain: usize, batch: u64) {
     guarded(|| {
         let (kind, [_, count, stride, first]) = read_struct(batch)?;
-        for element in elements(first, count, stride, 8)? {
+        for element in elements(first, count, stride, REFERENCE_BYTES)? {
             let (address, heap) = match (kind, read(element)?) {
                 (BY_POINTER, [address]) => (address, None),
                 (BY_HANDLE, [NO_TOOL]) => continue,

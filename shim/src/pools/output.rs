@@ -45,7 +45,7 @@ fn send(change: PoolChange, tells_checks: bool) {
         if tells_checks && thread.has_checks() {
             checks::pool_changed(&change);
         }
-        // A tail call would give up the frame.
+        // A tail call would give up the frame while the recorder still unwinds from it.
         std::hint::black_box(&frame);
     }
 }
@@ -54,6 +54,7 @@ fn send(change: PoolChange, tells_checks: bool) {
 #[cold]
 pub fn report_unseen(pool: Pool, reason: UnseenReason) {
     static REPORTED: AtomicU64 = AtomicU64::new(0);
+    // Each pool has a byte, with a bit for each reason.
     let bit = 1 << (pool as u32 * 8 + reason as u32);
     if is_recording() && REPORTED.fetch_or(bit, Relaxed) & bit == 0 {
         thread_state::send(Message::PoolUnseen(pool, reason));

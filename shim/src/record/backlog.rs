@@ -1,4 +1,4 @@
-//! Records that wait for a ring. Making one must not start a collector.
+//! Records that wait until some thread has a ring, because they are no reason to start a collector.
 
 use super::channel::Channel;
 use std::ptr;

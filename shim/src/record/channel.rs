@@ -12,13 +12,14 @@ const BUSY_AFTER_WORDS: u64 = 4096;
 
 pub struct Channel {
     session: &'static Session,
-    /// Missing if the thread could not get a ring. Its records are then counted as lost.
+    /// `None` if the thread could not get a ring. Its records are then counted as lost.
     thread_ring: Option<Shared<ThreadRing>>,
     writer: Writer,
     /// How many words may be written before the slow path has to run.
     slow_from: u64,
     /// The last record was dropped, so the next one does not wait either.
     dropping: bool,
+    /// A record has got through after a loss, and [`Self::take_loss`] has not said so yet.
     recovered: bool,
 }
 
@@ -28,7 +29,8 @@ impl Channel {
         Self { session, thread_ring, writer, slow_from: BUSY_AFTER_WORDS, dropping: false, recovered: false }
     }
 
-    /// Writes the record made of `head` and `rest` straight into the ring, unless that takes more than writing.
+    /// Writes the record made of `head` and `rest` straight into the ring. Returns false, and writes nothing, if the ring is
+    /// full or the slow path of [`Self::send`] is due.
     #[inline(always)]
     pub fn try_send(&mut self, head: &[u64], rest: impl ExactSizeIterator<Item = u64>) -> bool {
         self.writer.words_written() < self.slow_from

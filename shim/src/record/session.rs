@@ -29,7 +29,7 @@ pub struct Session {
     pub control: &'static Control,
     pub connection: Connection,
     pub token: u64,
-    /// A heartbeat that has been waited out once. Nobody waits again until it changes.
+    /// The heartbeat at which the collector was found to be silent. No thread waits for it again until that changes.
     silent_at: AtomicU64,
     /// The last thread could not announce its ring, so the next one tries without waiting.
     lost_last_ring: AtomicBool,
@@ -46,6 +46,7 @@ impl ForkDetector {
     }
 }
 
+// The values of `WipedOnFork::attach`.
 const UNTRIED: u32 = 0;
 const TRYING: u32 = 1;
 const TRIED: u32 = 2;

@@ -4,31 +4,38 @@ use cutrace_wire::SESSION_VARIABLE;
 use cutrace_wire::settings::{KernelOptions, RangeOptions, Settings, options_of_own_collector, options_of_run};
 use std::sync::OnceLock;
 
+struct Options {
+    settings: Settings,
+    kernels: KernelOptions,
+    range: Option<RangeOptions>,
+}
+
 /// What the environment asked for when the library was loaded. The program may clear its environment later.
 ///
 /// `None` if it named a `cutrace run`, but had lost that one's options.
 pub fn at_load() -> Option<Settings> {
-    read().as_ref().map(|(settings, ..)| *settings)
+    read().map(|options| options.settings)
 }
 
 #[cfg_attr(windows, expect(dead_code, reason = "only Linux has --kernels"))]
 pub fn kernel_options() -> KernelOptions {
-    read().as_ref().map(|(_, options, _)| options.clone()).unwrap_or_default()
+    read().map(|options| options.kernels.clone()).unwrap_or_default()
 }
 
 pub fn range_options() -> Option<&'static RangeOptions> {
-    read().as_ref()?.2.as_ref()
+    read()?.range.as_ref()
 }
 
-fn read() -> &'static Option<(Settings, KernelOptions, Option<RangeOptions>)> {
-    static READ: OnceLock<Option<(Settings, KernelOptions, Option<RangeOptions>)>> = OnceLock::new();
-    READ.get_or_init(|| {
+fn read() -> Option<&'static Options> {
+    static READ: OnceLock<Option<Options>> = OnceLock::new();
+    let from_environment = || {
         let is_run = std::env::var_os(SESSION_VARIABLE).is_some();
-        let options = if is_run { options_of_run()? } else { options_of_own_collector() };
-        Some((
-            Settings::from_options(&options),
-            KernelOptions::from_options(&options),
-            RangeOptions::from_options(&options),
-        ))
-    })
+        let words = if is_run { options_of_run()? } else { options_of_own_collector() };
+        Some(Options {
+            settings: Settings::from_options(&words),
+            kernels: KernelOptions::from_options(&words),
+            range: RangeOptions::from_options(&words),
+        })
+    };
+    READ.get_or_init(from_environment).as_ref()
 }

@@ -11,12 +11,13 @@ use crate::os::memory_reader::MemoryReader;
 use cutrace_wire::arch::prefetch_for_reading;
 use rustc_hash::FxHashMap;
 
-/// With a line for each entry itself, 1 MiB. Past it, the thread starts again.
+/// Each entry counts as a line too, so the cache takes at most 1 MiB. When it is full, the thread empties it.
 const MAX_LINES: usize = 1 << 14;
+/// Only this many bits of a stack word are kept, which is enough for an address on x86-64 and on aarch64.
 const VALUE_BITS: u32 = 48;
 /// How many stacks are tried that differ only further out.
 const WAYS: usize = 8;
-/// So many words are compared without a branch.
+/// The words of one line are compared without a branch.
 const LINE_WORDS: usize = 8;
 
 /// Each word has a stack word's distance from the first stack pointer, in words, above the 48 bits of its value.
@@ -58,7 +59,8 @@ impl WalkInputs {
         self.words.push(packed);
     }
 
-    /// The word is `value` with a signature. Some systems have so few bits in an address that part of that is compared too.
+    /// The same for a `word` that is the address `value` with a signature of pointer authentication. Where addresses have
+    /// fewer than [`VALUE_BITS`], the signature begins among the bits that are compared, so those are kept as they are in `word`.
     #[inline]
     pub fn read_signed(&mut self, address: u64, word: u64, value: u64) {
         self.read(address, value ^ (value ^ word) & ((1 << VALUE_BITS) - 1));

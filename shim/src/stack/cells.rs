@@ -12,7 +12,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
-/// A longer cell holds data, not code.
+/// The rest of a longer cell is left out, since such a cell holds data and not code.
 const MAX_LINES: isize = 4096;
 
 /// Sends the backlog on the calling thread. The layer that owns the threads' rings sets it.

@@ -11,7 +11,7 @@ use crate::os;
 use crate::os::memory_reader::MemoryReader;
 use rustc_hash::FxHashSet;
 
-/// Past it, the thread starts again.
+/// A thread that has confirmed this many places forgets them all.
 const MAX_PLACES: usize = 1 << 14;
 
 /// The return address of an inner call, and how far below the enclosing call's stack pointer it is made.

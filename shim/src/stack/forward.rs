@@ -31,12 +31,13 @@ static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 static ENGINE: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 static LINES: Interned<Described, MAX_LINES> = Interned::new();
 static ORIGINS: Interned<Vec<&'static Described>, MAX_ORIGINS> = Interned::new();
-/// The origins that were found last, each below the upper bits of its hash. Unlike `ORIGINS`, they all lie in one page.
+/// A cache of `ORIGINS` that is small enough to stay warm. Each word has the upper bits of a hash, and its origin below them.
 static RECENT: [AtomicU64; 512] = [const { AtomicU64::new(0) }; _];
 static NODES: [AtomicU64; MAX_NODES as usize] = [const { AtomicU64::new(0) }; _];
 
 thread_local! {
-    /// An exception leaves this set, so it counts only for a stack that passes through the engine.
+    /// The origin of the node that the thread is running. An exception leaves this set, so it counts only for a stack that
+    /// passes through the engine.
     static CURRENT: Cell<Option<Origin>> = const { Cell::new(None) };
 }
 

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-/// So many slots are tried for one key.
+/// At most this many slots are tried for one key.
 const MAX_PROBES: usize = 32;
 
 pub struct Interned<T, const SLOTS: usize>([AtomicPtr<(u64, T)>; SLOTS]);

@@ -25,7 +25,7 @@ use definitions::{Definitions, NEEDS_PYTHON};
 use enclosure::Enclosures;
 use unwinder::Trie;
 
-/// About 3 MiB a thread. Past it, the thread starts again.
+/// This many nodes take about 3 MiB. A thread whose trie has more forgets its stacks and starts again.
 const MAX_NODES: usize = MAX_LOCAL_ID as usize - MAX_FRAMES * 2;
 
 #[derive(Default)]

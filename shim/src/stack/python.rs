@@ -45,7 +45,8 @@ enum Entry {
     EachFrame,
     /// This byte of its first frame is set.
     Flag(usize),
-    /// It put down a frame with no code of its own, whose owner in this byte is the C stack or the interpreter.
+    /// The call begins with a stub frame that has no code. This byte has a frame's owner, which for a stub is the C stack
+    /// or the interpreter.
     Stub(usize),
 }
 
@@ -141,7 +142,7 @@ pub struct Interpreter {
 pub struct Frame {
     code: usize,
     offset: i32,
-    /// In a notebook, a [`Layout::fingerprint`] takes its place.
+    /// In a notebook, this holds a [`Layout::fingerprint`] instead.
     first_line: u32,
     name: usize,
     file: usize,
@@ -349,6 +350,7 @@ impl Interpreter {
         // SAFETY: a compact string has its characters right after its header, each as wide as its state says.
         unsafe {
             let state: u8 = field(object, STATE);
+            // The state's bits 2 to 4 are its `kind`, bit 5 is `compact` and bit 6 is `ascii`.
             let (width, is_compact, is_ascii) = (usize::from(state >> 2 & 7), state & 1 << 5 != 0, state & 1 << 6 != 0);
             let first = object + self.layout.characters[usize::from(!is_ascii)];
             let units =

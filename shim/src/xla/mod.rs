@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Each loop or branch takes a level or two. Deeper ranges count as a part of the last one that fitted.
 const MAX_DEPTH: usize = 48;
-/// How the titles begin of the compiler's ranges. The first encloses all of one compilation.
+/// How the titles of the compiler's ranges begin. A range with the first of these encloses a whole compilation.
 const COMPILING: [&[u8]; 4] = [b"XlaCompile:", b"XlaCompile", b"XlaPass", b"XlaAutotun"];
 
 /// How many threads are in the compiler's ranges.
@@ -33,10 +33,10 @@ struct Range {
 
 struct Ranges {
     depth: Cell<usize>,
-    /// The first stands for being in no range.
+    /// The open ranges, by their depth. The one at depth 0 stands for being in no range.
     open: Vec<Cell<Range>>,
     calls: Cell<u64>,
-    /// It has done a part of another thread's compilation, and has run no function of the program's since.
+    /// The thread has done a part of another thread's compilation, and has run no function of the program's since.
     serves_compiler: Cell<bool>,
 }
 
@@ -86,7 +86,7 @@ impl Thunk {
         id_of(self.0[ThunkText::ModuleTitle as usize])
     }
 
-    /// No other thunk of the process has it.
+    /// No other thunk of the process has this id. It is 0 if XLA has not registered the titles.
     pub fn id(&self) -> u64 {
         id_of(self.0[ThunkText::Title as usize].or(self.0[ThunkText::ModuleTitle as usize]))
     }
@@ -163,7 +163,8 @@ pub fn current() -> Option<Thunk> {
     with_ranges(|ranges| ranges.innermost().get().thunk)?
 }
 
-/// Whether the thread's work is the compiler's own. It times its candidates on the threads that compiled them, in no range.
+/// Whether the thread's work is the compiler's own. The autotuner times its candidates on the threads that compiled them,
+/// outside any range.
 #[cfg(target_os = "linux")]
 pub fn is_compiling() -> bool {
     COMPILATIONS.load(Relaxed) > 0

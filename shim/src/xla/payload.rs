@@ -8,12 +8,13 @@ use std::sync::OnceLock;
 pub type Registered = Option<&'static String>;
 
 pub const DOMAIN: &str = "TSL";
-/// Of NVTX's payload extension.
+/// The id and the version of NVTX's payload extension.
 pub const MODULE_ID: u16 = 2;
 pub const MAJOR_VERSION: u16 = 1;
 /// The type of a range's payload that points to a [`Payload`].
 pub const EXTENDED: u32 = 0xdfbd_0009;
 
+/// The type of a schema's entry that holds the handle of a registered string.
 const REGISTERED_STRING: u64 = 80;
 /// Lower ids are NVTX's own, or chosen by the program.
 const FIRST_SCHEMA_ID: u64 = 1 << 32;
@@ -65,7 +66,8 @@ pub extern "C" fn register_schema(domain: Registered, schema: Option<&Schema>) -
     // SAFETY: NVTX's callers promise that many entries.
     let entries = unsafe { std::slice::from_raw_parts(schema.entries, schema.entry_count) };
     let mut offsets = Offsets::default();
-    // An offset of 0 in a later entry asks the tool to work it out. Releases of XLA that have one mean 0.
+    // To NVTX, an offset of 0 after the first entry asks the tool to work it out. But the releases of XLA that give one
+    // really mean 0.
     for entry in entries.iter().filter(|entry| entry.kind == REGISTERED_STRING && !entry.name.is_null()) {
         // SAFETY: they also promise that a name ends with a 0.
         let name = unsafe { CStr::from_ptr(entry.name) };

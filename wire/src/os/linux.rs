@@ -28,7 +28,8 @@ pub const QUESTION: u8 = b'Q';
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Escape {
-    /// A static program names the driver. Or it, or one in Go, can start others and lacks the variables to hand on.
+    /// A statically linked program may load the driver. This is also sent for a static program or one in Go that may start
+    /// others, if its environment lacks the variables that they would need.
     Static = b's',
     /// A program gains privileges, as by setuid.
     Privileged = b'p',
@@ -49,7 +50,7 @@ impl Escape {
         Ok(())
     }
 
-    /// The path that follows one.
+    /// Receives the path that [`Self::send`] has put behind the first byte.
     pub fn receive_program(socket: impl AsFd) -> String {
         let mut path = [0; 4096];
         let length = recv(socket, &mut path, RecvFlags::DONTWAIT).map_or(0, |(length, _)| length);

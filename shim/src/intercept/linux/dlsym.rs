@@ -24,10 +24,11 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
     let name = unsafe { name.as_ref().map(|first| CStr::from_ptr(first)) }.unwrap_or_default();
     let api = Api::find(name.to_bytes());
     let unknown = name.to_str().ok().filter(|name| api.is_none() && newer_functions::is_unknown_driver_name(name));
-    let (is_cudas, has_handle) = (api.is_some() || unknown.is_some(), handle != RTLD_NEXT && handle != RTLD_DEFAULT);
+    let (is_cuda_name, has_handle) =
+        (api.is_some() || unknown.is_some(), handle != RTLD_NEXT && handle != RTLD_DEFAULT);
     // A sanitizer's runtime makes such lookups to fill in its wrappers, and crashes if we call one of those meanwhile.
     // Whoever asks for the next definition of a CUDA function is a wrapper too: it finds our export, or came through it.
-    if handle == RTLD_NEXT || !has_handle && !is_cudas {
+    if handle == RTLD_NEXT || !has_handle && !is_cuda_name {
         return Decision { answer: 0, jump_to: next };
     }
     let answer = shielded(|| {
@@ -39,7 +40,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
                 return Some(wrapper);
             }
         }
-        if !is_cudas || modules::is_ours(caller) {
+        if !is_cuda_name || modules::is_ours(caller) {
             return None;
         }
         let found = find();
@@ -57,7 +58,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
         };
         // Our export must not pass for CUDA where there is none. Looking again fails, and sets `dlerror`.
         let Some(real) = real else { return Some(look_up_next(name)) };
-        let slot = if is_own_business(api, caller) { None } else { resolve::bind(api, real) };
+        let slot = if is_internal_query(api, caller) { None } else { resolve::bind(api, real) };
         let hook = slot.map_or(real, thunks::address);
         clear_error();
         Some(pools::watch_host_functions(api, caller, hook))
@@ -67,7 +68,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: us
 
 /// Whether `api` is a query of the driver that needs no hook for the code at `caller`. PyTorch makes several for each launch.
 /// The failure of such a query in a framework or in NVIDIA's libraries is an answer to them, and never the user's mistake.
-fn is_own_business(api: &Api, caller: usize) -> bool {
+fn is_internal_query(api: &Api, caller: usize) -> bool {
     let settings = || session::existing().map(|session| session.settings).or_else(settings::at_load);
     let is_library = |module: &Module<'_>| {
         [LibraryRole::Nvidia, LibraryRole::OwnCalls].iter().any(|role| role.fits(&module.path().to_string_lossy()))

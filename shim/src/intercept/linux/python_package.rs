@@ -14,7 +14,7 @@ fn collector_name() -> Option<&'static str> {
     session::existing().map(|session| session.connection.socket_name()).or_else(connection::inherited_socket_name)
 }
 
-/// A test is no reason to start a collector.
+/// A test is no reason to start a collector, so without one the message waits in the backlog.
 fn send(message: Message) {
     if collector_name().is_some() {
         thread_state::send(message);
@@ -36,7 +36,7 @@ unsafe extern "C" fn cutrace_collector_name(buffer: *mut u8, size: usize) -> usi
     length
 }
 
-/// `allowed` is a list with commas.
+/// `kind` is a position in [`PhaseKind::ALL`], and `allowed` has the ids of rules with commas between them.
 ///
 /// # Safety
 /// The three pointers must be C strings.

@@ -109,7 +109,7 @@ fn finish(this: usize) {
     }
 }
 
-/// Pops the thread's ranges that have ended. Those inside one that are still open, as a generator's may be, are pushed again.
+/// Pops the thread's ranges that have ended. A generator may keep a range open inside one of those, and it is pushed again.
 fn pop_ended() {
     let has_ended = |range: &Pushed| range.place.load(Relaxed) != range.holder;
     let _ = PUSHED.try_with(|all| {

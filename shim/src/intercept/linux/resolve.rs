@@ -12,12 +12,15 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+/// An aligned stretch of this size lies in one mapping, whatever the size of the system's pages.
+const SMALLEST_PAGE: usize = 4096;
+
 /// Where one module's calls to one export go.
 #[repr(align(64))]
 pub struct Route {
     pub callers: Range<usize>,
     binding: &'static Binding,
-    /// The binding's, within reach of assembly.
+    /// A copy of the binding's target, where the assembly of `cudaGetDevice` can reach it.
     pub target: usize,
     pub earlier: Option<&'static Route>,
 }
@@ -51,8 +54,9 @@ pub fn learn(id: ApiId, caller: usize) -> Option<&'static Binding> {
         None => Box::leak(Box::new(Binding::new(api, target, || driver_at(target)))),
     };
     crate::pools::SOURCES.iter().for_each(|source| source.attach(caller));
-    // Generated code is in no module, so its page stands for one.
-    let page = caller & !4095..(caller | 4095) + 1;
+    // Generated code is in no module, so the page around it stands for one.
+    let start = caller - caller % SMALLEST_PAGE;
+    let page = start..start + SMALLEST_PAGE;
     let callers = modules::with_module_at(caller, |module| module.addresses()).unwrap_or(page);
     let earlier = latest_route(id);
     let route = Box::into_raw(Box::new(Route { callers, binding, target, earlier }));

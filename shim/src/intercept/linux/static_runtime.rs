@@ -25,7 +25,7 @@ pub fn patch_all() {
         Some(found)
     });
     let mut functions = found.unwrap_or_default();
-    // It only jumps to `cudaLaunchKernel`, so a second patch would cost every launch and show nothing.
+    // `__cudaLaunchKernel` only jumps to `cudaLaunchKernel`, so a second patch would cost every launch and show nothing.
     functions.retain(|(api, _)| !api.symbol.starts_with("__cudaLaunchKernel"));
     if functions.is_empty() {
         return;

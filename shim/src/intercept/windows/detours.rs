@@ -18,7 +18,7 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 use windows_sys::Win32::Foundation::UNICODE_STRING;
 
-/// The starts of their file names. Newer drivers keep the real functions in a second DLL.
+/// How the file names of CUDA's DLLs begin. Newer drivers keep the real functions in a second DLL.
 const LIBRARIES: [&str; 6] = ["nvcuda.dll", "nvcuda64.dll", "cudart64_", "cublas64_", "cublaslt64_", "cusparse64_"];
 const LOADED: u32 = 1;
 

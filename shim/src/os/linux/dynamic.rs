@@ -51,7 +51,8 @@ impl Module<'_> {
         self.entries(elf::DT_NEEDED).filter_map(|offset| self.string(offset))
     }
 
-    /// Whether `name` is among the names that it shares with other modules.
+    /// Whether `name` occurs in its dynamic string table, even as a part of a longer name. That table names the libraries
+    /// that it needs, and the symbols that it imports or exports.
     pub fn imports(&self, name: &str) -> bool {
         self.table(elf::DT_STRTAB).zip(self.entries(elf::DT_STRSZ).next()).is_some_and(|(start, size)| {
             // SAFETY: see above.
@@ -102,7 +103,7 @@ impl Module<'_> {
         self.references(&[name]).filter(|it| it.is_import && it.name == name).map(|reference| reference.slot).collect()
     }
 
-    /// Each is an offset, a symbol's index above the relocation's type, and an addend.
+    /// A relocation is an offset, a symbol's index above the relocation's type, and an addend.
     fn relocations(&self, table: DynamicTag, size: DynamicTag) -> &[[usize; 3]] {
         // SAFETY: see above.
         let whole = |(start, size)| unsafe { std::slice::from_raw_parts(start, size / size_of::<[usize; 3]>()) };

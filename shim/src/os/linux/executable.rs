@@ -38,6 +38,7 @@ pub enum Executable {
     },
     /// It gains privileges, so the loader drops `LD_PRELOAD`.
     Privileged,
+    /// It is [`DRIVERS_HELPER`], which gains privileges and does not use CUDA.
     DriversHelper,
 }
 

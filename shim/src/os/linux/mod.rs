@@ -1,4 +1,4 @@
-//! Linux.
+//! What the shim needs of Linux and of glibc.
 
 pub mod connection;
 pub mod cupti;

@@ -167,8 +167,9 @@ pub fn count_unloads() -> bool {
 }
 
 /// The address of the recursive mutex that `dl_iterate_phdr` holds. Its place in the loader's state differs between
-/// releases, so it is told by its count, which a nested iteration raises by one.
+/// releases, so it is recognized by its count, which a nested iteration raises by one.
 pub fn list_lock() -> Option<usize> {
+    // These are the positions of `__count` and `__kind` among the `int`s of a `pthread_mutex_t`.
     const COUNT: usize = 1;
     const KIND: usize = 4;
     let state = with_all(|all| all.iter().find_map(|module| module.exported_object(LOADER_STATE)))?;

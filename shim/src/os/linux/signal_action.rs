@@ -25,10 +25,10 @@ struct Kept {
 unsafe impl Sync for Kept {}
 
 static KEPT: Kept = Kept { copies: UnsafeCell::new([MaybeUninit::zeroed(); 2]), current: AtomicUsize::new(0) };
-/// 0 until [`take_over`].
+/// The address of our handler, or 0 until [`take_over`].
 static OWN_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
-/// A forked child finds it free, whoever held it.
+/// The lock on the kept action. A forked child finds it free, whoever held it.
 struct Lock {
     is_held: &'static AtomicU32,
     _signals: DeferredSignals,

@@ -11,7 +11,7 @@ use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Linux never sends it.
+/// Linux never sends this signal, so blocking it changes nothing.
 const STAND_IN: c_int = libc::SIGSTKFLT;
 
 static USES_STAND_IN: AtomicBool = AtomicBool::new(false);

@@ -8,7 +8,7 @@ use crate::arch::unwind_rule::UnwindStep;
 use cutrace_wire::record::MAX_FRAMES;
 use std::ffi::{c_int, c_void};
 
-/// Our own frames come first.
+/// A backtrace begins with our own frames, so it needs room for those too.
 const MAX_BACKTRACE: usize = MAX_FRAMES + 32;
 
 unsafe extern "C" {

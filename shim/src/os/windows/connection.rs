@@ -19,7 +19,7 @@ pub struct Connection {
     collector: OwnedHandle,
 }
 
-/// The program may change its environment later.
+/// The name is kept from start-up, since the program may change its environment later.
 static RENDEZVOUS_NAME: OnceLock<String> = OnceLock::new();
 
 pub fn session_name() -> Option<&'static str> {

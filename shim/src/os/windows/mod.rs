@@ -1,4 +1,4 @@
-//! Windows.
+//! What the shim needs of Windows, and stand-ins for what only Linux offers.
 
 pub mod connection;
 pub mod environment;
@@ -48,7 +48,7 @@ pub mod page_faults {
         pub after_fork: extern "C" fn(),
     }
 
-    /// It has not been tried on the pinned memory of a real Windows driver.
+    /// No page is protected here, since that has not been tried on the pinned memory of a real Windows driver.
     pub fn protect(_pages: Range<u64>, _handler: Handler) -> bool {
         false
     }

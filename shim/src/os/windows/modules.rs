@@ -23,7 +23,7 @@ const MAX_MODULES_AT_START: usize = 4096;
 
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
-/// Its tables are read here, because `GetProcAddress` may start a library that is still being loaded.
+/// A loaded module. Its tables are read directly, because `GetProcAddress` may start a library that is still being loaded.
 pub struct Module {
     base: usize,
 }
@@ -79,7 +79,7 @@ impl Module {
     }
 }
 
-/// Only for start-up, when nothing unloads them.
+/// All the loaded modules. This is only for start-up, when nothing unloads one.
 pub fn all() -> Vec<Module> {
     let (mut bases, mut bytes) = (vec![0usize; MAX_MODULES_AT_START], 0);
     // SAFETY: `bases` has that size.

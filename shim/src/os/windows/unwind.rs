@@ -5,7 +5,7 @@ use cutrace_wire::record::MAX_FRAMES;
 use std::ptr;
 use windows_sys::Win32::System::Diagnostics::Debug::RtlCaptureStackBackTrace;
 
-/// Our own frames come first.
+/// A backtrace begins with our own frames, so it needs room for those too.
 const MAX_BACKTRACE: usize = MAX_FRAMES + 32;
 
 /// This thread's return addresses, innermost first.

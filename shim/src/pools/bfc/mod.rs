@@ -33,7 +33,7 @@ impl PoolSource for Xla {
     }
 
     fn why_unseen(&self) -> Option<UnseenReason> {
-        // `platform` is no way out for a version that is not recognized, since some versions still have a pool then.
+        // The value `platform` does not count as switching the pool off, since some versions still have one then.
         why_not_patched(Pool::Xla).filter(|_| !is_set_to("XLA_PYTHON_CLIENT_ALLOCATOR", &["cuda_async"]))
     }
 }

@@ -12,6 +12,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 const VTABLE: &str = "_ZTVN3tsl12BFCAllocatorE";
+/// The sizes that the allocator's vtable may have.
+const VTABLE_BYTES: Range<usize> = 128..512;
 /// The overload without attributes calls this one through the vtable.
 const ALLOCATE: &str = "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE";
 const DEALLOCATE: &str = "_ZN3tsl12BFCAllocator13DeallocateRawEPv";
@@ -66,11 +68,11 @@ unsafe fn target_of(slot: usize) -> usize {
     unsafe { (slot as *const usize).read() }
 }
 
-/// JAX's plugin exports none of it. The names of its 700,000 symbols take 80 MB, so only those are read that may be a
-/// vtable, and then those of the functions in this one.
+/// JAX's plugin exports none of the allocator. The names of its 700,000 symbols take 80 MB, so only two kinds are read:
+/// those of symbols that may be a vtable, and then those of the functions in the allocator's.
 fn find_in_symbol_table(module: &Module<'_>) -> Option<Found> {
     let may_be_vtable =
-        |it: &Range<usize>| (128..512).contains(&it.len()) && it.start.is_multiple_of(8) && module.is_data(it.start);
+        |it: &Range<usize>| VTABLE_BYTES.contains(&it.len()) && it.start.is_multiple_of(8) && module.is_data(it.start);
     let [vtable] = module.symbols_where([VTABLE], may_be_vtable)?;
     // SAFETY: the vtable lies in the module.
     let slots: Vec<_> = vtable?.step_by(size_of::<usize>()).map(|slot| (slot, unsafe { target_of(slot) })).collect();

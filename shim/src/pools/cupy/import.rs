@@ -13,6 +13,10 @@ use std::sync::atomic::Ordering::Relaxed;
 // Byte offsets in a `PyModuleDef`. What is found at each is checked before anything is written.
 const MODULE_NAME: u64 = 40;
 const MODULE_SLOTS: u64 = 72;
+/// A `PyModuleDef_Slot` has its id in one word, and its function in the next.
+const SLOT_BYTES: u64 = 16;
+const SLOT_FUNCTION: u64 = 8;
+/// `Py_mod_exec`.
 const EXEC_SLOT: u32 = 2;
 
 pub trait CythonModule {
@@ -74,8 +78,11 @@ fn exec_slot(definition: u64, module: &str) -> Option<*mut usize> {
     loop {
         match memory.half(slot)? {
             0 => return None,
-            EXEC_SLOT => return crate::os::is_writable(slot + 8).then_some((slot + 8) as *mut usize),
-            _ => slot += 16,
+            EXEC_SLOT => {
+                let function = slot + SLOT_FUNCTION;
+                return crate::os::is_writable(function).then_some(function as *mut usize);
+            }
+            _ => slot += SLOT_BYTES,
         }
     }
 }

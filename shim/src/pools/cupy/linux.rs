@@ -13,7 +13,7 @@ use crate::pools::output::{is_recording, record, report_unseen};
 use crate::pools::typing;
 use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
 use std::ffi::{CStr, c_int};
-use std::mem::transmute;
+use std::mem::{offset_of, transmute};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,7 +40,7 @@ impl CythonModule for MemoryModule {
 /// The offset of the `PyMethodDef` in one of Cython's function objects, and in one of CPython's method descriptors.
 const METHOD_DEFINITION: [u64; 2] = [16, 40];
 
-// How a method takes its arguments.
+// How a method takes its arguments: `METH_O`, and `METH_VARARGS` or `METH_FASTCALL` with `METH_KEYWORDS`.
 const ONE_OBJECT: c_int = 0x8;
 const TUPLE_AND_KEYWORDS: c_int = 0x3;
 const ARRAY_AND_KEYWORDS: c_int = 0x82;
@@ -95,9 +95,10 @@ unsafe fn find_method(python: &Python, class: Object, name: &CStr) -> Option<*mu
     let mut memory = MemoryReader::new();
     METHOD_DEFINITION.into_iter().find_map(|offset| {
         let definition = memory.word(method + offset).filter(|at| library.contains(&(*at as usize)))?;
-        let (found_name, function) = (memory.word(definition)?, memory.word(definition + 8)?);
+        let slot = definition + offset_of!(MethodDefinition, function) as u64;
+        let (found_name, function) = (memory.word(definition)?, memory.word(slot)?);
         let is_it = memory.c_string(found_name, 64) == name.to_bytes() && library.contains(&(function as usize));
-        (is_it && crate::os::is_writable(definition + 8)).then_some(definition as *mut MethodDefinition)
+        (is_it && crate::os::is_writable(slot)).then_some(definition as *mut MethodDefinition)
     })
 }
 

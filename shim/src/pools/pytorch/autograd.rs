@@ -3,14 +3,15 @@
 //! A node's constructor takes the next sequence number of its thread, and keeps that and the thread's number. The wrappers
 //! have nothing to clean up, so C++ exceptions pass through them.
 
-use super::imports::{self, CPU_LIBRARY, Real, Wrapper};
+use super::imports::{self, CPU_LIBRARY, Wrapper};
 use crate::os::modules::Module;
 use crate::pools::output::is_recording;
+use crate::pools::real::Real;
 use crate::stack::forward::{self, NodeId};
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 
-/// It makes the nodes of `torch.autograd.Function`, and so those of compiled code.
+/// This library makes the nodes of `torch.autograd.Function`, and so those of compiled code.
 const PYTHON_LIBRARY: &CStr = c"libtorch_python.so";
 const NEXT_NUMBER_NAME: &str = "_ZN2at15sequence_number17get_and_incrementEv";
 const THREAD_NUMBER_NAME: &str = "_ZN2at14RecordFunction15currentThreadIdEv";

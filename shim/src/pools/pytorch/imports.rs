@@ -3,40 +3,13 @@
 //! Exports of the same names would also catch a PyTorch without CUDA, and a second copy of PyTorch in the process.
 
 use crate::os::modules::Module;
+use crate::pools::real::Real;
 use std::ffi::CStr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicUsize, fence};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub const CPU_LIBRARY: &CStr = c"libtorch_cpu.so";
 pub const CUDA_LIBRARY: &CStr = c"libtorch_cuda.so";
-
-/// A function of PyTorch that the shim calls.
-pub struct Real(AtomicUsize);
-
-impl Real {
-    pub const fn new() -> Self {
-        Self(AtomicUsize::new(0))
-    }
-
-    pub fn set(&self, address: usize) {
-        self.0.store(address, Release);
-    }
-
-    #[inline(always)]
-    pub fn is_found(&self) -> bool {
-        self.0.load(Relaxed) != 0
-    }
-
-    /// # Safety
-    /// It must have been found, and `F` must be its type.
-    #[inline(always)]
-    pub unsafe fn get<F>(&self) -> F {
-        // The program has read the slot that led here with a plain load, which a later one could overtake.
-        fence(Acquire);
-        // SAFETY: the caller's promise.
-        unsafe { std::mem::transmute_copy(&self.0.load(Acquire)) }
-    }
-}
 
 pub struct Wrapper {
     /// A mangled name, which holds the types of the parameters.

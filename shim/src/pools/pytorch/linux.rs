@@ -6,7 +6,6 @@
 //!
 //! The wrappers have nothing to clean up, so C++ exceptions pass through them.
 
-use super::imports::Real;
 use super::settings::is_switched_off;
 use crate::arch::memory_result::{call_returning_in_memory, returning_in_memory};
 use crate::capture::block_request::BlockRequest;
@@ -15,6 +14,7 @@ use crate::checks::spacing::{self, Attempt, Quarantine};
 use crate::os::memory_reader::MemoryReader;
 use crate::os::modules::{self, Module};
 use crate::pools::output::{are_pools_wanted, is_recording, record};
+use crate::pools::real::Real;
 use crate::pools::typing;
 use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -214,7 +214,7 @@ pub fn on_usage(address: u64, bytes: i64, device: Device) {
     // A request that ended in an exception is still there, and may be too large for this block.
     let request = Some(ThreadState::get().block_request.take()).filter(|asked| (1..=pool_size).contains(&asked.size));
     let is_private_open = OPEN_PRIVATE_POOLS[usize::from(device.index as u8)].load(Relaxed) != 0;
-    // A graph's pool is checked for blocks that nobody owns.
+    // No block of a graph's pool is held back, since PyTorch checks such a pool for blocks that nobody owns.
     if spacing::end_pool_request() && request.is_some() && !is_private_open && HELD.wants(address..address + pool_size)
     {
         return spacing::hold_back(address);
@@ -279,6 +279,7 @@ fn class_of_object_in(variable: usize) -> Option<String> {
     let mut memory = MemoryReader::new();
     let object = memory.word(variable as u64)?;
     let vtable = memory.word(object)?;
+    // The word before a vtable points to the class's `std::type_info`, whose second word points to the name.
     let type_info = memory.word(vtable.wrapping_sub(8))?;
     let name = memory.word(type_info.wrapping_add(8))?;
     Some(String::from_utf8_lossy(memory.c_string(name, 256)).into())

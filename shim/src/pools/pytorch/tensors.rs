@@ -3,9 +3,10 @@
 //!
 //! The wrappers pass every argument on as a whole word. They have nothing to clean up, so C++ exceptions pass through them.
 
-use super::imports::{self, CPU_LIBRARY, CUDA_LIBRARY, Real, Wrapper};
+use super::imports::{self, CPU_LIBRARY, CUDA_LIBRARY, Wrapper};
 use crate::arch::memory_result::{call_returning_in_memory, returning_in_memory};
 use crate::os::modules::Module;
+use crate::pools::real::Real;
 use crate::pools::typing::{self, Extent};
 use cutrace_wire::pool::Pool;
 use cutrace_wire::tensor::ElementType;

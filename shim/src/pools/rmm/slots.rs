@@ -17,8 +17,14 @@ const ALLOCATE_BUFFER: &str = "13device_buffer14allocate_asyncEm";
 static IS_RECOGNIZED: AtomicBool = AtomicBool::new(false);
 /// How many modules had ever been loaded when all were last dealt with.
 static LOADS: AtomicU64 = AtomicU64::new(0);
-/// The modules that have been dealt with, by where they are loaded, and how many had been unloaded by then.
-static REVIEWED: Mutex<(Vec<usize>, u64)> = Mutex::new((Vec::new(), 0));
+static REVIEWED: Mutex<Reviewed> = Mutex::new(Reviewed { biases: Vec::new(), unloads: 0 });
+
+/// The modules that have been dealt with, by where they are loaded.
+struct Reviewed {
+    biases: Vec<usize>,
+    /// How many modules had been unloaded by then. After another unload, a new module may be in one of those places.
+    unloads: u64,
+}
 
 /// A function of the library, and the wrapper that takes its place.
 struct Replacement {
@@ -47,8 +53,8 @@ pub fn attach_to_new_modules() {
     });
 }
 
-/// A mangled name holds the types of the parameters. A pair of functions is wrapped only if both are found, and nothing is
-/// without those of `device_buffer`.
+/// A mangled name holds the types of the parameters. A pair of functions is wrapped only if both are found. Without the
+/// pair of `device_buffer`, none is wrapped.
 fn replacements(library: &Module<'_>) -> Option<Vec<Replacement>> {
     let namespace = library.references(&[NAMESPACE]).find_map(|it| it.name.strip_suffix(ALLOCATE_BUFFER))?;
     let find = |pair: &Pair, names: [&str; 2]| {
@@ -72,17 +78,17 @@ fn replacements(library: &Module<'_>) -> Option<Vec<Replacement>> {
 
 /// Returns whether every module has been dealt with.
 fn review(all: &[Module<'_>], replacements: &[Replacement]) -> bool {
-    let (reviewed, unloads) = &mut *lock(&REVIEWED);
-    if std::mem::replace(unloads, modules::unloads()) != *unloads {
-        reviewed.clear();
+    let (mut reviewed, unloads) = (lock(&REVIEWED), modules::unloads());
+    if reviewed.unloads != unloads {
+        *reviewed = Reviewed { biases: Vec::new(), unloads };
     }
     let mut is_done = true;
     for module in all {
-        if reviewed.contains(&module.bias) {
+        if reviewed.biases.contains(&module.bias) {
             continue;
         }
         if !module.imports(NAMESPACE) || patch(module, replacements) {
-            reviewed.push(module.bias);
+            reviewed.biases.push(module.bias);
         } else {
             is_done = false;
         }

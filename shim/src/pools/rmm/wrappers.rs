@@ -8,44 +8,34 @@ use crate::arch::memory_result::{call_returning_in_memory, returning_in_memory};
 use crate::capture::binding;
 use crate::checks::spacing::PADDING;
 use crate::pools::output::{is_recording, record, record_without_checks, report_unseen};
+use crate::pools::real::Real;
 use crate::record::shield::shielded;
 use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const ALIGNMENT: u64 = 256;
 
 /// A function of RMM that allocates, and the one that frees.
 pub struct Pair {
-    reals: [AtomicUsize; 2],
+    allocate: Real,
+    free: Real,
     wrappers: fn() -> [*const (); 2],
 }
 
 impl Pair {
     const fn new(wrappers: fn() -> [*const (); 2]) -> Self {
-        Self { reals: [AtomicUsize::new(0), AtomicUsize::new(0)], wrappers }
+        Self { allocate: Real::new(), free: Real::new(), wrappers }
     }
 
     /// Returns the wrappers, which from now on call these functions.
-    pub fn wrap(&self, reals: [usize; 2]) -> [usize; 2] {
-        self.reals.iter().zip(reals).for_each(|(cell, real)| cell.store(real, Release));
+    pub fn wrap(&self, [allocate, free]: [usize; 2]) -> [usize; 2] {
+        self.allocate.set(allocate);
+        self.free.set(free);
         (self.wrappers)().map(|wrapper| wrapper as usize)
     }
-
-    /// # Safety
-    /// The pair must have been wrapped, and `F` must be the type of that one of the two.
-    #[inline(always)]
-    unsafe fn real<F>(&self, which: usize) -> F {
-        // The program has read the slot that led here with a plain load, which a later one could overtake.
-        fence(Acquire);
-        // SAFETY: the caller's promise.
-        unsafe { std::mem::transmute_copy(&self.reals[which].load(Acquire)) }
-    }
 }
-
-const ALLOCATE: usize = 0;
-const FREE: usize = 1;
 
 pub static BUFFER: Pair = Pair::new(|| [allocate_buffer as _, free_buffer as _]);
 pub static POOL: Pair = Pair::new(|| [take_from_pool as _, return_to_pool as _]);
@@ -101,7 +91,7 @@ impl Drop for Unanswered {
 /// constructors call this, so the sizes are still 0 and the alignment is not.
 unsafe extern "C-unwind" fn allocate_buffer(buffer: *mut u64, size: u64) {
     // SAFETY: these are the caller's own arguments to the function that was in the slot.
-    let real = || unsafe { BUFFER.real::<unsafe extern "C-unwind" fn(*mut u64, u64)>(ALLOCATE)(buffer, size) };
+    let real = || unsafe { BUFFER.allocate.get::<unsafe extern "C-unwind" fn(*mut u64, u64)>()(buffer, size) };
     if size == 0 || !is_recording() {
         return real();
     }
@@ -138,7 +128,7 @@ unsafe extern "C-unwind" fn free_buffer(buffer: *mut u64) {
         if HAS_LOOSE_BLOCKS.load(Relaxed) && *buffer != 0 {
             record_without_checks(freed(*buffer));
         }
-        BUFFER.real::<unsafe extern "C-unwind" fn(*mut u64)>(FREE)(buffer);
+        BUFFER.free.get::<unsafe extern "C-unwind" fn(*mut u64)>()(buffer);
     }
 }
 
@@ -147,7 +137,7 @@ returning_in_memory! {
     unsafe extern "C-unwind" fn take_from_pool(result: usize, this: usize, free: *const u64, size: u64) -> usize {
         // SAFETY: as in `allocate_buffer`.
         let (address, result) =
-            unsafe { (*free, call_returning_in_memory!(POOL.real(ALLOCATE), result, this, free, size)) };
+            unsafe { (*free, call_returning_in_memory!(POOL.allocate.get(), result, this, free, size)) };
         on_block(address, size, None);
         result
     }
@@ -157,14 +147,14 @@ returning_in_memory! {
     unsafe extern "C-unwind" fn return_to_pool(result: usize, this: usize, address: u64, size: u64) -> usize {
         record(freed(address));
         // SAFETY: as in `allocate_buffer`.
-        unsafe { call_returning_in_memory!(POOL.real(FREE), result, this, address, size) }
+        unsafe { call_returning_in_memory!(POOL.free.get(), result, this, address, size) }
     }
 }
 
 unsafe extern "C-unwind" fn take_from_arena(this: usize, stream: u64, size: u64, alignment: u64) -> u64 {
     type Function = unsafe extern "C-unwind" fn(usize, u64, u64, u64) -> u64;
     // SAFETY: as in `allocate_buffer`.
-    let address = unsafe { ARENA.real::<Function>(ALLOCATE)(this, stream, size, alignment) };
+    let address = unsafe { ARENA.allocate.get::<Function>()(this, stream, size, alignment) };
     if address != 0 {
         on_block(address, size, Some(stream));
     }
@@ -172,13 +162,10 @@ unsafe extern "C-unwind" fn take_from_arena(this: usize, stream: u64, size: u64,
 }
 
 unsafe extern "C-unwind" fn return_to_arena(this: usize, stream: u64, address: u64, size: u64, alignment: u64) {
+    type Function = unsafe extern "C-unwind" fn(usize, u64, u64, u64, u64);
     if address != 0 {
         record(freed(address));
     }
     // SAFETY: as in `allocate_buffer`.
-    unsafe {
-        ARENA.real::<unsafe extern "C-unwind" fn(usize, u64, u64, u64, u64)>(FREE)(
-            this, stream, address, size, alignment,
-        )
-    }
+    unsafe { ARENA.free.get::<Function>()(this, stream, address, size, alignment) }
 }

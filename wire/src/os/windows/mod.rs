@@ -39,7 +39,7 @@ pub unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     check((!handle.is_null()).into()).map(|()| unsafe { OwnedHandle::from_raw_handle(handle) })
 }
 
-/// With a 0 at its end.
+/// `text` in UTF-16, with a 0 at its end.
 pub fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
     text.as_ref().encode_wide().chain([0]).collect()
 }

@@ -22,7 +22,7 @@ const REQUESTS: usize = 1024;
 
 #[repr(C)]
 pub struct Rendezvous {
-    /// Stays first in every version.
+    /// The fingerprint stays first in every version, so that another build can read it.
     fingerprint: AtomicU64,
     pub collector_pid: AtomicU32,
     /// How many processes the library has started in.
@@ -43,7 +43,7 @@ unsafe impl Shareable for Rendezvous {
 pub struct Request {
     pub pid: u32,
     pub handshake: u8,
-    /// In the collector. Handles have 26 bits, of which the lowest two are 0.
+    /// The section's handle in the collector's process. Handles have 26 bits, of which the lowest two are 0.
     pub handle: usize,
 }
 
@@ -89,7 +89,7 @@ impl Rendezvous {
         rendezvous.ok_or_else(|| io::Error::other("its collector is from another build"))
     }
 
-    /// False while there is no room.
+    /// Returns false if there is no room for the request yet.
     pub fn post(&self, Request { pid, handshake, handle }: Request) -> bool {
         let packed = u64::from(pid) << 32 | (handle as u64 >> 2) << 8 | u64::from(handshake);
         let is_posted = self.requests.iter().any(|slot| slot.compare_exchange(0, packed, AcqRel, Relaxed).is_ok());
@@ -97,7 +97,7 @@ impl Rendezvous {
         is_posted
     }
 
-    /// In no particular order.
+    /// The requests come in no particular order.
     pub fn take_requests(&self) -> impl Iterator<Item = Request> {
         let slots = if self.has_requests.swap(0, AcqRel) == 0 { &[][..] } else { &self.requests };
         slots.iter().filter(|slot| slot.load(Acquire) != 0).map(|slot| slot.swap(0, AcqRel)).map(|packed| Request {
