@@ -1,10 +1,11 @@
-//! Small pieces of English, of names and of terminal hygiene.
+//! Turns counts, times, sizes and names into words, and makes a program's own text safe for a terminal.
 
+mod names;
 mod phrase;
 
+pub use names::{demangle, shorten};
 pub use phrase::{Part, Phrase};
 
-use msvc_demangler::DemangleFlags;
 use std::borrow::Cow;
 use thousands::Separable;
 
@@ -40,7 +41,7 @@ pub fn seconds(nanoseconds: u64) -> String {
     format!("{:.1} s", nanoseconds as f64 / 1e9)
 }
 
-/// In the unit that fits, as in `3.2ms`.
+/// A time in the unit that fits it, such as `3.2ms`.
 pub fn duration(nanoseconds: u64) -> String {
     format!("{:.1?}", std::time::Duration::from_nanos(nanoseconds))
 }
@@ -49,7 +50,7 @@ pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.0}%", 100.0 * part as f64 / whole as f64)
 }
 
-/// Rounded, as in `1.5 GiB`.
+/// A rounded number of bytes, such as `1.5 GiB`.
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()
 }
@@ -67,51 +68,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if active(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// A function's or a kernel's name as its author would write it, without its parameters.
-pub fn demangle(name: &str) -> String {
-    let cpp = || {
-        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-        cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle_with_options(&options).ok()
-    };
-    // Rust's older mangling is also valid C++, but ends in a hash.
-    let rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));
-    let microsoft = || {
-        let flags = DemangleFlags::NAME_ONLY
-            | DemangleFlags::NO_CLASS_TYPE
-            | DemangleFlags::SPACE_AFTER_COMMA
-            | DemangleFlags::HUG_TYPE;
-        name.starts_with('?').then(|| msvc_demangler::demangle(name, flags).ok())?
-    };
-    rust.or_else(cpp).or_else(microsoft).unwrap_or_else(|| name.into())
-}
-
 /// The last part of a path in a trace.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
-}
-
-/// Makes a name readable that template arguments have made too long, by leaving out the most deeply nested ones.
-/// ABI tags go first: numba puts a long one on each kernel.
-pub fn shorten(name: &str) -> String {
-    const LONGEST: usize = 100;
-    let mut pieces = name.splitn(if name.len() > LONGEST { usize::MAX } else { 1 }, "[abi:");
-    let first = pieces.next().unwrap_or_default().to_owned();
-    let name = pieces.fold(first, |name, piece| name + piece.split_once(']').map_or(piece, |(_, rest)| rest));
-    let cut_to = |deepest: i32| {
-        let (mut depth, mut short) = (0, String::new());
-        for c in name.chars() {
-            depth -= i32::from(c == '>');
-            short.extend((depth <= deepest).then_some(c));
-            depth += i32::from(c == '<');
-            short.push_str(if c == '<' && depth == deepest + 1 { "..." } else { "" });
-        }
-        short
-    };
-    let mut candidates = [i32::MAX - 1, 3, 2, 1].into_iter().map(cut_to);
-    candidates.find(|short| short.len() <= LONGEST).unwrap_or_else(|| {
-        let bare = cut_to(0);
-        bare.char_indices().nth(LONGEST).map_or(bare.clone(), |(end, _)| format!("{}...", &bare[..end]))
-    })
 }
 
 /// `0-3, 7`, from numbers in rising order.
@@ -137,28 +96,6 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é\"\\"), r#"a\u{1b}[2J\n\u{9b}\u{202e}é"\"#);
-    }
-
-    #[test]
-    fn a_long_name_loses_its_innermost_template_arguments_first() {
-        let long = "x".repeat(100);
-        assert_eq!(shorten(&format!("at::map<4, Add<{long}>, Array<char*, 3>>")), "at::map<4, Add<...>, Array<...>>");
-        assert_eq!(shorten(&format!("at::map<{long}>")), "at::map<...>");
-        assert_eq!(shorten("at::map<Add<float>>"), "at::map<Add<float>>");
-    }
-
-    #[test]
-    fn each_compilers_names_lose_their_mangling_and_their_parameters() {
-        for name in ["_ZN6solver4stepIfEEvPT_", "??$step@M@solver@@YAXPEAM@Z"] {
-            assert_eq!(demangle(name), "solver::step<float>");
-        }
-        assert_eq!(demangle("?"), "?");
-    }
-
-    #[test]
-    fn abi_tags_are_left_out_only_of_a_name_that_is_too_long() {
-        assert_eq!(shorten(&format!("main::step[abi:v1][abi:{}]<float>", "x".repeat(100))), "main::step<float>");
-        assert_eq!(shorten("name[abi:cxx11]"), "name[abi:cxx11]");
     }
 
     #[test]
