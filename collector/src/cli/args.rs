@@ -158,7 +158,7 @@ pub struct Tracing {
     /// Also record queries that succeed, such as cudaGetDevice
     #[arg(long)]
     pub all_calls: bool,
-    /// Do not look into the memory pools of PyTorch, CuPy and allocators that use NVTX
+    /// Do not look into memory pools, such as those of PyTorch, JAX and CuPy
     #[arg(long)]
     pub no_pools: bool,
     /// Time kernels and copies on the GPU, with CUPTI

@@ -1,5 +1,7 @@
-//! The exit codes for cutrace's own failures, as `env` has them.
+//! cutrace's own exit codes.
 
+pub const RUNS_DIFFER: u32 = 1;
+// The next three mean what they mean for `env`.
 pub const OWN_FAILURE: u32 = 125;
 pub const CANNOT_RUN: u32 = 126;
 pub const NOT_FOUND: u32 = 127;

@@ -27,7 +27,7 @@ pub struct FileNames {
 
 /// The files that a run holds from its start, so that no other run takes their names.
 pub struct OpenFiles {
-    /// Of the process that the files are named after.
+    /// The pid of the process that the files are named after.
     pub pid: u32,
     pub trace: TraceFile,
     pub reports: ReportFiles,
@@ -92,7 +92,7 @@ impl FileNames {
             reports: Reports {
                 json: json.as_deref().map(|pattern| process.file(pattern)),
                 sarif: sarif.as_deref().map(|pattern| process.file(pattern)),
-                // It is only ever added to.
+                // Collectors can share a suppression file, since each only adds to it.
                 gen_suppressions: gen_suppressions.as_deref().map(|pattern| process.expand(pattern).0),
             },
             program: program.into(),
@@ -102,7 +102,7 @@ impl FileNames {
     }
 
     pub fn core_prefix(&self) -> Result<Option<PathBuf>> {
-        /// For a pid and a suffix.
+        /// The room that a dump's pid and suffix need after the prefix.
         const ADDED_BYTES: usize = 32;
         if !self.has_core {
             return Ok(None);
@@ -168,13 +168,13 @@ impl FileNames {
     }
 
     /// Opens the trace file. If another collector is writing it, as happens when the processes of one job share their
-    /// options, all the files get `pid` in their names.
+    /// options, all the files get `pid` in their names. They get it again if a collector on another host has that pid too.
     fn open_trace(&mut self, pid: u32) -> Result<File> {
         let open = |path: &Path| {
             File::options().write(true).create(true).truncate(false).open(path).with_context(cannot_write(path))
         };
         let mut file = open(&self.trace)?;
-        if file.metadata()?.is_file() && is_taken(&file) {
+        while file.metadata()?.is_file() && is_taken(&file) && Destination::of(&self.trace).is_file() {
             let taken = self.trace.display();
             say(&format!("another cutrace is using {taken}, so the names of this one's files start with {pid}-"));
             let paths = [&mut self.trace]
@@ -191,5 +191,29 @@ impl FileNames {
             file.set_len(0).with_context(cannot_write(&self.trace))?;
         }
         Ok(file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    /// Containers that share a folder may give their programs the same pid.
+    #[test]
+    fn collectors_with_one_pid_do_not_share_a_trace() {
+        let folder = tempfile::tempdir().unwrap();
+        let collectors = [7; 3].map(|pid| {
+            let mut names = FileNames {
+                trace: folder.path().join("job.cutrace"),
+                timeline: None,
+                reports: Reports { json: None, sarif: None, gen_suppressions: None },
+                program: "app".into(),
+                has_core: false,
+                keep: None,
+            };
+            (names.open_trace(pid).unwrap(), names.trace)
+        });
+        assert_eq!(BTreeSet::from_iter(collectors.iter().map(|(_, trace)| trace)).len(), 3);
     }
 }

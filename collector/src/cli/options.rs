@@ -1,6 +1,6 @@
 //! What the options of the command line mean to the rest of the collector.
 
-use super::args::{ALL_RULES, Checks, ErrorExit, Tracing};
+use super::args::{ALL_RULES, Checks, ErrorExit, Reports, Tracing};
 use crate::live::settings::{OnHang, Settings};
 use crate::report::suppressions::{self, Suppressions};
 use crate::report::{Policy, Report, say};
@@ -9,9 +9,10 @@ use anyhow::{Result, bail, ensure};
 use cutrace_wire::checks::{self, CheckId, Systems};
 use cutrace_wire::sanitizer;
 use std::env;
+use std::path::{Path, PathBuf};
 
 impl Checks {
-    /// Denying leaks by name asks for them.
+    /// `--deny leak` implies `--leak-check`, though `--deny all` does not.
     pub fn rules(&self) -> rules::Options {
         rules::Options { leak_check: self.leak_check || self.deny.iter().any(|id| id == rules::LEAK.id) }
     }
@@ -46,6 +47,7 @@ impl Tracing {
         checks::wanted(|check| self.names(check), self.deep).into_iter()
     }
 
+    /// Whether an option other than `--deep` asks for the check.
     fn names(&self, check: CheckId) -> bool {
         match check {
             CheckId::Pinpoint if self.hangs.hang_timeout.is_some() => true,
@@ -128,6 +130,13 @@ impl Tracing {
             hang_timeout: self.hangs.hang_timeout,
             on_hang: self.hangs.on_hang,
         }
+    }
+}
+
+impl Reports {
+    /// The files that take the place of older ones. That of `--gen-suppressions` is added to.
+    pub fn replaced(&self) -> impl Iterator<Item = &Path> {
+        self.json.iter().chain(&self.sarif).map(PathBuf::as_path)
     }
 }
 

@@ -1,6 +1,5 @@
-//! The files that a command writes.
+//! Writes a command's JSON, timeline and text to where the user wants them.
 
-use super::args::Reports;
 use super::destination::{Destination, cannot_write};
 use crate::analysis::Results;
 use crate::report::{self, timeline};
@@ -53,12 +52,5 @@ pub fn say_written(paths: &[&Path]) {
     let names: Vec<_> = files.map(|path| path.display().to_string()).collect();
     if !names.is_empty() {
         report::say(&format!("wrote {}", names.join(", ")));
-    }
-}
-
-impl Reports {
-    /// The files that take the place of older ones. That of `--gen-suppressions` is added to.
-    pub fn replaced(&self) -> impl Iterator<Item = &Path> {
-        self.json.iter().chain(&self.sarif).map(PathBuf::as_path)
     }
 }

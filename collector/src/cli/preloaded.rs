@@ -18,7 +18,7 @@ use std::env;
 struct EnvironmentOptions {
     #[command(flatten)]
     tracing: Tracing,
-    /// Only here to be refused by name.
+    /// These options are parsed only so that the error can say why they do not work here.
     #[command(flatten)]
     exit: ErrorExit,
 }

@@ -35,7 +35,7 @@ pub fn clear_old(name: &Path) -> Result<bool> {
 pub struct ReportFile {
     pub path: PathBuf,
     pid: u32,
-    /// Open, locked and empty. A pipe or a device is for all to share, and is opened only to be written.
+    /// The file, which is locked and empty. A pipe or a device is for all to share, and is opened only to be written.
     held: Option<File>,
     /// The file was made only to hold the lock.
     is_new: bool,

@@ -23,7 +23,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-/// Traces to the end, and reports. A file that cannot be written costs only itself.
+/// Traces the program to its end, and reports. If one file cannot be written, the others still are.
 pub fn trace(
     server: &mut Server,
     (program, command): (&mut dyn MainProgram, &[OsString]),
@@ -126,7 +126,7 @@ pub fn run(options: &Tracing, exit: &ErrorExit, command: &[OsString]) -> Result<
     }))
 }
 
-/// Up to the program's name, quoted as in a shell.
+/// cutrace's own command line up to and including the program's name, quoted as in a shell.
 fn own_command(traced: &[OsString]) -> String {
     let words: Vec<String> = env::args_os().map(|word| word.to_string_lossy().into()).collect();
     shlex::try_join(words[..=words.len() - traced.len()].iter().map(String::as_str)).unwrap_or_default()

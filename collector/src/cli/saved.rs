@@ -2,7 +2,7 @@
 
 use super::args::{Checks, DumpFilter, ErrorExit, Reports, TimeWindow, TimelineArgs};
 use super::destination::write_buffered;
-use super::exit_code::OWN_FAILURE;
+use super::exit_code::{OWN_FAILURE, RUNS_DIFFER};
 use super::failure::say_failure;
 use super::output_check::OutputCheck;
 use super::outputs;
@@ -156,7 +156,7 @@ fn show_comparison(comparison: &impl Serialize, text: &str, differs: bool, json:
     // The exit code matters even if the reader has left.
     let shown = outputs::print_beside(text, json);
     written.or_else(|error| if outputs::has_reader_left(&error) { Ok(None) } else { Err(error) })?;
-    if differs { Ok(1) } else { Ok(shown.map(|()| 0)?) }
+    if differs { Ok(RUNS_DIFFER) } else { Ok(shown.map(|()| 0)?) }
 }
 
 pub fn diff(traces: &[PathBuf; 2], suppressions: Vec<PathBuf>, json: Option<&Path>) -> Result<u32> {

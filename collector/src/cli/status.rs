@@ -1,4 +1,4 @@
-//! `cutrace status`.
+//! `cutrace status`: finds the user's live collectors, and asks each what its run is doing.
 
 use super::failure::say_failure;
 use super::output_check::OutputCheck;
@@ -14,6 +14,7 @@ fn has_process(run: &Value, pid: u32) -> bool {
     traced.chain([&run["collector_pid"], &run["program_pid"]]).any(|known| *known == pid)
 }
 
+/// Returns `None` if the process is not a live collector of this user.
 fn ask(collector: u32) -> Result<Option<Value>> {
     let answer = status_socket::ask(collector).with_context(|| format!("cutrace {collector} does not answer"))?;
     answer

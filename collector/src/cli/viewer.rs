@@ -52,7 +52,7 @@ impl Viewer {
         let length = timeline.metadata()?.len();
         loop {
             let request = self.server.recv()?;
-            // A browser that goes away costs only its own request.
+            // A browser may leave in the middle of an answer, which is no reason to stop serving.
             let _ = if request.url() == self.path && matches!(request.method(), Method::Get | Method::Head) {
                 // The page has done its work, and Ctrl-C would leave it behind.
                 drop(page.take());
