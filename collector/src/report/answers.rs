@@ -30,7 +30,7 @@ fn plain_text(report: &mut Report) -> String {
     strip_str(&report.render_findings()).to_string().trim_end().into()
 }
 
-/// Each as in the report's JSON, with the `text` that a terminal would show.
+/// The chosen findings as in the report's JSON, each with the `text` that a terminal would show.
 pub fn findings(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Policy) -> Vec<Value> {
     // A test that breaks a rule on purpose may want to see that it has.
     let mut report = report_of(run, copies(run, chosen), &Policy { ignores_markers: true, ..policy.clone() });
@@ -45,7 +45,7 @@ pub fn findings(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Polic
     with_text.collect()
 }
 
-/// One for each phase of a test that has an error or a warning, and one for those outside all tests.
+/// A failure for each phase of a test that has an error or a warning, and one for the findings outside all tests.
 pub fn failures(run: &mut Results, chosen: &FxHashSet<FindingId>, policy: &Policy) -> Vec<Value> {
     let mut by_test = BTreeMap::<_, Vec<_>>::new();
     for finding in copies(run, chosen) {

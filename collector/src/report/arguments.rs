@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use std::fmt;
 
 const DIRECTIONS: [&str; 5] = ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"];
-/// The trace file keeps all of a longer list.
+/// A longer list of arguments is cut short here, though the trace file keeps all of it.
 const ELEMENTS_SHOWN: usize = 16;
 
 pub enum Value<'a> {
@@ -74,7 +74,7 @@ fn argument<'a>(call: &'a Call, field: &'static Field, value: u64) -> Option<(&'
     Some(match field.role {
         Role::ResultSlot | Role::Params | Role::Extra | Role::Grid(1..) | Role::Block(1..) => return None,
         Role::ScalarFacts => return None,
-        // Older traces lack these.
+        // A trace from before these fields were recorded has 0 for them.
         Role::Scalar(_) | Role::LibraryHandle if value == 0 => return None,
         Role::Grid(_) => ("grid", shape(call, Role::Grid)),
         Role::Block(_) => ("block", shape(call, Role::Block)),

@@ -11,7 +11,6 @@ mod finish;
 mod formats;
 #[cfg(test)]
 mod pool_script;
-mod pool_text;
 #[cfg(test)]
 mod repeated_step;
 mod stacks;

@@ -8,9 +8,9 @@ use crate::report::document::report::{Process, Report};
 use crate::text::{self, counted, printable, seconds};
 use serde::Serialize;
 
-/// For each device.
+/// How many of the places that hold most memory are shown for each device.
 const HOLDERS_SHOWN: usize = 3;
-/// The first to end are the likeliest causes of a hang.
+/// Only the first processes to end are shown, since they are the likeliest causes of a hang.
 const ENDED_SHOWN: usize = 8;
 const ID_DIGITS_SHOWN: usize = 6;
 
@@ -81,7 +81,7 @@ struct Holder {
 }
 
 fn location(place: &Place) -> String {
-    place.labelled(&place.stack.lead().map_or("an unknown place".into(), ToString::to_string))
+    place.labelled(&place.stack.location())
 }
 
 impl Stream {
@@ -143,7 +143,8 @@ impl ProcessStatus {
         })
     }
 
-    /// Equal for processes that are in the same calls, and whose streams and communicators are at the same work.
+    /// Processes are shown together if this is equal: they are in the same calls, and their streams and communicators
+    /// are at the same work.
     fn likeness(&self) -> (&str, Vec<String>) {
         let calls = self.threads.iter().map(|thread| format!("{} {}", thread.place.call, location(&thread.place)));
         let collectives = self.communicators.iter().filter_map(|communicator| communicator.latest.as_ref());

@@ -16,7 +16,6 @@ use cutrace_wire::pool::PoolChange;
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use tempfile::NamedTempFile;
 
 pub const US: Time = 1_000;
@@ -89,7 +88,7 @@ impl TimedScript {
 
     fn noisy(&mut self, time: Time) -> Time {
         let (percent, seed) = &mut self.noise;
-        *seed = BuildHasherDefault::<DefaultHasher>::default().hash_one(*seed);
+        *seed = rules::strong_hash(*seed);
         time * (100_000 - 1000 * *percent + *seed % (2000 * *percent + 1)) / 100_000
     }
 

@@ -7,7 +7,7 @@ use crate::analysis::Results;
 use crate::event::Time;
 use crate::model::ProcessView;
 use crate::report::finish::Place;
-use crate::report::stacks::{Frame, Operation, Stack};
+use crate::report::stacks::{Frame, Operation, Sources, Stack};
 use crate::report::timing::{process_name, slowing_check};
 use crate::text::{counted, duration};
 use cutrace_wire::checks::CheckId;
@@ -25,7 +25,7 @@ const WHY_NO_TIMES: &str = "--gpu timed too little of this run; `cutrace report`
 
 #[derive(Default, Serialize)]
 pub struct Advice {
-    /// The largest first.
+    /// The largest loss is first.
     #[serde(rename = "advice")]
     pub(super) rows: Vec<Row>,
     #[serde(rename = "advice_notes")]
@@ -48,7 +48,7 @@ pub(super) struct Row {
     #[serde(flatten)]
     pub place: Place,
     pub after: Option<Place>,
-    /// The one that has lost most is first, and the figures are its own.
+    /// The processes that lose time here. The one that has lost most is first, and the figures are its own.
     pub processes: Vec<String>,
     pub help: &'static str,
 }
@@ -114,7 +114,9 @@ impl Row {
     fn new(run: &Results, line: CostlyLine, steady: Time, process: &str) -> Self {
         let (rule, site) = (line.blame.waste.rule(), line.blame.caller.site);
         let mut place = Place { stack: line.stack, ..Place::new(run, site) };
-        let operation = |stack| Operation::of(&Stack::of(&run.catalog, stack)).describe();
+        let mut sources = Sources::default();
+        let mut operation =
+            |stack| Operation::with_source_nodes(&Stack::of(&run.catalog, stack), &mut sources).describe();
         if line.members.iter().any(|member| operation(member.caller.site.stack) != place.operation.describe()) {
             place.operation = Operation::default();
         }

@@ -19,7 +19,7 @@ const SLOWEST_LAUNCH: Time = 250_000;
 const SAME_OPERATION: Time = 25_000;
 /// A wait that takes less has found its work finished.
 const SHORTEST_WAIT: Time = 3_000;
-/// For a pageable copy whose own time cannot be told from its wait for earlier work.
+/// The speed that is assumed for a pageable copy whose own time cannot be told from its wait for earlier work.
 const PAGEABLE_BYTES_PER_NS: u64 = 10;
 /// A pinned copy is taken to be this many times as fast as a pageable one.
 const PINNED_SPEEDUP: Time = 3;
@@ -47,12 +47,12 @@ pub struct Ledger {
     busy_until: Option<Time>,
     /// The same for each GPU by itself.
     device_busy_until: BTreeMap<u32, Time>,
-    /// With the latest last.
+    /// The latest debt is last, and is settled first.
     debts: Vec<Debt>,
     since_work: SinceWork,
     /// The idle time before other threads' transfers, since a launching thread's latest step.
     idle_meanwhile: Time,
-    /// How long that call took.
+    /// How long the latest allocation took.
     latest_allocation: Time,
 }
 
@@ -115,7 +115,8 @@ impl Ledger {
         self.since_work.in_allocator = self.since_work.in_allocator.saturating_add(time);
         self.owe(blame, time);
         if matches!(step.kind, StepKind::Allocate) {
-            return self.latest_allocation = time;
+            self.latest_allocation = time;
+            return;
         }
         self.steady.count(blame);
         // A free waits for the GPU first. Without GPU times, the rest of it is taken to be as long as an allocation.
@@ -156,7 +157,10 @@ impl Ledger {
             }
             (StepKind::Transfer(transfer), _) if step.is_by_launcher => {
                 let (blame, copying) = match transfer {
-                    Transfer::Queued => return self.since_work.transfer = Some((call.start, None)),
+                    Transfer::Queued => {
+                        self.since_work.transfer = Some((call.start, None));
+                        return;
+                    }
                     Transfer::Awaited => (blame(Waste::NeedlessWait), 0),
                     Transfer::Pageable(bytes) => {
                         let guess = if was_known { length(call) } else { bytes / PAGEABLE_BYTES_PER_NS };
@@ -200,6 +204,7 @@ impl Ledger {
         self.debts.push(Debt { blame, left: time.saturating_add(kept), round });
     }
 
+    /// Turns debts into losses, the latest first, until they cover this much idle time.
     fn settle(&mut self, mut idle: Time) {
         while idle > 0
             && let Some(debt) = self.debts.last_mut()

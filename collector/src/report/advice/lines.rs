@@ -10,17 +10,17 @@ use crate::report::stacks::{Frame, Line, Stack};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// These three are percentages of the steady time.
+/// A line has to lose this percentage of the steady time.
 pub const LEAST_SHARE: u64 = 5;
-/// For lines that have no caller in common.
+/// Lines that have no caller in common have to lose this percentage together.
 const LEAST_SHARE_TOGETHER: u64 = 20;
-/// A loop that takes less may be a warm-up.
+/// A loss has to recur over this percentage of the steady time, since a shorter loop may be a warm-up.
 const LEAST_SPAN: u64 = 20;
 const LEAST_LOSS: Time = 20_000_000;
 const LEAST_ROUNDS: u64 = 5;
 
 pub struct CostlyLine {
-    /// Of the stack that has lost most.
+    /// The blame of the stack that has lost most.
     pub blame: Blame,
     pub stack: Stack,
     /// All the stacks that count here.
@@ -35,7 +35,7 @@ struct Member<'a> {
     blame: Blame,
     tally: &'a Tally,
     stack: &'a Stack,
-    /// Outermost first.
+    /// The user's lines, outermost first.
     frames: Vec<&'a Frame>,
 }
 

@@ -29,12 +29,19 @@ use steps::Steps;
 
 /// Follows one trace.
 pub struct Adviser<'a> {
-    /// Those that have ended, if they gave a GPU any work.
+    /// The processes that have ended, if they gave a GPU any work.
     pub processes: Vec<JudgedProcess>,
     /// From an earlier pass, which has all the symbols.
     run: &'a Results,
     window: Range<Time>,
-    running: FxHashMap<ProcessId, (Steps, Queue, Ledger)>,
+    running: FxHashMap<ProcessId, Pipeline>,
+}
+
+/// The stages that the calls of one process go through.
+struct Pipeline {
+    steps: Steps,
+    queue: Queue,
+    ledger: Ledger,
 }
 
 impl<'a> Adviser<'a> {
@@ -46,16 +53,19 @@ impl<'a> Adviser<'a> {
         let run = self.run;
         match change {
             Change::Finished(tree) => {
-                let (steps, queue, ledger) = self
-                    .running
-                    .entry(view.id)
-                    .or_insert_with(|| (Steps::new(run), Queue::new(&run.catalog), Ledger::new(self.window.clone())));
+                let Pipeline { steps, queue, ledger } = self.running.entry(view.id).or_insert_with(|| Pipeline {
+                    steps: Steps::new(run),
+                    queue: Queue::new(&run.catalog),
+                    ledger: Ledger::new(self.window.clone()),
+                });
                 steps.follow(tree, view, &run.catalog, |step| {
                     queue.push(step).into_iter().for_each(|it| ledger.add(&it))
                 });
             }
-            Change::Timed(timed) if let Some((_, queue, _)) = self.running.get_mut(&view.id) => queue.add_times(timed),
-            Change::Ended(_) if let Some((_, queue, mut ledger)) = self.running.remove(&view.id) => {
+            Change::Timed(timed) if let Some(Pipeline { queue, .. }) = self.running.get_mut(&view.id) => {
+                queue.add_times(timed)
+            }
+            Change::Ended(_) if let Some(Pipeline { queue, mut ledger, .. }) = self.running.remove(&view.id) => {
                 queue.into_steps().for_each(|step| ledger.add(&step));
                 self.processes.extend(JudgedProcess::new(run, view, ledger.steady));
             }

@@ -13,7 +13,7 @@ const HELD_STEPS: usize = 1 << 17;
 pub struct Queue {
     capacity: usize,
     steps: VecDeque<Step>,
-    /// How many steps have left.
+    /// How many steps have left the queue.
     passed: usize,
     /// The number of each step among all so far, by CUPTI's number for its call.
     positions: FxHashMap<u32, usize>,
@@ -33,7 +33,9 @@ impl Queue {
         let oldest = if self.steps.len() == self.capacity { self.steps.pop_front() } else { None };
         if let Some(oldest) = &oldest {
             self.passed += 1;
-            oldest.correlation.map(|number| self.positions.remove(&number));
+            if let Some(number) = oldest.correlation {
+                self.positions.remove(&number);
+            }
         }
         self.positions.extend(step.correlation.map(|number| (number, self.passed + self.steps.len())));
         self.steps.push_back(step);

@@ -23,7 +23,7 @@ pub struct Blame {
 #[derive(Clone)]
 pub struct Tally {
     pub calls: u64,
-    /// Those with such a call.
+    /// How many rounds had such a call.
     pub rounds: u64,
     pub lost: Time,
     pub most_in_one_round: Time,
@@ -43,7 +43,7 @@ struct Round {
     number: u64,
     start: Time,
     is_spoiled: bool,
-    /// Each with its calls and its loss.
+    /// Each blame has its number of calls and the time that they have lost in this round.
     blamed: Vec<(Blame, u64, Time)>,
     usage: Usage,
     has_untimed_work: bool,
@@ -52,10 +52,10 @@ struct Round {
 #[derive(Default)]
 pub struct Steady {
     pub tallies: FxHashMap<(Waste, Option<StackId>), (Blame, Tally)>,
-    /// These two leave out a compiler's launches.
+    /// How many rounds the window has, without those that end in a compiler's launch.
     pub rounds: u64,
     pub steady_rounds: u64,
-    /// These two are of steady rounds.
+    /// The length of all steady rounds, and of the longest one.
     pub time: Time,
     pub longest_round: Time,
     /// The part of `time` that has GPU times, without its longest round.

@@ -51,18 +51,18 @@ pub enum StepKind {
 pub struct OnGpu {
     pub device: u32,
     pub time: Range<Time>,
-    /// The sum over a graph's nodes.
+    /// How long the work itself ran. For a graph, this is the sum over its nodes.
     pub busy: Time,
 }
 
 #[derive(Default)]
 pub struct Steps {
-    /// If not, its transfers set the pace as launches otherwise do.
+    /// Whether the run launches any kernel or graph. If it does not, each transfer ends a round instead.
     has_launches: bool,
     warm_up: WarmUp,
     callers: Callers,
     launchers: FxHashSet<ThreadId>,
-    /// The latest call of any of those, with its end.
+    /// The latest call of any thread that launches, with its end.
     latest: Option<(Caller, Time)>,
     /// The latest call that made a pool give back a segment.
     pool_emptier: Option<Caller>,

@@ -1,3 +1,5 @@
+//! Tests of the advice. Most run a wasteful program and its fix, and compare the gain with what the advice said.
+
 use super::{Advice, Adviser, JudgedProcess, Waste};
 use crate::analysis::{Results, replay};
 use crate::event::{Event, ProcessId, Time};

@@ -14,7 +14,7 @@ fn label(row: &Row) -> Phrase {
     format!("{}: {} times, {}{with_others}", row.waste.rule().deed, number(row.count), duration(row.lost)).into()
 }
 
-/// The rows of the process that has the first. Other processes lose their time meanwhile.
+/// Adds up only the rows of the process that has the first row, since other processes lose their time side by side with it.
 fn lost(rows: &[&Row]) -> Time {
     let own = rows.iter().filter(|row| row.processes.contains(&rows[0].processes[0]));
     own.map(|row| row.lost).fold(0, Time::saturating_add).min(rows[0].steady)
@@ -49,7 +49,7 @@ fn message(rows: &[&Row], top: usize, sources: &mut Sources) -> String {
 }
 
 impl Advice {
-    /// With at most `top` lines for each rule, and as many GPUs.
+    /// Shows at most `top` lines for each rule, and as many GPUs.
     pub fn render(&self, top: usize) -> String {
         let of_rule = |waste| Vec::from_iter(self.rows.iter().filter(|row| row.waste == waste));
         let mut rules = Vec::from_iter(Waste::ALL.into_iter().map(of_rule).filter(|rows| !rows.is_empty()));

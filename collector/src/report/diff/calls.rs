@@ -5,12 +5,12 @@ use crate::event::{KernelId, ThreadId, Time};
 use crate::model::signature::Numbers;
 use crate::model::{Call, CallSite, CallTree, Change, Class, DeviceReport, Observer, ProcessView};
 use crate::report::arguments::scalar;
+use crate::rules::strong_hash;
 use anyhow::Result;
 use cutrace_wire::api::{Api, Effect};
 use cutrace_wire::status::Status;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct Thread {
     /// A hash of each call's text.
     pub calls: Vec<u64>,
     pub times: Vec<Time>,
-    /// By the time of the call.
+    /// The checksums of what `--verify` read back, by the time of the call.
     pub checksums: BTreeMap<Time, u64>,
     /// The first time of each different poll. When a thread polls depends on timing, so these follow its other calls.
     polls: BTreeMap<u64, Time>,
@@ -95,7 +95,8 @@ fn is_answered_poll(tree: &CallTree) -> bool {
     is_poll(tree.site.api) && tree.status().is_some_and(|status| status.is_ok() || status == Status::NOT_READY)
 }
 
-/// How often a call is not ready depends on timing, and whether queries are recorded on an option.
+/// Whether to leave the call out. How often a call is not ready depends on timing, and a query that succeeds is recorded
+/// only with `--all-calls`.
 fn is_incidental(tree: &CallTree) -> bool {
     let api = tree.site.api;
     !is_poll(api) && tree.status() == Some(Status::NOT_READY) || api.query && !tree.went_wrong()
@@ -106,7 +107,7 @@ impl Observer for Calls {
         match change {
             Change::Finished(tree) if !is_incidental(tree) => {
                 let (text, thread) = (self.text(tree, view), self.threads.entry(tree.site.thread).or_default());
-                let (hash, api) = (BuildHasherDefault::<DefaultHasher>::default().hash_one(&text), tree.site.api);
+                let (hash, api) = (strong_hash(&text), tree.site.api);
                 let is_repeat = (api.query || is_poll(api)) && thread.calls.last() == Some(&hash);
                 if is_answered_poll(tree) {
                     thread.polls.entry(hash).or_insert(tree.site.time);

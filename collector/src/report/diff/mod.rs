@@ -1,4 +1,4 @@
-//! Compares two runs.
+//! `cutrace diff`: compares how two runs ended, their findings, and their values or else their calls.
 
 mod calls;
 mod section;
@@ -69,7 +69,7 @@ fn findings(reports: &[Report; 2]) -> Section {
                 finding.place.call,
                 lead.map(|frame| (frame.function.clone(), frame.line)),
             );
-            let place = lead.map(|frame| format!(", from {frame}")).unwrap_or_default();
+            let place = finding.place.stack.source_suffix();
             (key, format!("{}[{}]: {}{place}", finding.severity.name(), finding.rule, finding.message))
         });
         described.collect::<BTreeMap<_, _>>()
@@ -100,6 +100,7 @@ pub fn compare(paths: [&Path; 2], mut results: [Results; 2], policy: &Policy) ->
         sections.extend(threads::compare(runs)?);
     }
     sections.push(values.section);
+    // The first difference is rendered like any finding, through a report that has no other.
     results.iter_mut().for_each(|run| run.findings = Findings::default());
     if let Some((side, finding)) = values.finding {
         results[side].findings.adopt(vec![finding]);

@@ -17,15 +17,18 @@ type Pair<'a> = [Option<(ThreadId, &'a Thread)>; 2];
 
 /// The same position in both threads of a pair.
 #[derive(Clone, Copy)]
-struct Position<'a>(Pair<'a>, usize);
+struct Position<'a> {
+    pair: Pair<'a>,
+    at: usize,
+}
 
 impl Position<'_> {
     fn call(self, side: usize) -> Option<(ThreadId, Time)> {
-        self.0[side].and_then(|(id, thread)| Some((id, *thread.times.get(self.1)?)))
+        self.pair[side].and_then(|(id, thread)| Some((id, *thread.times.get(self.at)?)))
     }
 
     fn checksum(self, side: usize) -> Option<u64> {
-        self.0[side]?.1.checksums.get(&self.call(side)?.1).copied()
+        self.pair[side]?.1.checksums.get(&self.call(side)?.1).copied()
     }
 
     fn time(&self) -> Option<Time> {
@@ -66,12 +69,12 @@ pub fn compare(runs: [(&Path, &Results); 2]) -> Result<[Section; 2]> {
     };
     let calls = read(&[])?;
     let ends = pair_up(&calls).into_iter().map(|pair| match pair {
-        [Some((_, first)), Some((_, second))] => Position(pair, shared_calls(first, second)),
-        _ => Position(pair, 0),
+        [Some((_, first)), Some((_, second))] => Position { pair, at: shared_calls(first, second) },
+        _ => Position { pair, at: 0 },
     });
     let ends: Vec<Position<'_>> = ends.collect();
     let first_call = ends.iter().copied().filter(|position| position.time().is_some()).min_by_key(Position::time);
-    let shared = || ends.iter().flat_map(|&Position(pair, end)| (0..end).map(move |at| Position(pair, at)));
+    let shared = || ends.iter().flat_map(|&Position { pair, at: end }| (0..end).map(move |at| Position { pair, at }));
     let reads = || shared().filter(|position| position.checksum(0).and(position.checksum(1)).is_some());
     let first_read = reads().filter(|position| position.checksum(0) != position.checksum(1)).min_by_key(Position::time);
 
@@ -82,10 +85,7 @@ pub fn compare(runs: [(&Path, &Results); 2]) -> Result<[Section; 2]> {
             let Some((site, text)) = position.call(side).and_then(|call| texts[side].texts.get(&call)?.as_ref()) else {
                 return "no such call".into();
             };
-            let place = Stack::of(&runs[side].1.catalog, site.stack)
-                .lead()
-                .map(|frame| format!(", from {frame}"))
-                .unwrap_or_default();
+            let place = Stack::of(&runs[side].1.catalog, site.stack).source_suffix();
             let checksum = position
                 .checksum(side)
                 .filter(|_| with_checksum)
@@ -96,7 +96,7 @@ pub fn compare(runs: [(&Path, &Results); 2]) -> Result<[Section; 2]> {
     };
     let section = |title: &str, position: Option<Position<'_>>, with_checksum: bool, same: String| match position {
         Some(position) => Section {
-            title: format!("{title}: the first to differ is call {} of its thread", number(position.1 as u64 + 1)),
+            title: format!("{title}: the first to differ is call {} of its thread", number(position.at as u64 + 1)),
             lines: show(position, with_checksum),
             differs: true,
         },

@@ -1,47 +1,17 @@
-//! What the user must know about a run besides its findings, and whether that makes the run incomplete.
+//! Gathers the notices of a run: what tracing has missed, and whether that makes the run incomplete.
 
-use super::{deep_coverage, kernel_coverage, range_coverage, value_coverage};
+use super::notice::Notice;
+use super::{check_notices, range_coverage};
 use crate::analysis::{KeptPart, Results, Uncompared};
 use crate::event::rundown::SavedNotice;
-use crate::event::{Ending, Gap, ProcessId, status_name};
-use crate::report::pool_text::unseen_notice;
-use crate::text;
-use cutrace_wire::api::Layer;
-use cutrace_wire::checks::CheckId;
-use cutrace_wire::kernel_check::LaunchCoverage;
-use cutrace_wire::message::UnguardedReason;
-use cutrace_wire::race::RaceCoverage;
-use cutrace_wire::sanitizer;
-use cutrace_wire::status::Status;
+use crate::event::{Ending, Gap, ProcessId};
+use crate::{frameworks, text};
+use cutrace_wire::pool::{Pool, UnseenReason};
 use cutrace_wire::untraced::NEWEST_CUDA;
-use cutrace_wire::values::Unscanned;
-use cutrace_wire::watch::Watch;
-use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 /// The first driver with `cuFuncGetParamInfo`, as `cuDriverGetVersion` gives it.
 const FIRST_WITH_PARAMETERS: u32 = 12040;
-
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-#[serde(transparent)]
-pub struct Notice {
-    pub text: String,
-    /// Makes `summary.complete` false, and fails `--require-complete`.
-    #[serde(skip)]
-    pub makes_incomplete: bool,
-}
-
-impl Notice {
-    /// Something went unchecked, so the run may have a mistake that the report lacks.
-    fn incomplete(text: impl Into<String>) -> Self {
-        Self { text: text.into(), makes_incomplete: true }
-    }
-
-    /// Everything was checked, but the report says less than it could, for example about source lines.
-    fn informational(text: impl Into<String>) -> Self {
-        Self { text: text.into(), makes_incomplete: false }
-    }
-}
 
 pub fn notices(run: &Results) -> Vec<Notice> {
     let cut =
@@ -49,7 +19,7 @@ pub fn notices(run: &Results) -> Vec<Notice> {
     cut.chain(run.kept.as_ref().map_or_else(|| about_run(run), |kept| about_kept_part(kept, run))).collect()
 }
 
-/// Those that a trace must keep, since it may lose the events that they are about.
+/// The notices that a trace must store under `--keep`, since it may lose the events that they are about.
 pub fn saved_notices(run: &Results) -> Vec<SavedNotice> {
     let notices = about_run(run).into_iter().chain(about_collectives(std::slice::from_ref(run)));
     notices.map(|Notice { text, makes_incomplete }| SavedNotice { text, makes_incomplete }).collect()
@@ -123,9 +93,7 @@ fn about_run(run: &Results) -> Vec<Notice> {
         Vec::from_iter(range_coverage::never_opened(run).map(Notice::incomplete)),
         about_records(run),
         about_processes(run),
-        about_checks(run),
-        about_kernels(run),
-        about_values(run),
+        check_notices::about_checks(run),
         about_pools(run),
         about_bounds(run),
         about_nccl(run),
@@ -138,7 +106,30 @@ fn about_run(run: &Results) -> Vec<Notice> {
 
 /// There are none with `--no-pools`, where the user has asked for a pool to count as one allocation.
 fn about_pools(run: &Results) -> Vec<Notice> {
-    run.totals.unseen_pools.iter().map(|&(pool, reason)| Notice::incomplete(unseen_notice(pool, reason))).collect()
+    run.totals.unseen_pools.iter().map(|&(pool, reason)| Notice::incomplete(about_unseen_pool(pool, reason))).collect()
+}
+
+fn about_unseen_pool(pool: Pool, reason: UnseenReason) -> String {
+    let framework = frameworks::of_pool(pool);
+    let name = framework.known_as.unwrap_or(pool.name());
+    let why = match reason {
+        UnseenReason::UnrecognizedVersion => format!("cutrace does not recognize this version of {name}"),
+        UnseenReason::CustomAllocator => format!("{name} was given a custom allocator"),
+        UnseenReason::Unsupported => "cutrace can see them only on Linux".into(),
+        UnseenReason::PartlySeen => {
+            return format!(
+                "a memory pool of {name} was checked only in part: cutrace sees all blocks only in a pool_memory_resource or an \
+                 arena_memory_resource, from RMM 26.6 on; with --no-pools, such a run counts as complete"
+            );
+        }
+        UnseenReason::BadDescription => {
+            return "some blocks of a memory pool went unchecked: an nvtxMem call had a bad pointer, size or type"
+                .into();
+        }
+    };
+    format!(
+        "the blocks in the memory pool of {name} went unchecked: {why}; with --no-pools, such a run counts as complete"
+    )
 }
 
 fn about_bounds(run: &Results) -> Vec<Notice> {
@@ -181,7 +172,7 @@ fn about_records(Results { totals, .. }: &Results) -> Vec<Notice> {
     notices
 }
 
-/// These are all that the trace knows of their process.
+/// A process with one of these gaps was never traced, so the trace cannot know how it ended.
 const NEVER_ATTACHED: [Gap; 6] = [
     Gap::Refused,
     Gap::OutOfResources,
@@ -253,126 +244,6 @@ fn about_gap(pid: u32, name: &str, gap: Gap) -> Notice {
             incomplete("was not traced: it belongs to another user, or its libcutrace.so is from another build")
         }
     }
-}
-
-fn about_checks(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
-    let mut notices = Vec::new();
-    for flag in catalog.session.unsupported_checks() {
-        notices.push(Notice::incomplete(format!("--{flag} did not run: {}", deep_coverage::why_unsupported(flag))));
-    }
-    // The other obstacles are memory that --guard never covers.
-    for (obstacle, why) in
-        [(UnguardedReason::Limit, "see --guard-limit"), (UnguardedReason::Refused, "the driver refused")]
-    {
-        if let Some((allocations, _)) = totals.guard.get(&Some(obstacle))
-            && !totals.unavailable.contains_key(&CheckId::Guard)
-        {
-            let allocations = text::counted(*allocations, "allocation");
-            notices.push(Notice::incomplete(format!("--guard could not check {allocations}; {why}")));
-        }
-    }
-    for (check, (function, status)) in &totals.unavailable {
-        let why = match *status {
-            Status::SYMBOL_NOT_FOUND if function == "CUPTI" => {
-                "libcupti.so was not found; set CUDA_HOME or LD_LIBRARY_PATH".into()
-            }
-            Status::SYMBOL_NOT_FOUND if function == sanitizer::LIBRARY => format!("{function} could not be loaded"),
-            status
-                if function.starts_with("sanitizer") && totals.driver_api.is_some_and(|it| it < sanitizer::CUDA_13) =>
-            {
-                let library = "`pip install nvidia-cuda-sanitizer-api-cu12`";
-                format!("{function} returned error {}; a driver of CUDA 12 needs the library of {library}", status.0)
-            }
-            status if function.starts_with("cupti") || function.starts_with("sanitizer") => {
-                format!("{function} returned error {}", status.0)
-            }
-            Status::SYMBOL_NOT_FOUND => format!("the driver has no {function}"),
-            status => format!("{function} returned {}", status_name(Layer::Driver, status)),
-        };
-        let flag = check.name();
-        notices
-            .push(Notice::incomplete(format!("--{flag} could not do its work, and tracing went on without it: {why}")));
-    }
-    if totals.profiler_was_held && !catalog.session.has(CheckId::Gpu) {
-        notices.push(Notice::informational(
-            "the program's own profiler records nothing from the GPU, since the driver serves one tool and cutrace is \
-             patching kernels; profile in another run",
-        ));
-    } else if totals.profiler_was_held {
-        notices.push(Notice::incomplete(
-            "another profiler took CUPTI, so --gpu has no times from then on; tracing went on",
-        ));
-    }
-    // The program did not get to do what it does with that memory.
-    if totals.refused_export {
-        notices.push(Notice::incomplete(
-            "--guard refused to export memory to another process; run this program without that flag",
-        ));
-    }
-    // The other reasons are copies that --verify never watches.
-    if let Some(copies) = totals.watches.get(&Watch::TooMany) {
-        let copies = text::counted(*copies, "download");
-        notices.push(Notice::incomplete(format!("--verify had no room to watch {copies} for a host-race")));
-    }
-    if totals.shadow_was_full {
-        notices.push(Notice::incomplete(
-            "--verify had no room for some uploads, and did not check them; see --verify-limit",
-        ));
-    }
-    notices
-}
-
-fn about_kernels(run @ Results { totals, .. }: &Results) -> Vec<Notice> {
-    let mut race_launches = BTreeMap::new();
-    for (coverage, launches) in &totals.races.launches {
-        let coverage = if let RaceCoverage::Unchecked(why) = coverage { *why } else { LaunchCoverage::Checked };
-        *race_launches.entry(coverage).or_default() += launches;
-    }
-    let mut notices = about_unchecked(CheckId::Kernels, &totals.kernels, run);
-    notices.extend(about_unchecked(CheckId::Races, &race_launches, run));
-    if totals.lost_bad_accesses {
-        notices.push(Notice::incomplete("kernels reported more bad accesses than --kernels could keep"));
-    }
-    if totals.races.has_lost_reports {
-        notices.push(Notice::incomplete("kernels reported more races than --races could keep"));
-    }
-    notices
-}
-
-fn about_unchecked(check: CheckId, launches: &BTreeMap<LaunchCoverage, u64>, run: &Results) -> Vec<Notice> {
-    let (mut notices, name) = (Vec::new(), check.name());
-    for obstacle in [LaunchCoverage::DuringCapture, LaunchCoverage::NotPatched, LaunchCoverage::NoMemory] {
-        if let Some((launches, reason)) = launches.get(&obstacle).zip(kernel_coverage::reason(obstacle)) {
-            let launches = text::counted(*launches, "launch");
-            notices.push(Notice::incomplete(format!("--{name} left out {launches} that {reason}")));
-        }
-    }
-    let has_checked_none = run.catalog.session.has(check) && !launches.keys().any(|it| it.is_checked());
-    if has_checked_none && notices.is_empty() && !run.totals.unavailable.contains_key(&check) {
-        let has_pattern = launches.contains_key(&LaunchCoverage::NotChosen);
-        let why = if has_pattern { "its pattern matched no kernel" } else { "the program launched no kernel for it" };
-        notices.push(Notice::incomplete(format!("--{name} checked nothing: {why}")));
-    }
-    notices
-}
-
-fn about_values(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
-    if !catalog.session.has(CheckId::Values) || totals.unavailable.contains_key(&CheckId::Values) {
-        return Vec::new();
-    }
-    let values = &totals.values;
-    // A launch without a tensor has nothing to scan.
-    let unscanned = values.unscanned.iter().filter(|(why, _)| **why != Unscanned::NoOperands);
-    let unscanned = unscanned.map(|(why, launches)| {
-        format!("--values left out {} that {}", text::counted(*launches, "launch"), value_coverage::reason(*why))
-    });
-    let others = [
-        (values.scanned == 0, "--values checked nothing: no launch or copy had a tensor that could be scanned"),
-        (values.scanned > 0 && !values.has_seen_types, "--values knew the type of no tensor, so it could find no NaN"),
-        (values.has_lost_digests, "the device made more digests than --values could keep"),
-    ];
-    let others = others.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into());
-    unscanned.chain(others).map(Notice::incomplete).collect()
 }
 
 fn about_findings(Results { findings, .. }: &Results) -> Vec<Notice> {

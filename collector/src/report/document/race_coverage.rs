@@ -25,8 +25,9 @@ impl RaceSummary {
         for (&coverage, launches) in &totals.launches {
             match coverage {
                 RaceCoverage::Unchecked(why) => {
-                    _ = kernel_coverage::reason(why)
-                        .map(|reason| *self.unchecked.entry(reason).or_default() += launches);
+                    if let Some(reason) = kernel_coverage::reason(why) {
+                        *self.unchecked.entry(reason).or_default() += launches;
+                    }
                     continue;
                 }
                 RaceCoverage::Watched => self.watched += launches,

@@ -1,8 +1,10 @@
 //! The report's content, with its stacks resolved. Serialized, it is what `--json` writes.
 
 use super::deep_coverage::DeepCoverage;
+use super::guard_coverage::GuardCoverage;
 use super::kernel_coverage::KernelCoverage;
-use super::notices::{Notice, about_collectives, notices};
+use super::notice::Notice;
+use super::notices::{about_collectives, notices};
 use super::race_coverage::RaceSummary;
 use super::range_coverage::RangeCoverage;
 use super::value_coverage::ValueCoverage;
@@ -15,7 +17,6 @@ use crate::report::finish::{Finding, Place, Policy, Related, finish};
 use crate::report::suppressions::Entry;
 use crate::rules;
 use cutrace_wire::checks::{self, CheckId};
-use cutrace_wire::message::UnguardedReason;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -61,35 +62,6 @@ pub struct Summary {
     pub values: Option<ValueCoverage>,
     pub deep: Option<DeepCoverage>,
     pub capture_range: Option<RangeCoverage>,
-}
-
-/// How much of the program's memory `--guard` placed, over the whole run.
-#[derive(Default, Serialize)]
-pub struct GuardCoverage {
-    pub guarded_allocations: u64,
-    pub guarded_bytes: u64,
-    pub unguarded_allocations: u64,
-    pub unguarded_bytes: u64,
-    pub reasons: BTreeSet<&'static str>,
-    /// The program had a pool, whose blocks have no guards of their own.
-    pub has_pools: bool,
-}
-
-impl GuardCoverage {
-    fn add(&mut self, obstacle: Option<UnguardedReason>, (allocations, bytes): (u64, u64)) {
-        let (count, total) = match obstacle {
-            None => (&mut self.guarded_allocations, &mut self.guarded_bytes),
-            Some(_) => (&mut self.unguarded_allocations, &mut self.unguarded_bytes),
-        };
-        *count += allocations;
-        *total = total.saturating_add(bytes);
-        self.reasons.extend(obstacle.map(|obstacle| match obstacle {
-            UnguardedReason::Limit => "past --guard-limit",
-            UnguardedReason::Capture => "made during a stream capture",
-            UnguardedReason::Refused => "refused by the driver",
-            UnguardedReason::Kind => "managed, stream-ordered or mapped memory",
-        }));
-    }
 }
 
 #[derive(Serialize)]
@@ -187,17 +159,13 @@ impl Report {
         let Results { catalog, findings, totals, .. } = run;
         self.platform.add(&catalog.platform);
         if catalog.session.has(CheckId::Guard) {
-            let coverage = self.summary.guard.get_or_insert_default();
-            coverage.has_pools |= !totals.segments.is_empty() || !totals.unseen_pools.is_empty();
-            for (obstacle, amount) in &totals.guard {
-                coverage.add(*obstacle, *amount);
-            }
+            self.summary.guard.get_or_insert_default().add(run);
         }
         if catalog.session.has(CheckId::Kernels) {
             let kernels = self.summary.kernels.get_or_insert_default();
             totals.kernels.iter().for_each(|(coverage, launches)| kernels.add(*coverage, *launches));
         }
-        // A trace that has lost its start has the counts of only a part of the run.
+        // `--keep` saves the counts above for the whole run. Those below would be of the kept part only, and would mislead.
         if catalog.session.has(CheckId::Verify) && run.kept.is_none() {
             self.summary.verify.get_or_insert_default().add(&totals.watches);
         }

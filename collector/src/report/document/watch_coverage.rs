@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 #[derive(Default, Serialize)]
 pub struct WatchCoverage {
     watched: u64,
-    /// By the reason.
+    /// The other copies, by the reason why they were not watched.
     unwatched: BTreeMap<&'static str, u64>,
 }
 
@@ -29,6 +29,7 @@ impl WatchCoverage {
         for (&watch, copies) in run {
             *reason(watch).map_or(&mut self.watched, |reason| self.unwatched.entry(reason).or_default()) += copies;
         }
+        // A watch that was cut short has also been counted when it began.
         self.watched = self.watched.saturating_sub(run.get(&Watch::CutShort).copied().unwrap_or(0));
     }
 

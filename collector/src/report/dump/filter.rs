@@ -42,7 +42,7 @@ impl<'a> Matcher<'a> {
         Self { filter, catalog, kernels: KernelNames::default(), blocks: FxHashSet::default() }
     }
 
-    /// For the lines that have no function, kernel, stream or address.
+    /// Whether no filter is given. Only then does a dump have the lines without a function, kernel, stream or address.
     pub fn wants_all(&self) -> bool {
         matches!(self.filter, Filter { function: None, kernel: None, stream: None, address: None })
     }

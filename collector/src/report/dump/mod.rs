@@ -1,11 +1,11 @@
 //! Every call, block of a memory pool, digest and failed device assertion as a line of text.
 
 mod filter;
+mod pools;
 
 pub use filter::Filter;
 
 use super::arguments::arguments;
-use super::pool_text;
 use super::stacks::{Operators, Stack};
 use crate::analysis::replay_with_events;
 use crate::event::{Catalog, Event, KernelId, PoolEvent, StackId, ThreadId, Time};
@@ -36,69 +36,63 @@ pub fn write(trace: &Path, catalog: &Catalog, filter: &Filter, with_stacks: bool
     Ok(dump.result?)
 }
 
+fn describe_assertion(DeviceAssertion { file, line, function, block, thread, text }: &DeviceAssertion) -> String {
+    format!("device assertion failed: `{text}` at {file}:{line}, in {function}, block {block:?}, thread {thread:?}")
+}
+
+fn describe_race(Race { launch, is_in_shared, address, first, second, kernel, .. }: &Race) -> String {
+    let [first, second] = [first, second].map(|RaceAccess { kind, block, thread, offset, .. }| {
+        let offset = offset.map(|offset| format!(" at +{offset:#x}")).unwrap_or_default();
+        format!("{kind:?}{offset}, block {block:?}, thread {thread:?}").to_lowercase()
+    });
+    let space = if *is_in_shared { "shared" } else { "global" };
+    format!("checked launch {launch}: race at {space} {address:#x}, in {kernel}: {first}; {second}")
+}
+
+fn describe_access(access: &BadAccess) -> String {
+    let BadAccess { launch, problem, kind, address, size, block, thread, kernel, offset, .. } = access;
+    let what = format!("{problem:?} {kind:?}").to_lowercase();
+    let place = format!("{kernel}+{offset:#x}, block {block:?}, thread {thread:?}");
+    format!("checked launch {launch}: {what} of {size} at {address:#x}, in {place}")
+}
+
 impl Dump<'_> {
     /// Writes the events that are not calls.
     fn event(&mut self, time: Time, event: &Event) {
-        let is_wanted = match event {
-            Event::Pool(PoolEvent { change, .. }) => self.matcher.wants_pool_change(change),
-            Event::Message(_, Message::BadAccess(access)) => self.matcher.wants_access(access),
-            Event::Message(_, Message::Race(race)) => self.matcher.wants_race(race),
-            _ => self.matcher.wants_all(),
-        };
-        self.result = match event {
-            _ if !is_wanted => return,
-            Event::Message(on, Message::CaptureRange(changes)) => self.line(
-                time,
-                *on,
-                if changes.is_open() { "capture range opens" } else { "capture range closes" },
-                None,
-            ),
-            Event::Pool(PoolEvent { thread, stack, change }) => {
-                self.line(time, *thread, &pool_text::describe(change), *stack)
+        let (thread, text, stack) = match event {
+            Event::Pool(PoolEvent { thread, stack, change }) if self.matcher.wants_pool_change(change) => {
+                (thread, pools::describe(change), *stack)
             }
-            Event::Message(
-                on,
-                Message::DeviceAssertion(DeviceAssertion { file, line, function, block, thread, text }),
-            ) => {
-                let place = format!("{file}:{line}, in {function}, block {block:?}, thread {thread:?}");
-                self.line(time, *on, &format!("device assertion failed: `{text}` at {place}"), None)
+            Event::Message(thread, Message::Race(race)) if self.matcher.wants_race(race) => {
+                (thread, describe_race(race), None)
             }
-            Event::Message(on, Message::Race(race)) => {
-                let Race { launch, is_in_shared, address, first, second, kernel, .. } = &**race;
-                let [first, second] = [first, second].map(|RaceAccess { kind, block, thread, offset, .. }| {
-                    let offset = offset.map(|offset| format!(" at +{offset:#x}")).unwrap_or_default();
-                    format!("{kind:?}{offset}, block {block:?}, thread {thread:?}").to_lowercase()
-                });
-                let space = if *is_in_shared { "shared" } else { "global" };
-                let text =
-                    format!("checked launch {launch}: race at {space} {address:#x}, in {kernel}: {first}; {second}");
-                self.line(time, *on, &text, None)
+            Event::Message(thread, Message::BadAccess(access)) if self.matcher.wants_access(access) => {
+                (thread, describe_access(access), None)
             }
-            Event::Message(on, Message::BadAccess(access)) => {
-                let BadAccess { launch, problem, kind, address, size, block, thread, kernel, offset, .. } = &**access;
-                let what = format!("{problem:?} {kind:?}").to_lowercase();
-                let place = format!("{kernel}+{offset:#x}, block {block:?}, thread {thread:?}");
-                self.line(
-                    time,
-                    *on,
-                    &format!("checked launch {launch}: {what} of {size} at {address:#x}, in {place}"),
-                    None,
-                )
+            _ if !self.matcher.wants_all() => return,
+            Event::Message(thread, Message::CaptureRange(changes)) => {
+                (thread, format!("capture range {}", if changes.is_open() { "opens" } else { "closes" }), None)
+            }
+            Event::Message(thread, Message::DeviceAssertion(assertion)) => {
+                (thread, describe_assertion(assertion), None)
             }
             Event::EarlyAccess { thread, stack, .. } => {
-                self.line(time, *thread, "the host touched the target of a pending copy", *stack)
+                (thread, "the host touched the target of a pending copy".into(), *stack)
             }
             Event::FailedAssertions(process, count) => {
                 let pid = self.catalog.process(*process).map_or(0, |process| process.pid);
-                writeln!(self.out, "{:.6} {pid} device assertions failed so far: {count}", time as f64 / 1e9)
+                self.result =
+                    writeln!(self.out, "{:.6} {pid} device assertions failed so far: {count}", time as f64 / 1e9);
+                return;
             }
             _ => return,
         };
+        self.result = self.line(time, *thread, &text, stack);
     }
 
     fn line(&mut self, time: Time, thread: ThreadId, text: &str, stack: Option<StackId>) -> io::Result<()> {
         let ((pid, tid), stack) = (self.catalog.pid_and_tid(thread), Stack::of(self.catalog, stack));
-        let place = stack.lead().filter(|_| !self.with_stacks).map(|frame| format!(", from {frame}"));
+        let place = (!self.with_stacks).then(|| stack.source_suffix());
         let line = format!("{:.6} {pid}/{tid} {text}{}", time as f64 / 1e9, place.unwrap_or_default());
         writeln!(self.out, "{}", printable(&line))?;
         self.frames(&stack)
@@ -143,7 +137,7 @@ impl Dump<'_> {
             let kernel = call.parameters().map(|(id, _)| id);
             let names = self.names(kernel, operator.as_deref().filter(|_| at == 0 || kernel.is_some()));
             let named = arguments(call, self.catalog).map(|(name, value)| format!("{name}={value}"));
-            let place = stack.lead().filter(|_| at == 0 && !self.with_stacks).map(|frame| format!(", from {frame}"));
+            let place = (at == 0 && !self.with_stacks).then(|| stack.source_suffix());
             let line = format!(
                 "{:.6} {pid}/{tid} {}{}({}) {}, {:.1} us{}",
                 call.begin as f64 / 1e9,

@@ -1,123 +1,18 @@
 //! One finding as the report holds it, with its stacks resolved. Serialized, it is what the JSON has.
 
+use super::device_place::DevicePlace;
+use super::place::{Place, Related};
 use super::test_name::{self, TestName};
 use crate::analysis::Results;
 use crate::event::finding::{self, Clause, Details, NoteKind, RelatedKind};
-use crate::event::{CoreDump, Symbol};
 use crate::model::CallSite;
-use crate::report::stacks::{Frame, Operation, Stack};
+use crate::report::stacks::{Frame, Stack};
 use crate::rules::{self, FindingId, Severity};
-use crate::text::{self, Phrase};
-use cutrace_wire::kernel_check::{AccessKind, BadAccess, SourceLine};
+use crate::text::Phrase;
 use cutrace_wire::message::DeviceAssertion;
-use cutrace_wire::race::{Race, RaceAccess, RaceAccessKind};
 use serde::Serialize;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-
-/// Where on the device a fault, a bad access or the second access of a race happened.
-#[derive(Serialize)]
-pub struct DevicePlace {
-    exception: Option<String>,
-    kernel: Option<String>,
-    block: Option<[u32; 3]>,
-    threads: Option<[[u32; 3]; 2]>,
-    stack: Stack,
-    dump: Option<String>,
-    access: Option<Access>,
-    /// The first access of a race.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    races_with: Option<Box<DevicePlace>>,
-}
-
-#[derive(Serialize)]
-struct Access {
-    kind: &'static str,
-    address: u64,
-    /// A race has no size, and may be in shared memory.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    size: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    memory: Option<&'static str>,
-}
-
-impl DevicePlace {
-    fn of_dump(CoreDump { path, exception, kernel, block, threads, source, .. }: CoreDump) -> Self {
-        let kernel = kernel.as_deref().map(text::demangle);
-        Self {
-            exception,
-            kernel,
-            block,
-            threads,
-            stack: Stack::on_device(source),
-            dump: Some(path),
-            access: None,
-            races_with: None,
-        }
-    }
-
-    fn of_access(BadAccess { kind, address, size, block, thread, kernel, lines, .. }: BadAccess) -> Self {
-        let is_by_thread = kind != AccessKind::TensorMap;
-        let kind = match kind {
-            AccessKind::Read => "read",
-            AccessKind::Write => "write",
-            AccessKind::Atomic => "atomic",
-            AccessKind::TensorMap => "tensor-map",
-        };
-        let place =
-            Self::of_thread(&kernel, block, thread, lines, Access { kind, address, size: Some(size), memory: None });
-        if is_by_thread { place } else { Self { block: None, threads: None, ..place } }
-    }
-
-    fn of_race(Race { first, second, address, is_in_shared, kernel, .. }: Race) -> Self {
-        let [first, second] = [first, second].map(|RaceAccess { kind, block, thread, lines, .. }| {
-            let kind = match kind {
-                RaceAccessKind::Read => "read",
-                RaceAccessKind::Write => "write",
-                RaceAccessKind::Atomic => "atomic",
-                RaceAccessKind::Copy => "copy",
-            };
-            let memory = Some(if is_in_shared { "shared" } else { "global" });
-            Self::of_thread(&kernel, block, thread, lines, Access { kind, address, size: None, memory })
-        });
-        Self { races_with: Some(Box::new(first)), ..second }
-    }
-
-    fn of_thread(kernel: &str, block: [u32; 3], thread: [u32; 3], lines: Vec<SourceLine>, access: Access) -> Self {
-        let symbol = |SourceLine { file, line }| Symbol { function: None, file: Some(file), line: Some(line) };
-        Self {
-            exception: None,
-            kernel: (!kernel.is_empty()).then(|| text::demangle(kernel)),
-            block: Some(block),
-            threads: Some([thread; 2]),
-            stack: Stack::on_device(lines.into_iter().map(symbol).collect()),
-            dump: None,
-            access: Some(access),
-            races_with: None,
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub struct Place {
-    pub call: &'static str,
-    pub pid: u32,
-    pub tid: u32,
-    pub time_ns: u64,
-    #[serde(flatten)]
-    pub operation: Operation,
-    pub nvtx_range: Option<String>,
-    pub stack: Stack,
-}
-
-#[derive(Serialize)]
-pub struct Related {
-    #[serde(skip)]
-    pub kind: RelatedKind,
-    pub label: Phrase,
-    #[serde(flatten)]
-    pub place: Place,
-}
 
 #[derive(Serialize)]
 #[serde(transparent)]
@@ -127,7 +22,7 @@ pub struct Note {
     pub text: String,
 }
 
-/// With the block and the thread of its first failure.
+/// A device assertion, with the block and the thread in which it failed first.
 #[derive(Serialize)]
 pub struct FailedAssertion {
     #[serde(flatten)]
@@ -178,74 +73,8 @@ pub struct Finding {
     pub other_leads: Vec<Frame>,
 }
 
-impl Place {
-    pub fn new(Results { catalog, ranges, .. }: &Results, site: CallSite) -> Self {
-        let (pid, tid) = catalog.pid_and_tid(site.thread);
-        let stack = Stack::of(catalog, site.stack);
-        let (operation, nvtx_range) = (Operation::of(&stack), ranges.path(site.range).map(String::from));
-        Self { call: site.api.name, pid, tid, time_ns: site.time, operation, nvtx_range, stack }
-    }
-
-    /// `in aten::add, NVTX range "step > forward"`, or as much of that as is known.
-    pub fn context(&self) -> Option<String> {
-        const LONGEST_RANGE: usize = 80;
-        let range = self.nvtx_range.as_ref().map(|path| match path.char_indices().nth_back(LONGEST_RANGE) {
-            Some((cut, _)) => format!("NVTX range \"...{}\"", &path[cut..]),
-            None => format!("NVTX range \"{path}\""),
-        });
-        let parts: Vec<_> = self.operation.describe().into_iter().chain(range).collect();
-        (!parts.is_empty()).then(|| format!("in {}", parts.join(", ")))
-    }
-
-    /// The other lines that a compiler has fused into its kernel, as related calls.
-    fn fused_lines(&self) -> impl Iterator<Item = Related> {
-        self.stack.fused_lines().into_iter().map(|(stack, operations)| {
-            let label = format!("the same kernel also computes {} from here", operations.join(", "));
-            let place =
-                Self { call: "fused operations", stack, operation: Operation::default(), nvtx_range: None, ..*self };
-            Related { kind: RelatedKind::Plain, label: label.into(), place }
-        })
-    }
-
-    /// `label`, with the context after it.
-    pub fn labelled(&self, label: &str) -> String {
-        match self.context() {
-            Some(context) if label.is_empty() => context,
-            Some(context) => format!("{label} ({context})"),
-            None => label.into(),
-        }
-    }
-}
-
-impl DevicePlace {
-    /// Its lines in the kernel, as related calls of the launch at `launch`.
-    fn as_related(&self, launch: &Place) -> Vec<Related> {
-        let line = |place: &Self| place.stack.lead().map(|frame| (frame.file.clone(), frame.line));
-        let label = |place: &Self| match &place.access {
-            Some(Access { memory: None, .. }) => "the access is here",
-            Some(Access { kind: "read", .. }) => "read here",
-            Some(Access { kind: "write", .. }) => "written here",
-            Some(Access { kind: "copy", .. }) => "the copy starts here",
-            Some(_) => "updated atomically here",
-            None if place.exception.is_some() => "the device faulted here",
-            None => "the kernel is running here",
-        };
-        match self.races_with.as_deref() {
-            Some(first) if line(first) == line(self) => Vec::from_iter(self.labelled("both accesses are here", launch)),
-            first => first.into_iter().chain([self]).filter_map(|it| it.labelled(label(it), launch)).collect(),
-        }
-    }
-
-    fn labelled(&self, label: &'static str, launch: &Place) -> Option<Related> {
-        self.stack.lead()?;
-        let (stack, operation) = (self.stack.clone(), Operation::default());
-        let place = Place { call: "device code", stack, operation, nvtx_range: None, ..*launch };
-        Some(Related { kind: RelatedKind::Plain, label: label.into(), place })
-    }
-}
-
 impl Finding {
-    /// It comes after the repeats have been merged.
+    /// Adds a note that names the finding's tests. All of those are known only once its repeats have been merged.
     pub(super) fn name_tests(&mut self) {
         self.notes.extend(test_name::settle(&mut self.tests).map(|text| Note { kind: NoteKind::Plain, text }));
     }

@@ -25,7 +25,8 @@ fn telling_frames(stack: &Stack, is_jitted: bool) -> impl Iterator<Item = &Frame
     stack.frames().iter().filter(move |frame| !has_lines || frame.is_users_python() || stack.lead() == Some(frame))
 }
 
-/// It is equal for the same lines, wherever the compiler put their code, and whatever sizes each rank has.
+/// What the repeats of one mistake have in common: their lines, wherever the compiler put the code, and whatever
+/// sizes each rank has.
 fn identity(finding: &Finding) -> impl Hash + Eq {
     let places = [&finding.place].into_iter().chain(finding.related.iter().map(|related| &related.place));
     let stacks = places.map(|place| &place.stack);

@@ -34,7 +34,7 @@ fn chain(start: Option<usize>, findings: &[Finding]) -> impl Iterator<Item = usi
     std::iter::successors(start, |at| findings[*at].consequence_of)
 }
 
-/// In the order of their causes.
+/// Groups the findings under their first causes, and keeps the order of those.
 pub fn mistakes(findings: &[Finding]) -> Vec<Mistake<'_>> {
     let mut all: Vec<_> = findings.iter().map(|cause| Mistake { cause, consequences: Vec::new() }).collect();
     for finding in findings {

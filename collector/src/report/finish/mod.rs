@@ -1,16 +1,19 @@
 //! Turns what the rules reported into the findings of a report. Every step is here, and none reads a finding's text.
 
+mod device_place;
 mod finding;
 mod lower;
 mod merge;
 mod mistakes;
+mod place;
 mod policy;
 mod test_name;
 #[cfg(test)]
 mod tests;
 
-pub use finding::{Finding, Place, Related};
+pub use finding::Finding;
 pub use mistakes::{Mistake, mistakes};
+pub use place::{Place, Related};
 pub use policy::Policy;
 pub use test_name::TestName;
 

@@ -11,12 +11,13 @@ pub struct Policy {
     pub allowed: Vec<&'static Rule>,
     pub denied: Vec<&'static Rule>,
     pub suppressions: Suppressions,
-    /// It also wants the findings of the rules that a test breaks on purpose.
+    /// A test's marker may say that it breaks a rule on purpose. With this, such findings are shown all the same.
     pub ignores_markers: bool,
 }
 
 impl Policy {
-    /// `None` if it is allowed or suppressed. A note stays one: it is no likelier for being denied.
+    /// The finding's severity under this policy, or `None` if it is allowed or suppressed. A note stays a note, since
+    /// `--deny` does not make it any likelier to be a bug.
     pub(super) fn apply(&self, finding: &Finding, severity: Severity, catalog: &Catalog) -> Option<Severity> {
         let is_among = |rules: &[&Rule]| rules.iter().any(|rule| rule.id == finding.rule.id);
         let is_suppressed = !self.suppressions.is_empty()

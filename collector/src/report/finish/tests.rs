@@ -1,3 +1,5 @@
+//! Tests of how findings are lowered, merged and linked to their causes.
+
 use super::{Policy, finish, mistakes};
 use crate::model::script::Script;
 use crate::report::Report;

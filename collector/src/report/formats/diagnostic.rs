@@ -12,6 +12,7 @@ const FEW_CALLS: usize = 3;
 const CALLERS_SHOWN_OF_MANY: usize = 3;
 const PACKAGE_LINES_SHOWN: usize = 4;
 
+/// A call whose line a message quotes, with the label under that line.
 pub struct Mark<'a> {
     pub kind: AnnotationKind,
     pub label: &'a Phrase,
@@ -53,7 +54,7 @@ impl Mark<'_> {
     }
 
     fn location(&self) -> String {
-        self.place.stack.lead().map_or("an unknown place".into(), ToString::to_string)
+        self.place.stack.location()
     }
 }
 

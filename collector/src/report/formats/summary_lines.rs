@@ -1,6 +1,7 @@
 //! The lines that follow the findings on a terminal.
 
 use crate::report::document::deep_coverage::DeepCoverage;
+use crate::report::document::guard_coverage::{GuardCoverage, allocations_with_bytes};
 use crate::report::document::kernel_coverage::KernelCoverage;
 use crate::report::document::race_coverage::RaceSummary;
 use crate::report::document::range_coverage::RangeCoverage;
@@ -10,9 +11,6 @@ use crate::report::document::watch_coverage::WatchCoverage;
 use crate::report::finish::mistakes;
 use crate::rules::Severity;
 use crate::text::{self, counted};
-
-const GUARD_AND_POOLS: &str = "; it guards a memory pool's segments and not the blocks in them, \
-    so it misses a kernel that runs from one block into the next";
 
 fn who(rank: Option<u32>, pid: u32) -> String {
     rank.map_or_else(|| format!("process {pid}"), |rank| format!("rank {rank} (process {pid})"))
@@ -28,7 +26,7 @@ impl Report {
                 .filter_map(|process| Some(format!("{} died of {}", process.title(), process.signal.as_ref()?))),
         );
         let (summary, left) = (&self.summary, self.summary.alive_at_exit);
-        let memory = format!("{} ({})", counted(left.allocations, "allocation"), text::bytes(left.bytes));
+        let memory = allocations_with_bytes(left.allocations, left.bytes);
         let held = [(left.allocations, memory), (left.handles, counted(left.handles, "handle"))];
         let held: Vec<String> = held.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect();
         if !held.is_empty() {
@@ -36,20 +34,7 @@ impl Report {
         }
         lines.extend(summary.deep.iter().map(DeepCoverage::line));
         lines.extend(summary.capture_range.iter().filter_map(RangeCoverage::line));
-        lines.extend(summary.guard.iter().map(|guard| {
-            let amount =
-                |allocations, bytes| format!("{} ({})", counted(allocations, "allocation"), text::bytes(bytes));
-            let reasons: Vec<_> = guard.reasons.iter().copied().collect();
-            let rest = match guard.unguarded_allocations {
-                0 if guard.has_pools => String::new(),
-                0 => ", and none went unguarded".into(),
-                count => {
-                    format!(", and {} went unguarded: {}", amount(count, guard.unguarded_bytes), reasons.join("; "))
-                }
-            };
-            let pools = if guard.has_pools { GUARD_AND_POOLS } else { "" };
-            format!("--guard placed {}{rest}{pools}", amount(guard.guarded_allocations, guard.guarded_bytes))
-        }));
+        lines.extend(summary.guard.iter().map(GuardCoverage::line));
         lines.extend(summary.kernels.iter().map(KernelCoverage::line));
         lines.extend(summary.races.iter().flat_map(RaceSummary::lines));
         lines.extend(summary.verify.iter().filter_map(WatchCoverage::line));

@@ -127,7 +127,7 @@ impl Interrupted {
 }
 
 impl Report {
-    /// All but [`Self::last_line`], with colour codes, for a stream that strips them where they are unwanted.
+    /// The whole report but for [`Self::last_line`]. It has colour codes, which the stream strips where they are unwanted.
     pub fn render(&self) -> String {
         self.render_findings() + &self.render_closing_lines()
     }

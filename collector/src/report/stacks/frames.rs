@@ -1,4 +1,4 @@
-//! Stacks as people read them.
+//! Resolves a stack into frames, and finds the frame that a message leads with: the user's own call.
 
 use super::python_frames::users_frames;
 use crate::event::{Catalog, CompiledOperation, OPERATION_MODULE, PYTHON_MODULE, StackId, Symbol};
@@ -13,6 +13,9 @@ use std::sync::Arc;
 /// The folders of the system's headers, which are inlined into the user's code.
 const SYSTEM_HEADERS: [&str; 5] =
     ["/VC/Tools/MSVC/", "/vctools/crt/", "/Windows Kits/", "/usr/include/", "/include/c++/"];
+/// The stubs that nvcc generates for a launch are among this many innermost frames.
+const LAUNCH_STUB_DEPTH: usize = 8;
+const UNKNOWN_PLACE: &str = "an unknown place";
 const SYSTEM_LIBRARIES: Names = Names::Library(&[
     "c.so",
     "stdc++",
@@ -37,6 +40,7 @@ pub struct Frame {
     pub module: Option<String>,
     /// The return address, as the module's file gives it.
     pub offset: u64,
+    /// The frame is in CUDA, the system or a Python package, and so is not the user's.
     #[serde(skip)]
     foreign: bool,
     /// Its module is a Python interpreter, or came with one or with a package, or a package has generated it.
@@ -55,7 +59,11 @@ pub struct Line {
 /// A call's frames, innermost first, with one for each inlined function.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
-pub struct Stack(Vec<Frame>, #[serde(skip)] Option<Arc<CompiledOperation>>);
+pub struct Stack {
+    frames: Vec<Frame>,
+    #[serde(skip)]
+    compiled_operation: Option<Arc<CompiledOperation>>,
+}
 
 impl Frame {
     fn is_python(&self) -> bool {
@@ -174,7 +182,7 @@ impl Stack {
                 };
             }
         }
-        Self(frames, catalog.operation(id).cloned())
+        Self { frames, compiled_operation: catalog.operation(id).cloned() }
     }
 
     pub fn on_device(symbols: Vec<Symbol>) -> Self {
@@ -188,32 +196,32 @@ impl Stack {
             foreign: false,
             in_package: false,
         };
-        Self(symbols.into_iter().map(frame).collect(), None)
+        Self { frames: symbols.into_iter().map(frame).collect(), compiled_operation: None }
     }
 
     pub fn frames(&self) -> &[Frame] {
-        &self.0
+        &self.frames
     }
 
     /// The innermost Python frame, which may be in a package.
     pub fn innermost_python(&self) -> Option<&Frame> {
-        self.0.iter().find(|frame| frame.is_python())
+        self.frames.iter().find(|frame| frame.is_python())
     }
 
     /// Whether a framework made the call while it compiled or tuned, which its cache may spare a later run.
     pub fn is_in_compiler(&self) -> bool {
-        python_frames(&self.0).iter().any(|frame| is_compiler(frame.file) || is_tuner(frame.file, frame.function))
+        python_frames(&self.frames).iter().any(|frame| is_compiler(frame.file) || is_tuner(frame.file, frame.function))
     }
 
     /// The user's function whose compiled code made the call.
     pub fn compiled_function(&self) -> Option<&Frame> {
-        let at = dynamo::compiled_function(&python_frames(&self.0), is_users_python)?;
-        self.0.iter().filter(|frame| frame.is_python()).nth(at)
+        let at = dynamo::compiled_function(&python_frames(&self.frames), is_users_python)?;
+        self.frames.iter().filter(|frame| frame.is_python()).nth(at)
     }
 
     /// The step of a function that XLA has compiled, if one made the call.
     pub fn compiled_operation(&self) -> Option<&CompiledOperation> {
-        self.1.as_deref()
+        self.compiled_operation.as_deref()
     }
 
     /// The user's other lines that XLA has fused into the call's kernel, each with its operations.
@@ -221,7 +229,8 @@ impl Stack {
         let mut lines: Vec<(&Symbol, Vec<&str>)> = Vec::new();
         let is_lead =
             |line: &Symbol| self.lead().is_some_and(|lead| (&lead.file, lead.line) == (&line.file, line.line));
-        for line in self.1.iter().flat_map(|operation| &operation.lines).filter(|line| !is_lead(line)) {
+        for line in self.compiled_operation.iter().flat_map(|operation| &operation.lines).filter(|line| !is_lead(line))
+        {
             match lines.iter_mut().find(|(known, _)| (&known.file, known.line) == (&line.file, line.line)) {
                 Some((_, operations)) => operations.extend(line.function.as_deref()),
                 None => lines.push((line, Vec::from_iter(line.function.as_deref()))),
@@ -233,19 +242,20 @@ impl Stack {
 
     /// The frames from the user's own call outwards.
     pub fn outwards_from_user(&self) -> &[Frame] {
-        let after_stubs = self.0.iter().take(8).rposition(Frame::is_launch_stub).map_or(0, |stub| {
-            let wrapper = self.0.get(stub + 1).and_then(|frame| frame.function.as_deref());
-            stub + 1 + usize::from(wrapper.is_some_and(|name| self.is_kernel_wrapper(stub, name)))
-        });
-        let first = self.0.iter().skip(after_stubs).position(Frame::is_users).map_or(0, |at| at + after_stubs);
-        &self.0[first..]
+        let after_stubs =
+            self.frames.iter().take(LAUNCH_STUB_DEPTH).rposition(Frame::is_launch_stub).map_or(0, |stub| {
+                let wrapper = self.frames.get(stub + 1).and_then(|frame| frame.function.as_deref());
+                stub + 1 + usize::from(wrapper.is_some_and(|name| self.is_kernel_wrapper(stub, name)))
+            });
+        let first = self.frames.iter().skip(after_stubs).position(Frame::is_users).map_or(0, |at| at + after_stubs);
+        &self.frames[first..]
     }
 
     /// Whether `name` is the wrapper that called the stub at `stub`.
     /// A stub's name holds its kernel's. With optimization the wrapper may be gone from the stack.
     fn is_kernel_wrapper(&self, stub: usize, name: &str) -> bool {
         let base = name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or(name);
-        self.0[stub].function.as_ref().is_some_and(|stub| stub.contains(base))
+        self.frames[stub].function.as_ref().is_some_and(|stub| stub.contains(base))
     }
 
     /// The frame that a message leads with.
@@ -253,9 +263,19 @@ impl Stack {
         self.outwards_from_user().first()
     }
 
+    /// The leading frame as text, such as `step at train.py:12`.
+    pub fn location(&self) -> String {
+        self.lead().map_or(UNKNOWN_PLACE.into(), ToString::to_string)
+    }
+
+    /// `, from step at train.py:12`, to follow the text of a call. It is empty for a stack without frames.
+    pub fn source_suffix(&self) -> String {
+        self.lead().map(|frame| format!(", from {frame}")).unwrap_or_default()
+    }
+
     /// Whether the leading frame is a forward operator's, and the call was made in that operator's backward pass.
     pub fn leads_with_forward_line(&self) -> bool {
-        self.0[..self.0.len() - self.outwards_from_user().len()].iter().any(Frame::is_backward_marker)
+        self.frames[..self.frames.len() - self.outwards_from_user().len()].iter().any(Frame::is_backward_marker)
     }
 
     /// `line 12`: the line in the function of `reference` if this stack passes through that, and otherwise its own.
@@ -269,18 +289,23 @@ impl Stack {
             Some(Frame { line: Some(line), file, .. }) if reference.is_some_and(|other| other.file == *file) => {
                 format!("line {line}")
             }
-            other => other.map_or("an unknown place".into(), ToString::to_string),
+            other => other.map_or(UNKNOWN_PLACE.into(), ToString::to_string),
         }
     }
 
-    /// The leading frame and its callers.
+    pub fn lead_and_callers(&self) -> impl Iterator<Item = &Frame> {
+        self.lead().into_iter().chain(self.callers())
+    }
+
+    /// The leading frame and its callers, without the marker of a backward pass, which is no line.
     pub fn users_lines(&self) -> impl Iterator<Item = &Frame> {
-        self.lead().into_iter().chain(self.callers()).filter(|frame| !frame.is_backward_marker())
+        self.lead_and_callers().filter(|frame| !frame.is_backward_marker())
     }
 
     /// The stack that `frame`, which is one of this one's, has when it is the innermost.
     pub fn outwards_from(&self, frame: &Frame) -> Self {
-        Self(self.0.iter().skip_while(|own| !std::ptr::eq(*own, frame)).cloned().collect(), None)
+        let frames = self.frames.iter().skip_while(|own| !std::ptr::eq(*own, frame)).cloned().collect();
+        Self { frames, compiled_operation: None }
     }
 
     /// The callers of the leading frame, up to `main` or the start of the thread.

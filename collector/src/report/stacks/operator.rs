@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::rc::Rc;
 
-/// A fused kernel can have hundreds.
+/// A fused kernel can have hundreds of source nodes.
 const SOURCE_NODES_SHOWN: usize = 6;
 
 #[derive(Clone, Default, Serialize)]
@@ -55,6 +55,7 @@ impl Operation {
         }
     }
 
+    /// What the stack alone says, which is all but the source nodes.
     pub fn of(stack: &Stack) -> Self {
         if let Some(step) = stack.compiled_operation() {
             return Self::of_compiled(step);
@@ -76,13 +77,19 @@ impl Operation {
                 _ => {}
             }
         }
-        if let Some(function) = stack.compiled_function() {
-            found.compiled_function = Some(function.to_string());
+        Self { compiled_function: stack.compiled_function().map(ToString::to_string), ..found }
+    }
+
+    /// Also finds the source nodes, in the files that a compiler has generated. Thousands of stacks may pass through one
+    /// large file, so the caller keeps `sources` from one stack to the next.
+    pub fn with_source_nodes(stack: &Stack, sources: &mut Sources) -> Self {
+        let function = stack.compiled_function().filter(|_| stack.compiled_operation().is_none());
+        let source_nodes = function.and_then(|function| {
             let mut inside =
                 stack.frames().iter().take_while(|frame| !frame.is_backward_marker() && *frame != function);
-            found.source_nodes = inside.find_map(|it| source_nodes(it.file.as_deref()?, it.line?)).unwrap_or_default();
-        }
-        found
+            inside.find_map(|frame| source_nodes(frame.file.as_deref()?, frame.line?, sources))
+        });
+        Self { source_nodes: source_nodes.unwrap_or_default(), ..Self::of(stack) }
     }
 
     /// `compiled gate at train.py:7 [hidden, tanh]`.
@@ -110,8 +117,10 @@ impl Operation {
     }
 }
 
-fn source_nodes(file: &str, line: u32) -> Option<Vec<String>> {
-    let mut sources = is_generated_python(file).then(Sources::default)?;
+fn source_nodes(file: &str, line: u32, sources: &mut Sources) -> Option<Vec<String>> {
+    if !is_generated_python(file) {
+        return None;
+    }
     sources.load(file);
     dynamo::nodes_in_comment(&sources.get(file)?.text, line as usize)
 }
@@ -121,8 +130,25 @@ mod tests {
     use super::*;
     use crate::event::{Address, Event, Module, ModuleId, PYTHON_MODULE, Symbol};
     use cutrace_wire::record::BACKWARD_OF;
+    use std::time::Instant;
 
-    fn python_stack(frames: &[(&str, &str, u32)]) -> Stack {
+    /// The frames from which PyTorch calls the code that it has generated for `gate`.
+    const FORWARD: [(&str, &str, u32); 4] = [
+        ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py", 1),
+        ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py", 1),
+        ("gate", "train.py", 7),
+        ("main", "train.py", 20),
+    ];
+
+    /// The path of a generated file that has `text`, and the folder that keeps it.
+    fn generated_file(text: &str) -> (String, tempfile::TempDir) {
+        let folder = tempfile::Builder::new().prefix("torchinductor_").tempdir().unwrap();
+        let path = crate::os::portable_path(folder.path().join("cxy.py").to_str().unwrap());
+        std::fs::write(&path, text).unwrap();
+        (path, folder)
+    }
+
+    fn catalog_with_stack(frames: &[(&str, &str, u32)]) -> Catalog {
         let mut catalog = Catalog::default();
         catalog.learn(&Event::Module(Module { path: PYTHON_MODULE.into() }));
         let addresses: Vec<_> =
@@ -136,27 +162,33 @@ mod tests {
             catalog.learn(&Event::Symbols(*address, vec![symbol]));
         }
         catalog.learn(&Event::Stack(addresses));
-        Stack::of(&catalog, Some(StackId(0)))
+        catalog
     }
 
     #[test]
     fn compiled_code_is_named_by_its_function_and_its_source_nodes_in_both_passes() {
-        let folder = tempfile::Builder::new().prefix("torchinductor_").tempdir().unwrap();
-        let generated = crate::os::portable_path(folder.path().join("cxy.py").to_str().unwrap());
-        std::fs::write(&generated, "# Unsorted Source Nodes: [hidden, tanh], Original ATen: []\nkernel.run()").unwrap();
-        let forward = [
-            ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py", 1),
-            ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py", 1),
-            ("gate", "train.py", 7),
-            ("main", "train.py", 20),
-        ];
+        let (generated, _folder) =
+            generated_file("# Unsorted Source Nodes: [hidden, tanh], Original ATen: []\nkernel.run()");
         for (marker, pass) in [(&[][..], ""), (&[(BACKWARD_OF, "", 0)], " in the backward pass")] {
-            let stack = python_stack(&[&[("call", &*generated, 2)], marker, &forward].concat());
+            let catalog = catalog_with_stack(&[&[("call", &*generated, 2)], marker, &FORWARD].concat());
+            let stack = Stack::of(&catalog, Some(StackId(0)));
             assert_eq!(stack.lead().unwrap().to_string(), "main at train.py:20");
             assert_eq!(
-                Operation::of(&stack).describe(),
+                Operation::with_source_nodes(&stack, &mut Sources::default()).describe(),
                 Some(format!("compiled gate at train.py:7 [hidden, tanh]{pass}"))
             );
+        }
+    }
+
+    #[test]
+    fn naming_the_operators_of_a_large_compiled_model_does_not_read_its_code_for_each_stack() {
+        let (generated, _folder) = generated_file(&"kernel.run(buf0, buf1, stream=stream0)\n".repeat(50_000));
+        let (catalog, start) =
+            (catalog_with_stack(&[&[("call", &*generated, 2)], &FORWARD[..]].concat()), Instant::now());
+        for _ in 0..200 {
+            let name = Operators::default().of(&catalog, Some(StackId(0)));
+            assert_eq!(name.as_deref(), Some("compiled gate at train.py:7"));
+            assert!(start.elapsed().as_secs() < 5);
         }
     }
 }

@@ -12,6 +12,8 @@ pub struct SourceFile {
     pub text: String,
     /// The number of the first line of `text`.
     pub first_line: u32,
+    /// In Python, `//` divides and starts no comment.
+    is_python: bool,
 }
 
 #[derive(Default)]
@@ -21,7 +23,7 @@ pub struct Sources {
     lines: FxHashMap<(String, u32), SourceFile>,
 }
 
-/// Relative to the current directory, if it is inside it.
+/// The path of a file from the current directory, if the file is inside that.
 pub fn short_path(file: &str) -> String {
     let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
     let relative = here.and_then(|here| Some(Path::new(file).strip_prefix(here).ok()?.to_str()?.to_owned()));
@@ -34,7 +36,8 @@ impl Sources {
             std::fs::metadata(file)
                 .ok()
                 .filter(|found| found.is_file() && (1..=MAX_FILE_BYTES).contains(&found.len()))?;
-            Some(SourceFile::new(&String::from_utf8_lossy(&std::fs::read(file).ok()?)))
+            let source = SourceFile::new(&String::from_utf8_lossy(&std::fs::read(file).ok()?));
+            Some(SourceFile { is_python: file.ends_with(".py"), ..source })
         });
     }
 
@@ -46,13 +49,14 @@ impl Sources {
     pub fn load_line(&mut self, file: &str, line: u32, text: Option<&str>) {
         match text {
             Some(text) => {
-                _ = self.lines.insert((file.into(), line), SourceFile { first_line: line, ..SourceFile::new(text) })
+                let cell = SourceFile { first_line: line, is_python: true, ..SourceFile::new(text) };
+                self.lines.insert((file.into(), line), cell);
             }
             None => self.load(file),
         }
     }
 
-    /// The text that has that line, and where its code is in there.
+    /// The loaded text that has `line` of `file`, and the range of that line's code in the text.
     pub fn find_line(&self, file: &str, line: u32) -> Option<(&SourceFile, Range<usize>)> {
         let source = self.lines.get(&(file.into(), line)).or_else(|| self.get(file))?;
         Some((source, source.span(line)?))
@@ -65,13 +69,14 @@ impl SourceFile {
         Self {
             text: lines.map(|line| printable(&line.replace('\t', "    ")).into_owned() + "\n").collect(),
             first_line: 1,
+            is_python: false,
         }
     }
 
-    /// The code on a line, without its indentation or a comment after it.
+    /// The code on a line, without its indentation or a C++ comment after it.
     pub fn span(&self, line: u32) -> Option<Range<usize>> {
         let line = self.text.lines().nth(line.checked_sub(self.first_line)? as usize)?;
-        let code = line.split(" // ").next()?.trim();
+        let code = line.split_once(" // ").filter(|_| !self.is_python).map_or(line, |(code, _)| code).trim();
         let start = code.as_ptr().addr() - self.text.as_ptr().addr();
         (!code.is_empty()).then_some(start..start + code.len())
     }
@@ -86,5 +91,18 @@ mod tests {
         let file = SourceFile::new("\u{feff}a();\r\n\r\n\tb(); // why\r\n");
         let code = |line| file.span(line).map(|span| &file.text[span]);
         assert_eq!([code(0), code(1), code(2), code(3), code(4)], [None, Some("a();"), None, Some("b();"), None]);
+    }
+
+    #[test]
+    fn two_slashes_in_python_are_a_division() {
+        const CODE: &str = "row = index // width";
+        let script = tempfile::Builder::new().suffix(".py").tempfile().unwrap();
+        std::fs::write(&script, CODE).unwrap();
+        for (file, text) in [(script.path().to_str().unwrap(), None), ("<ipython-input-3>", Some(CODE))] {
+            let mut sources = Sources::default();
+            sources.load_line(file, 1, text);
+            let (source, span) = sources.find_line(file, 1).unwrap();
+            assert_eq!(&source.text[span], CODE);
+        }
     }
 }

@@ -8,7 +8,7 @@ pub struct Stats {
     pub(super) version: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) window: Option<Times>,
-    /// For each trace whose start `--keep` has dropped.
+    /// The part that is left of each trace whose start `--keep` has dropped.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) kept: Vec<Times>,
     #[serde(flatten)]
@@ -43,7 +43,7 @@ pub(super) struct Calls {
 pub(super) struct Kernel {
     #[serde(flatten)]
     pub all: Launched,
-    /// Those that launched it, with the one that took longest first.
+    /// The operators that launched the kernel, with the one that took longest first.
     pub operators: Vec<String>,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Launched {
     pub name: String,
     pub launches: u64,
     pub host_ns: u64,
-    /// With `--gpu`. It counts the runs inside graphs too.
+    /// How often it ran on the GPU, inside graphs too. Only `--gpu` knows that.
     pub runs: Option<u64>,
     pub gpu_ns: Option<u64>,
 }
@@ -90,7 +90,7 @@ pub(super) struct PoolUse {
     pub allocated: PoolLevel,
     pub reserved: PoolLevel,
     pub end_ns: u64,
-    /// At the peak of `allocated`.
+    /// What each line held at the peak of `allocated`.
     pub by_line: Vec<LineShare>,
 }
 

@@ -89,7 +89,7 @@ impl<Owner: Copy + Eq + Hash> Holdings<Owner> {
         self.live.get(&object).map(|(owner, _)| *owner)
     }
 
-    /// Returns its owner.
+    /// Returns the owner that held the object.
     pub fn remove(&mut self, object: Seq) -> Option<Owner> {
         let (owner, size) = self.live.remove(&object)?;
         if self.at_peak.is_none() {

@@ -40,7 +40,7 @@ fn joined<'a>(frames: impl Iterator<Item = &'a Frame>) -> Option<String> {
 /// The user's frame that made a call, and its first callers.
 pub fn place(catalog: &Catalog, stack: Option<StackId>) -> String {
     let stack = Stack::of(catalog, stack);
-    joined(stack.lead().into_iter().chain(stack.callers()).take(FRAMES)).unwrap_or("an unknown place".into())
+    joined(stack.lead_and_callers().take(FRAMES)).unwrap_or_else(|| stack.location())
 }
 
 fn is_in_framework(frame: &Frame) -> bool {
@@ -51,7 +51,7 @@ fn is_in_framework(frame: &Frame) -> bool {
 /// A pool that speaks NVTX may be the user's own code, so there only the callers tell its blocks apart.
 fn native_place(catalog: &Catalog, id: Option<StackId>, pool: Pool) -> String {
     let stack = Stack::of(catalog, id);
-    let frames = stack.lead().into_iter().chain(stack.callers()).skip_while(|frame| is_in_framework(frame));
+    let frames = stack.lead_and_callers().skip_while(|frame| is_in_framework(frame));
     joined(frames.take(if pool == Pool::Nvtx { FRAMES } else { 1 })).unwrap_or_else(|| place(catalog, id))
 }
 
@@ -106,7 +106,7 @@ impl<'a> Lines<'a> {
             return *known;
         }
         let frames = Stack::of(self.catalog, stack);
-        let mut users = frames.lead().into_iter().chain(frames.callers());
+        let mut users = frames.lead_and_callers();
         let line = users.find(|frame| frame.module.as_deref() == Some(PYTHON_MODULE)).and_then(|frame| {
             let (file, number) = (frame.file.as_deref()?, frame.line?);
             let is_forward = frames.leads_with_forward_line();

@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// A call site is growing if it held more than ever before this often, and in the window's last quarter and two others.
 const GROWTH_STEPS: u64 = 5;
+const LAST_QUARTER: u8 = 1 << 3;
 
 /// Who has an allocation from CUDA.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -68,7 +69,7 @@ impl MemoryUse {
     pub fn growing_callers(&self) -> impl Iterator<Item = Owner> {
         let is_growing = |(owner, quarters): &(&Owner, &u8)| {
             self.allocations.holders[*owner].new_highs >= GROWTH_STEPS
-                && **quarters >> 3 == 1
+                && **quarters & LAST_QUARTER != 0
                 && quarters.count_ones() >= 3
         };
         self.quarters.iter().filter(is_growing).map(|(owner, _)| *owner)

@@ -5,7 +5,7 @@ use super::holdings::{Holder, Level};
 use super::lines::{Lines, place};
 use super::memory::{Memory, MemoryUse, Owner};
 use super::window::Window;
-use crate::event::Catalog;
+use crate::event::{Catalog, Time};
 use crate::report::timing::process_name;
 use cutrace_wire::pool::Pool;
 use std::cmp::Reverse;
@@ -57,7 +57,9 @@ fn line_shares(usage: &MemoryUse, lines: &Lines<'_>) -> Vec<LineShare> {
         .collect()
 }
 
-pub fn add_memory(stats: &mut Stats, catalog: &Catalog, followed: &Memory<'_>, window: &Window) {
+/// `offset` is how much later than the earliest trace this one began. The rows' times count from the earliest, as `--from` does.
+pub fn add_memory(stats: &mut Stats, catalog: &Catalog, followed: &Memory<'_>, window: &Window, offset: Time) {
+    let shifted = |time: Time| time.saturating_add(offset);
     for (&(id, category), usage) in followed.uses.iter().filter(|(_, usage)| usage.allocations.total.peak > 0) {
         let (process, memory) = (process_name(catalog, id), category.to_string());
         let growth = |place: String, holder: &Holder| Growth {
@@ -74,15 +76,18 @@ pub fn add_memory(stats: &mut Stats, catalog: &Catalog, followed: &Memory<'_>, w
             stats.growing.push(growth(followed.lines.name(line).into(), &usage.blocks.holders[&line]));
         }
         if usage.reserved.peak > 0 {
-            let level =
-                |level: Level, end_bytes| PoolLevel { peak_bytes: level.peak, peak_ns: level.peak_time, end_bytes };
+            let level = |level: Level, end_bytes| PoolLevel {
+                peak_bytes: level.peak,
+                peak_ns: shifted(level.peak_time),
+                end_bytes,
+            };
             stats.pools.push(PoolUse {
                 process: process.clone(),
                 memory: memory.clone(),
                 allocators: usage.pools.iter().map(|pool| pool.name()).collect(),
                 allocated: level(usage.blocks.total, usage.allocated_at_end),
                 reserved: level(usage.reserved, usage.reserved_at_end),
-                end_ns: window.end_for(id),
+                end_ns: shifted(window.end_for(id)),
                 by_line: line_shares(usage, &followed.lines),
             });
         }
@@ -90,7 +95,7 @@ pub fn add_memory(stats: &mut Stats, catalog: &Catalog, followed: &Memory<'_>, w
             process,
             memory,
             bytes: usage.allocations.total.peak,
-            time_ns: usage.allocations.total.peak_time,
+            time_ns: shifted(usage.allocations.total.peak_time),
             by_stack: shares(usage, |owner| owner_place(catalog, owner)),
             by_library: shares(usage, |owner| owner_library(catalog, owner)),
         });

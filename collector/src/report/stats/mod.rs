@@ -45,20 +45,28 @@ fn timed_calls(sums: BTreeMap<(&'static str, Option<String>), Sum>) -> Vec<Calls
     largest_first(rows, |row| row.total_ns)
 }
 
-/// The times on the host and on the GPU, by the kernel's name and its operator.
-type Launches = BTreeMap<(String, Operator), [Sum; 2]>;
+#[derive(Default)]
+struct LaunchTimes {
+    host: Sum,
+    gpu: Sum,
+}
 
-fn timed_launches<'a>(parts: impl Iterator<Item = (&'a str, &'a [Sum; 2])>) -> Vec<Launched> {
-    let mut sums = BTreeMap::<&str, [Sum; 2]>::new();
+/// The times of launches, by the kernel's name and its operator.
+type Launches = BTreeMap<(String, Operator), LaunchTimes>;
+
+fn timed_launches<'a>(parts: impl Iterator<Item = (&'a str, &'a LaunchTimes)>) -> Vec<Launched> {
+    let mut sums = BTreeMap::<&str, LaunchTimes>::new();
     for (name, part) in parts {
-        sums.entry(name).or_default().iter_mut().zip(part).for_each(|(sum, part)| sum.merge(*part));
+        let sum = sums.entry(name).or_default();
+        sum.host.merge(part.host);
+        sum.gpu.merge(part.gpu);
     }
-    let rows = sums.into_iter().map(|(name, [host, gpu])| {
+    let rows = sums.into_iter().map(|(name, LaunchTimes { host, gpu })| {
         let gpu = Some(gpu).filter(|gpu| gpu.count > 0);
         let (runs, gpu_ns) = (gpu.map(|gpu| gpu.count), gpu.map(|gpu| gpu.total));
         Launched { name: name.into(), launches: host.count, host_ns: host.total, runs, gpu_ns }
     });
-    // A time on the host says nothing beside one on the GPU. Outside a capture range there is only the first.
+    // The time on the GPU decides the order. Work that has none, as outside a capture range, follows by its time on the host.
     largest_first(largest_first(rows, |row| row.host_ns), |row| row.gpu_ns.unwrap_or(0))
 }
 
@@ -106,13 +114,13 @@ impl Stats {
                 copies.entry(direction).or_default().merge(sum);
             }
             for ((id, operator), sum) in sums.launches {
-                kernels.entry((catalog.kernel_name(Some(id)), operator)).or_default()[0].merge(sum);
+                kernels.entry((catalog.kernel_name(Some(id)), operator)).or_default().host.merge(sum);
             }
             for ((number, operator), sum) in sums.timed_kernels {
-                kernels.entry((catalog.timed_kernel(number).into(), operator)).or_default()[1].merge(sum);
+                kernels.entry((catalog.timed_kernel(number).into(), operator)).or_default().gpu.merge(sum);
             }
             judged.append(&mut sums.adviser.processes);
-            memory_rows::add_memory(&mut stats, catalog, &sums.memory, &window);
+            memory_rows::add_memory(&mut stats, catalog, &sums.memory, &window, offset);
         }
         let copies =
             copies.into_iter().map(|(direction, sum)| Copies { direction, count: sum.count, bytes: sum.total });
@@ -120,16 +128,14 @@ impl Stats {
             version: 1,
             window: (times != WHOLE_RUN)
                 .then_some(Times { from_ns: times.start, to_ns: Some(times.end).filter(|end| *end != Time::MAX) }),
-            kept: stats.kept,
             advice: Advice::new(judged),
             calls: timed_calls(calls),
             kernels: kernel_rows(&kernels),
             operators: operator_rows(&kernels),
             copies: largest_first(copies, |copies| copies.bytes),
-            peaks: stats.peaks,
-            pools: stats.pools,
             growing: largest_first(stats.growing, |growth| growth.bytes),
             waits: timed_calls(waits),
+            ..stats
         })
     }
 }

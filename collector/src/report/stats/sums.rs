@@ -25,8 +25,9 @@ pub struct Sum {
 
 pub struct Sums<'a> {
     pub calls: FxHashMap<&'static str, Sum>,
-    /// These two are by the kernel and its operator.
+    /// The host's time in launches, by the kernel and its operator.
     pub launches: FxHashMap<(KernelId, Operator), Sum>,
+    /// The time on the GPU, by the number of the kernel's name and by its operator.
     pub timed_kernels: FxHashMap<(u64, Operator), Sum>,
     pub copies: BTreeMap<&'static str, Sum>,
     pub waits: FxHashMap<(&'static str, Option<StackId>), Sum>,
@@ -98,16 +99,17 @@ impl<'a> Sums<'a> {
                 object.is_none_or(|object| object.class.is_host_memory())
             })
         };
-        for at in 0..side(Side::Src).count().max(side(Side::Dst).count()) {
-            let (source, target) = (side(Side::Src).nth(at), side(Side::Dst).nth(at));
+        let (mut sources, mut targets) = (side(Side::Src), side(Side::Dst));
+        while let (source, target) = (sources.next(), targets.next())
+            && let Some(either) = source.or(target)
+        {
             let direction = match (is_host(source), is_host(target)) {
                 (true, true) => "host to host",
                 (true, false) => "host to device",
                 (false, true) => "device to host",
                 (false, false) => "device to device",
             };
-            let bytes = source.or(target).map_or(0, shape::Operand::moved_bytes);
-            self.copies.entry(direction).or_default().add(bytes);
+            self.copies.entry(direction).or_default().add(either.moved_bytes());
         }
     }
 }
@@ -121,7 +123,7 @@ impl Observer for Sums<'_> {
             Change::Ended(_) => self.submitters.end_process(view.id),
             _ => {}
         }
-        // Each counts in the window that it began in, so that adjacent windows add up.
+        // A call or a kernel counts in the window that it began in, so that adjacent windows add up.
         match change {
             Change::Finished(tree) if self.window.times.contains(&tree.site.time) => self.add_call(tree, view),
             Change::Timed(timed)

@@ -15,11 +15,11 @@ fn table<const N: usize>(
     if rows.len() == 1 {
         return format!("{title}: none\n\n");
     }
-    let width = |column: usize| {
+    let widths: [usize; N] = std::array::from_fn(|column| {
         if column + 1 == N { 0 } else { rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) }
-    };
+    });
     let line = |row: &[String; N]| {
-        (0..N).map(|column| format!("  {:>1$}", printable(&row[column]), width(column))).collect::<String>() + "\n"
+        (0..N).map(|column| format!("  {:>1$}", printable(&row[column]), widths[column])).collect::<String>() + "\n"
     };
     let rest =
         if left_out > 0 { format!("  and {} more; see --top\n", number(left_out as u64)) } else { String::new() };
@@ -130,5 +130,19 @@ impl Stats {
             calls("Where the host waited longest", &self.waits, top),
         ];
         tables.concat().trim_end().to_owned() + "\n"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Instant;
+
+    #[test]
+    fn a_long_table_is_aligned_in_linear_time() {
+        let (rows, start) = ((0..20_000).map(|at: u32| [at.to_string(), "text".into()]), Instant::now());
+        let text = table("Title", ["n", "name"], rows, usize::MAX);
+        assert!(start.elapsed().as_secs() < 5);
+        assert!(text.starts_with("Title\n      n  name\n      0  text\n") && text.ends_with("  19999  text\n\n"));
     }
 }

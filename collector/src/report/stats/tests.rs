@@ -1,3 +1,5 @@
+//! Tests of the memory tables, on scripted runs with a pool.
+
 use super::{Stats, WHOLE_RUN};
 use crate::event::Time;
 use crate::report::pool_script::{PoolScript, SEGMENT};
@@ -145,4 +147,17 @@ fn a_window_has_its_own_calls_and_peak_with_what_was_live_at_its_start() {
     assert_eq!((lines(&quiet), quiet.pools[0].allocated.peak_ns), (vec![("train.py:1", 1024, 1)], from));
     let launches = [0..from, from..to, to..Time::MAX].map(|window| stats(&run, window).kernels[0].all.launches);
     assert_eq!(launches, [1, 2, 1]);
+}
+
+#[test]
+fn the_times_of_a_later_trace_count_from_the_start_of_the_earliest() {
+    const DELAY: Time = 5_000_000_000;
+    let [(early_file, early), (late_file, mut late)] = [0; 2].map(|_| train(2, |_, _| {}).save());
+    late.catalog.session.start_unix_ns += DELAY;
+    let stats = Stats::gather(&[(early_file.path(), &early), (late_file.path(), &late)], WHOLE_RUN).unwrap();
+    let times = |at: usize| {
+        let pool = &stats.pools[at];
+        [stats.peaks[at].time_ns, pool.allocated.peak_ns, pool.reserved.peak_ns, pool.end_ns]
+    };
+    assert_eq!(times(1), times(0).map(|time| time + DELAY));
 }

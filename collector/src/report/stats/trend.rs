@@ -1,6 +1,6 @@
 //! Whether the blocks of one line pile up.
 //!
-//! Its highs say little: the first step has workspaces, and a long batch may come late. So this goes by its lows, which
+//! A line's highs say little: the first step has workspaces, and a long batch may come late. So this goes by its lows, which
 //! are what it keeps from one step to the next.
 
 use super::holdings::Held;
@@ -50,7 +50,7 @@ impl Trend {
             && third.fewest_blocks < last.fewest_blocks
             && third.most_blocks < last.most_blocks
             && second.least_bytes < last.least_bytes;
-        // As with `all = cat([all, new])`. Sizes also vary by chance, so this takes more rises.
+        // One block gets ever larger with `all = cat([all, new])`. Sizes also vary by chance, so every part has to rise.
         let keeps_larger_blocks = self.0[2..].is_sorted_by(|before, after| before.least_bytes < after.least_bytes);
         keeps_more_blocks || keeps_larger_blocks
     }

@@ -14,18 +14,18 @@ use wildmatch::WildMatch;
 
 #[derive(Clone, Default)]
 pub struct Suppressions {
-    /// Absent if `by_literal` is empty.
+    /// Searches for the literal parts that entries are filed under. It is `None` if there are none.
     literals: Option<AhoCorasick>,
-    /// In the order of `literals`.
+    /// The entries under each of those parts, in the order of `literals`.
     by_literal: Vec<Vec<Patterns>>,
-    /// Those that have only a rule, or only wildcards.
+    /// The entries that have only a rule, or only wildcards.
     without_literal: Vec<Patterns>,
 }
 
 #[derive(Clone)]
 struct Patterns {
     rule: Option<WildMatch>,
-    /// For the function, the module and the file of one frame.
+    /// The patterns for the function, the module and the file of one frame.
     frame: [Option<WildMatch>; 3],
 }
 

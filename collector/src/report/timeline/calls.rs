@@ -62,7 +62,7 @@ pub fn mark_origin(timeline: &mut RunTimeline<'_, '_>, step: &Step, now: Time) {
         let args = json!({ "results": results, "from": *timeline.place(step.site.stack) });
         let position = (timeline.thread(step.site.thread), time);
         timeline.file.add(EntryKind::Instant, "values", "origin of a NaN or an infinity", position, args);
-        timeline.file.commit(0);
+        timeline.file.commit();
     }
 }
 
@@ -76,7 +76,7 @@ impl Calls {
                 continue;
             };
             let args = json!({ "message": finding.message, "count": finding.count, "from": *timeline.place(finding.site.stack) });
-            // Just inside its call, so that viewers tree it there.
+            // The mark is just inside its call, so that viewers nest it under that call.
             let position = (timeline.thread(finding.site.thread), time.saturating_add(1));
             timeline.file.add(
                 EntryKind::Instant,
@@ -85,7 +85,7 @@ impl Calls {
                 position,
                 args,
             );
-            timeline.file.commit(0);
+            timeline.file.commit();
             for related in finding.related_sites().filter(|related| key(*related) != key(finding.site)) {
                 self.ends.entry(key(related)).or_default().others.push(finding.site);
                 self.ends.entry(key(finding.site)).or_default().others.push(related);
@@ -93,7 +93,7 @@ impl Calls {
         }
     }
 
-    /// Returns whether it is in the timeline.
+    /// Draws a call with the calls inside it, and returns whether it is in the timeline.
     pub fn draw(&mut self, timeline: &mut RunTimeline<'_, '_>, tree: &CallTree) -> bool {
         if !timeline.shows_in(tree.process, timeline.shifted(tree.site.time), timeline.shifted(tree.root().end)) {
             return false;
@@ -122,7 +122,7 @@ impl Calls {
                 args,
             );
         }
-        if !timeline.file.commit(0) {
+        if !timeline.file.commit() {
             return false;
         }
         let records = tree.calls.iter().filter_map(|call| call.streams.awaited_record);
@@ -141,7 +141,7 @@ impl Calls {
         for (category, other) in arrows {
             let ends = [other, tree.site].map(|site| (timeline.thread(site.thread), timeline.shifted(site.time)));
             timeline.file.arrow(category, ends);
-            timeline.file.commit(0);
+            timeline.file.commit();
         }
         true
     }

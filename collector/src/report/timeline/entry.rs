@@ -14,12 +14,14 @@ pub struct Track {
 pub enum EntryKind {
     /// Names the track's process, and gives its place among the others.
     Process(u32),
+    /// Names the track itself.
     Thread,
-    /// With its end.
+    /// A slice of a track that lasts until this time.
     Slice(Time),
     Instant,
     /// An instant across all tracks.
     GlobalInstant,
+    /// The new value of a counter, in bytes.
     Counter(u64),
     /// The ends of a span of the process, which may overlap others.
     Begin(u64),

@@ -18,7 +18,7 @@ pub struct TimelineFile<'a> {
     /// The entries that go in together or not at all.
     group: Vec<u8>,
     room: u64,
-    /// Kept for the traces that are still to come.
+    /// The bytes that are kept for the traces that are still to come.
     reserved: u64,
     ids: u64,
     pub is_full: bool,
@@ -48,12 +48,13 @@ impl<'a> TimelineFile<'a> {
         (self.reserved, self.is_full) = (left - self.room, false);
     }
 
-    /// For a span or an arrow.
+    /// Returns a number that ties the two ends of a span or an arrow together.
     pub fn new_id(&mut self) -> u64 {
         self.ids += 1;
         self.ids
     }
 
+    /// Adds an entry to the group that the next commit writes.
     pub fn add(
         &mut self,
         kind: EntryKind,
@@ -79,9 +80,14 @@ impl<'a> TimelineFile<'a> {
         self.add(EntryKind::ArrowEnd(id), category, category, ends[1], NoArgs {});
     }
 
-    /// Writes the group if it fits with `promised` bytes to spare, which [`Self::commit_promised`] may use later.
-    /// Once one group has not fitted, none does.
-    pub fn commit(&mut self, promised: u64) -> bool {
+    /// Writes the entries that were added since the last commit, and returns whether they fitted. Once one group has not
+    /// fitted, none does.
+    pub fn commit(&mut self) -> bool {
+        self.commit_and_promise(0)
+    }
+
+    /// Commits the group only if `promised` bytes are left after it, and sets those aside for [`Self::commit_promised`].
+    pub fn commit_and_promise(&mut self, promised: u64) -> bool {
         let left = self.room.checked_sub(self.group.len() as u64 + promised).filter(|_| !self.is_full);
         self.is_full = left.is_none();
         match left {
@@ -97,6 +103,7 @@ impl<'a> TimelineFile<'a> {
         !self.is_full
     }
 
+    /// Writes the group even to a full file, into bytes that were set aside for it. What it leaves of those is free again.
     pub fn commit_promised(&mut self, promised: u64) {
         self.room += promised.saturating_sub(self.group.len() as u64);
         self.write_group();

@@ -23,7 +23,7 @@ impl Format {
         if path.extension().is_some_and(|extension| extension == "pftrace") { Self::Perfetto } else { Self::Json }
     }
 
-    /// Well below what a browser can open.
+    /// The size at which a timeline stops, which is well below what a browser can open.
     pub(super) fn default_limit(self) -> ByteSize {
         ByteSize::mb(if self == Self::Json { 200 } else { 400 })
     }

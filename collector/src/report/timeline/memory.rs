@@ -9,8 +9,9 @@ use cutrace_wire::api::Kind;
 use serde_json::json;
 use std::collections::BTreeMap;
 
-/// Enough for the entry that ends a lifetime.
+/// The room that is set aside for the entry that ends a lifetime, so that a full timeline has no span without an end.
 const LIFETIME_END_BYTES: u64 = 256;
+const STILL_ALIVE: &str = "nothing: still alive";
 
 #[derive(Default)]
 pub struct Memory {
@@ -21,7 +22,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Comes before each change. When the window begins, it draws what was there already.
+    /// Call this before each change. When the window begins, it draws the objects that were alive already.
     pub fn advance(&mut self, timeline: &mut RunTimeline<'_, '_>, time: Time) {
         if !self.window_has_begun && time >= timeline.window.start {
             self.window_has_begun = true;
@@ -100,8 +101,6 @@ impl Memory {
     }
 }
 
-const STILL_ALIVE: &str = "nothing: still alive";
-
 fn draw_count(
     timeline: &mut RunTimeline<'_, '_>,
     process: ProcessId,
@@ -111,7 +110,7 @@ fn draw_count(
 ) {
     let position = (timeline.process(process), time);
     timeline.file.add(EntryKind::Counter(bytes), "", &format!("{category} memory"), position, NoArgs {});
-    timeline.file.commit(0);
+    timeline.file.commit();
 }
 
 fn begin_span(timeline: &mut RunTimeline<'_, '_>, process: ProcessId, time: Time, object: &Object) -> Option<u64> {
@@ -119,5 +118,5 @@ fn begin_span(timeline: &mut RunTimeline<'_, '_>, process: ProcessId, time: Time
         ((timeline.process(process), time), timeline.place(object.created_by.stack), timeline.file.new_id());
     let args = json!({ "address": Value::Hex(object.address), "bytes": object.size, "created_by": object.created_by.api.name, "from": *from });
     timeline.file.add(EntryKind::Begin(span), "lifetime", object.class.noun(), position, args);
-    timeline.file.commit(LIFETIME_END_BYTES).then_some(span)
+    timeline.file.commit_and_promise(LIFETIME_END_BYTES).then_some(span)
 }

@@ -31,10 +31,13 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
+/// The notice of a full timeline names the trace, and has to fit in what the file keeps back for it.
+const MAX_PATH_SHOWN: usize = 256;
+
 pub struct Options<'a> {
     pub format: Format,
     pub limit: Option<ByteSize>,
-    /// Counted from the start of the earliest trace.
+    /// The part of the run to draw, counted from the start of the earliest trace.
     pub window: Range<Time>,
     pub policy: &'a Policy,
 }
@@ -69,7 +72,7 @@ pub fn write(traces: &[(&Path, &Results)], options: &Options<'_>, out: &mut dyn 
             let (start, file) =
                 ((Track::default(), converter.timeline.shifted(kept.from)), &mut converter.timeline.file);
             file.add(EntryKind::GlobalInstant, "", "kept part begins", start, json!({ "why": why }));
-            file.commit(0);
+            file.commit();
         }
         converter.calls.mark_findings(&mut converter.timeline, options.policy);
         replay(path, Some("writing the timeline"), &mut converter, |converter| {
@@ -93,9 +96,6 @@ pub fn write(traces: &[(&Path, &Results)], options: &Options<'_>, out: &mut dyn 
     file.finish(notice.is_some())?;
     Ok(notice)
 }
-
-/// The notice has to fit in what the file keeps back.
-const MAX_PATH_SHOWN: usize = 256;
 
 /// Turns one trace into entries of the timeline, as it is replayed.
 struct Converter<'a, 'b> {

@@ -45,7 +45,9 @@ impl OperatorTracks {
 
     pub fn end_process(&mut self, timeline: &mut RunTimeline<'_, '_>, process: ProcessId) {
         for (key, (mut track, open)) in self.0.extract_if(.., |key, _| key.0 == process) {
-            open.inspect(|open| draw(timeline, key, &mut track, open));
+            if let Some(open) = open {
+                draw(timeline, key, &mut track, &open);
+            }
         }
     }
 }
@@ -67,5 +69,5 @@ fn draw(
         (track, open.begin),
         json!({ "from": *open.place }),
     );
-    timeline.file.commit(0);
+    timeline.file.commit();
 }

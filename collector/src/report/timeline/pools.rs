@@ -21,7 +21,7 @@ enum Measure {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Point {
-    /// Changes can share a time.
+    /// Its position among the counter's changes, since several of those can share a time.
     number: u64,
     time: Time,
     bytes: u64,
@@ -31,7 +31,7 @@ struct Point {
 struct Counter {
     bytes: u64,
     changes: u64,
-    /// The lowest, the highest and the last of this interval.
+    /// The lowest, the highest and the last point of this interval.
     undrawn: Option<[Point; 3]>,
 }
 
@@ -60,7 +60,7 @@ impl Pools {
         Self { counters: BTreeMap::new(), interval, draw_at: None, window_has_begun: false }
     }
 
-    /// Comes before each change.
+    /// Call this before each change. It draws the counters when the window begins, and when an interval has ended.
     pub fn advance(&mut self, timeline: &mut RunTimeline<'_, '_>, time: Time) {
         if !self.window_has_begun && time >= timeline.window.start {
             self.window_has_begun = true;
@@ -115,7 +115,7 @@ impl Pools {
             for same in points.chunk_by(|one, other| one == other) {
                 timeline.file.add(EntryKind::Counter(same[0].bytes), "", &name, (track, same[0].time), NoArgs {});
             }
-            timeline.file.commit(0);
+            timeline.file.commit();
         }
     }
 }

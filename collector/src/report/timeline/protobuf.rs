@@ -8,21 +8,33 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::Value;
 
+// Values of Perfetto's `TrackEvent.Type`.
 const BEGIN: i32 = 1;
 const END: i32 = 2;
 const INSTANT: i32 = 3;
 const COUNTER: i32 = 4;
+/// A value of `CounterDescriptor.Unit`.
 const BYTES: i32 = 3;
+// Bits of `TracePacket.sequence_flags`.
 const NAMES_START_AFRESH: u32 = 1;
 const NEEDS_NAMES: u32 = 2;
 /// Past this many, texts are spelled out each time.
 const MAX_TEXTS: usize = 1 << 16;
 
+/// A string is written once into one of these tables, and later packets refer to it by its number there.
+#[derive(Clone, Copy)]
+enum Table {
+    Categories,
+    Events,
+    Arguments,
+    Texts,
+}
+
 #[derive(Default)]
 pub struct Protobuf {
-    /// Categories, events' names, arguments' names, and texts.
+    /// The numbers of the strings in each `Table`.
     known: [FxHashMap<String, u64>; 4],
-    /// Those that the next packet has to define.
+    /// The strings that the next packet has to define.
     fresh: Names,
     has_begun: bool,
     counters: FxHashMap<(u32, String), u64>,
@@ -42,17 +54,23 @@ fn span_track(id: u64) -> u64 {
 }
 
 impl Protobuf {
-    /// For when packets that defined some have been dropped.
+    /// Call this after dropping packets, since they may have defined strings that later ones would refer to.
     pub fn forget_names(&mut self) {
         (self.known, self.has_begun) = Default::default();
     }
 
-    fn name(&mut self, table: usize, text: &str) -> u64 {
-        let known = &mut self.known[table];
+    fn name(&mut self, table: Table, text: &str) -> u64 {
+        let known = &mut self.known[table as usize];
         known.get(text).copied().unwrap_or_else(|| {
-            let (id, Names { categories, events, arguments, texts }) = (known.len() as u64 + 1, &mut self.fresh);
+            let id = known.len() as u64 + 1;
             known.insert(text.into(), id);
-            [categories, events, arguments, texts][table].push(Name { id: Some(id), text: Some(text.into()) });
+            let fresh = match table {
+                Table::Categories => &mut self.fresh.categories,
+                Table::Events => &mut self.fresh.events,
+                Table::Arguments => &mut self.fresh.arguments,
+                Table::Texts => &mut self.fresh.texts,
+            };
+            fresh.push(Name { id: Some(id), text: Some(text.into()) });
             id
         })
     }
@@ -77,12 +95,13 @@ impl Protobuf {
     }
 
     fn argument(&mut self, name: &str, value: Value) -> Argument {
-        let mut argument = Argument { name: Some(self.name(2, name)), ..Argument::default() };
+        let mut argument = Argument { name: Some(self.name(Table::Arguments, name)), ..Argument::default() };
+        let texts = &self.known[Table::Texts as usize];
         match value {
             Value::Number(number) if number.is_u64() => argument.unsigned = number.as_u64(),
             Value::Number(number) => argument.signed = number.as_i64(),
-            Value::String(text) if self.known[3].len() < MAX_TEXTS || self.known[3].contains_key(&text) => {
-                argument.known_text = Some(self.name(3, &text));
+            Value::String(text) if texts.len() < MAX_TEXTS || texts.contains_key(&text) => {
+                argument.known_text = Some(self.name(Table::Texts, &text));
             }
             Value::String(text) => argument.text = Some(text),
             other => argument.text = Some(other.to_string()),
@@ -96,8 +115,8 @@ impl Protobuf {
         Event {
             kind,
             arguments,
-            category: Some(self.name(0, entry.category)),
-            name: Some(self.name(1, entry.name)),
+            category: Some(self.name(Table::Categories, entry.category)),
+            name: Some(self.name(Table::Events, entry.name)),
             ..Event::default()
         }
     }

@@ -55,7 +55,7 @@ impl RangeStack {
                 (track, begin),
                 NoArgs {},
             );
-            timeline.file.commit(0);
+            timeline.file.commit();
         }
     }
 
@@ -118,6 +118,6 @@ fn draw_span(timeline: &mut RunTimeline<'_, '_>, process: ProcessId, (begin, tex
         let (track, id) = (timeline.process(process), timeline.file.new_id());
         timeline.file.add(EntryKind::Begin(id), "nvtx", &text, (track, begin), NoArgs {});
         timeline.file.add(EntryKind::End(id), "nvtx", &text, (track, end.max(begin)), NoArgs {});
-        timeline.file.commit(0);
+        timeline.file.commit();
     }
 }

@@ -91,7 +91,7 @@ impl<'a, 'b> RunTimeline<'a, 'b> {
         begin <= self.window.end && end >= self.window.start
     }
 
-    /// The same, for what is left out between a process's capture ranges.
+    /// Like [`Self::shows`], but it also leaves out what lies between the process's capture ranges.
     pub fn shows_in(&self, process: ProcessId, begin: Time, end: Time) -> bool {
         let [own_begin, own_end] = [begin, end].map(|time| time.saturating_sub(self.offset));
         self.shows(begin, end) && (!self.is_ranged || self.run.totals.captured.touches(process, own_begin, own_end))
@@ -103,7 +103,7 @@ impl<'a, 'b> RunTimeline<'a, 'b> {
 
     fn name(&mut self, kind: EntryKind, track: Track, name: &str) -> Track {
         self.file.add(kind, "", name, (track, 0), NoArgs {});
-        self.file.commit(0);
+        self.file.commit();
         track
     }
 

@@ -12,13 +12,16 @@ use serde::Serialize;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-/// How many calls wait for their times, or times for their calls, and how many slices a row remembers.
+/// How many calls of one process may wait for their times, and how many times for their calls.
 const MAX_WAITING: usize = 1 << 20;
+/// How many slices a row remembers, to tell whether it is free.
 const MAX_REMEMBERED: usize = 1 << 14;
+/// Each slice tries the rows of its stream in turn. No GPU runs this much at once, so only wrong times can need more.
+const MAX_ROWS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Stream {
-    /// With its device.
+    /// A stream that a recorded call has used, with its device.
     Known(StreamId, Option<u32>),
     /// By CUPTI's numbers for the device and the stream, for work that no recorded call queued.
     Other(u32, u32),
@@ -51,8 +54,9 @@ struct Arguments<'a> {
 #[derive(Default)]
 pub struct Streams {
     rows: FxHashMap<(ProcessId, Stream), Vec<Row>>,
-    /// By correlation number.
+    /// The calls that have queued work, by CUPTI's correlation number.
     submissions: FxHashMap<ProcessId, BTreeMap<u32, Submission>>,
+    /// The times that have come before their calls returned, by the same number.
     early: FxHashMap<ProcessId, BTreeMap<u32, Vec<Timed>>>,
     graph_kernels: GraphKernels,
 }
@@ -78,7 +82,7 @@ fn with_operator<'a>(timeline: &mut RunTimeline<'_, '_>, stack: Option<StackId>,
 }
 
 impl Streams {
-    /// The stream's first row that is free from `begin` to `end`.
+    /// The stream's first row that is free from `begin` to `end`, or its last if it can have no more.
     fn track(
         &mut self,
         timeline: &mut RunTimeline<'_, '_>,
@@ -89,7 +93,8 @@ impl Streams {
     ) -> Track {
         let rows = self.rows.entry((process, stream)).or_default();
         let is_free = |row: &Row| row.taken.range(..=end).next_back().is_none_or(|(_, until)| *until < begin);
-        let at = rows.iter().position(is_free).unwrap_or_else(|| {
+        let at = rows.iter().position(is_free).or((rows.len() == MAX_ROWS).then_some(MAX_ROWS - 1));
+        let at = at.unwrap_or_else(|| {
             let suffix = if rows.is_empty() { String::new() } else { format!(", row {}", rows.len() + 1) };
             rows.push(Row {
                 track: timeline.new_track(process, &(title(timeline, process, stream) + &suffix)),
@@ -127,7 +132,7 @@ impl Streams {
                 let track = self.track(timeline, view.id, stream, time, time);
                 let name = with_operator(timeline, tree.site.stack, name);
                 timeline.file.add(EntryKind::Instant, "submission", &name, (track, time), NoArgs {});
-                timeline.file.commit(0);
+                timeline.file.commit();
             }
             for number in call.correlations() {
                 let position = is_drawn.then(|| (timeline.thread(tree.site.thread), time));
@@ -204,6 +209,27 @@ impl Streams {
         if let Some(position) = position {
             timeline.file.arrow("queued", [position, (track, begin)]);
         }
-        timeline.file.commit(0);
+        timeline.file.commit();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::event::{Event, ThreadId, Time};
+    use crate::report::Policy;
+    use crate::report::timed_script::{MS, TimedScript};
+    use crate::report::timeline::{Format, Options, write};
+    use cutrace_wire::message::{Activity, Message, Timed};
+
+    #[test]
+    fn work_that_all_overlaps_is_drawn_on_a_bounded_number_of_rows() {
+        let (mut script, mut out) = (TimedScript::new(&["gpu"]), Vec::new());
+        let timed = Timed { activity: Activity::Memset(1), correlation: 1, device: 0, stream: 7, time: MS..2 * MS };
+        (0..1000).for_each(|_| script.push(Event::Message(ThreadId(0), Message::Timed(timed.clone()))));
+        let (file, results) = script.save();
+        let options = Options { format: Format::Json, limit: None, window: 0..Time::MAX, policy: &Policy::default() };
+        write(&[(file.path(), &results)], &options, &mut out).unwrap();
+        let count = |text| str::from_utf8(&out).unwrap().matches(text).count();
+        assert_eq!((count(r#""cat":"memset""#), count("other work 7")), (1000, super::MAX_ROWS));
     }
 }

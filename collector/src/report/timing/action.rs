@@ -55,7 +55,7 @@ fn transfer(call: &Call, view: ProcessView<'_>) -> Transfer {
 }
 
 impl<'a> Action<'a> {
-    /// Work that goes into a graph, and a call that has failed, is none.
+    /// Returns `None` for a call that takes no time in these ways, for one that has failed, and for work that goes into a graph.
     pub fn of(call: &Call, view: ProcessView<'a>) -> Option<Self> {
         if call.api.layer != Layer::Driver || !call.succeeded() {
             return None;

@@ -16,7 +16,7 @@ pub struct Caller {
     pub users_stack: Option<StackId>,
 }
 
-/// Follows one process.
+/// Finds the caller of each call of one process.
 #[derive(Default)]
 pub struct Callers {
     latest_in_python: Option<StackId>,

@@ -12,7 +12,7 @@ const MAX_WAITING: usize = 1 << 20;
 #[derive(Default)]
 pub struct Submitters {
     graph_kernels: GraphKernels,
-    /// By CUPTI's number for the call.
+    /// The stack of each call that has queued work, by CUPTI's correlation number.
     stacks: BTreeMap<ProcessId, BTreeMap<u32, StackId>>,
 }
 

@@ -32,7 +32,7 @@ pub enum Kind {
 pub struct Change {
     pub kind: Kind,
     pub message: Phrase,
-    /// In nanoseconds of the second run.
+    /// How many nanoseconds the change costs the second run.
     pub extra: f64,
     pub kernels: Vec<String>,
     pub caller: Caller,
@@ -47,11 +47,11 @@ pub struct Drift {
 pub struct Judge<'a> {
     /// How many times as many steps the second run has.
     pub scale: f64,
-    /// These two have the first run's multiplied by `scale`.
+    /// Each run's time in loops, and on the GPU. The first run's times are multiplied by `scale`.
     pub elapsed: [f64; 2],
     pub gpu_time: Option<[f64; 2]>,
-    /// On the GPU, and on the host.
-    pub drifts: [(&'static str, Drift); 2],
+    pub gpu_drift: Drift,
+    pub host_drift: Drift,
     profiles: [&'a Profile<'a>; 2],
     /// The sites of one operator, or else all those of a line whose operators have no partner.
     groups: Vec<LinePair<'a>>,
@@ -152,10 +152,8 @@ impl<'a> Judge<'a> {
             scale,
             elapsed: scaled(profiles.map(|profile| profile.elapsed as f64)),
             gpu_time: gpu_time.iter().all(|time| *time > 0.0).then(|| scaled(gpu_time)),
-            drifts: [
-                ("most kernels", Drift::of(of_each_kernel, ON_GPU)),
-                ("most gaps between the host's calls", Drift::of(of_each_line, ON_HOST)),
-            ],
+            gpu_drift: Drift::of(of_each_kernel, ON_GPU),
+            host_drift: Drift::of(of_each_line, ON_HOST),
             profiles,
             step_counts: counts.into_iter().filter(|counts| is_in_step(*counts, scale)).collect(),
             groups,
@@ -214,7 +212,7 @@ impl<'a> Judge<'a> {
     fn on_gpu(&self, group: &LinePair<'_>) -> Option<[f64; 2]> {
         let [before, after] =
             group.each_ref().map(|sites| sites.iter().map(|it| it.on_gpu.typical_total()).sum::<f64>());
-        self.gpu_time.map(|_| [before * self.scale * self.drifts[0].1.ratio, after])
+        self.gpu_time.map(|_| [before * self.scale * self.gpu_drift.ratio, after])
     }
 
     /// The kernels that only the second run has there.
@@ -265,7 +263,7 @@ impl<'a> Judge<'a> {
     }
 
     fn slower_work(&self, group: &LinePair<'_>) -> Option<Change> {
-        let (shift, extra) = self.shift(group, |site| &site.on_gpu, &self.drifts[0].1)?;
+        let (shift, extra) = self.shift(group, |site| &site.on_gpu, &self.gpu_drift)?;
         let name = |side: usize, pair: &[Sample; 2]| self.profiles[side].names[pair[side].name as usize];
         let (_, worst) = shift.positions.first()?;
         let [before, after] = worst.map(|sample| duration(sample.time as u64));
@@ -284,7 +282,7 @@ impl<'a> Judge<'a> {
         self.change(group, kind, extra, message + where_in_loop(&shift, "launch"), kernels)
     }
 
-    /// For work that cannot be paired launch by launch, since it has fewer launches or other operators.
+    /// Compares the totals of work that cannot be paired launch by launch, since it has fewer launches or other operators.
     fn other_work(&self, group: &LinePair<'a>) -> Option<Change> {
         let [before, after] = self.on_gpu(group).filter(|[before, after]| *after > before * ON_GPU.ratio)?;
         let is_unpaired = sums(group, |site| site.on_gpu.count)[1] >= FEWEST_REPEATS
@@ -296,7 +294,7 @@ impl<'a> Judge<'a> {
     }
 
     fn slower_host(&self, group: &LinePair<'_>) -> Option<Change> {
-        let (shift, extra) = self.shift(group, |site| &site.lead_in, &self.drifts[1].1)?;
+        let (shift, extra) = self.shift(group, |site| &site.lead_in, &self.host_drift)?;
         let [before, after] = shift.positions.first()?.1.map(|sample| duration(sample.time as u64));
         let message = format!(
             "the host takes {after} instead of {before} to get here from its previous call{}",

@@ -19,7 +19,7 @@ struct Likeness<'a> {
 
 type Attempt = for<'a> fn(Likeness<'a>) -> Option<Likeness<'a>>;
 
-/// These show that the runs are of one program.
+/// A pair that one of these attempts finds shows that the runs are of one program.
 const SURE: [Attempt; 3] = [
     |line| Some(line),
     |line| Some(Likeness { place: None, ..line }),
@@ -30,7 +30,7 @@ const LIKELY: [Attempt; 2] = [
     |line| Some(Likeness { function: line.function, operators: line.operators, ..Likeness::default() }),
 ];
 
-/// In the order of the source.
+/// The profile's lines with their sites, in the order of the source.
 fn lines_of<'a>(profile: &'a Profile<'_>) -> Vec<(Likeness<'a>, Vec<&'a Site>)> {
     let mut lines = BTreeMap::<(&str, &Line), Vec<&Site>>::new();
     for site in &profile.sites {

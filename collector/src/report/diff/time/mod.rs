@@ -36,7 +36,7 @@ pub struct TimeComparison {
     /// Every process of both whole runs was compared, with GPU times.
     complete: bool,
     notes: Vec<String>,
-    /// The largest first.
+    /// The largest slowdown is first.
     slower: Vec<Slower>,
     #[serde(skip)]
     is_judged: bool,
@@ -49,7 +49,7 @@ struct Slower {
     extra_seconds: f64,
     kernels: Vec<String>,
     process: String,
-    /// In the second run.
+    /// The call's place in the second run.
     #[serde(flatten)]
     place: Place,
 }
@@ -125,7 +125,8 @@ impl TimeComparison {
             Some(times) => format!("time in work on the GPU: {}", change(times)),
             None => "record both runs with --gpu to compare their kernels too".into(),
         });
-        for (what, drift) in judge.drifts.iter().filter(|(_, drift)| drift.is_notable()) {
+        let drifts = [("most kernels", &judge.gpu_drift), ("most gaps between the host's calls", &judge.host_drift)];
+        for (what, drift) in drifts.iter().filter(|(_, drift)| drift.is_notable()) {
             notes.push(format!(
                 "{what} take {:.0}% longer, as with a slower machine or larger inputs; a line is named only for more than that",
                 100.0 * (drift.ratio - 1.0)

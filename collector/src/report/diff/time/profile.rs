@@ -14,14 +14,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// The first two of a profile's names.
+/// The positions of a copy and a memset in `Profile::names`. Those of kernels come after them.
 pub const COPY: u32 = 0;
 pub const MEMSET: u32 = 1;
 /// A launch that takes the host longer than this is waiting for room in the queue, or follows other work.
 const LONGEST_LAUNCH: Time = 50_000;
 
-/// An operator, its node of the backward pass, and whether it is in that pass.
-pub type Operator = (Option<String>, Option<String>, bool);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Operator {
+    name: Option<String>,
+    backward_node: Option<String>,
+    in_backward_pass: bool,
+}
 
 /// All that one operator does on one line.
 pub struct Site {
@@ -30,7 +34,7 @@ pub struct Site {
     pub function: Option<String>,
     pub operator: Operator,
     pub kernels: FxHashSet<KernelId>,
-    /// Of kernels, graphs and transfers.
+    /// How many kernels, graphs and transfers it has queued.
     pub launches: u64,
     pub time_launching: Time,
     pub waits: u64,
@@ -46,11 +50,12 @@ pub struct Profile<'a> {
     pub process: ProcessId,
     pub catalog: &'a Catalog,
     pub sites: Vec<Site>,
-    /// Those of the work that has GPU times.
+    /// The names of the work that has GPU times.
     pub names: Vec<&'a str>,
     /// The time up to each repeated launch or wait, but for the longest, in which the program may have been stopped.
     pub elapsed: Time,
     longest: Time,
+    /// For each timed kernel, its position in `names`, and whether it waits for other ranks.
     name_of: FxHashMap<u64, (u32, bool)>,
     site_of_stack: FxHashMap<Option<StackId>, usize>,
     site_of_line: FxHashMap<(Line, Operator), usize>,
@@ -67,12 +72,12 @@ struct Reader<'a> {
     /// From an earlier pass, which has all the symbols.
     catalog: &'a Catalog,
     submitters: Submitters,
-    /// In the order in which they are paired.
+    /// The keys are the rank and the process, which is the order in which the profiles of two runs are paired.
     profiles: BTreeMap<(Option<u32>, ProcessId), Profile<'a>>,
 }
 
 impl<'a> Profile<'a> {
-    /// Those of the processes that loop, by rank and then by age.
+    /// Returns the profiles of the processes that loop, by rank and then by age.
     pub fn read(path: &Path, run: &'a Results) -> Result<Vec<Self>> {
         let mut reader = Reader { catalog: &run.catalog, submitters: Submitters::default(), profiles: BTreeMap::new() };
         replay(path, Some("comparing"), &mut reader, |_| false)?;
@@ -98,12 +103,14 @@ impl<'a> Profile<'a> {
         }
     }
 
+    /// The position in `sites` of the caller's line and operator, which are added if they are new.
     fn site(&mut self, caller: Caller) -> usize {
         *self.site_of_stack.entry(caller.site.stack).or_insert_with(|| {
             let stack = Stack::of(self.catalog, caller.users_stack);
             let (lead, operation) = (stack.lead(), Operation::of(&Stack::of(self.catalog, caller.site.stack)));
             let line = lead.map(|frame| frame.to_line()).unwrap_or_default();
-            let operator = (operation.operator, operation.backward_node, operation.in_backward_pass);
+            let Operation { operator: name, backward_node, in_backward_pass, .. } = operation;
+            let operator = Operator { name, backward_node, in_backward_pass };
             *self.site_of_line.entry((line.clone(), operator.clone())).or_insert_with(|| {
                 self.sites.push(Site {
                     caller,
@@ -140,7 +147,9 @@ impl<'a> Profile<'a> {
             };
             if !queues && !waits {
                 // The kernels of XLA's graphs run under the stacks that made their nodes.
-                call.parameters().map(|_| self.site(caller));
+                if call.parameters().is_some() {
+                    self.site(caller);
+                }
                 continue;
             }
             let (at, is_warming_up) = (self.site(caller), std::mem::take(&mut self.is_warming_up));

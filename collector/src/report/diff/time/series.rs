@@ -1,7 +1,7 @@
 //! The times of one line's launches, in bounded memory.
 
 use crate::event::Time;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use crate::rules::strong_hash;
 
 const MAX_SAMPLES: usize = 1 << 14;
 
@@ -26,11 +26,11 @@ pub struct Series {
 }
 
 fn is_kept(index: u32, halvings: u32) -> bool {
-    halvings == 0 || BuildHasherDefault::<DefaultHasher>::default().hash_one(index).leading_zeros() >= halvings
+    halvings == 0 || strong_hash(index).leading_zeros() >= halvings
 }
 
 impl Series {
-    /// One without a time only takes its position.
+    /// A launch without a time gives no sample, but still takes up a position.
     pub fn add(&mut self, time: Option<Time>, name: u32) {
         if let (Some(time), Ok(index)) = (time, u32::try_from(self.count))
             && is_kept(index, self.halvings)

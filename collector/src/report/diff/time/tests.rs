@@ -1,3 +1,5 @@
+//! Tests of `diff --time`, on scripted runs of a model with one change at a time.
+
 use super::TimeComparison;
 use crate::event::Time;
 use crate::report::repeated_step::repeated_step;

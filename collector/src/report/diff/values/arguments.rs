@@ -8,7 +8,7 @@ use crate::report::arguments::scalar;
 use anyhow::Result;
 use std::path::Path;
 
-/// Each has its name and its value.
+/// The name and the value of each scalar argument.
 type Scalars = Vec<(String, String)>;
 
 struct Search {

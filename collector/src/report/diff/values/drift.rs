@@ -3,7 +3,7 @@
 use cutrace_wire::tensor::ElementType;
 use cutrace_wire::values::Digest;
 
-/// The bits after the point.
+/// How many bits a floating-point type has after the point.
 fn precision(element: ElementType) -> Option<i32> {
     match element.part() {
         ElementType::Float64 => Some(52),

@@ -44,7 +44,7 @@ pub struct Found {
     pub excused_downloads: u64,
     /// The first step that only one run has, with the position of that run.
     pub first_alone: Option<(usize, CallSite)>,
-    /// That step came before any pair.
+    /// One run had a step alone before any step was paired.
     pub begins_apart: bool,
 }
 
@@ -345,7 +345,8 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// An input that may differ in its padding does, if a step computes from it a result that is as precise and agrees.
+    /// Takes the difference in a doubtful input for padding, if the step has computed from that input a result that is as
+    /// precise and that agrees.
     fn excuse_padding(&mut self, steps: &Steps<'_>) {
         if steps.operands.iter().any(|it| it.is_written() && !it.may_be_workspace() && it.agrees_after() != Some(true))
         {

@@ -41,7 +41,7 @@ pub struct Comparison {
     pub is_compared: bool,
     /// No part of either run was left out.
     pub is_complete: bool,
-    /// With the position of its run.
+    /// The first difference, with the position of the run that it is shown in.
     pub finding: Option<(usize, Finding)>,
 }
 
@@ -135,8 +135,7 @@ fn gaps(runs: Runs<'_>) -> Vec<String> {
 
 fn conclude(runs: Runs<'_>, counts: Counts, found: Found) -> Result<Comparison> {
     let line = |side: usize, site: CallSite| {
-        let stack = Stack::of(&runs[side].1.catalog, site.stack);
-        format!("{}{}", site.api.name, stack.lead().map(|frame| format!(", from {frame}")).unwrap_or_default())
+        format!("{}{}", site.api.name, Stack::of(&runs[side].1.catalog, site.stack).source_suffix())
     };
     let alone = counts.all.map(|all| all - counts.paired);
     let has_parted = alone != [0, 0] && runs.iter().all(|(_, run)| why_cut(run).is_none());

@@ -5,6 +5,7 @@ use crate::model::{Seq, StepTensor};
 use cutrace_wire::values::{Digest, Usage};
 use std::ops::Range;
 
+/// Integers in this range are taken for pointers, which differ from run to run.
 const ADDRESS_LIKE: Range<f64> = (1u64 << 44) as f64..(1u64 << 47) as f64;
 
 /// One tensor, as each run has it.
@@ -14,7 +15,8 @@ pub struct Operand<'a> {
     pub is_own: bool,
 }
 
-/// Two tensors are the same if these agree. The first that says anything decides.
+/// Two tensors are taken for the same if a key gives both the same numbers. The keys are tried in this order, each on the
+/// tensors that the earlier ones have left.
 type Key = fn(&StepTensor, &Identity) -> Option<[u64; 3]>;
 const KEYS: [Key; 5] = [
     |tensor, it| is_certain(tensor).then_some([it.place, tensor.bytes, 0]),
@@ -31,7 +33,7 @@ fn is_certain(tensor: &StepTensor) -> bool {
     tensor.usage != Usage::Possible
 }
 
-/// Oldest first. A library's workspace is left out: it holds what other calls have left there.
+/// The step's tensors, oldest first. A library's workspace is left out: it holds what other calls have left there.
 fn tensors(work: &Work) -> Vec<(&StepTensor, &Identity)> {
     let is_workspace = |tensor: &StepTensor| {
         work.step.site.api.layer.is_library()
@@ -69,7 +71,7 @@ impl<'a> Operand<'a> {
         self.tensors.into_iter().flatten().any(is_so)
     }
 
-    /// Each has the position of its run.
+    /// The tensor's id in each run that has it, after the position of that run.
     pub fn ids(&self) -> impl Iterator<Item = (usize, Seq)> {
         self.tensors.into_iter().enumerate().filter_map(|(side, tensor)| Some((side, tensor?.id)))
     }
@@ -78,7 +80,7 @@ impl<'a> Operand<'a> {
         Some([pick(self.tensors[0]?)?, pick(self.tensors[1]?)?])
     }
 
-    /// `None` where the digests cannot tell.
+    /// Whether the tensor was equal in both runs before the step, or `None` if the digests cannot tell.
     pub fn agreed_before(&self) -> Option<bool> {
         let digests = self.digests(|tensor| tensor.input().or(tensor.before).filter(|_| !tensor.is_behind));
         digests.map(|[first, second]| first.hash == second.hash)

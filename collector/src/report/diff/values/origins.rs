@@ -79,8 +79,9 @@ impl Origin {
         }
     }
 
-    /// The least is reported. What a collective brings has begun in another rank, if the traces show that.
-    fn rank(&self) -> Option<impl Ord + use<>> {
+    /// The origin with the least of these is reported. A difference that a collective brings has begun in another rank, so
+    /// any origin that the traces show there comes first.
+    fn precedence(&self) -> Option<impl Ord + use<>> {
         let weight = self.weight()?;
         Some((self.is_suppressed, weight == Weight::Parted, self.cause == Cause::OtherRanks, weight, self.order))
     }
@@ -92,15 +93,16 @@ impl Origin {
 
 #[derive(Default)]
 pub struct Origins {
-    /// Those that some tensor may still carry.
+    /// The origins that some tensor may still carry.
     followed: Vec<Rc<Origin>>,
-    /// The best of the others.
+    /// Of the origins that no tensor carries any more, the one that would be reported.
     settled: Option<Rc<Origin>>,
+    /// When `followed` has this length, the origins that only it still holds are taken out.
     next_sweep: usize,
 }
 
 fn best(origins: impl Iterator<Item = Rc<Origin>>) -> Option<Rc<Origin>> {
-    origins.filter(|origin| origin.weight().is_some()).min_by_key(|origin| origin.rank())
+    origins.filter(|origin| origin.weight().is_some()).min_by_key(|origin| origin.precedence())
 }
 
 impl Origins {

@@ -8,10 +8,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// An operation's partner is looked for this far ahead.
 const WINDOW: usize = 1 << 15;
-/// Where threads share a place, so many operations of so many threads are compared by their contents.
+/// Where threads share a place, this many operations of each of this many threads are compared by their contents.
 const RIVALS_PER_THREAD: usize = 8;
 const RIVAL_THREADS: usize = 64;
 const MAX_PASSED: usize = 1024;
+/// An operation of the second run gives up its place in the window once this many later ones have been read.
+const MAX_AGE: u64 = 8 * WINDOW as u64;
 
 pub trait Follower {
     fn pair(&mut self, operations: [Operation; 2]);
@@ -19,7 +21,7 @@ pub trait Follower {
     fn alone(&mut self, side: usize, operation: &Operation);
 }
 
-/// In operations.
+/// How many operations were paired, and how many each run has.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub paired: u64,
@@ -44,7 +46,7 @@ struct ThreadQueue {
 struct Window<I> {
     source: I,
     read: u64,
-    /// Each has its position in its thread.
+    /// The operations that have no partner yet, by their numbers. Each has its position in its thread.
     waiting: BTreeMap<u64, (Operation, u64)>,
     places: FxHashMap<u64, PlaceQueues>,
     threads: FxHashMap<ThreadId, ThreadQueue>,
@@ -136,7 +138,7 @@ pub fn pair_up<I: Iterator<Item = Operation>>(runs: [I; 2], follower: &mut impl 
         pairing.second.fill();
         let next = pairing.first.oldest();
         // An operation of a thread that has no partner would otherwise keep its room for ever.
-        let is_overdue = |number: &u64| next.is_none() || pairing.second.read - number > 8 * WINDOW as u64;
+        let is_overdue = |number: &u64| next.is_none() || pairing.second.read - number > MAX_AGE;
         if let Some(number) = pairing.second.oldest().filter(is_overdue) {
             pairing.pass(number);
             continue;

@@ -2,7 +2,7 @@
 
 use crate::event::{Catalog, PYTHON_MODULE, StackId};
 use crate::frameworks::is_generated_python;
-use crate::report::stacks::{Frame, Operation, Stack};
+use crate::report::stacks::{Frame, Operation, Sources, Stack};
 use crate::rules::strong_hash;
 use crate::text::file_name;
 use rustc_hash::FxHashMap;
@@ -33,6 +33,7 @@ pub struct Places<'a> {
     pub catalog: &'a Catalog,
     pub likeness: Likeness,
     known: FxHashMap<Option<StackId>, Place>,
+    sources: Sources,
 }
 
 /// Folders differ between machines, and the names of generated files between runs.
@@ -43,16 +44,19 @@ fn line(frame: &Frame) -> impl Hash {
 
 impl<'a> Places<'a> {
     pub fn new(catalog: &'a Catalog, likeness: Likeness) -> Self {
-        Self { catalog, likeness, known: FxHashMap::default() }
+        Self { catalog, likeness, known: FxHashMap::default(), sources: Sources::default() }
     }
 
     pub fn of(&mut self, stack: Option<StackId>) -> Place {
-        *self.known.entry(stack).or_insert_with(|| place(&Stack::of(self.catalog, stack), self.likeness))
+        *self
+            .known
+            .entry(stack)
+            .or_insert_with(|| place(&Stack::of(self.catalog, stack), self.likeness, &mut self.sources))
     }
 }
 
-fn place(stack: &Stack, likeness: Likeness) -> Place {
-    let operator = Operation::of(stack).describe();
+fn place(stack: &Stack, likeness: Likeness, sources: &mut Sources) -> Place {
+    let operator = Operation::with_source_nodes(stack, sources).describe();
     // Where XLA has merged two equal operations of a package, each compilation may keep the line of another.
     let has_package_lines = likeness == Likeness::AllLines && stack.compiled_operation().is_none();
     let is_wanted = |frame: &&Frame| match stack.innermost_python() {
@@ -62,7 +66,7 @@ fn place(stack: &Stack, likeness: Likeness) -> Place {
     };
     // What is above an operator in native code is the framework's own, and changes with its version.
     let is_compiled = |frame: &&Frame| frame.line.is_some() || operator.is_none() && frame.lacks_debug_information();
-    let compiled = stack.lead().into_iter().chain(stack.callers()).filter(is_compiled);
+    let compiled = stack.lead_and_callers().filter(is_compiled);
     let compiled = compiled.filter(|frame| frame.module.as_deref() != Some(PYTHON_MODULE));
     let frames = Vec::from_iter(compiled.chain(stack.frames().iter().filter(is_wanted)));
     let lines = strong_hash((&operator, Vec::from_iter(frames.iter().map(|frame| line(frame)))));

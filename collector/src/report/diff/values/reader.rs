@@ -46,9 +46,11 @@ struct Open {
 
 struct Reader<'a> {
     places: Places<'a>,
-    /// The hash of each kernel's name, and whether it only moves.
+    /// The hash of each kernel's name, and whether the kernel only copies or fills.
     kernels: FxHashMap<KernelId, (u64, bool)>,
+    /// How many buffers each process has allocated, by the key of their place and by their size.
     allocated: Recent<(ProcessId, u64, u64), u64>,
+    /// The `Identity::nth` of each buffer.
     ordinals: Recent<Seq, u64>,
     transfers: Recent<(ThreadId, Time), Transfer>,
     graphs: FxHashMap<ProcessId, Graphs>,
@@ -65,7 +67,7 @@ struct Reader<'a> {
     has_stopped: bool,
 }
 
-/// It stops at the first loss, after which nothing says which repeat of a line a step is.
+/// Sends the trace's operations to `out`. It stops at the first loss, after which nothing says which repeat of a line a step is.
 pub fn read(
     path: &Path,
     task: Option<&'static str>,

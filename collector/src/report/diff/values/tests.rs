@@ -1,10 +1,12 @@
-use crate::analysis::{Results, analyze_file};
+//! Tests of which step `diff` blames, on scripted runs whose digests differ.
+
+use crate::analysis::Results;
 use crate::event::{Ending, Event, ProcessId, ThreadId};
 use crate::model::script::Script;
 use crate::report::Policy;
 use crate::report::diff::compare;
+use crate::report::timed_script::save;
 use crate::rules;
-use crate::trace::Writer;
 use cutrace_wire::message::Message;
 use cutrace_wire::tensor::ElementType;
 use cutrace_wire::values::Usage::{Possible, Read, Unknown, Updated, Written};
@@ -130,14 +132,8 @@ impl Run {
     }
 
     fn save(&self) -> (NamedTempFile, Results) {
-        let file = NamedTempFile::new().unwrap();
-        let mut writer = Writer::new(file.as_file()).unwrap();
         let end = [Event::ProcessEnd(ProcessId(0), Ending::Exited(0)), Event::End];
-        (0..).zip(self.script.events.iter().chain(&end)).for_each(|(at, event)| writer.push(1000 * at, event).unwrap());
-        writer.flush().unwrap();
-        drop(writer);
-        let results = analyze_file(file.path(), rules::Options::default()).unwrap();
-        (file, results)
+        save(&Vec::from_iter((0..).step_by(1000).zip(self.script.events.iter().cloned().chain(end))))
     }
 }
 

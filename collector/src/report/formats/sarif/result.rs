@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 /// GitHub shows no more locations of a result, and refuses a file in which one has ten times as many.
 const MAX_RELATED: usize = 99;
-/// The same for the steps of all its code flows.
+/// GitHub has such a limit for the steps of all of a result's code flows too.
 const MAX_STEPS: usize = 1000;
 
 /// SARIF takes brackets for links, and braces for placeholders.
@@ -29,7 +29,7 @@ fn label_of(place: &Place, label: &Phrase) -> String {
 
 pub struct ResultWriter {
     pub root: SourceRoot,
-    /// For the stack of each result, and as many again for its code flows.
+    /// How many frames the stack of each result may have. Its code flows may have as many again.
     pub most_frames: usize,
 }
 
@@ -63,7 +63,7 @@ impl ResultWriter {
 
     /// The way from `main` to a call, in the form that GitHub shows. It takes its steps from `room`.
     fn code_flow(&self, place: &Place, label: &str, room: &mut usize) -> Option<Value> {
-        let frames = place.stack.lead().into_iter().chain(place.stack.callers());
+        let frames = place.stack.lead_and_callers();
         let step = |(depth, frame): (usize, &Frame)| {
             let text = match &frame.function {
                 _ if depth == 0 => label.into(),

@@ -1,7 +1,6 @@
-//! Words for what memory pools did, and for the pools that could not be seen.
+//! The line of a dump for each change in a memory pool.
 
-use crate::frameworks;
-use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal, UnseenReason};
+use cutrace_wire::pool::{Block, Pool, PoolChange, Refusal};
 
 /// Describes a change, as in `PyTorch block allocated: address=0x7f00, size=4`. What is not known is left out.
 pub fn describe(change: &PoolChange) -> String {
@@ -46,27 +45,4 @@ pub fn describe(change: &PoolChange) -> String {
         PoolChange::HeapUnregistered { heap } => (Pool::Nvtx, "heap unregistered", vec![number("heap", Some(heap.0))]),
     };
     format!("{} {what}: {}", pool.name(), fields.into_iter().flatten().collect::<Vec<_>>().join(", "))
-}
-
-pub fn unseen_notice(pool: Pool, reason: UnseenReason) -> String {
-    let framework = frameworks::of_pool(pool);
-    let name = framework.known_as.unwrap_or(pool.name());
-    let why = match reason {
-        UnseenReason::UnrecognizedVersion => format!("cutrace does not recognize this version of {name}"),
-        UnseenReason::CustomAllocator => format!("{name} was given a custom allocator"),
-        UnseenReason::Unsupported => "cutrace can see them only on Linux".into(),
-        UnseenReason::PartlySeen => {
-            return format!(
-                "a memory pool of {name} was checked only in part: cutrace sees all blocks only in a pool_memory_resource or an \
-                 arena_memory_resource, from RMM 26.6 on; with --no-pools, such a run counts as complete"
-            );
-        }
-        UnseenReason::BadDescription => {
-            return "some blocks of a memory pool went unchecked: an nvtxMem call had a bad pointer, size or type"
-                .into();
-        }
-    };
-    format!(
-        "the blocks in the memory pool of {name} went unchecked: {why}; with --no-pools, such a run counts as complete"
-    )
 }
