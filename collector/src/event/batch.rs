@@ -8,13 +8,14 @@ use super::kinds::{Event, Time};
 /// How many events both ends keep in their caches.
 pub const CACHE_SLOTS: usize = 1 << 14;
 
-/// Each but a repeat stands for the batch's next event.
+/// What happened at one time. Every item other than a `Repeat` takes the next of its batch's `events`.
 #[derive(Clone, Copy)]
 pub enum Item {
+    /// The event does not go into the cache.
     Uncached,
-    /// No recent event was equal to it, so nobody need look for one.
+    /// The event does not go into the cache either. No recent one was equal to it, so nobody need look for one.
     Novel,
-    /// It replaces the event in this slot of the cache.
+    /// The event replaces the one in this slot of the cache.
     Cached(u32),
     /// The event in this slot has happened again.
     Repeat(u32),
@@ -23,12 +24,12 @@ pub enum Item {
 /// A reading of a process's progress marks.
 pub struct Probe {
     pub process: ProcessId,
-    /// How many its streams have reached.
+    /// How many marks the process's streams have reached.
     pub reached: u32,
     pub unreached: Vec<u32>,
 }
 
-/// It tells the receiver that all of one kind, up to a question of the Python package, has been sent.
+/// Tells the receiver that it has all the records, or all the symbols, from before a question of the Python package.
 #[derive(Clone, Copy)]
 pub enum Barrier {
     Records,
@@ -39,9 +40,9 @@ pub enum Barrier {
 pub struct Batch {
     pub items: Vec<(Time, Item)>,
     pub events: Vec<Event>,
-    /// No events, and not stored: every live process, as it is after the items.
+    /// The progress of every live process after the items. Probes are not events, and no trace stores them.
     pub probes: Option<(Time, Vec<Probe>)>,
-    /// It comes after the items, and is not stored.
+    /// The barrier comes after the items, and no trace stores it.
     pub barrier: Option<Barrier>,
 }
 

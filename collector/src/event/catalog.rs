@@ -24,6 +24,8 @@ pub struct Catalog {
     timed_kernels: FxHashMap<u64, String>,
     /// The names that NVTX gave to threads, by process and thread number.
     thread_names: FxHashMap<(ProcessId, u32), String>,
+    /// The latest thread that has had each of the system's numbers in each process.
+    threads_by_tid: FxHashMap<(ProcessId, u32), ThreadId>,
     processes: Vec<Process>,
     threads: Vec<Thread>,
     modules: Vec<Module>,
@@ -55,7 +57,10 @@ impl Catalog {
         match event {
             Event::Session(session) => self.session = session.clone(),
             Event::Process(process) => self.processes.push(process.clone()),
-            Event::Thread(thread) => self.threads.push(thread.clone()),
+            Event::Thread(thread) => {
+                self.threads_by_tid.insert((thread.process, thread.tid), ThreadId(self.threads.len() as u32));
+                self.threads.push(thread.clone());
+            }
             Event::Host(host) => self.host.clone_from(host),
             Event::StartedByTests { process, runner } => self.tests.add_descendant(*process, *runner),
             Event::Message(thread, message) => self.learn_message(*thread, message),
@@ -65,33 +70,29 @@ impl Catalog {
             Event::Symbols(address, symbols) => _ = self.symbols.insert(*address, symbols.clone()),
             Event::Operation(address, operation) => _ = self.operations.insert(*address, operation.clone().into()),
             Event::SourceLine(address, text) => _ = self.source_lines.insert(*address, text.clone()),
-            Event::Stack(addresses) => {
-                let has_role = |id, role| self.module(id).is_some_and(|module| module.is(role));
-                let modules = || addresses.iter().map(|address| address.module);
-                let caller = modules().find(|id| !has_role(*id, LibraryRole::Runtime)).flatten();
-                let from_nvidia = has_role(caller, LibraryRole::Nvidia);
-                let owner = modules()
-                    .find(|id| !has_role(*id, LibraryRole::Binding) && !has_role(*id, LibraryRole::Nvidia))
-                    .flatten();
-                let framework =
-                    self.module(owner).and_then(|it| frameworks::of_library(&it.path, LibraryRole::OwnCalls));
-                let own_frames = addresses.iter().take_while(|address| !self.is_backward_marker(**address)).count();
-                let python_line = addresses[..own_frames].iter().copied().find(|address| self.is_python(*address));
-                let is_operation =
-                    |address: &Address| self.module(address.module).is_some_and(|it| it.path == OPERATION_MODULE);
-                let operation = addresses.iter().copied().find(is_operation);
-                let addresses = addresses.clone();
-                self.stacks.push(Stack {
-                    addresses,
-                    caller,
-                    from_nvidia,
-                    framework,
-                    own_frames,
-                    python_line,
-                    operation,
-                });
-            }
+            Event::Stack(addresses) => self.stacks.push(self.describe_stack(addresses)),
             _ => {}
+        }
+    }
+
+    /// Works out once what the model and the rules ask about a stack at each call.
+    fn describe_stack(&self, addresses: &[Address]) -> Stack {
+        let has_role = |id, role| self.module(id).is_some_and(|module| module.is(role));
+        let modules = || addresses.iter().map(|address| address.module);
+        let caller = modules().find(|id| !has_role(*id, LibraryRole::Runtime)).flatten();
+        let owner =
+            modules().find(|id| !has_role(*id, LibraryRole::Binding) && !has_role(*id, LibraryRole::Nvidia)).flatten();
+        let own_frames = addresses.iter().take_while(|address| !self.is_backward_marker(**address)).count();
+        let is_operation =
+            |address: &Address| self.module(address.module).is_some_and(|it| it.path == OPERATION_MODULE);
+        Stack {
+            addresses: addresses.to_vec(),
+            caller,
+            from_nvidia: has_role(caller, LibraryRole::Nvidia),
+            framework: self.module(owner).and_then(|it| frameworks::of_library(&it.path, LibraryRole::OwnCalls)),
+            own_frames,
+            python_line: addresses[..own_frames].iter().copied().find(|address| self.is_python(*address)),
+            operation: addresses.iter().copied().find(is_operation),
         }
     }
 
@@ -124,12 +125,7 @@ impl Catalog {
     }
 
     pub fn thread_name(&self, process: ProcessId, tid: u32) -> Option<&str> {
-        let own = || {
-            self.threads
-                .iter()
-                .rfind(|thread| (thread.process, thread.tid) == (process, tid))
-                .map(|thread| &thread.name)
-        };
+        let own = || Some(&self.thread(*self.threads_by_tid.get(&(process, tid))?)?.name);
         self.thread_names.get(&(process, tid)).or_else(own).map(String::as_str).filter(|name| !name.is_empty())
     }
 

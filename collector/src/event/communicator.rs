@@ -11,7 +11,7 @@ const MAX_RANKS: u32 = 1 << 20;
 /// One rank's place in a communicator.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Membership {
-    /// The same for all its ranks: a hash of its unique id, or of its parent and its colour.
+    /// Identifies the communicator in all its ranks: a hash of its unique id, or of its parent and its colour.
     pub communicator: u64,
     pub rank: u32,
     pub size: u32,
@@ -27,7 +27,7 @@ impl Membership {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rendezvous {
     Creation,
-    /// With its number in the communicator, from 1.
+    /// The collective with this number in its communicator, counted from 1.
     Collective(u64),
     /// A send to this rank, or a receive from it.
     Peer(u32),
@@ -46,12 +46,12 @@ pub struct NcclOperation {
     pub count: u64,
     pub data_type: u32,
     pub reduction: Option<u32>,
-    /// Or the peer.
+    /// The root of a collective that has one, or the peer of a send or a receive.
     pub root: Option<u32>,
 }
 
 impl NcclOperation {
-    /// Its colour and its key differ between the ranks.
+    /// A split has no arguments to compare, since each rank gives its own colour and key.
     pub const SPLIT: Self = Self { kind: Communication::Split, count: 0, data_type: 0, reduction: None, root: None };
 
     /// The names of the arguments that are not the same in `other`.

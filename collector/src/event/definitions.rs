@@ -45,7 +45,7 @@ impl Session {
         format!("{UNSUPPORTED}{}", check.name())
     }
 
-    /// The names of those checks.
+    /// The names of the checks that were asked for, and that the system does not have.
     pub fn unsupported_checks(&self) -> impl Iterator<Item = &str> {
         self.options.iter().filter_map(|option| option.strip_prefix(UNSUPPORTED))
     }
@@ -129,7 +129,7 @@ pub enum Content {
     },
     /// A texture or surface object.
     Texture,
-    /// In an array or a union, which may be only partly filled.
+    /// The word is in an array or a union, which may be only partly filled.
     Unknown,
 }
 

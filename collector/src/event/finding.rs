@@ -26,13 +26,13 @@ pub struct Related<Site> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RelatedKind {
     Plain,
-    /// It makes the same mistake again.
+    /// The call makes the same mistake again.
     Repeat,
-    /// An earlier finding is about it, and may explain this one.
+    /// An earlier finding is about the call, and may explain this one.
     Cause,
-    /// It is one of the less likely suspects, which the terminal leaves out.
+    /// The call is one of the less likely suspects, which the terminal leaves out.
     Unlikely,
-    /// It is in the trace at this position among those that are reported together.
+    /// The call is in another trace, which has this position among the traces that are reported together.
     OtherRun(u32),
 }
 
@@ -45,9 +45,9 @@ pub struct Note<Site> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoteKind {
     Plain,
-    /// It is about one of the less likely suspects, which the terminal leaves out.
+    /// The note is about one of the less likely suspects, which the terminal leaves out.
     Unlikely,
-    /// It names the ranks that no trace shows, and goes when more traces are compared.
+    /// The note names the ranks that no trace shows. It is removed when more traces are compared.
     UnseenRanks,
 }
 
@@ -69,7 +69,7 @@ pub enum Details {
         dump: Option<Box<CoreDump>>,
     },
     Hang {
-        /// Where it waits for other ranks.
+        /// Where the hung rank waits for other ranks.
         meeting: Option<Meeting>,
         dump: Option<Box<CoreDump>>,
     },

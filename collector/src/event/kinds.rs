@@ -58,7 +58,8 @@ pub enum Event {
         stack: Option<StackId>,
         copy: u64,
     },
-    /// The stack is the one that the scanned work has, which in a graph is not that of the call in progress.
+    /// `--values` will scan the arrays of one of XLA's thunks. The stack is the thunk's, which in a graph is not that
+    /// of the call in progress.
     ArrayScan {
         thread: ThreadId,
         stack: Option<StackId>,
@@ -75,7 +76,8 @@ pub enum Event {
     },
     /// `--on-hang dump` is about to destroy the process's contexts. What its calls return after this means nothing.
     DumpRequested(ProcessId),
-    /// The first event of a segment under `--keep`. It and the four below matter only if the trace lacks its start.
+    /// The first event of a segment under `--keep`. It, `State`, `RundownCut`, `Finding` and `Summary` matter only if
+    /// the trace lacks its start.
     RundownBegins,
     State(ProcessId, Box<State>),
     /// The rest of the state did not fit.

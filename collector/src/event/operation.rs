@@ -3,7 +3,8 @@
 use super::definitions::Symbol;
 use cutrace_wire::tensor::TensorType;
 
-/// The path of the module that such steps are in. One stands in a stack just before the frames of its line.
+/// The path of the made-up module that holds these steps. In a stack, a step's address comes just before the frames of
+/// its line.
 pub const OPERATION_MODULE: &str = "<xla>";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,10 +21,10 @@ pub struct CompiledOperation {
     /// What the kernel's first arguments point to, if the others are `results`.
     pub operands: Option<Vec<Option<TensorType>>>,
     pub results: Vec<Option<TensorType>>,
-    /// It selects that constant, and has no operation that would be a likelier source.
+    /// The kernel selects a constant NaN or infinity, and has no operation that would be a likelier source of one.
     pub writes_nan: bool,
     pub writes_infinity: bool,
-    /// It turns the order of all its input's elements into integers, as `argmax` does.
+    /// The kernel turns the order of all its input's elements into integers, as `argmax` does.
     pub decides: bool,
 }
 

@@ -43,9 +43,9 @@ pub enum Gap {
     OutOfReach,
     /// The process stands for a program that was started, and is static or in Go. CUDA may be used in or behind it.
     StartedStatic,
-    /// The same for a program that gains privileges.
+    /// Like `StartedStatic`, for a program that gains privileges.
     StartedPrivileged,
-    /// The same for a program that cannot load the library.
+    /// Like `StartedStatic`, for a program that cannot load the library.
     StartedUnloadable,
     /// The process forked a child that may have called a static runtime without hooks.
     ForkedWithStrippedRuntime,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 const INLINE_BYTES: usize = 46;
 
-/// Cheap to make and to clone: a few are copied, and many are shared.
+/// Cheap to make and to clone, since short parameters are kept inline and long ones are shared.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParameterBytes(Storage);
 

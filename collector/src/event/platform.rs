@@ -40,7 +40,11 @@ impl Platform {
 impl fmt::Display for Platform {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [drivers, runtimes, devices] = [&self.drivers, &self.runtimes, &self.devices].map(|names| {
-            names.iter().cloned().reduce(|all, name| format!("{all} and {name}")).unwrap_or("unknown".into())
+            if names.is_empty() {
+                "unknown".into()
+            } else {
+                Vec::from_iter(names.iter().map(String::as_str)).join(" and ")
+            }
         });
         write!(out, "driver {drivers}, runtime {runtimes}, GPU {devices}")
     }

@@ -44,12 +44,12 @@ pub enum State {
     Communicator {
         handle: u64,
         member: Membership,
-        /// Not counting the splits.
+        /// How many collectives the rank has called, not counting the splits.
         collectives: u64,
         splits: u64,
         latest: Option<SavedCollective>,
     },
-    /// One that has not returned.
+    /// A call that has not returned.
     Call {
         site: SavedSite,
         depth: u8,
@@ -59,7 +59,7 @@ pub enum State {
     Ended(Ending),
     /// The run has had collectives that only the traces of other ranks could be compared with.
     UncomparedCollectives,
-    /// It follows its block.
+    /// The type of the tensor in a block. It comes after that block's own state.
     Tensor {
         pool: Pool,
         address: u64,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// From 1 on.
+/// The names of Linux's signals, from number 1 on.
 const SIGNALS: [&str; 31] = [
     "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM",
     "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO",
@@ -48,7 +48,7 @@ impl Signal {
         matches!(self.0, 4..=8 | 11) || self.is_exception() && self.0 != CTRL_C
     }
 
-    /// As a shell reports it.
+    /// The exit code that a shell reports for a process that died of this.
     pub fn exit_code(self) -> u32 {
         if self.is_exception() { self.0 } else { self.0.saturating_add(128) }
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 #[derive(Default)]
 pub struct TestPhases {
-    /// Those of each test runner, oldest first, each with the time at which it began.
+    /// The phases of each test runner, oldest first, each with the time at which it began.
     by_runner: FxHashMap<ProcessId, Vec<(Time, TestPhase)>>,
     /// The nearest test runner among each process's ancestors.
     ancestors: FxHashMap<ProcessId, ProcessId>,

@@ -13,7 +13,9 @@ pub enum Fix {
     Wait,
     /// A block has to outlast its use on another stream.
     KeepForStream,
+    /// A block has to outlast the launches of a graph that uses it.
     KeepForGraph,
+    /// A block has to outlast the use of its address.
     KeepForCall,
     /// The host has to wait for a copy.
     WaitOnHost,
@@ -33,6 +35,7 @@ pub enum Fix {
     WorkAhead,
 }
 
+/// What a framework goes by to tell its own kernels from those that it launches for others.
 pub struct Launch<'a> {
     /// The kernel's mangled name.
     pub kernel: &'a str,
@@ -52,6 +55,7 @@ pub enum Step<'a> {
     BackwardPass,
 }
 
+/// What is known about one framework. In the comments on the fields, "it" is that framework.
 pub struct Facts {
     /// The owner of its rows in the table of libraries, if it has any.
     pub libraries: Option<Framework>,
@@ -83,7 +87,7 @@ pub struct Facts {
     pub generated_kernels: Texts,
     /// The Python files and folders that are on the stack only while it compiles or tunes, which its cache may spare a later run.
     pub compilers: Texts,
-    /// The same where the file is also on the stack later: that file, and the function in it that tunes.
+    /// A file that is on the stack after tuning too, and the one function in it that runs only while it tunes.
     pub tuner: Option<(&'static str, &'static str)>,
     /// The folders of the Python code that launches kernels whose assertions name a Python file.
     pub asserting_launchers: Texts,

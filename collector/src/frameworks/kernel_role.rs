@@ -16,6 +16,7 @@ pub enum KernelRole {
     ChecksOverflow,
 }
 
+/// Whether `name`, in lower case, contains any of the `words`, which are separated by spaces.
 pub fn has_word(name: &str, words: &str) -> bool {
     let name = name.to_lowercase();
     words.split(' ').any(|word| name.contains(word))

@@ -84,7 +84,8 @@ pub fn is_compiler(path: &str) -> bool {
     all(|facts| facts.compilers).any(|part| path.contains(part))
 }
 
-/// The same for one function of a file. Newer versions of Python put its class before its name.
+/// Whether this function of this file runs only while a framework tunes. Newer versions of Python put a method's class
+/// before its name.
 pub fn is_tuner(path: &str, function: &str) -> bool {
     let mut tuners = ALL.iter().filter_map(|facts| facts.tuner);
     tuners.any(|(file, name)| path.ends_with(file) && function.rsplit('.').next() == Some(name))
@@ -166,5 +167,12 @@ mod tests {
         for path in ["train.py", "/home/ann/triton/add.py", "/src/on/conv.py", "<stdin>", "/tmp/ipykernel_7/123.py"] {
             assert!(is_users_python(path), "{path}");
         }
+    }
+
+    #[test]
+    fn only_an_installed_package_is_a_launcher() {
+        assert!(is_launcher("/venv/lib/python3.12/site-packages/triton/runtime/jit.py"));
+        assert!(is_launcher("/usr/lib/python3/dist-packages/numba/cuda/dispatcher.py"));
+        assert!(!is_launcher("/home/ann/my-packages/cuda/kernels.py"));
     }
 }

@@ -32,7 +32,7 @@ pub fn is_interpreter(name: &str) -> bool {
 
 /// What follows `site-packages/` or `dist-packages/`, or nothing for a file that is in neither.
 pub fn path_in_packages(path: &str) -> &str {
-    path.rsplit_once("-packages/").map_or("", |(_, rest)| rest)
+    path.rsplit_once("site-packages/").or_else(|| path.rsplit_once("dist-packages/")).map_or("", |(_, rest)| rest)
 }
 
 pub struct PythonFrame<'a> {

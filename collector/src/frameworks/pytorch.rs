@@ -102,7 +102,8 @@ fn step(function: &str) -> Option<Step<'_>> {
 /// C++ joins an operator and its overload with `_`: `add.Tensor` is `at::_ops::add_Tensor`. Most overloads start with a
 /// capital letter or are one of these.
 const COMMON_OVERLOADS: [&str; 5] = ["_out", "_grad_input", "_dimname", "_int", "_vec"];
-/// The entries of PyTorch 2.11's `native_functions.yaml` that those two rules would cut in the wrong place.
+/// The entries of PyTorch 2.11's `native_functions.yaml` in which neither a capital letter nor `COMMON_OVERLOADS` shows
+/// where the overload begins.
 const OTHER_OVERLOADS: &str = include_str!("pytorch_overloads.txt");
 
 fn operator(function: &str) -> Option<&str> {
