@@ -1,4 +1,4 @@
-//! What stands in the place of a function where a report points at something that is no call.
+//! Made-up functions, such as "pool free", for the places where a report points at something that is not a call.
 
 use cutrace_wire::api::{Api, ApiId, Effect, Layer};
 use cutrace_wire::pool::PoolChange;
@@ -9,7 +9,7 @@ static HEAP: Api = action("heap registration");
 static UNKNOWN: Api = action("a call that only a newer cutrace knows");
 pub static HOST_ACCESS: Api = action("host access");
 
-/// It is in no table, so no call can be made of it.
+/// An action is not in the table of calls, so no record can name it and no `Call` may be made from it.
 const fn action(name: &'static str) -> Api {
     Api {
         id: ApiId(u16::MAX),

@@ -14,7 +14,7 @@ pub struct Assertions {
 }
 
 impl Assertions {
-    /// The first failure of each, earliest first.
+    /// The first failure of each assertion, earliest first.
     pub fn distinct(&self) -> &[DeviceAssertion] {
         &self.distinct
     }

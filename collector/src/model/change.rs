@@ -12,9 +12,9 @@ use std::rc::Rc;
 /// The ids in a change can be looked up while it is being observed. An observer that needs an object later copies it.
 pub enum Change {
     Created(ObjectId),
-    /// It has been released, or the model has lost track of it.
+    /// The object has been released, or the model has lost track of it.
     Gone(ObjectId),
-    /// In the call that this thread is in, which has yet to finish.
+    /// The model has seen these things in the thread's current call, which has yet to finish.
     Observed(ThreadId, Vec<Observation>),
     Finished(Box<CallTree>),
     Reported(Box<DeviceReport>),
@@ -23,10 +23,10 @@ pub enum Change {
     /// A step's digests have come.
     Digested {
         step: Rc<Step>,
-        /// It has made NaNs or infinities, which may never do harm.
+        /// The step has made NaNs or infinities, which may never do harm.
         is_origin: bool,
     },
-    /// With the stream that it names, if it names one.
+    /// An NVTX call, with the stream that it gives a name to, if any.
     Annotated(Box<Annotation>, Option<StreamId>),
     /// The process's capture range has opened or closed.
     CaptureRange(RangeChanges),

@@ -14,32 +14,46 @@ use cutrace_wire::kernel_check::{AccessKind, BadAccess, PADDING, Problem};
 use cutrace_wire::race::Race;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
-/// More than the driver queues.
-const MAX_LAUNCHES: usize = 1 << 14;
+/// How many launches are kept for their reports. The driver queues far fewer.
+pub(super) const MAX_LAUNCHES: usize = 1 << 14;
 const MAX_PLACES: usize = 1 << 14;
+/// The most bytes that one thread loads or stores with one instruction.
 const LONGEST_VECTOR: u32 = 32;
 
 struct Launch {
     site: CallSite,
     seq: Seq,
-    /// Only its addresses are used, since its objects may be long gone. A graph has none.
+    /// Only the work's addresses are used, since its objects may be long gone. The launch of a graph has no work.
     work: Option<Rc<Work>>,
 }
 
-/// A launch's stack, a kernel, and an instruction in it.
-type Place = (Option<StackId>, String, u64, Problem);
+/// One instruction going wrong in one way, in the launches from one stack.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Place {
+    stack: Option<StackId>,
+    kernel: String,
+    offset: u64,
+    problem: Problem,
+}
 
 #[derive(Default)]
 pub struct CheckedLaunches {
     by_number: BTreeMap<u64, Launch>,
     /// The launch that each thread is making.
     in_progress: FxHashMap<ThreadId, u64>,
-    /// The first of each. Finding its target means going through all objects.
+    /// The first access at each place, which stands for the later ones. Finding a target means going through all
+    /// objects.
     first_at: FxHashMap<Place, (BadAccess, Target)>,
     atomics: UnwrittenAtomics,
+    /// Some launches have run unchecked, so memory may have been written unseen.
     pub has_unchecked: bool,
+    /// The highest number among the launches that have had to make room.
+    last_forgotten: Option<u64>,
+    /// A kernel's report has come after its launch was forgotten.
+    pub has_missed_report: bool,
 }
 
 impl CheckedLaunches {
@@ -47,7 +61,7 @@ impl CheckedLaunches {
         self.by_number.insert(number, Launch { site, seq, work: None });
         self.in_progress.insert(site.thread, number);
         if self.by_number.len() > MAX_LAUNCHES {
-            self.by_number.pop_first();
+            self.last_forgotten = self.last_forgotten.max(self.by_number.pop_first().map(|(number, _)| number));
         }
     }
 
@@ -65,8 +79,13 @@ impl CheckedLaunches {
         self.atomics.follow(work, seq)
     }
 
-    /// `None` if its launch is forgotten.
-    pub fn locate_race(&self, race: &Race) -> Option<KernelRace> {
+    fn note_report(&mut self, launch: u64) {
+        self.has_missed_report |= Some(launch) <= self.last_forgotten && !self.by_number.contains_key(&launch);
+    }
+
+    /// Adds its launch to a race. `None` if that launch has been forgotten.
+    pub fn locate_race(&mut self, race: &Race) -> Option<KernelRace> {
+        self.note_report(race.launch);
         let Launch { site, seq, work } = self.by_number.get(&race.launch)?;
         Some(KernelRace {
             site: *site,
@@ -76,11 +95,18 @@ impl CheckedLaunches {
         })
     }
 
-    /// `None` if its launch is forgotten, it was in memory that the shim does not know of, or it may yet be harmless.
+    /// Adds its launch and its target to a bad access. `None` if the launch has been forgotten, if the access was to
+    /// memory that only the shim does not know of, or if it may yet prove harmless.
     pub fn locate(&mut self, access: &BadAccess, objects: &Objects, contents: &Contents) -> Option<KernelAccess> {
+        self.note_report(access.launch);
         let launch = self.by_number.get(&access.launch)?;
         let is_unwritten_atomic = (access.problem, access.kind) == (Problem::Unwritten, AccessKind::Atomic);
-        let place = (launch.site.stack, access.kernel.clone(), access.offset, access.problem);
+        let place = Place {
+            stack: launch.site.stack,
+            kernel: access.kernel.clone(),
+            offset: access.offset,
+            problem: access.problem,
+        };
         if is_unwritten_atomic || !self.first_at.contains_key(&place) {
             if self.first_at.len() == MAX_PLACES {
                 self.first_at.clear();
@@ -138,7 +164,19 @@ impl Launch {
         if let Some(object) = left.min_by_key(|object| object.size) {
             return Some(Target::Beside(**object));
         }
+        Some(self.target_in_gap(address..end, access.problem, &live, &freed, last_pointer_upload))
+    }
 
+    /// What an access to `bytes` was most likely meant for, if those are in no live object.
+    fn target_in_gap(
+        &self,
+        bytes: Range<u64>,
+        problem: Problem,
+        live: &[&Object],
+        freed: &[&Object],
+        last_pointer_upload: Seq,
+    ) -> Target {
+        let Range { start: address, end } = bytes;
         let addresses: Vec<u64> = self.work.iter().flat_map(|work| &work.accesses).map(|it| it.address).collect();
         let is_given = |object: &Object| addresses.iter().any(|address| has(object, *address));
         let distance = |object: &Object| object.address.saturating_sub(address).max(end.saturating_sub(object.end()));
@@ -146,21 +184,21 @@ impl Launch {
         let given = live.iter().filter(|it| is_given(it) && distance(it) <= it.size.max(4 * PADDING));
         let given = given.min_by_key(|object| distance(object));
         let nearest = live.iter().min_by_key(|object| distance(object));
-        let last_there = freed.into_iter().filter(|object| has(object, address));
+        let last_there = freed.iter().copied().filter(|object| has(object, address));
         let last_there =
             last_there.max_by_key(|object| (object.release.map(|release| release.seq), object.block.is_some()));
+        // What was once at the address is blamed only if the kernel may have had a pointer to it, and not just overrun.
         let is_stale = |object: &Object| {
             let is_still_given = |stale: &u64| has(object, *stale) && !live.iter().any(|live| has(live, *stale));
             let may_be_in_table = last_pointer_upload > object.created_seq;
             addresses.iter().any(is_still_given)
                 || (given.is_none() || may_be_in_table) && nearest.is_none_or(|it| distance(it) > PADDING)
         };
-        let beside =
-            given.or(nearest.filter(|it| access.problem == Problem::Stray || distance(it) <= it.size.max(PADDING)));
-        Some(match last_there.filter(|object| is_stale(object)) {
+        let beside = given.or(nearest.filter(|it| problem == Problem::Stray || distance(it) <= it.size.max(PADDING)));
+        match last_there.filter(|object| is_stale(object)) {
             Some(object) => Target::Freed(*object),
             None => beside.map_or(Target::Nothing, |object| Target::Beside(**object)),
-        })
+        }
     }
 }
 

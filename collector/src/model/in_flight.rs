@@ -16,23 +16,39 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
-/// No more can be told apart by their progress marks, and the driver lets far fewer wait on one stream.
+/// Progress marks cannot tell more launches apart than this, and the driver lets far fewer wait on one stream.
 const MAX_LAUNCHES: usize = marks::SLOTS;
 
 type KernelAndStack = (Option<StackId>, Option<KernelId>);
 
 pub enum Launched {
     Kernel(Rc<Work>),
-    /// With the executable graph, if the trace saw it made.
+    /// The launch of a graph, with the executable graph if the trace saw it made.
     Graph(Option<ObjectId>),
+}
+
+impl Launched {
+    fn work(&self) -> Option<&Rc<Work>> {
+        if let Self::Kernel(work) = self { Some(work) } else { None }
+    }
+
+    fn kernel(&self) -> Option<KernelId> {
+        self.work()?.kernel
+    }
+}
+
+/// The progress mark that `--pinpoint` has put after a launch.
+struct Mark {
+    number: u32,
+    /// The launch, and all the work that is ordered before it.
+    clock: Clock,
 }
 
 struct Launch {
     site: CallSite,
     position: Position,
     launched: Launched,
-    /// Its progress mark from `--pinpoint`, and all that is ordered before it.
-    mark: Option<Box<(u32, Clock)>>,
+    mark: Option<Box<Mark>>,
 }
 
 pub struct UnfinishedLaunch<'a> {
@@ -40,12 +56,12 @@ pub struct UnfinishedLaunch<'a> {
     pub position: Position,
     pub kernel: Option<KernelId>,
     pub is_graph: bool,
-    /// With a progress mark: all that is ordered before it.
+    /// All the work that is ordered before the launch. It is kept only for a launch with a progress mark.
     clock: Option<&'a Clock>,
 }
 
 impl UnfinishedLaunch<'_> {
-    /// Without one, it may have finished after all.
+    /// A launch without a progress mark may have finished after all.
     pub fn has_mark(&self) -> bool {
         self.clock.is_some()
     }
@@ -60,7 +76,7 @@ impl UnfinishedLaunch<'_> {
 #[derive(Default)]
 struct LaunchedGraph {
     launches: usize,
-    /// What it held, if it has been destroyed since.
+    /// The graph's nodes, if it has been destroyed since its launch.
     destroyed: Option<Rc<Graph>>,
 }
 
@@ -116,7 +132,7 @@ impl InFlight {
         if let Launched::Graph(Some(graph)) = launched {
             self.graphs.entry(graph).or_default().launches += 1;
         }
-        let mark = mark.map(|mark| Box::new((mark, order.clock(position).clone())));
+        let mark = mark.map(|number| Box::new(Mark { number, clock: order.clock(position).clone() }));
         self.launches.push_back(Launch { site, position, launched, mark });
         self.latest.advance(position);
         self.total += 1;
@@ -131,26 +147,32 @@ impl InFlight {
 
     /// The device has stopped, and all progress marks but these were reached.
     pub fn finish_marks_other_than(&mut self, unreached: &[u32], order: &mut StreamOrder) {
-        let unreached: FxHashSet<_> = unreached.iter().collect();
-        let marks = self.launches.iter().filter_map(|launch| launch.mark.as_deref());
-        for (_, clock) in marks.filter(|(mark, _)| !unreached.contains(mark)) {
-            order.finish(clock);
-        }
+        order.finish(&self.reached(unreached));
         self.has_seen_marks = true;
     }
 
-    /// While the device runs on: the launches that have not finished, oldest first, and the work that marks show to have.
+    /// The launches that have not finished, oldest first, and the work that progress marks show to have finished. This
+    /// changes nothing, so it can be asked while the device still runs.
     pub fn unfinished(&self, unreached: &[u32], order: &StreamOrder) -> (Vec<UnfinishedLaunch<'_>>, Clock) {
+        let reached = self.reached(unreached);
+        let is_finished = |position| order.is_finished(position) || reached.includes(position);
+        let launches =
+            self.launches.iter().filter(|launch| !is_finished(launch.position)).map(|launch| UnfinishedLaunch {
+                site: launch.site,
+                position: launch.position,
+                kernel: launch.launched.kernel(),
+                is_graph: launch.launched.work().is_none(),
+                clock: launch.mark.as_deref().map(|mark| &mark.clock),
+            });
+        (launches.collect(), reached)
+    }
+
+    /// The work that has finished if the streams have reached all progress marks but these.
+    fn reached(&self, unreached: &[u32]) -> Clock {
         let (unreached, mut reached) = (FxHashSet::from_iter(unreached), Clock::default());
         let marks = self.launches.iter().filter_map(|launch| launch.mark.as_deref());
-        marks.filter(|(mark, _)| !unreached.contains(mark)).for_each(|(_, clock)| reached.join(clock));
-        let is_finished = |position| order.is_finished(position) || reached.includes(position);
-        let launches = self.launches.iter().filter(|launch| !is_finished(launch.position)).map(|launch| {
-            let work = if let Launched::Kernel(work) = &launch.launched { Some(work) } else { None };
-            let (kernel, clock) = (work.and_then(|work| work.kernel), launch.mark.as_deref().map(|(_, clock)| clock));
-            UnfinishedLaunch { site: launch.site, position: launch.position, kernel, is_graph: work.is_none(), clock }
-        });
-        (launches.collect(), reached)
+        marks.filter(|mark| !unreached.contains(&mark.number)).for_each(|mark| reached.join(&mark.clock));
+        reached
     }
 
     /// A fault at this moment, as far as the launches tell. `kernel` is the mangled name that a core dump gives.
@@ -166,7 +188,7 @@ impl InFlight {
         let running = self.running(order);
         let (mut suspects, mut indices) = (Vec::<Suspect>::new(), FxHashMap::default());
         for &Launch { site, ref launched, .. } in running.iter().copied() {
-            let kernel = if let Launched::Kernel(work) = launched { work.kernel } else { None };
+            let kernel = launched.kernel();
             let at = *indices.entry((site.stack, kernel)).or_insert(suspects.len());
             if at == suspects.len() {
                 suspects.push(self.suspect(site, launched, graphs, catalog, reads_pageable));
@@ -198,12 +220,9 @@ impl InFlight {
         }
     }
 
-    /// Those that the launches were given.
+    /// The objects that the launches were given.
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
-        let kernels = self.launches.iter().filter_map(|launch| match &launch.launched {
-            Launched::Kernel(work) => Some(work),
-            Launched::Graph(_) => None,
-        });
+        let kernels = self.launches.iter().filter_map(|launch| launch.launched.work());
         let destroyed = self.graphs.values().filter_map(|graph| graph.destroyed.as_deref());
         kernels.flat_map(|work| work.objects()).chain(destroyed.flat_map(Graph::objects))
     }
@@ -217,7 +236,7 @@ impl InFlight {
         reads_pageable: bool,
     ) -> Suspect {
         let works = self.kernels(launched, graphs);
-        let kernel = if let Launched::Kernel(work) = launched { work.kernel } else { None };
+        let kernel = launched.kernel();
         let (history, stray) = match self.last_finished.get(&(site.stack, kernel)) {
             Some(None) => (History::Repeated, None),
             finished => {
@@ -247,7 +266,7 @@ impl InFlight {
         for launch in self.launches.iter().filter(|launch| !order.is_finished(launch.position)) {
             let waits_for = |other: &Position| {
                 other.queue == launch.position.queue
-                    || launch.mark.as_deref().is_some_and(|(_, clock)| clock.includes(*other))
+                    || launch.mark.as_deref().is_some_and(|mark| mark.clock.includes(*other))
             };
             if !blocking.iter().any(waits_for) {
                 running.push(launch);

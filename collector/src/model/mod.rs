@@ -1,9 +1,10 @@
 //! The state of CUDA's objects as events unfold. It does no I/O. It says what happened, and leaves to the rules how sure
 //! and how bad that is.
 //!
-//! From the bottom up: `objects`, `order`, `calls`, `work` and `observations` define what the rest talks about. `graphs`,
-//! `contents`, `races`, `in_flight`, `checked_launches`, `stalls`, `values`, `verify`, `operands` and `communicators` each own one part of the
-//! state. `driver_calls` and `process` hand each call to those owners, and `run` hands each event to its process.
+//! From the bottom up: `objects`, `order`, `calls`, `work` and `observations` define what the rest talks about.
+//! `graphs`, `contents`, `races`, `in_flight`, `checked_launches`, `stalls`, `values`, `verify`, `operands` and
+//! `communicators` each own one part of the state, and are called its *owners*. `driver_calls` and `process` hand each
+//! call to those owners. `run` finds the process of each event, and `update` applies the event to it.
 
 mod actions;
 mod assertion_site;
@@ -31,6 +32,7 @@ mod stalls;
 mod suspicion;
 mod threads;
 mod unwritten_atomics;
+mod update;
 mod values;
 mod verify;
 mod work;
@@ -57,6 +59,8 @@ pub use objects::MAX_DROPPED;
 
 #[cfg(test)]
 mod fixtures;
+#[cfg(test)]
+mod lost_record_tests;
 #[cfg(test)]
 mod newer_call_tests;
 #[cfg(test)]

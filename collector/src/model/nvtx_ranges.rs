@@ -24,7 +24,7 @@ struct ThreadRanges {
 
 struct Path {
     text: Arc<str>,
-    /// Since the last sweep.
+    /// A thread has been in the range since the last sweep, or the sweep in progress has found a use of it.
     was_used: bool,
 }
 
@@ -49,7 +49,7 @@ impl NvtxRanges {
         self.threads.get(&(process, tid))?.current
     }
 
-    /// Such as `step > forward`, unless it has been forgotten.
+    /// The range's name after those of the ranges around it, such as `step > forward`. `None` if it has been forgotten.
     pub fn path(&self, id: Option<RangeId>) -> Option<&str> {
         self.paths.get(&id?).map(|path| &*path.text)
     }
@@ -88,7 +88,7 @@ impl NvtxRanges {
         self.threads.remove(&(process, tid));
     }
 
-    /// For when records were lost, since a pop may be among them.
+    /// Closes the ranges of all the process's threads, as is needed when lost records may have held a pop.
     pub fn close_all(&mut self, process: ProcessId) {
         self.threads.retain(|(owner, _), _| *owner != process);
     }

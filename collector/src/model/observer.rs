@@ -10,7 +10,7 @@ use crate::event::{Catalog, ProcessId, Time};
 pub trait Observer {
     fn observe(&mut self, time: Time, change: &Change, view: ProcessView<'_>);
 
-    /// The calls that it will report at the end. The model keeps the names of their NVTX ranges.
+    /// The calls that the observer will report at the end. The model keeps the names of their NVTX ranges.
     fn kept_sites(&self) -> Vec<CallSite> {
         Vec::new()
     }
@@ -31,6 +31,10 @@ impl<'a> ProcessView<'a> {
 
     /// The block or the allocation that had `address` at `seq`. This goes through all objects.
     pub fn memory_at(self, address: u64, seq: Seq) -> Option<Object> {
+        // After a loss, the objects that were alive at the time would seem to live for ever.
+        if self.process.history_lost {
+            return None;
+        }
         checked_launches::memory_at(&self.process.objects, address, seq)
     }
 }

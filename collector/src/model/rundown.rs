@@ -17,6 +17,9 @@ use crate::event::rundown::{Argument, SavedCollective, SavedObject, SavedSite, S
 use crate::event::{Meeting, NcclOperation, Rendezvous};
 use cutrace_wire::pool::{self, PoolChange};
 
+/// A damaged trace may give any count, and later collectives have to be numbered on from it.
+const MAX_COLLECTIVES: u64 = 1 << 63;
+
 pub fn save_site(site: CallSite, ranges: &NvtxRanges) -> SavedSite {
     let CallSite { api, stack, thread, time, range } = site;
     SavedSite { symbol: api.symbol.into(), stack, thread, time, nvtx_range: ranges.path(range).map(String::from) }
@@ -35,7 +38,7 @@ pub fn calls_in_progress<'a>(tree: &'a CallTree, ranges: &'a NvtxRanges) -> impl
     })
 }
 
-/// The little that the rest depends on.
+/// The state that is saved first, since it is small and the rest depends on it.
 pub fn contexts_and_communicators<'a>(process: &'a Process, ranges: &'a NvtxRanges) -> impl Iterator<Item = State> {
     let contexts = process.contexts.devices.iter().map(|(&context, &device)| State::Context {
         context,
@@ -51,7 +54,7 @@ pub fn contexts_and_communicators<'a>(process: &'a Process, ranges: &'a NvtxRang
     }))
 }
 
-/// Oldest first, and a pool's blocks after their segments.
+/// The live objects, oldest first, and then the blocks of pools, which need their segments.
 pub fn objects<'a>(process: &'a Process, ranges: &'a NvtxRanges) -> impl Iterator<Item = State> {
     let held = process.objects.held().filter(|object| object.is_alive() && object.class.needs_release());
     let save = |object: &Object| {
@@ -74,7 +77,7 @@ pub fn objects<'a>(process: &'a Process, ranges: &'a NvtxRanges) -> impl Iterato
         .flat_map(move |object| [save(object)].into_iter().chain(save_type(object)))
 }
 
-/// Calls in progress and endings are left to the caller.
+/// Brings back one piece of state. Calls in progress and the process's ending are left to the caller.
 pub fn restore(process: &mut Process, state: &State, seq: Seq, ranges: &mut NvtxRanges, changes: &mut Vec<Change>) {
     let mut restore_object = |class, saved: &SavedObject| {
         let mut object = Object::new(class, saved.address, restore_site(&saved.site, ranges), seq);
@@ -101,7 +104,7 @@ pub fn restore(process: &mut Process, state: &State, seq: Seq, ranges: &mut Nvtx
             process.contexts.primary.extend(is_primary.then_some((device.into(), context)));
         }
         State::Communicator { handle, member, collectives, splits, ref latest } if member.is_possible() => {
-            let collectives = collectives.saturating_add(splits).min(1 << 63);
+            let collectives = collectives.saturating_add(splits).min(MAX_COLLECTIVES);
             let meeting = Meeting { member, rendezvous: Rendezvous::Collective(collectives) };
             let latest = latest.as_ref().filter(|_| collectives > 0);
             let latest =

@@ -1,9 +1,12 @@
 //! Writes events by hand, for tests that need an exact order.
 
+use super::change::Change;
+use super::observer::{Observer, ProcessView};
+use super::run::Model;
 use crate::analysis::{Analysis, Results};
 use crate::event::{
     Address, Detail, Ending, Enter, Event, Exit, Kernel, KernelId, Module, ModuleId, Parameter, PoolEvent, Process,
-    ProcessId, StackId, Thread, ThreadId,
+    ProcessId, StackId, Thread, ThreadId, Time,
 };
 use crate::report::{Policy, final_severity};
 use crate::rules::{self, Severity};
@@ -201,6 +204,17 @@ impl Script {
 pub fn tensor(address: u64, size: u64) -> Block {
     let (pool, pool_size) = (Pool::PyTorch, size.next_multiple_of(512));
     Block { pool, address, size, pool_size, device: Some(0), stream: Some(0), heap: None, may_be_private: false }
+}
+
+/// The model as these events leave it, with no rule watching.
+pub fn model_after(events: &[Event]) -> Model {
+    struct Nobody;
+    impl Observer for Nobody {
+        fn observe(&mut self, _: Time, _: &Change, _: ProcessView<'_>) {}
+    }
+    let mut model = Model::default();
+    events.iter().for_each(|event| model.apply(0, event, &mut Nobody));
+    model
 }
 
 fn value(fields: &[(&str, u64)], name: &str) -> u64 {

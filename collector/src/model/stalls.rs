@@ -23,7 +23,7 @@ const MAX_NCCL_OPERATIONS: usize = 4096;
 struct Gate {
     site: CallSite,
     position: Position,
-    /// All that is ordered before it.
+    /// All the work that is ordered before the gate.
     clock: Clock,
     obstacle: Obstacle,
 }
@@ -31,7 +31,7 @@ struct Gate {
 /// An NCCL operation on a stream.
 struct QueuedNcclCall {
     call: NcclCall,
-    /// That call itself, or the end of its group.
+    /// The call that put the operation on its stream: `call` itself, or the end of its group.
     launched_by: CallSite,
     position: Position,
 }
@@ -40,7 +40,7 @@ struct QueuedNcclCall {
 enum Awaited {
     Stream(ObjectId),
     Event(ObjectId),
-    /// Or a default stream, which may wait for any other.
+    /// The whole device, or a default stream, which may wait for any other.
     Everything,
 }
 
@@ -51,7 +51,7 @@ struct Polling {
     latest: CallSite,
 }
 
-/// How a stall ends.
+/// The stall in progress, as the call whose return or the polling whose success will end it.
 enum Open {
     Call(CallSite),
     Polling(Awaited),

@@ -1,7 +1,8 @@
+//! The lives of objects, followed from whole calls to the findings about them.
+
 use super::objects::MAX_DEAD;
-use super::script::{CONTEXT, Script};
-use super::{Change, Model, Observer, ProcessView};
-use crate::event::{Event, ProcessId, Time};
+use super::script::{CONTEXT, Script, model_after};
+use crate::event::{Event, ProcessId};
 use cutrace_wire::pool::{Pool, PoolChange};
 use cutrace_wire::tensor::{ElementType, Shape, TensorType};
 use proptest::prelude::*;
@@ -91,13 +92,6 @@ fn a_reset_spares_a_librarys_kernels_and_not_a_modules() {
 }
 
 #[test]
-fn nothing_is_said_about_objects_after_a_loss() {
-    let mut script = Script::new();
-    script.allocate(A, 100).free(A).events.push(Event::Loss(ProcessId(0), 1));
-    assert_eq!(script.memset(A, 100).findings(), NONE);
-}
-
-#[test]
 fn only_so_many_dead_objects_are_remembered() {
     let mut script = Script::new();
     for at in 0..=MAX_DEAD as u64 {
@@ -121,6 +115,18 @@ fn a_graph_still_knows_memory_that_was_freed_before_a_sweep() {
     let expected =
         "the target of cuMemsetD8Async points to 100 bytes of device memory that cuMemFree had already freed";
     assert_eq!(finding.message.to_string(), expected);
+}
+
+#[test]
+fn a_capture_goes_on_when_another_has_emptied_its_graph() {
+    let fill = [("dst", A), ("size", 8), ("stream", 8)];
+    let mut script = Script::new();
+    script.allocate(A, 100).non_blocking_stream(8).non_blocking_stream(9).call("cuGraphCreate", &[("graph", 16)]);
+    script.call("cuStreamBeginCaptureToGraph", &[("stream", 8), ("graph", 16)]);
+    (0..3).for_each(|_| _ = script.call("cuMemsetD8Async", &fill));
+    script.call("cuStreamBeginRecaptureToGraph", &[("stream", 9), ("graph", 16)]);
+    script.call("cuMemsetD8Async", &fill).call("cuGraphAddEmptyNode", &[("node", 1), ("graph", 16)]);
+    assert_eq!(script.call("cuGraphInstantiateWithFlags", &[("exec", 24), ("graph", 16)]).findings(), NONE);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -184,22 +190,13 @@ proptest! {
 
 #[test]
 fn a_rundown_keeps_the_types_of_tensors() {
-    struct Nobody;
-    impl Observer for Nobody {
-        fn observe(&mut self, _: Time, _: &Change, _: ProcessView<'_>) {}
-    }
-    let model_of = |events: &[Event]| {
-        let mut model = Model::default();
-        events.iter().for_each(|event| model.apply(0, event, &mut Nobody));
-        model
-    };
     let (mut script, tensor) = (Script::new(), TensorType { element: ElementType::Int32, shape: Shape::new([4]) });
     script.allocate(A, 4096).tensor(A, 16).pool(PoolChange::Typed { pool: Pool::PyTorch, address: A, tensor });
     let mut events = vec![Event::RundownBegins];
     let is_definition = |event: &&Event| !matches!(event, Event::Enter(_) | Event::Exit(_) | Event::Pool(_));
     events.extend(script.events.iter().filter(is_definition).cloned());
-    events.extend(model_of(&script.events).rundown().map(|(process, state)| Event::State(process, Box::new(state))));
-    let restored = model_of(&events);
+    events.extend(model_after(&script.events).rundown().map(|(process, state)| Event::State(process, Box::new(state))));
+    let restored = model_after(&events);
     let block = restored.view(ProcessId(0)).unwrap().process.objects.memory(A).unwrap();
     assert_eq!(block.describe(), "an int32[4] tensor of 16 bytes");
 }

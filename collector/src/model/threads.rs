@@ -19,7 +19,7 @@ pub struct OpenTree {
 
 #[derive(Default)]
 pub struct Threads {
-    /// By thread.
+    /// The call that each thread is in, by the thread's id.
     open: Vec<Option<OpenTree>>,
     /// The last finished tree, whose memory the next one reuses.
     spare: Option<Box<CallTree>>,
@@ -35,7 +35,7 @@ impl Threads {
         self.open.iter().flatten().map(|open| &*open.tree).filter(move |tree| tree.process == process)
     }
 
-    /// Those that the calls in progress have named.
+    /// The objects that a process's calls in progress have named.
     pub fn objects(&self, process: ProcessId) -> impl Iterator<Item = ObjectId> {
         let calls = self.in_progress(process).flat_map(|tree| tree.calls.iter());
         calls.flat_map(|call| call.uses.iter().filter_map(|found| found.object).chain(call.releasing.iter().copied()))

@@ -10,7 +10,7 @@ use cutrace_wire::api::Side;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-/// More than the driver queues, and so than can come between a launch and its report.
+/// How much work is remembered. The driver queues less, so no more can come between a launch and its report.
 const MAX_WORKS: usize = 1 << 12;
 const MAX_WAITING: usize = 256;
 
@@ -40,7 +40,7 @@ impl UnwrittenAtomics {
         }
     }
 
-    /// Returns those whose garbage `work` reads.
+    /// Notes that `work` has been queued, and returns the waiting reports whose garbage it reads.
     pub fn follow(&mut self, work: &Rc<Work>, seq: Seq) -> Vec<KernelAccess> {
         if self.latest_works.len() == MAX_WORKS {
             self.latest_works.pop_front();

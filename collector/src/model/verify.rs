@@ -28,7 +28,7 @@ const MAX_WAITING: usize = 1 << 16;
 struct Checkpoint {
     site: CallSite,
     seq: Seq,
-    /// How many launches there had been, if all of them came before it.
+    /// How many launches the process had made, if all of them were ordered before the checkpoint.
     launches: Option<u64>,
     /// The last copy that has moved them since.
     copied: Option<CallSite>,
@@ -46,9 +46,10 @@ type Checkpoints = Vec<(Range<u64>, Checkpoint)>;
 
 /// A copy that the shim will compare.
 enum Compared {
-    /// With the source, unless something ahead of the copy may write that.
+    /// A copy from the host, with its pinned source. `None` if the source is pageable, or work ahead of the copy may
+    /// write it.
     Upload(Option<Object>),
-    /// With the source, and what is known of the part that is read.
+    /// A copy from the device, with its source and what is known of the part that is read.
     ReadBack(Option<(Object, Checkpoints)>),
 }
 

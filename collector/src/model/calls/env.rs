@@ -8,9 +8,9 @@ pub struct CallEnv<'a> {
     pub catalog: &'a Catalog,
     /// The outermost call that the thread is in.
     pub site: CallSite,
-    /// That of the entry or the exit being applied.
+    /// The sequence number of the entry or the exit that is being applied.
     pub seq: Seq,
-    /// Those of the outermost call, if it is a cuBLAS or cuSPARSE operation.
+    /// The operands of the outermost call, if it is a cuBLAS or cuSPARSE operation.
     pub operands: &'a [LibraryOperand],
 }
 

@@ -9,7 +9,7 @@ pub struct FieldIndex {
     pub streams: Vec<usize>,
     /// The axes of a launch's grid, and those of its block.
     pub shape: [[Option<usize>; 3]; 2],
-    /// Its success can create, release or reveal an object.
+    /// A successful call can create, release or reveal an object.
     pub changes_objects: bool,
 }
 

@@ -6,12 +6,18 @@ use cutrace_wire::api::{Effect, Field, Role, Side, Space};
 use cutrace_wire::region::Region;
 use smallvec::SmallVec;
 
+/// Values of `cudaMemcpyKind`.
+const HOST_TO_HOST: u64 = 0;
+const HOST_TO_DEVICE: u64 = 1;
+const DEVICE_TO_HOST: u64 = 2;
+const DEVICE_TO_DEVICE: u64 = 3;
+
 /// The bytes in one channel of a `CUarray_format`, for the plain integer and floating-point formats.
 fn channel_bytes(format: u64) -> u64 {
     match format {
-        0x01 | 0x08 => 1,
-        0x02 | 0x09 | 0x10 => 2,
-        0x03 | 0x0a | 0x20 => 4,
+        0x01 | 0x08 => 1,        // UNSIGNED_INT8, SIGNED_INT8
+        0x02 | 0x09 | 0x10 => 2, // UNSIGNED_INT16, SIGNED_INT16, HALF
+        0x03 | 0x0a | 0x20 => 4, // UNSIGNED_INT32, SIGNED_INT32, FLOAT
         _ => 0,
     }
 }
@@ -32,15 +38,15 @@ pub fn allocated_bytes(class: Class, call: &Call) -> u64 {
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
     pub side: Side,
-    /// Where the call takes it to be.
+    /// Whether the call takes the operand to be on the host or on the device.
     pub space: Space,
-    /// As it was passed, before any offsets.
+    /// The pointer as it was passed, before any offsets.
     pub pointer: u64,
     pub region: Region,
 }
 
 impl Operand {
-    /// Without the gaps between its rows.
+    /// The operand's bytes, without the gaps between its rows.
     pub fn moved_bytes(&self) -> u64 {
         self.region.row.saturating_mul(self.region.rows).saturating_mul(self.region.slices)
     }
@@ -51,8 +57,8 @@ pub fn claimed_space(call: &Call, side: Side, declared: Space) -> Space {
     match (call.value(Role::Direction), side) {
         _ if declared != Space::Any => declared,
         _ if call.api.effect == Effect::Memset => Space::Device,
-        (Some(0), _) | (Some(1), Side::Src) | (Some(2), Side::Dst) => Space::Host,
-        (Some(1..=3), _) => Space::Device,
+        (Some(HOST_TO_HOST), _) | (Some(HOST_TO_DEVICE), Side::Src) | (Some(DEVICE_TO_HOST), Side::Dst) => Space::Host,
+        (Some(HOST_TO_DEVICE | DEVICE_TO_HOST | DEVICE_TO_DEVICE), _) => Space::Device,
         _ => Space::Any,
     }
 }

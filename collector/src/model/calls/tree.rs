@@ -74,8 +74,8 @@ impl CallTree {
         self.root().status()
     }
 
-    /// Whether it only queued kernels, waited, or allocated or freed device memory, on live objects and with success. Most
-    /// calls do.
+    /// Whether the calls only queued kernels, waited, or allocated or freed device memory, on live objects and with
+    /// success. Most trees are like this, and most rules need not see them.
     pub fn is_routine(&self) -> bool {
         use Effect::*;
         self.calls.iter().all(|call| {

@@ -14,7 +14,7 @@ const MAX_OVERLAPPING: usize = 8;
 /// An operation that NCCL is to put on a stream.
 pub struct Launch {
     pub call: NcclCall,
-    /// The communicator's.
+    /// The communicator's handle.
     pub handle: u64,
     /// The stream's handle, and its object if the program has made it.
     pub stream: (u64, Option<ObjectId>),
@@ -26,7 +26,7 @@ pub struct Launch {
 pub struct Group {
     pub depth: u32,
     pub launches: Vec<Launch>,
-    /// The latest creation or split in it. The end of the group waits for the other ranks there.
+    /// The latest creation or split in the group. The end of the group waits for the other ranks there.
     pub creation: Option<Meeting>,
 }
 

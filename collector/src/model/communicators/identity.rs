@@ -4,7 +4,7 @@ use crate::model::calls::Call;
 use rustc_hash::FxHashMap;
 use siphasher::sip::SipHasher24;
 
-/// It must never change, since the ranks of a job may be traced by different releases.
+/// Hashes `parts`. The result must never change, since the ranks of a job may be traced by different releases.
 pub fn identity(parts: &[u64]) -> u64 {
     SipHasher24::new().hash(&Vec::from_iter(parts.iter().flat_map(|part| part.to_le_bytes())))
 }
@@ -12,7 +12,7 @@ pub fn identity(parts: &[u64]) -> u64 {
 /// What tells the children of one communicator apart.
 #[derive(Default)]
 pub struct Children {
-    /// Every rank takes part in each split.
+    /// How often the communicator has been split. All ranks agree on this, since every rank takes part in each split.
     pub splits: u64,
     /// How often each list of ranks has been excluded. Only the other ranks take part in such a shrink.
     shrinks: FxHashMap<u64, u64>,

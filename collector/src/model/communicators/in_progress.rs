@@ -13,7 +13,7 @@ use cutrace_wire::region::Region;
 use std::rc::Rc;
 
 pub struct Operation {
-    /// The communicator's.
+    /// The communicator's handle.
     pub handle: u64,
     pub stream: Stream,
     pub work: Rc<Work>,
@@ -28,7 +28,8 @@ impl InProgress {
         self.0.extend((!operations.is_empty()).then_some((returned_by, operations)));
     }
 
-    /// NCCL launches a whole group before any of its communicators is ready.
+    /// The communicator with this handle is ready. So each group that it was in has been launched, since NCCL launches
+    /// a whole group before any of its communicators is ready.
     pub fn finish(&mut self, handle: u64) {
         self.0.retain(|(_, operations)| operations.iter().all(|operation| operation.handle != handle));
     }

@@ -28,7 +28,7 @@ const MAX_PENDING_SPLITS: usize = 1 << 12;
 
 pub struct Communicator {
     pub member: Membership,
-    /// Splits count among them.
+    /// How many collectives this rank has called, splits included.
     pub collectives: u64,
     pub latest: Option<NcclCall>,
     pub children: Children,
@@ -123,7 +123,8 @@ impl Communicators {
         }
     }
 
-    /// `None` if the operation does nothing, or its communicator is not known.
+    /// Gives a collective its number, and announces it. Returns `None` if the operation does nothing, or its
+    /// communicator is not known.
     fn count(
         &mut self,
         handle: u64,
@@ -208,7 +209,7 @@ impl Communicators {
         if call.succeeded() && call.api.name != "ncclGroupSimulateEnd" {
             return launches;
         }
-        // They have been counted, and any of them may not run.
+        // The group's collectives have been counted, but any of them may not run. So later numbers cannot be trusted.
         for Launch { call, .. } in launches.iter().filter(|launch| launch.call.operation.kind.is_collective()) {
             announce(changes, CommunicatorChange::Left(call.meeting.member, Departure::Unknown, Some(env.site)));
         }

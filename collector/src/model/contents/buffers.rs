@@ -40,7 +40,7 @@ pub struct Contents {
 }
 
 impl Contents {
-    /// Comes before any other use of the id.
+    /// Starts following a new object. This has to come before any other use of its id.
     pub fn add(&mut self, id: ObjectId, is_guarded: bool) {
         if self.flags.len() <= id.slot() {
             self.flags.resize(id.slot() + 1, Flags::default());
@@ -61,7 +61,8 @@ impl Contents {
         self.pointers.remove(id);
     }
 
-    /// Its address has reached a kernel, an upload, a texture or another process. Returns whether it was fresh.
+    /// Notes that the object's address has reached a kernel, an upload, a texture or another process. Returns whether
+    /// the object was fresh until now.
     pub fn expose(&mut self, id: ObjectId) -> bool {
         let was_fresh = self.is_fresh(id);
         self.flags[id.slot()].is_exposed = true;
@@ -123,7 +124,7 @@ impl Contents {
         self.flags[id.slot()].has_unseen_pointers = true;
     }
 
-    /// A graph has a copy or a memset that writes it.
+    /// Notes that a graph has a copy or a memset that writes the object.
     pub fn add_graph_write(&mut self, id: ObjectId) {
         let flags = &mut self.flags[id.slot()];
         (flags.is_written, flags.is_graph_target) = (true, true);
@@ -149,7 +150,7 @@ impl Contents {
         self.flags[to.id.slot()].is_written = true;
     }
 
-    /// A launch could write it.
+    /// Notes that the launch at `site` could write the allocation.
     pub fn add_writer(&mut self, id: ObjectId, site: CallSite) {
         if let Some(writers) = self.writers.get_mut(&id) {
             writers.retain(|known| known.stack != site.stack);
@@ -158,12 +159,14 @@ impl Contents {
         }
     }
 
-    /// `None` unless it has padding that only a kernel can have changed.
+    /// The latest launches that could write the allocation. `None` unless it has `--guard` padding that only a kernel
+    /// can have changed.
     pub fn writers(&self, id: ObjectId) -> Option<&[CallSite]> {
         self.writers.get(&id).map(Vec::as_slice)
     }
 
-    /// A copy or a memset has run into its padding.
+    /// Notes that a copy or a memset has run into the allocation's padding, so that no kernel is blamed for a change
+    /// there.
     pub fn distrust_padding(&mut self, id: ObjectId) {
         self.writers.remove(&id);
     }

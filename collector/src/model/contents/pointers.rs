@@ -33,10 +33,34 @@ struct Table {
     by_address: BTreeMap<u64, Stored>,
     /// The start and the version of the last search from here, if it found nothing.
     clean: Option<(u64, u64)>,
-    /// The count of releases when it got its first pointer. None can dangle before the next release.
+    /// The count of releases when the table got its first pointer. None of them can dangle before the next release.
     releases_at_start: u64,
     /// The allocation has more pointers than these.
     is_cut: bool,
+}
+
+/// One pointer that a search has come to.
+#[derive(Clone, Copy)]
+struct Hop<'a> {
+    /// The index of the hop that led to `holder`, unless that is the kernel's argument.
+    previous: Option<usize>,
+    holder: &'a Object,
+    address: u64,
+    uploaded: CallSite,
+}
+
+impl Hop<'_> {
+    /// The way from the kernel's argument to this pointer.
+    fn links(self, followed: &[Self]) -> Vec<Link> {
+        let hops = std::iter::successors(Some(self), |hop| hop.previous.map(|at| followed[at]));
+        let mut links = Vec::from_iter(hops.map(|Hop { holder, address, uploaded, .. }| Link {
+            holder: *holder,
+            offset: address.saturating_sub(holder.address),
+            uploaded,
+        }));
+        links.reverse();
+        links
+    }
 }
 
 #[derive(Default)]
@@ -146,11 +170,10 @@ impl UploadedPointers {
         }
     }
 
-    /// Also returns whether it has followed every pointer.
+    /// Follows the pointers breadth first. Returns the paths to freed memory, and whether every pointer was followed.
     fn search(&self, root: &Object, address: u64, objects: &Objects) -> (Vec<Path>, bool) {
         let mut is_whole = true;
-        // Each pointer that has been followed, with the index of the one that led to its holder.
-        let mut followed: Vec<(Option<usize>, &Object, u64, CallSite)> = Vec::new();
+        let mut followed = Vec::new();
         let mut queue = VecDeque::from([(None, root, address, Doubts::NONE)]);
         let (mut visited, mut budget, mut paths) = (FxHashSet::from_iter([address]), MAX_FOLLOWED, Vec::<Path>::new());
         while let Some((previous, holder, from, doubts)) = queue.pop_front() {
@@ -160,7 +183,8 @@ impl UploadedPointers {
             let reach = if is_pool { from.saturating_add(POOL_REACH) } else { u64::MAX };
             for (&at, stored) in table.by_address.range(from..reach).take(budget) {
                 budget -= 1;
-                let (target, hop) = (&objects[stored.target], (previous, holder, at, stored.uploaded));
+                let target = &objects[stored.target];
+                let hop = Hop { previous, holder, address: at, uploaded: stored.uploaded };
                 let doubts =
                     doubts.with_if(is_pool, Doubt::InsidePool).with_if(stored.may_be_replaced, Doubt::MayBeReplaced);
                 let Some(release) = target.release else {
@@ -177,15 +201,7 @@ impl UploadedPointers {
                     .with_if(objects.live_memory(stored.value).is_some(), Doubt::AddressReused)
                     .with_if(table.may_end_range(at, stored, objects), Doubt::EndOfUploadedRange);
                 if paths.iter().filter(|path| path.doubts.is_subset(doubts)).count() < MAX_PATHS {
-                    let hops = std::iter::successors(Some(hop), |(previous, ..)| previous.map(|at| followed[at]));
-                    let link = |(_, holder, at, uploaded): (_, &Object, u64, _)| Link {
-                        holder: *holder,
-                        offset: at.saturating_sub(holder.address),
-                        uploaded,
-                    };
-                    let mut links: Vec<_> = hops.map(link).collect();
-                    links.reverse();
-                    paths.push(Path { links, target: *target, release, doubts });
+                    paths.push(Path { links: hop.links(&followed), target: *target, release, doubts });
                 }
             }
         }

@@ -1,3 +1,5 @@
+//! The pointers that uploads put into memory, and the search through them.
+
 use super::Contents;
 use crate::model::fixtures::{allocate, release, site};
 use crate::model::objects::{Object, Objects};

@@ -6,7 +6,9 @@ use crate::model::work::Work;
 use cutrace_wire::api::{Effect, Kind, Memory, Role, Side};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS`.
 const POINTER_SYNC_MEMOPS: u64 = 6;
+/// `CU_CTX_SYNC_MEMOPS`.
 const CONTEXT_SYNC_MEMOPS: u64 = 0x80;
 const STREAM: Role = Role::Use(Kind::Stream);
 
@@ -26,7 +28,7 @@ pub enum Returns {
 pub struct SyncMemops {
     allocations: FxHashSet<ObjectId>,
     contexts: FxHashSet<u64>,
-    /// Those whose primary context has it. It can be set before that context exists.
+    /// The devices whose primary context has the flag, which can be set before that context exists.
     devices: FxHashSet<u64>,
     /// The device of each primary context.
     primary: FxHashMap<u64, u64>,
@@ -76,26 +78,57 @@ impl SyncMemops {
     }
 }
 
-/// The outer `None` is for an array or no such side, and the inner one for pageable memory.
-fn sides<'a>(work: &Work, objects: &'a Objects) -> [Option<Option<&'a Object>>; 2] {
-    [Side::Src, Side::Dst].map(|side| work.side(side).next().map(|(access, _)| access.live_object(objects)))
+/// Where the source or the target of a transfer is.
+#[derive(Clone, Copy)]
+enum Location<'a> {
+    /// It is a CUDA array, or the transfer has no such side.
+    NoPointer,
+    Pageable,
+    Allocated(&'a Object),
+}
+
+impl<'a> Location<'a> {
+    /// Those of the source and of the target.
+    fn of(work: &Work, objects: &'a Objects) -> [Self; 2] {
+        [Side::Src, Side::Dst].map(|side| match work.side(side).next() {
+            Some((access, _)) => access.live_object(objects).map_or(Self::Pageable, Self::Allocated),
+            None => Self::NoPointer,
+        })
+    }
+
+    fn object(self) -> Option<&'a Object> {
+        if let Self::Allocated(object) = self { Some(object) } else { None }
+    }
+
+    fn is_pageable(self) -> bool {
+        matches!(self, Self::Pageable)
+    }
+
+    fn is_on_host(self) -> bool {
+        self.is_pageable() || self.object().is_some_and(|object| object.class.is_host_memory())
+    }
+
+    fn is_pinned_or_managed(self) -> bool {
+        self.object().is_some_and(|it| it.class.is_host_memory() || it.class == Class::Memory(Memory::Managed))
+    }
 }
 
 pub fn returns(call: &Call, work: &Work, sync_memops: &SyncMemops, objects: &Objects) -> Returns {
-    let [source, target] = sides(work, objects);
-    let is_host = |side: Option<Option<&Object>>| side.is_some_and(|it| it.is_none_or(|it| it.class.is_host_memory()));
-    let host_can_see = |side: Option<Option<&Object>>| {
-        side.flatten().is_some_and(|it| it.class.is_host_memory() || it.class == Class::Memory(Memory::Managed))
-    };
+    let [source, target] = Location::of(work, objects);
     let is_batch = !call.api.lists.is_empty();
-    match call.api.has(STREAM) {
-        _ if matches!(target, Some(None)) => Returns::WhenFinished,
-        _ if is_host(source) && is_host(target) && !is_batch => Returns::WhenFinished,
-        false if host_can_see(source) || host_can_see(target) => Returns::WhenFinished,
-        false if sync_memops.applies_to(work, call.context, objects) => Returns::WhenFinished,
-        false if matches!(source, Some(None)) => Returns::WhenStaged,
-        true if matches!(source, Some(None)) => Returns::MaybeLate,
-        _ => Returns::AtOnce,
+    if target.is_pageable() || source.is_on_host() && target.is_on_host() && !is_batch {
+        Returns::WhenFinished
+    } else if call.api.has(STREAM) {
+        if source.is_pageable() { Returns::MaybeLate } else { Returns::AtOnce }
+    } else if source.is_pinned_or_managed()
+        || target.is_pinned_or_managed()
+        || sync_memops.applies_to(work, call.context, objects)
+    {
+        Returns::WhenFinished
+    } else if source.is_pageable() {
+        Returns::WhenStaged
+    } else {
+        Returns::AtOnce
     }
 }
 
@@ -126,7 +159,7 @@ pub fn serialized_contexts(call: &Call, work: &Work, objects: &Objects, env: &Ca
     if call.api.effect != Effect::Copy || call.api.has(STREAM) {
         return None;
     }
-    let sides = sides(work, objects).map(|side| side.flatten().filter(|object| object.is_on_device()));
+    let sides = Location::of(work, objects).map(|side| side.object().filter(|object| object.is_on_device()));
     let crosses_devices = matches!(sides.map(|side| side?.device), [Some(from), Some(to)] if from != to);
     // The runtime may turn a peer copy into an ordinary one.
     if !crosses_devices && !call.api.name.ends_with("Peer") && !env.site.api.name.ends_with("Peer") {

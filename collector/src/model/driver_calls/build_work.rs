@@ -99,7 +99,7 @@ fn stopped_among_pointers(words: &[[u64; 2]]) -> bool {
     words.len() >= upload::MAX_POINTERS || words.last().is_some_and(is_near_end)
 }
 
-/// A copy to the host reads `object`.
+/// Observes a copy to the host that reads `object` though nothing has written it.
 fn check_written(device: &mut Device, object: &Object, env: &CallEnv<'_>) {
     let contents = &device.contents;
     if contents.is_private(object) && !contents.is_written(object.id) && !env.by_library() {

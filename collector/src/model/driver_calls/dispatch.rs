@@ -8,13 +8,12 @@ use crate::event::ThreadId;
 use crate::model::calls::{Call, CallEnv, StreamLinks};
 use crate::model::objects::{Class, Object, ObjectId, Objects};
 use crate::model::observations::{DeviceReport, Fact};
-use crate::model::order::{Stream, StreamId, StreamKind};
+use crate::model::order::{LEGACY_STREAM, PER_THREAD_STREAM, Stream, StreamId, StreamKind};
 use crate::model::work::{Doubts, QueuedAccess};
 use cutrace_wire::api::{Effect, Kind, Memory, Role};
 use cutrace_wire::message::CallInfo;
 
-const LEGACY_STREAM: u64 = 1;
-const PER_THREAD_STREAM: u64 = 2;
+/// `CU_STREAM_NON_BLOCKING`.
 const NON_BLOCKING: u32 = 1;
 
 /// Follows a driver call that has returned, before its creations and releases take effect.
@@ -84,7 +83,7 @@ pub fn add_object(device: &mut Device, object: &Object, is_guarded: bool, contex
     }
 }
 
-/// The same for an object that `call` has just created.
+/// Tells the owners of an object that `call` has just created, and of what that call says about it.
 pub fn follow_creation(device: &mut Device, object: &Object, call: &Call, objects: &Objects, env: &CallEnv<'_>) {
     let is_guarded = matches!(object.class, Class::Memory(_)) && call.info.contains(&CallInfo::Guarded);
     let context = if call.api.has(Role::Use(Kind::GreenContext)) { 0 } else { object.context };
@@ -122,7 +121,8 @@ fn stream_of(device: &Device, call: &Call, thread: ThreadId) -> Option<Stream> {
     stream_with_handle(device, (handle, call.object(Role::Use(Kind::Stream))), call.context, thread)
 }
 
-/// `context` and `thread` own the default streams, and any other is an object.
+/// The stream that a handle names. A default stream belongs to `context` and `thread`, and any other is found by its
+/// object.
 #[inline]
 pub(super) fn stream_with_handle(
     device: &Device,
@@ -139,7 +139,8 @@ pub(super) fn stream_with_handle(
 
 /// The call has been given addresses for a purpose other than a transfer, such as a texture or an IPC handle.
 fn expose_pointers(device: &mut Device, call: &Call, objects: &Objects) {
-    // A pool makes the first of these for each segment that it maps, and a tensor may lie at its segment's start.
+    // Neither call hands the allocation to another process, though both may be given its start. A pool calls
+    // `cuMemSetAccess` for each segment that it maps, and a tensor may lie at its segment's start.
     let stays_in_process = call.api.name == "cuMemSetAccess" || call.api.name.starts_with("cuTensorMap");
     for argument in call.uses.iter().filter(|argument| argument.role == Role::Pointer) {
         let Some(allocation) = argument.object else { continue };

@@ -5,7 +5,7 @@ use crate::model::calls::Call;
 use crate::model::objects::{Object, Objects};
 use cutrace_wire::api::{Kind, Role};
 
-/// Follows a call that queues nothing.
+/// Notes the physical memory that `call` exports or binds to a multicast object, if it does either.
 pub fn follow_export(device: &mut Device, call: &Call, objects: &Objects) {
     if call.api.name == "cuMemExportToShareableHandle" || call.api.name.starts_with("cuMulticastBindMem") {
         for physical in call.objects(Role::Use(Kind::Physical)) {
@@ -15,7 +15,7 @@ pub fn follow_export(device: &mut Device, call: &Call, objects: &Objects) {
     }
 }
 
-/// `call` has just created `object`.
+/// Notes whether other processes can reach `object`, which `call` has just created.
 pub fn follow_import_or_mapping(device: &mut Device, object: &Object, call: &Call) {
     match call.api.name {
         "cuMemImportFromShareableHandle" => device.contents.share(object.id),

@@ -3,7 +3,7 @@
 use super::build_work::{Runs, build_work};
 use super::state::Device;
 use crate::model::calls::{Call, CallEnv};
-use crate::model::graphs::{Graph, Item, update_executable};
+use crate::model::graphs::{CaptureInto, Graph, Item, update_executable};
 use crate::model::objects::{Class, Object, Objects};
 use crate::model::observations::Bound;
 use crate::model::order::Stream;
@@ -39,11 +39,15 @@ pub fn begin_capture(device: &mut Device, call: &Call, stream: Stream, objects: 
         *graph = Graph::default();
     }
     let dependencies = listed(call, Role::Dependency);
-    let graph = call.api.has(GRAPH).then(|| call.object(GRAPH));
+    let into = match call.object(GRAPH) {
+        Some(graph) => CaptureInto::Graph(graph),
+        None if call.api.has(GRAPH) => CaptureInto::UnknownGraph,
+        None => CaptureInto::NewGraph,
+    };
     if let Some(holder) = call.value(GRAPH).and_then(|handle| device.graphs.holder(handle)) {
         doubt_parents(device, holder, objects);
     }
-    device.captures.begin(stream.id, (env.site, env.seq), graph, dependencies, &mut device.graphs);
+    device.captures.begin(stream.id, (env.site, env.seq), into, dependencies, &mut device.graphs);
 }
 
 pub fn end_capture(device: &mut Device, stream: Stream) {

@@ -90,7 +90,7 @@ fn queue(device: &mut Device, launches: &[(&Launch, Stream)], objects: &Objects,
     }
     for ((Launch { call, work, .. }, _), position) in launches.iter().zip(positions) {
         device.stalls.follow_nccl(*call, env.site, position, &device.order);
-        // Its own call stands for it, also where the end of a group has queued it.
+        // Findings point at the operation's own call, even if the end of a group has queued it.
         let env = &CallEnv { site: call.site, ..*env };
         Run { work, position, runs: Runs::Now, is_staged: false, doubts: Doubts::NONE, objects, env }.apply(device);
     }

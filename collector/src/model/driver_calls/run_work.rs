@@ -26,9 +26,9 @@ pub struct Run<'a> {
     pub work: &'a Rc<Work>,
     pub position: Position,
     pub runs: Runs,
-    /// A synchronous upload from pageable memory.
+    /// The work is a synchronous upload from pageable memory.
     pub is_staged: bool,
-    /// Those that apply to all its accesses.
+    /// The doubts that apply to all its accesses.
     pub doubts: Doubts,
     pub objects: &'a Objects,
     pub env: &'a CallEnv<'a>,

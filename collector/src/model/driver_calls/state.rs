@@ -5,6 +5,7 @@ use super::variables::Variables;
 use crate::event::{Catalog, CoreDump};
 use crate::model::assertions::Assertions;
 use crate::model::calls::Call;
+use crate::model::change::Change;
 use crate::model::checked_launches::CheckedLaunches;
 use crate::model::communicators::Communicators;
 use crate::model::contents::Contents;
@@ -26,6 +27,13 @@ use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
 use cutrace_wire::tensor::TensorType;
 use std::collections::BTreeSet;
+
+/// How a fault came to light. A core dump or a failed assertion may come outside any call, and has no error.
+#[derive(Clone, Copy)]
+pub struct FaultSign {
+    site: Option<CallSite>,
+    error: Option<(Layer, Status)>,
+}
 
 #[derive(Default)]
 pub struct Device {
@@ -52,12 +60,12 @@ pub struct Device {
     pub has_managed_variables: bool,
     /// A kernel has faulted, and the context has not been reset since.
     pub has_faulted: bool,
-    /// The call that first told of that fault, and its error.
-    pub first_sign_of_fault: (Option<CallSite>, Option<(Layer, Status)>),
+    /// `None` once records have been lost, since the fault cannot be described again without its launches.
+    pub sign_of_fault: Option<FaultSign>,
     pub assertions: Assertions,
-    /// Those that no owner of state keeps track of. See [`Self::all_passed_bounds`].
+    /// The passed bounds that no owner of state keeps track of. See [`Self::all_passed_bounds`].
     pub passed_bounds: BTreeSet<Bound>,
-    /// What the record in hand has shown.
+    /// What the record that is being applied has shown.
     pub observations: Observations,
     pub reports: Vec<DeviceReport>,
     /// The blocks to which a compiled function has given a new type.
@@ -85,6 +93,13 @@ impl Device {
         }
     }
 
+    /// Forgets all that lost records may have changed. A fault and its assertions have happened, whatever came after them.
+    pub fn lose_history(&mut self, changes: &mut Vec<Change>) {
+        let Self { mut communicators, has_faulted, assertions, .. } = std::mem::take(self);
+        communicators.lose_history(changes);
+        (self.has_faulted, self.assertions) = (has_faulted, assertions);
+    }
+
     /// The bounds past which something has gone unchecked.
     pub fn all_passed_bounds(&self) -> impl Iterator<Item = Bound> {
         let of_owners = [
@@ -93,6 +108,7 @@ impl Device {
             (self.captures.has_ignored_work, Bound::CaptureEscapes),
             (self.contents.pointers.has_missed_pointers, Bound::UploadedPointers),
             (self.values.has_forgotten_scans, Bound::Scans),
+            (self.checked_launches.has_missed_report, Bound::CheckedLaunches),
         ];
         self.passed_bounds
             .iter()
@@ -116,7 +132,7 @@ impl Device {
         self.reports.extend(step(verifier, VerifierInputs { objects, order, contents, history, in_flight }));
     }
 
-    /// `site` is the call that the message's thread is in.
+    /// Follows a message of the shim's that concerns the device alone. `site` is the call that its thread is in.
     pub fn follow_message(&mut self, message: &Message, site: Option<CallSite>, objects: &Objects) {
         match message {
             Message::LaunchesBlock => self.in_flight.launches_block = true,
@@ -171,21 +187,20 @@ impl Device {
         if std::mem::replace(&mut self.has_faulted, true) && dump.is_none() {
             return None;
         }
-        self.first_sign_of_fault = (site, error);
-        Some(self.describe_fault(dump, catalog))
+        let sign = *self.sign_of_fault.insert(FaultSign { site, error });
+        Some(self.describe_fault(sign, dump, catalog))
     }
 
     /// The fault that has been reported already, with what has become known since.
     pub fn revised_fault(&self, catalog: &Catalog) -> Option<Fault> {
-        self.has_faulted.then(|| self.describe_fault(None, catalog))
+        self.sign_of_fault.filter(|_| self.has_faulted).map(|sign| self.describe_fault(sign, None, catalog))
     }
 
-    fn describe_fault(&self, dump: Option<&CoreDump>, catalog: &Catalog) -> Fault {
-        let (site, error) = self.first_sign_of_fault;
+    fn describe_fault(&self, sign: FaultSign, dump: Option<&CoreDump>, catalog: &Catalog) -> Fault {
         let kernel = dump.and_then(|dump| dump.kernel.as_deref());
         let mut fault =
             self.in_flight.fault(kernel, &self.assertions, &self.order, &self.graphs, catalog, self.reads_pageable);
         self.values.examine(&mut fault.suspects);
-        Fault { site, error, dump: dump.cloned(), ..fault }
+        Fault { site: sign.site, error: sign.error, dump: dump.cloned(), ..fault }
     }
 }

@@ -16,7 +16,7 @@ struct Capture {
     begin: CallSite,
     origin: StreamId,
     target: Target,
-    /// That of its graph, once `cuStreamGetCaptureInfo` has given it to the program.
+    /// The handle of its graph, once `cuStreamGetCaptureInfo` has given it to the program.
     handle: Option<u64>,
     /// It fills a graph that another graph owns.
     is_borrowed: bool,
@@ -26,6 +26,15 @@ struct Capture {
 enum Target {
     New(Graph),
     Existing(ObjectId),
+}
+
+/// The graph that a call which begins a capture asks to have filled.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CaptureInto {
+    NewGraph,
+    Graph(ObjectId),
+    /// The trace did not see this graph made, as with the body of a conditional node.
+    UnknownGraph,
 }
 
 /// A stream's or an event's place in a capture.
@@ -59,19 +68,19 @@ impl Capture {
 }
 
 impl Captures {
-    /// Begins to capture into `graph` after the nodes `dependencies`, or into a new graph. The inner `None` is for a graph
-    /// that the trace did not see made.
+    /// Begins a capture on `stream`. Its first node will depend on the nodes with the handles `dependencies`.
     pub fn begin(
         &mut self,
         stream: StreamId,
         (begin, id): (CallSite, Seq),
-        graph: Option<Option<ObjectId>>,
+        into: CaptureInto,
         dependencies: impl Iterator<Item = u64>,
         graphs: &mut Graphs,
     ) {
-        let existing = graph.flatten().filter(|graph| graphs.get(*graph).is_some());
-        let target = existing.map_or(Target::New(Graph::default()), Target::Existing);
-        let is_borrowed = graph.is_some() && existing.is_none();
+        let (target, is_borrowed) = match into {
+            CaptureInto::Graph(graph) if graphs.get(graph).is_some() => (Target::Existing(graph), false),
+            _ => (Target::New(Graph::default()), into != CaptureInto::NewGraph),
+        };
         let mut capture =
             Capture { id, begin, origin: stream, target, handle: None, is_borrowed, escapes: EscapeFinder::default() };
         let frontier = capture.graph(graphs).map(|graph| graph.find_all(dependencies)).unwrap_or_default();

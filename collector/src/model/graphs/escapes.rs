@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::Cell;
 use std::rc::Rc;
 
-/// The most that are kept for one capture, and that are watched afterwards.
+/// The most escapes that are kept for one capture, and that are watched afterwards.
 const MAX_ESCAPES: usize = 1024;
 
 /// A pointer, with the allocation that it is in.

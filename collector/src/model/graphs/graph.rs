@@ -11,7 +11,7 @@ use std::rc::Rc;
 #[derive(Clone, Debug)]
 pub enum Item {
     Work(Rc<Work>),
-    /// With the event, and the call that added the node.
+    /// The record of an event, with the call that added the node.
     Record(ObjectId, CallSite),
     Wait(ObjectId),
     /// A wait for something that the trace cannot see happen.
@@ -21,7 +21,7 @@ pub enum Item {
 
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// For a child graph's node, those of the whole child.
+    /// What the node does. A child graph's node has the items of the whole child.
     pub items: Vec<Item>,
     /// The indices of the nodes that it depends on.
     pub after: Vec<usize>,
@@ -38,7 +38,7 @@ impl Node {
         }
     }
 
-    /// CUDA offers no way back.
+    /// Puts the node's accesses in doubt for good, since CUDA offers no way to undo this.
     pub fn make_device_updatable(&mut self) {
         self.is_device_updatable = true;
         for item in &mut self.items {
@@ -68,8 +68,13 @@ pub struct Graph {
 
 impl Graph {
     /// Returns the new node's index.
-    pub fn add(&mut self, handle: Option<u64>, items: Vec<Item>, after: Vec<usize>) -> usize {
+    pub fn add(&mut self, handle: Option<u64>, items: Vec<Item>, mut after: Vec<usize>) -> usize {
         let index = self.nodes.len();
+        // A recapture empties the graph, though another capture into it may still be at one of the old nodes.
+        if after.iter().any(|before| *before >= index) {
+            after.clear();
+            self.has_unseen_edges = true;
+        }
         self.nodes.push(Node { items, after, is_enabled: true, is_device_updatable: false });
         self.by_handle.extend(handle.filter(|handle| *handle != 0).map(|handle| (handle, index)));
         index
@@ -106,12 +111,12 @@ impl Graph {
         Self { nodes: self.nodes.clone(), by_handle: FxHashMap::default(), escapes: self.escapes.clone(), ..*self }
     }
 
-    /// What a launch of it does.
+    /// What a launch of the graph does.
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         self.nodes.iter().filter(|node| node.is_enabled).flat_map(|node| &node.items)
     }
 
-    /// Those that its work was given, in disabled nodes too.
+    /// The objects that its work was given, in disabled nodes too.
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
         self.nodes.iter().flat_map(|node| &node.items).filter_map(Item::work).flat_map(|work| work.objects())
     }

@@ -6,7 +6,7 @@ mod graph;
 mod pairing;
 mod store;
 
-pub use captures::Captures;
+pub use captures::{CaptureInto, Captures};
 pub use escapes::WatchedEscapes;
 pub use graph::{Graph, Item};
 pub use pairing::update_executable;

@@ -46,7 +46,7 @@ fn pair(old: &Graph, new: &Graph) -> Option<Vec<usize>> {
     partners.into_iter().collect()
 }
 
-/// Those that nothing depends on.
+/// The nodes that nothing depends on.
 fn last_nodes(graph: &Graph) -> impl Iterator<Item = usize> {
     graph.successors().into_iter().enumerate().filter(|(_, next)| next.is_empty()).map(|(index, _)| index)
 }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 #[derive(Default)]
 pub struct Graphs {
     all: FxHashMap<ObjectId, Rc<Graph>>,
-    /// Those that are not executable, oldest first.
+    /// The graphs that are not executable, oldest first.
     templates: BTreeSet<(Seq, ObjectId)>,
     /// For the handle of each child graph that the program can still edit, the handle of the node that holds it.
     holders: FxHashMap<u64, u64>,
@@ -76,7 +76,8 @@ impl Graphs {
         Some((graph, index?))
     }
 
-    /// The same for a call that names a node and not its graph.
+    /// The node that a call changes without naming its graph. If the node is not known, any graph that is not
+    /// executable may have changed.
     pub fn template_node(&mut self, handle: u64) -> Option<(&mut Graph, usize)> {
         let found = self.find_template_node(handle);
         if found.is_none() {

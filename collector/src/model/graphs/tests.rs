@@ -1,4 +1,6 @@
-use super::{Captures, Graph, Graphs, update_executable};
+//! Captures, updates of executable graphs, and changes to nodes that are not known.
+
+use super::{CaptureInto, Captures, Graph, Graphs, update_executable};
 use crate::model::fixtures::{create, site, stream};
 use crate::model::objects::Objects;
 use crate::model::order::StreamOrder;
@@ -19,7 +21,7 @@ fn a_capture_that_forks_and_joins_makes_a_diamond() {
     let (mut captures, graphs) = (Captures::default(), &mut Graphs::default());
     let (main, side, event) = (stream(1).id, stream(2).id, create(&mut Objects::default(), Kind::Event, 8).id);
     let order = StreamOrder::default();
-    captures.begin(main, (site(0), Seq(1)), None, std::iter::empty(), graphs);
+    captures.begin(main, (site(0), Seq(1)), CaptureInto::NewGraph, std::iter::empty(), graphs);
     captures.add_node(main, Vec::new(), graphs, &order);
     captures.record(main, event);
     captures.wait(side, event);

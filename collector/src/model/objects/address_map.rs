@@ -11,7 +11,7 @@ const ANSWERS: usize = 61;
 /// Programs pass the same few pointers again and again, so the latest answers are kept until the map changes.
 pub struct AddressMap {
     ranges: RangeMap<u64, ObjectId>,
-    /// From 1, so that a default answer is out of date.
+    /// Counts the changes to the map. It starts at 1, so that a default answer is out of date.
     version: u64,
     answers: [Cell<Answer>; ANSWERS],
 }

@@ -42,12 +42,12 @@ impl Arena {
         self.chunks.get_mut(id.slot() / CHUNK)?.get_mut(id.slot() % CHUNK).filter(|object| object.id == id)
     }
 
-    /// Also those that have died, and whose slots have not been used again.
+    /// Every object, including the dead ones whose slots have not been used again.
     pub fn all(&self) -> impl Iterator<Item = &Object> {
         self.chunks.iter().flatten()
     }
 
-    /// No address or handle leads to it any more, so a sweep may remove it.
+    /// Notes that no address or handle leads to the object any more, so that a sweep may remove it.
     pub fn expire(&mut self, id: ObjectId) {
         self.expired.push(id);
     }

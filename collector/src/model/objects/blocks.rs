@@ -26,12 +26,12 @@ impl Blocks {
         self.addresses.get(address)
     }
 
-    /// Those that an address in `range` leads to, alive or not.
+    /// The blocks that an address in `range` leads to, alive or not.
     pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = ObjectId> {
         self.addresses.overlapping(range)
     }
 
-    /// The live ones that start in `range`.
+    /// The live blocks that start in `range`.
     pub fn live_in(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = ObjectId> {
         self.live.range((range.start, Seq::default())..(range.end, Seq::default())).map(|(_, id)| *id)
     }

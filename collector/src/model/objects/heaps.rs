@@ -32,7 +32,7 @@ impl Heaps {
         self.0.get_mut(&id)
     }
 
-    /// Those that have `address` in them, newest first.
+    /// The heaps that have `address` in them, newest first.
     pub fn around(&self, address: u64) -> impl Iterator<Item = &Heap> {
         self.0.values().rev().filter(move |heap| heap.range.contains(&address))
     }

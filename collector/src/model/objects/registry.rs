@@ -9,6 +9,7 @@ use super::object::{Cause, Object, ObjectId, Release};
 use crate::model::site::{CallSite, Seq};
 use cutrace_wire::api::{Kind, Memory};
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::{Index, Range};
 
@@ -40,13 +41,14 @@ pub struct Objects {
     addresses: [AddressMap; 3],
     pub blocks: Blocks,
     pub heaps: Heaps,
-    /// Those that still hold their resources, other than blocks. That includes one whose release has begun and not returned.
+    /// The objects that still hold their resources, other than blocks. That includes one whose release has begun and
+    /// not returned.
     held: BTreeSet<(Seq, ObjectId)>,
     dead: VecDeque<ObjectId>,
     children: FxHashMap<ObjectId, Vec<ObjectId>>,
     /// The physical memory of each mapping.
     pub(super) backing: FxHashMap<ObjectId, ObjectId>,
-    /// Those that have left `held` since the last `take_gone`.
+    /// The objects that have left `held` since the last `take_gone`.
     gone: Vec<ObjectId>,
 }
 
@@ -204,10 +206,30 @@ impl Objects {
 
     /// Gives up the resources of a dead object, and ends what depended on it.
     pub fn finish_release(&mut self, id: ObjectId, site: CallSite, seq: Seq) {
-        let Some(object) = self.arena.get(id).filter(|object| !object.is_mapped()) else { return };
-        let Some(Release { cause, .. }) = object.release else { return };
+        // Graphs can be moved into each other to any depth, so this must not recurse.
+        let mut pending: SmallVec<[ObjectId; 2]> = smallvec![id];
+        while let Some(id) = pending.pop() {
+            let Some(cause) = self.retire(id) else { continue };
+            if let Some(physical) = self.backing.remove(&id).and_then(|physical| self.arena.get_mut(physical)) {
+                physical.mappings -= 1;
+                pending.push(physical.id);
+            }
+            let cause = if cause == Cause::Reset { cause } else { Cause::Unloaded };
+            for child in self.children.remove(&id).into_iter().flatten().rev() {
+                if let Some(object) = self.arena.get_mut(child).filter(|object| object.is_alive()) {
+                    object.release = Some(Release { site, cause, seq });
+                    pending.push(child);
+                }
+            }
+        }
+    }
+
+    /// Moves a dead object from `held` to `dead`, and returns why it died. `None` if it is alive, mapped or retired already.
+    fn retire(&mut self, id: ObjectId) -> Option<Cause> {
+        let object = self.arena.get(id).filter(|object| !object.is_mapped())?;
+        let cause = object.release?.cause;
         if !self.held.remove(&(object.created_seq, id)) {
-            return;
+            return None;
         }
         self.gone.push(id);
         self.dead.push_back(id);
@@ -218,15 +240,7 @@ impl Objects {
             self.children.remove(&oldest);
             self.arena.expire(oldest);
         }
-        let cause = if cause == Cause::Reset { cause } else { Cause::Unloaded };
-        for child in self.children.remove(&id).unwrap_or_default() {
-            self.release(child, Release { site, cause, seq });
-        }
-        if let Some(physical) = self.backing.remove(&id).and_then(|physical| self.arena.get_mut(physical)) {
-            physical.mappings -= 1;
-            let physical = physical.id;
-            self.finish_release(physical, site, seq);
-        }
+        Some(cause)
     }
 
     /// The objects that have given up their resources since this was last asked, in that order.

@@ -9,7 +9,7 @@ use cutrace_wire::tensor::TensorType;
 use std::ops::Range;
 
 impl Objects {
-    /// No address leads to it until it is listed.
+    /// Adds a block. No address leads to it until `Blocks::list` is called.
     pub fn add_block(&mut self, object: Object) -> &Object {
         let id = self.arena.insert(object);
         self.blocks.add(&Object { id, ..object });
@@ -19,7 +19,7 @@ impl Objects {
         &self[id]
     }
 
-    /// Returns whether it was alive.
+    /// Ends a block, and returns whether it was alive.
     pub fn end_block(&mut self, id: ObjectId, release: Release) -> bool {
         let Some(object) = self.arena.get_mut(id).filter(|object| object.is_alive()) else { return false };
         object.release = Some(release);

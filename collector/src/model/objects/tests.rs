@@ -1,3 +1,5 @@
+//! The arena's sweeps, and which objects end with which.
+
 use super::arena::Arena;
 use super::{Cause, Class, Object, Objects};
 use crate::model::fixtures::{allocate, create, release, site};
@@ -38,6 +40,16 @@ fn a_child_ends_with_its_parent() {
     release(&mut objects, &module);
     assert_eq!(objects.take_gone(), [module.id, kernel]);
     assert_eq!(objects[kernel].release.unwrap().cause, Cause::Unloaded);
+}
+
+#[test]
+fn graphs_that_are_nested_to_any_depth_end_with_the_outermost() {
+    const DEPTH: u64 = 20_000;
+    let mut objects = Objects::default();
+    let graphs = Vec::from_iter((1..=DEPTH).map(|handle| create(&mut objects, Kind::Graph, handle)));
+    graphs.windows(2).for_each(|pair| objects.hand_over(pair[1].id, Some(pair[0].id)));
+    release(&mut objects, &graphs[0]);
+    assert!(objects.take_gone().into_iter().eq(graphs.iter().map(|graph| graph.id)));
 }
 
 #[test]

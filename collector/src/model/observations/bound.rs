@@ -9,6 +9,7 @@ pub enum Bound {
     CaptureEscapes,
     UploadedPointers,
     Scans,
+    CheckedLaunches,
 }
 
 impl Bound {
@@ -28,6 +29,9 @@ impl Bound {
                 "a kernel was given too many uploaded pointers for all of them to be checked against freed memory"
             }
             Self::Scans => "--values got digests of scans that were too old to be known, so they went unchecked",
+            Self::CheckedLaunches => {
+                "--kernels or --races saw a mistake in a launch that was too old to be known, so it went unreported"
+            }
         }
     }
 }

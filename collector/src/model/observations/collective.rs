@@ -20,7 +20,7 @@ pub struct LaunchedCollective {
     pub member: Membership,
     pub number: u64,
     pub site: CallSite,
-    /// The same for all those of a group.
+    /// When it was put on its stream, which is the same for all the collectives of a group.
     pub launched_at: Seq,
     pub stream: StreamId,
     pub context: u64,
@@ -44,7 +44,7 @@ pub enum CommunicatorChange {
     Restored(Membership, u64),
     Called(NcclCall),
     Launched(LaunchedCollective),
-    /// With the call, unless records were lost.
+    /// The rank has left the communicator in this call. There is no call if the cause is a loss of records.
     Left(Membership, Departure, Option<CallSite>),
     /// An operation was called on a communicator whose creation the trace does not show.
     Unidentified,

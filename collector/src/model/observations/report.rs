@@ -33,7 +33,7 @@ pub enum DeviceReport {
     },
     /// `--guard` found the padding beside an allocation overwritten.
     CanaryChanged {
-        /// The call in which it looked.
+        /// The call in which the padding was checked.
         site: Option<CallSite>,
         object: Object,
         /// Counted from the allocation's start.
@@ -83,16 +83,16 @@ pub struct KernelRace {
     pub race: Race,
 }
 
-/// Where it went, as things stood at its launch.
+/// Where a bad access went, as things stood at its launch.
 #[derive(Clone, Copy)]
 pub enum Target {
-    /// Before or past this.
+    /// The access is before the start of this object, or past its end.
     Beside(Object),
     Freed(Object),
     Unwritten(Object),
     /// Something that was not checked may have written it, through a pointer that it was not given directly.
     MaybeUnwritten(Object),
-    /// It is not aligned. It is in this, unless it is in shared memory or in no known object.
+    /// The access is not aligned. It is in this object, unless it is in shared memory or in no known object.
     Misaligned(Option<Object>),
     SharedMemory,
     Nothing,
@@ -136,11 +136,11 @@ impl Fault {
 
 /// The launches of one kernel, or of graphs, from one stack.
 pub struct Suspect {
-    /// The earliest.
+    /// The earliest of the launches.
     pub site: CallSite,
     pub launches: u64,
-    /// That of the most suspicious launch, or the kernels of the first graph. Their objects can be looked up during this
-    /// change only.
+    /// The work of the most suspicious launch, or the kernels of the first graph. Their objects can be looked up during
+    /// this change only.
     pub works: Vec<Rc<Work>>,
     pub history: History,
     /// One of these launches has a pointer that leads nowhere, and that did not in the last launch to finish.
@@ -160,12 +160,12 @@ pub enum History {
     Repeated,
 }
 
-/// Most suspicious first.
+/// A kernel's pointer that leads to no allocation. The more suspicious kind comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stray {
-    /// It leads to no allocation, or the kernel cannot do without it.
+    /// The pointer is not null, or the kernel cannot do without it.
     Wild,
-    /// It may only stand for an argument that was left out.
+    /// The pointer is null, which may only stand for an argument that was left out.
     Null,
 }
 

@@ -13,11 +13,11 @@ pub struct Stall {
     pub may_load_code: bool,
     /// The call is one of NCCL's, and waits on the host for other ranks.
     pub meeting: Option<Meeting>,
-    /// That of the event that it waits for.
+    /// The call that recorded the event that the host waits for.
     pub record: Option<CallSite>,
     /// The calls that other threads have been in for at least half as long.
     pub also_blocked: Vec<CallSite>,
-    /// Those that have not finished, on all streams.
+    /// How many launches have not finished, on all streams.
     pub queued_launches: u64,
     /// The work that it waits for, and that waits for no other. What has certainly begun comes first.
     pub blockers: Vec<Blocker>,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub struct Step {
     /// The call that queued it, or that put it in a graph.
     pub site: CallSite,
-    /// When that was. Steps finish in the device's order, and this gives the program's.
+    /// When that call was made. Steps finish in the device's order, and this gives the program's.
     pub queued: Seq,
     /// Which launch of its graph it is a part of, counted from 1.
     pub replay: Option<u64>,
@@ -29,7 +29,7 @@ pub struct Step {
 #[derive(Clone)]
 pub struct CompiledStep {
     pub operation: Arc<CompiledOperation>,
-    /// The process's calls of such functions count from 1.
+    /// Which of the process's calls of compiled functions the step is in, counted from 1.
     pub call: u64,
 }
 
@@ -142,7 +142,7 @@ pub struct ValueOrigin {
 pub enum OriginKind {
     Nan,
     Infinity,
-    /// They were in the block when its pool handed it out.
+    /// The bad values were in the block when its pool handed it out.
     OldBytes,
 }
 

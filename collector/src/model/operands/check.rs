@@ -1,7 +1,7 @@
 //! Finds each operand of an operation, and measures it against its allocation.
 
 use super::descriptor::Descriptors;
-use super::need::Values;
+use super::need::Sizes;
 use super::scalars::{PointerModes, Scalars};
 use super::table;
 use super::usage::{self, Usage};
@@ -94,17 +94,11 @@ fn locate(operand: &table::Operand, call: &Call, descriptors: &Descriptors) -> O
         Some(name) => Some(descriptors.get(call.named(name)?)?),
         None => None,
     };
-    let values = Values { call, descriptor, pointer: operand.pointer };
-    let described = descriptor.and_then(|descriptor| {
-        descriptor
-            .values
-            .iter()
-            .find(|(name, ..)| *name == operand.pointer)
-            .or(descriptor.values.last())
-            .map(|(.., site)| *site)
-    });
-    let (address, need) = (values.get(operand.pointer)?, (operand.need)(&values)?);
-    let imaginary_plane = values.plane_offset().map(|offset| address.wrapping_add_signed(offset));
+    let sizes = Sizes { call, descriptor, pointer: operand.pointer };
+    let attribute = descriptor.and_then(|it| it.get(operand.pointer).or(it.attributes.last().copied()));
+    let described = attribute.map(|attribute| attribute.set_by);
+    let (address, need) = (sizes.get(operand.pointer)?, (operand.need)(&sizes)?);
+    let imaginary_plane = sizes.plane_offset().map(|offset| address.wrapping_add_signed(offset));
     Some(Located { address, imaginary_plane, need, described })
 }
 

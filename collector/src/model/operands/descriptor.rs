@@ -11,10 +11,18 @@ const LAYOUT_ATTRIBUTES: [&str; 9] =
 /// A descriptor on the stack is never destroyed, so all are forgotten when there are this many.
 const MAX_DESCRIPTORS: usize = 1 << 16;
 
-/// Each value by name, with the call that set it.
+/// One member of a descriptor, such as its `rows`.
+#[derive(Clone, Copy)]
+pub struct Attribute {
+    pub name: &'static str,
+    pub value: i64,
+    pub set_by: CallSite,
+}
+
 #[derive(Default)]
 pub struct Descriptor {
-    pub values: Vec<(&'static str, i64, CallSite)>,
+    /// In the order in which they were last set.
+    pub attributes: Vec<Attribute>,
 }
 
 #[derive(Default)]
@@ -25,13 +33,13 @@ pub fn signed(role: Role, value: u64) -> i64 {
 }
 
 impl Descriptor {
-    pub fn get(&self, name: &str) -> Option<(i64, CallSite)> {
-        self.values.iter().find(|(found, ..)| *found == name).map(|&(_, value, site)| (value, site))
+    pub fn get(&self, name: &str) -> Option<Attribute> {
+        self.attributes.iter().copied().find(|attribute| attribute.name == name)
     }
 
-    fn set(&mut self, name: &'static str, value: i64, site: CallSite) {
-        self.values.retain(|(other, ..)| *other != name);
-        self.values.push((name, value, site));
+    fn set(&mut self, name: &'static str, value: i64, set_by: CallSite) {
+        self.attributes.retain(|attribute| attribute.name != name);
+        self.attributes.push(Attribute { name, value, set_by });
     }
 }
 

@@ -2,6 +2,7 @@
 //! with its pointer mode.
 
 mod check;
+mod data_type;
 mod descriptor;
 mod need;
 mod scalars;

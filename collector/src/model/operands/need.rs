@@ -1,39 +1,23 @@
 //! How many bytes an operand of a given shape needs.
 
+use super::data_type::{element_bits, is_complex};
 use super::descriptor::{Descriptor, signed};
 use crate::model::calls::Call;
 use crate::model::observations::{Need, Shape};
 use cutrace_wire::api::Role;
 
 /// The sizes that describe one operand: its descriptor's, then the call's.
-pub struct Values<'a> {
+pub struct Sizes<'a> {
     pub call: &'a Call,
     pub descriptor: Option<&'a Descriptor>,
     pub pointer: &'static str,
 }
 
-/// The bits in one element of a `cudaDataType`.
-fn element_bits(code: u64) -> Option<u64> {
-    Some(match code {
-        16 | 18 | 33 => 4,
-        3 | 8 | 17 | 19 | 28..=30 | 34 => 8,
-        2 | 7 | 9 | 14 | 20 | 22 => 16,
-        0 | 6 | 10 | 12 | 15 | 21 | 23 => 32,
-        1 | 4 | 11 | 13 | 24 | 26 => 64,
-        5 | 25 | 27 => 128,
-        _ => return None,
-    })
-}
-
-fn is_complex(data_type: u64) -> bool {
-    matches!(data_type, 4..=7 | 9 | 11 | 13 | 15 | 17 | 19 | 21 | 23 | 25 | 27)
-}
-
-impl Values<'_> {
+impl Sizes<'_> {
     fn signed(&self, is_wanted: impl Fn(&str) -> bool) -> Option<i64> {
         let described =
-            self.descriptor.and_then(|descriptor| descriptor.values.iter().find(|(name, ..)| is_wanted(name)));
-        described.map(|(_, value, _)| *value).or_else(|| {
+            self.descriptor.and_then(|descriptor| descriptor.attributes.iter().find(|it| is_wanted(it.name)));
+        described.map(|attribute| attribute.value).or_else(|| {
             self.call.fields().find(|(field, _)| is_wanted(field.name)).map(|(field, value)| signed(field.role, value))
         })
     }
@@ -49,6 +33,7 @@ impl Values<'_> {
         })
     }
 
+    /// `plain` if the argument `flag` is 0, which means no transposition or the left side, and otherwise `other`.
     pub fn either<'n>(&self, flag: &str, plain: &'n str, other: &'n str) -> &'n str {
         if self.get(flag) == Some(0) { plain } else { other }
     }
@@ -62,7 +47,7 @@ impl Values<'_> {
 
     /// The bytes from the real parts of a planar complex matrix to its imaginary parts.
     pub fn plane_offset(&self) -> Option<i64> {
-        let (offset, _) = self.descriptor?.get("planeOffset")?;
+        let offset = self.descriptor?.get("planeOffset")?.value;
         (offset != 0 && self.get("type").is_some_and(is_complex)).then_some(offset)
     }
 
@@ -106,6 +91,7 @@ impl Values<'_> {
         self.matrix(self.either(flag, rows, cols), self.either(flag, cols, rows))
     }
 
+    /// A banded matrix, which has a row for its diagonal and as many more as the arguments `widths` add up to.
     pub fn band(&self, widths: &[&str]) -> Option<Need> {
         let (rows, cols) =
             (widths.iter().try_fold(1, |sum: u64, name| sum.checked_add(self.get(name)?))?, self.get("n")?);
@@ -132,6 +118,7 @@ impl Values<'_> {
         self.get("batches").and_then(|count| self.need(Shape::Count(count, "pointer"), count, Some(64), None))
     }
 
+    /// A buffer whose size in bytes is the argument `size`.
     pub fn raw(&self, size: &str) -> Option<Need> {
         self.get(size).and_then(|bytes| self.need(Shape::Count(bytes, "declared byte"), bytes, Some(8), None))
     }

@@ -1,5 +1,6 @@
 //! The scalars of a library operation, such as `alpha`, and the pointer mode that says where they are.
 
+use super::data_type;
 use super::descriptor::Descriptors;
 use crate::model::calls::Call;
 use crate::model::objects::{Class, Object, Objects};
@@ -47,7 +48,7 @@ enum Place {
 
 /// What one operation's scalars mean.
 pub struct Scalars {
-    /// `None` if the trace does not show it.
+    /// The pointer mode, or `None` if the trace does not show it.
     mode: Option<u64>,
     mode_set_by: Option<CallSite>,
     /// What `ScalarType::Declared` stands for in this call.
@@ -62,15 +63,15 @@ impl Scalars {
             return Self {
                 mode: Some(set.map_or(HOST, |(mode, _)| *mode)),
                 mode_set_by: set.map(|(_, site)| *site),
-                declared_type: call.named("scaleType").map_or_else(|| type_for_gemm(call), from_data_type),
+                declared_type: call.named("scaleType").map_or_else(|| type_for_gemm(call), data_type::scalar_type),
             };
         }
         let operation = call.named("operation").and_then(|handle| descriptors.get(handle));
         let attribute = |name| operation?.get(name);
         Self {
-            mode: operation.map(|_| attribute("pointerMode").map_or(HOST, |(mode, _)| mode as u64)),
-            mode_set_by: attribute("pointerMode").map(|(_, site)| site),
-            declared_type: attribute("scaleType").and_then(|(code, _)| from_data_type(code as u64)),
+            mode: operation.map(|_| attribute("pointerMode").map_or(HOST, |mode| mode.value as u64)),
+            mode_set_by: attribute("pointerMode").map(|mode| mode.set_by),
+            declared_type: attribute("scaleType").and_then(|code| data_type::scalar_type(code.value as u64)),
         }
     }
 
@@ -106,7 +107,7 @@ impl Scalars {
                 }
                 (Some(Place::Host), mode_set_by)
                     if !facts.is_on_host()
-                        && let Some(object) = live_object().filter(|object| is_on_device(object)) =>
+                        && let Some(object) = live_object().filter(|object| is_out_of_hosts_reach(object)) =>
                 {
                     Fact::DeviceScalarInHostMode { name, object: *object, mode_set_by }
                 }
@@ -117,7 +118,7 @@ impl Scalars {
     }
 }
 
-fn is_on_device(object: &Object) -> bool {
+fn is_out_of_hosts_reach(object: &Object) -> bool {
     !object.class.is_host_memory() && !matches!(object.class, Class::Memory(Memory::Managed | Memory::Alias))
 }
 
@@ -140,27 +141,15 @@ fn arguments(call: &Call) -> impl Iterator<Item = Argument> {
     })
 }
 
-/// From a `cudaDataType`.
-fn from_data_type(code: u64) -> Option<ScalarType> {
-    match code {
-        0 | 10 => Some(ScalarType::Float),
-        1 => Some(ScalarType::Double),
-        2 | 14 => Some(ScalarType::Half),
-        4 => Some(ScalarType::ComplexFloat),
-        5 => Some(ScalarType::ComplexDouble),
-        _ => None,
-    }
-}
-
 /// The scalars of `cublasGemmEx` have the precision of its `cublasComputeType_t`, and are complex if its result is.
 fn type_for_gemm(call: &Call) -> Option<ScalarType> {
     let compute_type = call.named("computeType")?;
-    let result = call.named("CType").or_else(|| call.named("resultType")).and_then(from_data_type);
+    let result = call.named("CType").or_else(|| call.named("resultType")).and_then(data_type::scalar_type);
     match (result, compute_type) {
         (Some(ScalarType::ComplexFloat | ScalarType::ComplexDouble), _) => result,
-        (_, 64 | 65) => Some(ScalarType::Half),
-        (_, 68 | 69 | 72..=75 | 77 | 78) => Some(ScalarType::Float),
-        (_, 70 | 71 | 79) => Some(ScalarType::Double),
+        (_, 64 | 65) => Some(ScalarType::Half), // CUBLAS_COMPUTE_16F
+        (_, 68 | 69 | 72..=75 | 77 | 78) => Some(ScalarType::Float), // 32F and 32I
+        (_, 70 | 71 | 79) => Some(ScalarType::Double), // 64F
         _ => None,
     }
 }

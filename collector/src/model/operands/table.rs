@@ -1,15 +1,18 @@
 //! The operands of each library routine, and the shape that its arguments give each one.
 
-use super::need::Values;
+use super::need::Sizes;
 use crate::model::observations::Need;
 use cutrace_wire::api::Routine;
+
+const CUBLASLT_ORDER_COL: u64 = 0;
+const CUSPARSE_ORDER_COL: u64 = 1;
 
 pub struct Operand {
     /// Its pointer argument or member. A routine's functions may lack some of its operands.
     pub pointer: &'static str,
     /// The descriptor argument that has its sizes, and for cuSPARSE its pointer.
     pub descriptor: Option<&'static str>,
-    pub need: fn(&Values<'_>) -> Option<Need>,
+    pub need: fn(&Sizes<'_>) -> Option<Need>,
 }
 
 macro_rules! operands {
@@ -64,10 +67,10 @@ pub fn of(routine: Routine) -> &'static [Operand] {
             A: |v| v.pointers(), B: |v| v.pointers(), C: |v| v.pointers(), x: |v| v.pointers(), y: |v| v.pointers(),
         ],
         Routine::LtMatmul => operands![
-            A in ALayout: |v| v.laid_out(0),
-            B in BLayout: |v| v.laid_out(0),
-            C in CLayout: |v| v.laid_out(0),
-            D in DLayout: |v| v.laid_out(0),
+            A in ALayout: |v| v.laid_out(CUBLASLT_ORDER_COL),
+            B in BLayout: |v| v.laid_out(CUBLASLT_ORDER_COL),
+            C in CLayout: |v| v.laid_out(CUBLASLT_ORDER_COL),
+            D in DLayout: |v| v.laid_out(CUBLASLT_ORDER_COL),
             workspace: |v| v.raw("workspaceSize"),
         ],
         Routine::SpMV => operands![
@@ -85,8 +88,8 @@ pub fn of(routine: Routine) -> &'static [Operand] {
             rowIndices in A: |v| v.indices(),
             colIndices in A: |v| v.indices(),
             values in A: |v| v.entries(),
-            values in B: |v| v.laid_out(1),
-            values in C: |v| v.laid_out(1),
+            values in B: |v| v.laid_out(CUSPARSE_ORDER_COL),
+            values in C: |v| v.laid_out(CUSPARSE_ORDER_COL),
         ],
         Routine::Csrmv => operands![
             rowOffsets: |v| v.offsets("rows"),

@@ -1,3 +1,5 @@
+//! Calls of cuBLAS and cuSPARSE with operands that are too small, and with scalars in the wrong place.
+
 use crate::event::{Detail, Event, Kernel, KernelId, ThreadId};
 use crate::model::script::Script;
 use cutrace_wire::api::{APIS, Api, Effect, Role};

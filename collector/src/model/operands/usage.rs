@@ -17,7 +17,9 @@ pub enum Usage {
 pub fn does_nothing(routine: Routine, call: &Call, descriptors: &Descriptors) -> bool {
     let is_empty = |descriptor| {
         let descriptor = call.named(descriptor).and_then(|handle| descriptors.get(handle));
-        descriptor.is_some_and(|it| ["rows", "cols", "size"].iter().any(|name| matches!(it.get(name), Some((0, _)))))
+        descriptor.is_some_and(|it| {
+            ["rows", "cols", "size"].iter().any(|name| it.get(name).is_some_and(|size| size.value == 0))
+        })
     };
     let steps_back = || call.fields().any(|(field, value)| field.name == "incx" && signed(field.role, value) <= 0);
     match routine {
@@ -52,9 +54,10 @@ pub fn of(routine: Routine, operand: &Operand, call: &Call, scalars: &Scalars) -
         (Routine::PointerArrays, "A" | "B") if call.named("k") == Some(0) => Usage::Unused,
         _ if is_zero("alpha") != Some(true) => Usage::Used,
         (Routine::Triangular, _) if is_written(routine, operand, call) => Usage::Used,
-        // It is still scaled by beta.
+        // When alpha is 0, the result is still scaled by beta.
         (_, "C" | "D" | "y" | "workspace") if call.named("beta").is_some() => Usage::Used,
-        // The reference BLAS then leaves it alone, but cuBLAS does not promise to. Its trsm and trmm do read it.
+        // The reference BLAS leaves the other operands alone when alpha is 0, but cuBLAS does not promise to. Its trsm
+        // and trmm do read them.
         _ => Usage::MaybeUnused,
     }
 }

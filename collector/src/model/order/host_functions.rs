@@ -5,14 +5,14 @@ use super::stream_order::StreamOrder;
 use crate::model::objects::ObjectId;
 use rustc_hash::FxHashMap;
 
-/// More than this are waiting only if their calls have failed, or have only put them into graphs.
+/// So many host functions wait to begin only if their calls have failed, or have only put them into graphs.
 const MAX_WAITING: usize = 1 << 14;
 
 #[derive(Default)]
 pub struct WatchedHostFunctions {
     /// The function that the program's calls name.
     pub function: Option<u64>,
-    /// What comes before each that has not begun, by its argument.
+    /// The work before each host function that has not begun, by the function's argument.
     waiting: FxHashMap<u64, Clock>,
 }
 

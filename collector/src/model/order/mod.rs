@@ -7,7 +7,7 @@ mod stream_order;
 
 pub use clock::{Clock, Position};
 pub use host_functions::WatchedHostFunctions;
-pub use stream::{Stream, StreamId, StreamKind};
+pub use stream::{LEGACY_STREAM, PER_THREAD_STREAM, Stream, StreamId, StreamKind};
 pub use stream_order::{Order, StreamOrder};
 
 #[cfg(test)]

@@ -3,6 +3,10 @@
 use crate::event::ThreadId;
 use crate::model::site::Seq;
 
+/// The handles `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`. Handle 0 means one or the other, depending on the call.
+pub const LEGACY_STREAM: u64 = 1;
+pub const PER_THREAD_STREAM: u64 = 2;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StreamKind {
     /// Waits for all blocking streams of its context, and they wait for it.
@@ -16,15 +20,15 @@ pub enum StreamKind {
 pub enum StreamId {
     /// A context's legacy stream, or one thread's default stream in that context.
     Default(u64, Option<ThreadId>),
-    /// With its handle, and when it was created.
+    /// A stream that the program has made, with its handle and when it was created.
     Made(u64, Seq),
 }
 
 impl StreamId {
-    /// Whether a program would name it by `handle`. The three lowest all name default streams.
+    /// Whether a program may name the stream by `handle`.
     pub fn has_handle(self, handle: u64) -> bool {
         match self {
-            Self::Default(..) => handle <= 2,
+            Self::Default(..) => matches!(handle, 0 | LEGACY_STREAM | PER_THREAD_STREAM),
             Self::Made(own, _) => own == handle,
         }
     }

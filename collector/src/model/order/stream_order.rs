@@ -171,7 +171,7 @@ impl StreamOrder {
         self.signalled.join(&self.queues[position.queue].clock);
     }
 
-    /// The same for all that is in `clock`.
+    /// The host may learn of all the work in `clock` without a call.
     pub fn signal_host_of(&mut self, clock: &Clock) {
         self.signalled.join(clock);
     }
@@ -241,7 +241,7 @@ impl StreamOrder {
         clock.positions().all(|earlier| self.between(earlier, Some(later)) == Order::Before)
     }
 
-    /// `later` is the latest work in its queue, or `None` for the host.
+    /// How `earlier` is ordered with `later`, which is the latest work in its queue, or `None` for the host.
     pub fn between(&self, earlier: Position, later: Option<Position>) -> Order {
         let clock = later.map_or(&self.finished, |later| self.clock(later));
         if clock.includes(earlier) || self.is_finished(earlier) {
@@ -266,7 +266,8 @@ impl StreamOrder {
         position
     }
 
-    /// One that has waited for something unseen stays listed, since it passes that doubt on to whoever waits for it.
+    /// Takes the queues whose work has finished out of `busy`. One that has waited for something unseen stays, since it
+    /// passes that doubt on to whoever waits for it.
     fn unlist_idle_queues(&mut self) {
         self.busy.retain(|&at| {
             let queue = &mut self.queues[at];
@@ -302,8 +303,11 @@ impl StreamOrder {
         } else {
             let old = std::mem::replace(&mut self.queues[at], queue);
             self.queues[at].is_busy = old.is_busy;
-            self.has_forgotten_work |= unused.is_none() && !self.is_all_finished(&old.clock);
-            self.finished.join(&old.clock);
+            // An unused queue's own work has finished, but a peer copy may have put unfinished work into its clock since.
+            if unused.is_none() {
+                self.has_forgotten_work |= !self.is_all_finished(&old.clock);
+                self.finished.join(&old.clock);
+            }
             if let Some(owner) = old.owner {
                 self.queue_of.remove(&owner);
             }

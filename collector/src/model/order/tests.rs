@@ -1,3 +1,5 @@
+//! Compares the vector clocks with an explicit graph of all the work, and checks how queues are reused.
+
 use super::stream_order::MAX_QUEUES;
 use super::{Order, Position, Stream, StreamKind, StreamOrder};
 use crate::event::ThreadId;
@@ -201,4 +203,18 @@ fn with_too_many_busy_streams_the_one_idle_longest_is_taken_to_have_finished() {
     let finished: Vec<_> = positions.iter().filter(|position| order.is_finished(**position)).collect();
     assert_eq!(finished, [&positions[0]]);
     assert_eq!(positions[MAX_QUEUES].queue, positions[0].queue);
+}
+
+#[test]
+fn reusing_a_destroyed_streams_queue_does_not_finish_the_work_before_a_peer_copy() {
+    let (mut order, id) = (StreamOrder::default(), create(&mut Objects::default(), Kind::Stream, 1).id);
+    let launch = order.enqueue(stream(1), Seq(1));
+    order.add_stream(id, stream(2));
+    let awaited = order.enqueue(stream(2), Seq(2));
+    order.finish_queue(awaited);
+    order.remove_stream(id);
+    let copy = order.enqueue(stream(1), Seq(3));
+    order.serialize(copy, &[stream(1).context]);
+    assert_eq!(order.enqueue(stream(3), Seq(4)).queue, awaited.queue);
+    assert!(!order.is_finished(launch) && !order.is_finished(copy));
 }

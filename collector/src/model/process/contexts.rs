@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 
 #[derive(Default)]
 pub struct Contexts {
-    /// By device.
+    /// The primary context of each device.
     pub primary: FxHashMap<u64, u64>,
-    /// By context.
+    /// The device of each context.
     pub devices: FxHashMap<u64, u32>,
     /// The call that last emptied each context, until it is in use again.
     pub resets: FxHashMap<u64, CallSite>,

@@ -120,7 +120,8 @@ impl Lifetimes<'_> {
         }
     }
 
-    /// Spares what was created after `entered`: another thread may already be using the context's next life.
+    /// Ends the objects that belong to `context`. Those created after `entered` are spared, since another thread may
+    /// already be using the context's next life.
     fn empty_context(&mut self, context: u64, entered: Seq) {
         let is_owned = |it: &&Object| it.dies_with_context && it.context == context && it.created_seq < entered;
         for id in self.objects.held().filter(is_owned).map(|object| object.id).collect::<Vec<_>>() {

@@ -76,8 +76,8 @@ impl Process {
     pub fn lose_history(&mut self, changes: &mut Vec<Change>) {
         changes.extend(self.objects.live_blocks().chain(self.objects.held()).map(|object| Change::Gone(object.id)));
         self.objects.unlist_all();
-        self.device.communicators.lose_history(changes);
-        (self.device, self.contexts, self.libraries) = Default::default();
+        self.device.lose_history(changes);
+        (self.contexts, self.libraries) = Default::default();
         self.history_lost = true;
     }
 

@@ -14,7 +14,8 @@ const MAX_SEARCH: usize = 1 << 24;
 /// The search only takes words that are declared to be pointers, or have been seen to be.
 const TOLERATED: Doubts = Doubts::of(&[Doubt::UntypedParameter, Doubt::UntypedBlockAddress]);
 
-/// `site` is the call that instantiates the graph. Returns whether all of it was searched.
+/// Observes the races between a graph's branches at `site`, the call that instantiates it. Returns whether all of the
+/// graph was searched.
 pub fn check_branches(graph: &Graph, site: CallSite, objects: &Objects, out: &mut Observations) -> bool {
     if graph.nodes.iter().enumerate().skip(1).all(|(at, node)| node.after.contains(&(at - 1))) {
         return true;

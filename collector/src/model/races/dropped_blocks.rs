@@ -53,7 +53,8 @@ impl DroppedBlocks {
         }
     }
 
-    /// `later`, the latest work on its stream, is given `block`.
+    /// Compares `later`, which is given `block` and is the latest work on its stream, with the work on the dropped
+    /// blocks that had the same bytes.
     pub(super) fn reuse(&mut self, block: &Object, later: &QueuedAccess, order: &StreamOrder, out: &mut Observations) {
         let reached = later.region().map_or(block.address..block.end(), |region| region.start..region.end);
         if reached.is_empty() || !self.by_address.overlaps(&reached) {

@@ -16,7 +16,7 @@ const MAX_ACCESSES: usize = 32;
 
 #[derive(Default)]
 pub struct AccessHistory {
-    /// By the object's slot: the latest that are not known to have finished.
+    /// The latest accesses to each object that are not known to have finished, by the object's slot.
     accesses: Vec<Vec<QueuedAccess>>,
     older: FxHashMap<ObjectId, OlderAccesses>,
     /// An access may have raced with one that there was no room for.
@@ -48,7 +48,7 @@ impl AccessHistory {
         self.accesses.get(id.slot()).map_or(&[], Vec::as_slice)
     }
 
-    /// Whatever waits for these has waited for every access to the object.
+    /// Enough of the object's accesses that whatever waits for these has waited for them all.
     pub fn users(&self, id: ObjectId) -> impl Iterator<Item = &QueuedAccess> {
         self.accesses(id).iter().chain(self.older.get(&id).into_iter().flat_map(OlderAccesses::latest))
     }

@@ -31,7 +31,7 @@ struct Lane {
 #[derive(Default)]
 pub struct OlderAccesses(Vec<Lane>);
 
-/// A kernel's is only the address that it is given.
+/// The addresses that an access is known to use. For a kernel, that is only the address that it is given.
 fn span(access: &QueuedAccess) -> Range<u64> {
     let Range { start, end } = access.region().map_or(access.address..0, |region| region.start..region.end);
     start.min(u64::MAX - 1)..end.max(start.saturating_add(1))
@@ -54,18 +54,18 @@ impl OlderAccesses {
         lane.latest = latest;
     }
 
-    /// Returns whether any are left.
+    /// Drops the lanes whose accesses have all finished, and returns whether any are left.
     pub fn drop_finished(&mut self, order: &StreamOrder) -> bool {
         self.0.retain(|lane| !order.is_finished(lane.latest.0.position));
         !self.0.is_empty()
     }
 
-    /// Whatever waits for these has waited for all the rest.
+    /// The latest access of each lane. Whatever waits for these has waited for all the rest.
     pub fn latest(&self) -> impl Iterator<Item = &QueuedAccess> {
         self.0.iter().map(|lane| &*lane.latest.0)
     }
 
-    /// Those at the addresses of `later`, on the streams that it has not waited for, unless both only read.
+    /// The accesses at the addresses of `later`, on the streams that it has not waited for, unless both only read.
     pub fn meeting<'a>(
         &'a self,
         later: &'a QueuedAccess,

@@ -1,3 +1,5 @@
+//! Races between transfers, and frees of stream-ordered memory that is in use.
+
 use super::AccessHistory;
 use crate::model::fixtures::{allocate, site, stream, transfer};
 use crate::model::objects::Objects;

@@ -104,7 +104,8 @@ impl Arrays {
         piece.tensor
     }
 
-    /// `derived` gets the array's id with that of each tensor that it may hold a part of.
+    /// Finds what holds the past of an array that a step reads. `derived` gets the array's id with that of each tensor
+    /// that it may hold a part of.
     fn read(
         &mut self,
         seen: &mut StepTensor,

@@ -29,9 +29,16 @@ enum Waiting {
     Graph(Vec<(u64, CompiledScan)>),
 }
 
+/// What a scan's number stood for.
+pub enum Ran {
+    Step(Box<CompiledScan>),
+    /// A graph has begun to run, and its nodes will report under their own numbers.
+    GraphStart,
+}
+
 /// One launch of a graph.
 struct Running {
-    /// Each has the round in which it last ran, or 0.
+    /// The nodes by their numbers, each with the round in which it last ran, or 0.
     nodes: FxHashMap<u64, (CompiledScan, u64)>,
     /// A new round begins when a loop comes to a node again.
     round: u64,
@@ -43,7 +50,7 @@ pub struct CompiledScans {
     announced: FxHashMap<ThreadId, Vec<(u64, CompiledScan)>>,
     waiting: BTreeMap<u64, Waiting>,
     waiting_count: usize,
-    /// The latest is last.
+    /// The launches of graphs that have begun to run, oldest first.
     running: Vec<Running>,
     calls: u64,
     current_calls: FxHashMap<ThreadId, u64>,
@@ -81,26 +88,27 @@ impl CompiledScans {
         }
     }
 
-    /// The scan with this number has run. The outer `None` says that it is none of these, and the inner that it began a graph.
-    pub fn take(&mut self, number: u64) -> Option<Option<CompiledScan>> {
+    /// Takes the scan with this number, which has run. `None` if no compiled function has such a scan.
+    pub fn take(&mut self, number: u64) -> Option<Ran> {
         match self.waiting.remove(&number).inspect(|waiting| self.waiting_count -= waiting.count()) {
-            Some(Waiting::Scan(scan)) => Some(Some(scan)),
+            Some(Waiting::Scan(scan)) => Some(Ran::Step(Box::new(scan))),
             Some(Waiting::Graph(nodes)) => {
                 // Launches of one graph never overlap.
                 self.running.retain(|it| nodes.first().is_none_or(|(number, _)| !it.nodes.contains_key(number)));
                 self.running.drain(..(self.running.len() + 1).saturating_sub(MAX_RUNNING_GRAPHS));
                 let nodes = nodes.into_iter().map(|(number, scan)| (number, (scan, 0))).collect();
                 self.running.push(Running { nodes, round: 1 });
-                Some(None)
+                Some(Ran::GraphStart)
             }
             None => self.running.iter_mut().rev().find_map(|Running { nodes, round }| {
                 let (scan, last_round) = nodes.get_mut(&number)?;
                 *round += u64::from(last_round == round);
                 *last_round = *round;
                 let mut scan = scan.clone();
-                // That keeps the rounds in order for whoever sorts steps by their time.
-                scan.step.site.time += *round - 1;
-                Some(Some(scan))
+                // A later round gets a later time, which keeps the rounds in order for whoever sorts steps by their
+                // time.
+                scan.step.site.time = scan.step.site.time.saturating_add(*round - 1);
+                Some(Ran::Step(Box::new(scan)))
             }),
         }
     }

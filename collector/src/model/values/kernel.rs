@@ -13,7 +13,7 @@ const INFINITIES: [(usize, u64); 4] = [(2, 0x7c00), (2, 0x7f80), (4, 0x7f80_0000
 pub struct LaunchFacts {
     pub kernel: Option<KernelId>,
     pub role: Option<KernelRole>,
-    /// One of its arguments is that constant.
+    /// One of the kernel's arguments is a NaN, or an infinity.
     pub is_given_nan: bool,
     pub is_given_infinity: bool,
     pub is_in_backward_pass: bool,

@@ -9,6 +9,7 @@ use cutrace_wire::values::{Digest, ScannedWork, Usage};
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// How many of the stacks that read a tensor are remembered.
 const READERS_KEPT: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -183,7 +184,8 @@ impl Flow<'_> {
         }
     }
 
-    /// For bad values that the step was not given as they are.
+    /// Where bad values come from that the step was not given as they are: from the step itself, from an overflow
+    /// before it, or from data.
     fn new_source(&self, at: usize, bad: Bad) -> Source {
         let tensor = &self.step.tensors[at];
         if self.is_asked_for(tensor, bad) || self.step.tensors.iter().any(|tensor| tensor.is_behind) {
@@ -209,6 +211,7 @@ impl Flow<'_> {
         }
     }
 
+    /// Whether the program has chosen these values, as with `torch.full` or a mask, so that they are no mistake.
     fn is_asked_for(&self, tensor: &StepTensor, bad: Bad) -> bool {
         let LaunchFacts { role, is_given_nan, is_given_infinity, .. } = self.facts;
         let fills_all = self.step.tensors.len() == 1
@@ -229,6 +232,7 @@ impl Flow<'_> {
         self.inputs().filter_map(|(input, _)| input.input()?.extremes).any(|it| it.greatest.max(-it.least) > limit)
     }
 
+    /// The harm in a copy to the host: any NaN, or an infinity that is a single number such as a loss.
     fn download(&self) -> Option<BadValue> {
         self.inputs().filter(|(tensor, _)| tensor.is_floating()).find_map(|(tensor, taint)| {
             let (source, harm) = match tensor.after? {
@@ -242,6 +246,7 @@ impl Flow<'_> {
         })
     }
 
+    /// The harm in a kernel such as `argmax`, which turns NaNs into integers that look right.
     fn decision(&self) -> Option<BadValue> {
         let is_integer = |it: &StepTensor| !it.is_floating() && it.element.is_some_and(|element| element.bytes() > 1);
         if self.facts.role != Some(KernelRole::Decides)

@@ -20,24 +20,26 @@ struct Replays {
 #[derive(Default)]
 pub struct Pauses {
     pub is_paused: bool,
-    resumed: (Seq, Time),
+    /// When the latest pause ended.
+    resumed_seq: Seq,
+    resumed_time: Time,
     /// By the time of the captured call.
     replays: FxHashMap<Time, Replays>,
 }
 
 impl Pauses {
     pub fn resume(&mut self, seq: Seq, time: Time) {
-        (self.is_paused, self.resumed) = (false, (seq, time));
+        (self.is_paused, self.resumed_seq, self.resumed_time) = (false, seq, time);
     }
 
-    /// From when on all work has been scanned. `None` during a pause.
+    /// The point since which all work has been scanned. `None` during a pause.
     pub fn inside_since(&self) -> Option<Seq> {
-        (!self.is_paused).then_some(self.resumed.0)
+        (!self.is_paused).then_some(self.resumed_seq)
     }
 
     /// Whether all work that was queued at `time` or later has been scanned.
     pub fn has_none_after(&self, time: Time) -> bool {
-        !self.is_paused && self.resumed.1 <= time
+        !self.is_paused && self.resumed_time <= time
     }
 
     /// A graph has been launched, whose work was captured at these times.

@@ -1,10 +1,11 @@
 //! Pairs each scan with its digests, and keeps each tensor's latest digest.
 
 use super::arrays::{Arrays, Home};
-use super::compiled::{CompiledScan, CompiledScans};
+use super::compiled::{CompiledScan, CompiledScans, Ran};
 use super::kernel::{KernelRoles, LaunchFacts};
 use super::outcome::Outcome;
 use super::pauses::Pauses;
+use super::queued_scan::{LeftWithNans, QueuedOperand, QueuedScan};
 use super::tensor::{SharedTensor, Tensor};
 use crate::event::{Catalog, KernelId, StackId, ThreadId};
 use crate::model::calls::Call;
@@ -23,35 +24,14 @@ const MAX_WAITING_OPERANDS: usize = 1 << 20;
 /// The latest launches that write no tensor, such as those that only assert, are kept in case the device faults.
 const MAX_UNSCANNED: usize = 64;
 
-#[derive(Clone)]
-struct QueuedOperand {
-    home: Home,
-    is_scanned: bool,
-    /// How many scans of the tensor were queued before this one. A graph's scans are not counted.
-    earlier_scans: u64,
-    /// This work is the first to be given it, so whatever it finds there does not matter.
-    is_new: bool,
-}
-
-struct QueuedScan {
-    /// Its tensors have no digests yet.
-    step: Step,
-    operands: Vec<QueuedOperand>,
-    facts: LaunchFacts,
-    /// It has no digests, and a later launch has taken over its inputs.
-    is_merged: bool,
-    /// All work from here up to this one has been scanned. What was known of a tensor before may be out of date.
-    inside_since: Seq,
-}
-
 #[derive(Default)]
 pub struct Values {
     tensors: FxHashMap<ObjectId, SharedTensor>,
     arrays: Arrays,
     compiled: CompiledScans,
-    /// Empty between records.
+    /// The steps that the digests in hand have finished. This is empty between records.
     outcomes: Vec<Outcome>,
-    /// By number.
+    /// The scans that wait for their digests, by number.
     waiting: BTreeMap<u64, QueuedScan>,
     waiting_operands: usize,
     unscanned: VecDeque<QueuedScan>,
@@ -63,99 +43,12 @@ pub struct Values {
     scanned: FxHashSet<(Option<KernelId>, Option<StackId>)>,
     roles: KernelRoles,
     pub pauses: Pauses,
-    /// The tensors that have been left with NaNs since the latest pause, each with whether it is a block from before the range.
-    with_nans: BTreeMap<Seq, (SharedTensor, bool)>,
+    /// The tensors that have been left with NaNs since the latest pause, by id.
+    with_nans: BTreeMap<Seq, LeftWithNans>,
     pub has_forgotten_scans: bool,
-    /// What the record in hand has shown: each finished step with whether it is an origin, and harm.
+    /// The steps that the record being applied has finished, each with whether it is an origin.
     pub finished: Vec<(Rc<Step>, bool)>,
     pub bad_values: Vec<BadValue>,
-}
-
-impl QueuedScan {
-    /// Its step, with what is known of its tensors before it.
-    fn step(&self) -> Step {
-        let mut step = self.step.clone();
-        for (seen, operand) in step.tensors.iter_mut().zip(&self.operands) {
-            let tensor = operand.home.tensor.borrow();
-            (seen.before, seen.writer) = (tensor.digest, tensor.writer);
-            seen.is_behind = tensor.finished_scans < operand.earlier_scans && seen.usage != Usage::Possible;
-            seen.is_from_outside = tensor.is_from_outside;
-            if tensor.is_stale(seen.id, self.inside_since) {
-                (seen.before, seen.writer, seen.is_from_outside) = (None, None, !operand.is_new);
-            }
-        }
-        step
-    }
-
-    /// Forgets what was known of each stale tensor, unless its digest shows that nothing has changed it.
-    fn refresh(&self, step: &mut Step) {
-        for (seen, operand) in step.tensors.iter_mut().zip(&self.operands) {
-            let tensor = &mut *operand.home.tensor.borrow_mut();
-            if !tensor.is_stale(seen.id, self.inside_since) {
-                continue;
-            }
-            if seen.usage == Usage::Read && seen.after.zip(tensor.digest).is_some_and(|(now, old)| now.hash == old.hash)
-            {
-                (seen.before, seen.writer, seen.is_from_outside) =
-                    (tensor.digest, tensor.writer, tensor.is_from_outside);
-                continue;
-            }
-            let counts = seen.after.map_or([u64::from(seen.is_floating()); 2], |it| [it.nans, it.infinities]);
-            let may_hold = counts.map(|count| count > 0 && !operand.is_new);
-            tensor.forget(may_hold);
-            tensor.is_from_outside = seen.is_from_outside;
-            seen.is_behind |= may_hold.contains(&true) && (seen.usage != Usage::Read || seen.after.is_none());
-        }
-    }
-
-    /// A launch that writes only a workspace gets no digests, as in the first half of a split-K product. So the next launch
-    /// with that workspace counts as having been given its inputs.
-    fn take_inputs_of(&mut self, earlier: &mut Self) {
-        let has = |tensor: &StepTensor| self.step.tensors.iter().any(|own| own.id == tensor.id);
-        if earlier.is_merged || !earlier.step.tensors.iter().any(|it| it.is_unscanned_scratch() && has(it)) {
-            return;
-        }
-        earlier.is_merged = true;
-        let inputs = earlier.step.tensors.iter().zip(&earlier.operands).filter(|(tensor, _)| !has(tensor));
-        let (tensors, operands): (Vec<_>, Vec<_>) = inputs.map(|(tensor, operand)| (*tensor, operand.clone())).unzip();
-        self.step.tensors.extend(tensors);
-        self.operands.extend(operands);
-    }
-
-    fn finish(&mut self, digests: Vec<Digest>, arrays: &mut Arrays, outcomes: &mut Vec<Outcome>) {
-        self.step.replay = self.step.replay.map(|replay| replay + 1);
-        let mut step = self.step();
-        let scanned = step.tensors.iter_mut().zip(&self.operands).filter(|(_, operand)| operand.is_scanned);
-        // A graph's scan leaves a digest empty once that operand's memory has been freed.
-        let digests = digests.into_iter().map(|it| Some(it).filter(|it| it.hash != 0 || step.replay.is_none()));
-        scanned.zip(digests).for_each(|((tensor, _), digest)| tensor.after = digest);
-        self.refresh(&mut step);
-        for (seen, operand) in step.tensors.iter().zip(&self.operands) {
-            if seen.after.is_some() && step.work != ScannedWork::Download {
-                let mut tensor = operand.home.tensor.borrow_mut();
-                tensor.finished_scans = tensor.finished_scans.max(operand.earlier_scans + 1);
-                tensor.seen_since = tensor.seen_since.max(self.inside_since);
-                tensor.is_from_outside &= !seen.is_written();
-            }
-        }
-        let homes = self.operands.iter().map(|operand| &operand.home);
-        let tensors = if homes.clone().any(|home| home.tensor.borrow().parts.is_some()) {
-            arrays.resolve(&mut step, &Vec::from_iter(homes.cloned()), outcomes)
-        } else {
-            homes.map(|home| home.tensor.clone()).collect()
-        };
-        outcomes.push(Outcome::of(step, Some(self.facts), &tensors));
-    }
-
-    /// The entries of [`Values::with_nans`] for a scan that has finished.
-    fn left_with_nans(&self) -> impl Iterator<Item = (Seq, (SharedTensor, bool))> {
-        self.step.tensors.iter().zip(&self.operands).filter_map(|(seen, QueuedOperand { home, .. })| {
-            let Tensor { block, taint, .. } = &*home.tensor.borrow();
-            let is_older = seen.is_block && seen.id < self.inside_since && self.step.replay.is_none();
-            (*block == Some(seen.id) && seen.is_floating() && taint.nans.active_trail().is_some())
-                .then(|| (seen.id, (home.tensor.clone(), is_older)))
-        })
-    }
 }
 
 impl Values {
@@ -302,10 +195,12 @@ impl Values {
                     self.scanned.insert((scan.step.kernel, scan.step.site.stack));
                     self.take(number);
                 }
-            } else if let Some(scan) = self.compiled.take(number) {
-                scan.into_iter().for_each(|scan| self.finish_compiled(scan, digests.iter().copied()));
             } else {
-                self.has_forgotten_scans = true;
+                match self.compiled.take(number) {
+                    Some(Ran::Step(scan)) => self.finish_compiled(*scan, digests.into_iter()),
+                    Some(Ran::GraphStart) => {}
+                    None => self.has_forgotten_scans = true,
+                }
             }
             for Outcome { step, is_origin, harm } in self.outcomes.drain(..) {
                 self.finished.push((step, is_origin));
@@ -329,10 +224,10 @@ impl Values {
         {
             return;
         }
-        for (tensor, is_older) in std::mem::take(&mut self.with_nans).into_values() {
+        for LeftWithNans { tensor, is_older_than_range } in std::mem::take(&mut self.with_nans).into_values() {
             let Tensor { taint, writer: Some(writer), .. } = &*tensor.borrow() else { continue };
             let Some(trail) = taint.nans.active_trail() else { continue };
-            self.bad_values.extend(if is_older && taint.is_updated && !taint.is_gradient {
+            self.bad_values.extend(if is_older_than_range && taint.is_updated && !taint.is_gradient {
                 trail.first_harm(Harm::KeptPastRange, *writer)
             } else {
                 trail.is_harmless().then(|| trail.harm(Harm::AliveAfterRange, *writer))

@@ -17,15 +17,21 @@ pub enum Source {
     Made(Trail),
 }
 
+/// What all the trails from one origin share.
+struct SharedOrigin {
+    origin: ValueOrigin,
+    has_done_harm: Cell<bool>,
+}
+
 /// The way from an origin to one tensor.
 #[derive(Clone)]
 pub struct Trail {
-    /// With whether its harm has been reported.
-    shared: Rc<(ValueOrigin, Cell<bool>)>,
+    shared: Rc<SharedOrigin>,
     pub became_nan: Option<CallSite>,
-    /// They are old bytes that have only been moved, and may never be used.
+    /// The bad values are old bytes that have only been moved, and may never be used.
     pub is_idle: bool,
-    /// The steps that first wrote and read an array with them, in different calls of compiled functions.
+    /// The step that wrote the bad values in one call of a compiled function, and the step that first read them in a
+    /// later call.
     pub outlived_call: Option<[CallSite; 2]>,
 }
 
@@ -62,11 +68,12 @@ impl Source {
 
 impl Trail {
     pub fn new(origin: ValueOrigin, is_idle: bool) -> Self {
-        Self { shared: Rc::new((origin, Cell::new(false))), became_nan: None, is_idle, outlived_call: None }
+        let shared = Rc::new(SharedOrigin { origin, has_done_harm: Cell::new(false) });
+        Self { shared, became_nan: None, is_idle, outlived_call: None }
     }
 
     pub fn origin(&self) -> &ValueOrigin {
-        &self.shared.0
+        &self.shared.origin
     }
 
     pub fn harm(&self, harm: Harm, site: CallSite) -> BadValue {
@@ -75,12 +82,12 @@ impl Trail {
 
     /// Whether its origin has done no harm so far.
     pub fn is_harmless(&self) -> bool {
-        !self.shared.1.get()
+        !self.shared.has_done_harm.get()
     }
 
     /// `None` if the same origin has done harm before.
     pub fn first_harm(&self, harm: Harm, site: CallSite) -> Option<BadValue> {
-        (!self.shared.1.replace(true)).then(|| self.harm(harm, site))
+        (!self.shared.has_done_harm.replace(true)).then(|| self.harm(harm, site))
     }
 }
 

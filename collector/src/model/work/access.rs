@@ -32,7 +32,7 @@ pub struct Access {
     /// What was there when the work was made.
     pub object: Option<ObjectId>,
     pub role: AccessRole,
-    /// About whether this word is a pointer that the work uses.
+    /// What leaves it in doubt that this word is a pointer that the work uses.
     pub doubts: Doubts,
     /// The address is in ordinary host memory.
     pub is_host: bool,
@@ -43,7 +43,7 @@ pub struct Access {
 #[derive(Clone, Copy, Debug)]
 pub enum AccessRole {
     Argument(Word),
-    /// Of the library call that launched the kernel.
+    /// An operand of the library call that launched the kernel.
     Operand {
         is_written: bool,
     },
@@ -59,7 +59,8 @@ pub struct QueuedAccess {
     /// Its work, if another call put that in a graph.
     in_graph: Option<Rc<Work>>,
     pub address: u64,
-    /// Behind a pointer, since each live object may have an access, and most are kernels'.
+    /// A transfer's bytes. They are behind a pointer to save room, since each live object may have an access, and most
+    /// of those are kernels'.
     region: Option<Rc<Region>>,
     pub writes: bool,
     /// A synchronous upload from pageable memory, whose last bytes may still be on their way.
@@ -87,7 +88,7 @@ impl QueuedAccess {
         self.in_graph.as_ref().map(|work| work.site)
     }
 
-    /// Known for a copy or a memset, and not for a kernel.
+    /// The bytes that are used. They are known for a copy or a memset, and not for a kernel.
     pub fn region(&self) -> Option<Region> {
         self.region.as_deref().copied()
     }

@@ -1,6 +1,7 @@
 //! The gaps in the evidence for something that the model has seen. The rules decide how much each one weighs.
 
-/// Without any, a pointer is known to be one from debug information, a mangled name or the call's own arguments.
+/// One gap in the evidence. A word without any doubts is known to be a pointer, from debug information, a mangled name
+/// or the call's own arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
     /// The kernel has no types, but this parameter holds a live pointer or has held one before.

@@ -6,6 +6,9 @@ use cutrace_wire::tensor_layouts::tensor_slots;
 
 /// An integer in this range may be a pointer in disguise, which differs from run to run.
 const ADDRESS_LIKE: std::ops::Range<u64> = 1 << 44..1 << 48;
+/// CUDA lets all the parameters of a kernel take 32,764 bytes. Only a damaged trace describes more.
+const MAX_PARAMETER_BYTES: u32 = 1 << 15;
+const MAX_WORDS: usize = MAX_PARAMETER_BYTES as usize / 8;
 const UNKNOWN: Meaning = Meaning::Known(Content::Unknown);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,11 +84,15 @@ fn pointer(to: Pointee, writable: bool) -> Meaning {
     Meaning::Known(Content::Pointer { to, writable })
 }
 
-/// `layouts` is what debug information says of each parameter.
+/// The words of a kernel's parameters that may be pointers or handles. `layouts` is what debug information says of each
+/// parameter.
 pub fn words(kernel: &Kernel, layouts: &[Option<Vec<Slot>>]) -> Vec<Word> {
     let types = types(kernel);
     let mut words = Vec::new();
     for (index, parameter) in kernel.parameters.iter().enumerate() {
+        if words.len() >= MAX_WORDS {
+            break;
+        }
         let (mangled, layout) =
             (types.as_ref().map(|types| types[index].kind()), layouts.get(index).and_then(Option::as_ref));
         let is_struct = parameter.size != 8 || matches!(mangled, Some(Kind::Class | Kind::TensorView { .. }));
@@ -95,7 +102,7 @@ pub fn words(kernel: &Kernel, layouts: &[Option<Vec<Slot>>]) -> Vec<Word> {
                 words.push(Word { offset, parameter: index as u16, member: is_struct.then_some(at as u16), meaning });
             }
         };
-        let every_word = (0..parameter.size.min(1 << 15)).step_by(8);
+        let every_word = (0..parameter.size.min(MAX_PARAMETER_BYTES)).step_by(8);
         let tensors = tensor_slots(&kernel.name, index, parameter.size);
         match (mangled, layout) {
             (Some(Kind::Pointer { to, writable }), _) => add(0, pointer(to, writable)),
@@ -153,5 +160,10 @@ mod tests {
     fn a_plain_name_or_one_that_disagrees_with_the_driver_has_no_types() {
         assert_eq!(meanings("triton_kernel", &[8, 4]), [(0, Meaning::Untyped)]);
         assert_eq!(meanings("_Z1fPf", &[8, 8]), [(0, Meaning::Untyped), (8, Meaning::Untyped)]);
+    }
+
+    #[test]
+    fn a_damaged_definition_gives_no_more_words_than_a_launch_has_room_for() {
+        assert_eq!(meanings("damaged", &[MAX_PARAMETER_BYTES; 100]).len(), MAX_WORDS);
     }
 }
