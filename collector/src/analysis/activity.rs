@@ -8,10 +8,10 @@ pub struct Activity {
     pub calls: u64,
     /// The calls that have failed while a fault had ruined the context.
     pub calls_failed_by_fault: u64,
-    /// Up to the last launch or transfer, if there was one.
+    /// How many calls it had made up to its last launch or transfer, if there was one.
     pub calls_until_last_work: Option<u64>,
     pub last_work: Option<CallSite>,
-    /// Calls and allocations of blocks.
+    /// How many calls and allocations of blocks it has made.
     pub actions: u64,
     /// The last launch, transfer or allocation of a block: its time, and the count of actions then.
     pub last_busy: (Time, u64),

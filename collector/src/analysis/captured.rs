@@ -18,7 +18,7 @@ pub struct Captured {
 #[derive(Default)]
 struct Stays {
     changes: RangeChanges,
-    /// In order. The last ends at `Time::MAX` while the range is open.
+    /// When the process was inside, earliest first. The last stay ends at `Time::MAX` while the range is open.
     times: Vec<Range<Time>>,
 }
 
@@ -51,7 +51,7 @@ impl Captured {
         self.processes.get(&process).map_or(&[], |stays| &stays.times)
     }
 
-    /// Those of every process.
+    /// The stays of every process.
     pub fn all_times(&self) -> impl Iterator<Item = &Range<Time>> {
         self.processes.values().flat_map(|stays| &stays.times)
     }

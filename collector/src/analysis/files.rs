@@ -1,4 +1,4 @@
-//! Passes over trace files.
+//! Reads trace files, to check them or to replay them for an observer.
 
 use super::job::Job;
 use super::progress;
@@ -53,7 +53,7 @@ pub fn replay<O: Observer>(
     replay_with_events(path, task, observer, has_enough, |_, _, _| {})
 }
 
-/// The same, and `on_event` also gets each event as it is in the file.
+/// Like [`replay`], and `on_event` also gets each event as it is in the file.
 pub fn replay_with_events<O: Observer>(
     path: &Path,
     task: Option<&'static str>,

@@ -9,7 +9,7 @@ use crate::text;
 use std::collections::BTreeMap;
 
 const MAX_INTERRUPTED: usize = 64;
-/// No run comes near it, and the counts of many traces can be added up.
+/// A count from a file is capped at this, which no run comes near, so that adding up many traces cannot overflow.
 const MAX_COUNT: u64 = 1 << 48;
 
 fn count_beyond_notes(findings: &[Finding]) -> u64 {
@@ -49,7 +49,7 @@ fn about_unlisted_leaks(leaked: u64, findings: &[Finding]) -> Option<SavedNotice
     (unlisted > 0).then_some(SavedNotice { text, makes_incomplete: true })
 }
 
-/// The latest of what has been saved.
+/// The latest summary, and the latest version of each finding, that a trace holds.
 pub struct SavedResults {
     from: Time,
     lacks_objects: bool,

@@ -11,9 +11,9 @@ pub struct ProcessState {
     /// The call that each thread is in.
     pub calls: Vec<CallSite>,
     pub streams: Vec<BusyStream>,
-    /// Each with its latest collective.
+    /// The process's communicators, each with its latest collective.
     pub communicators: Vec<(Membership, Option<NcclCall>)>,
-    /// By device, largest first.
+    /// Each device's number, and the lines that hold its memory, largest first.
     pub holders: Vec<(u32, Vec<Holder>)>,
 }
 

@@ -4,7 +4,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fs::File;
 use std::io::{self, Read};
 
-/// A smaller trace is read in well under a second.
+/// A smaller trace gets no progress bar, since it is read in well under a second.
 const SHOWN_FROM_BYTES: u64 = 1 << 20;
 
 pub fn watch(file: File, task: Option<&'static str>) -> io::Result<impl Read + use<>> {

@@ -15,18 +15,18 @@ pub struct Results {
     /// Why the trace file does not hold the whole run.
     pub incomplete: Option<String>,
     pub kept: Option<KeptPart>,
-    /// The first run has this for the whole job.
+    /// What the comparison of the ranks left out. Only the first run has this, for the whole job.
     pub uncompared: Omissions,
 }
 
 /// What is left in a trace whose start `--keep` has dropped.
 pub struct KeptPart {
     pub from: Time,
-    /// Those of the whole run.
+    /// The notices of the whole run, and not only of this part.
     pub notices: Vec<SavedNotice>,
     /// Some of what was alive at `from` did not fit.
     pub lacks_objects: bool,
-    /// So many errors and warnings did not fit.
+    /// This many errors and warnings did not fit in the trace.
     pub missing_findings: u64,
 }
 
@@ -38,11 +38,11 @@ pub fn compare_ranks(job: &Job, runs: &mut [Results]) {
         runs.iter_mut().map(|run| (&mut run.findings, (&run.catalog, &run.totals))).unzip();
     add_mismatches(job, &mut findings);
     for (run, findings) in findings.into_iter().enumerate().filter(|_| job.has_several_runs) {
-        // The ranks in its own run were added when it began.
+        // A hang already has the ranks of its own run, which were added when it was found.
         let locate = |other: usize, process| (other != run).then(|| last_whereabouts(process, ends[other]));
         for hang in findings.all_mut().iter_mut().filter(|finding| finding.severity == Severity::Error) {
             let found_at = ends[run].0.session.start_unix_ns.saturating_add(kept_until[run].unwrap_or(hang.latest));
-            add_absent_ranks(job, (run, hang), found_at, locate);
+            add_absent_ranks(job, hang, run, found_at, locate);
         }
     }
     if let Some(first) = runs.first_mut() {

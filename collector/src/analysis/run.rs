@@ -45,13 +45,13 @@ pub struct LastingFault<'a> {
 pub struct Analysis {
     model: Model,
     observers: Observers,
-    /// If the events begin with a rundown.
+    /// The live run's results, if the events begin with a rundown because `--keep` has dropped the start.
     saved: Option<SavedResults>,
     options: rules::Options,
 }
 
 impl Analysis {
-    /// For a run that is a whole job.
+    /// An analysis of a run that is a whole job by itself.
     pub fn new(options: rules::Options) -> Self {
         Self::in_job(options, Job::default())
     }
@@ -77,7 +77,7 @@ impl Analysis {
         }
     }
 
-    /// To the hang that `process` has just been found in.
+    /// Adds the ranks that it waits for to the hang that `process` has just been found in.
     fn add_absent_ranks(&mut self, process: ProcessId, now: Time) {
         let Observers { checker, totals, job } = &mut self.observers;
         let found_at = self.model.catalog.session.start_unix_ns.saturating_add(now);
@@ -86,7 +86,7 @@ impl Analysis {
         for hang in
             checker.findings.all_mut().iter_mut().filter(|it| it.latest == now && it.processes.contains(&process))
         {
-            add_absent_ranks(job, (job.run, hang), found_at, locate);
+            add_absent_ranks(job, hang, job.run, found_at, locate);
         }
     }
 
@@ -94,7 +94,7 @@ impl Analysis {
         &self.model
     }
 
-    /// Those so far, in the order in which they were found.
+    /// The findings so far, in the order in which they were found.
     pub fn findings(&self) -> &[rules::Finding] {
         self.observers.checker.findings.all()
     }
@@ -120,7 +120,8 @@ impl Analysis {
         probes.iter().filter_map(|probe| ProcessState::of(probe, &self.model)).collect()
     }
 
-    /// Whether other traces need the dropped collectives, what is alive, and then how the other processes have ended.
+    /// The states that begin a segment under `--keep`, most important first: whether a comparison with other traces
+    /// would need the dropped collectives, what is alive, and how the other processes have ended.
     pub fn rundown(&self) -> impl Iterator<Item = (ProcessId, State)> {
         let endings =
             self.observers.totals.endings.iter().rev().map(|&(process, ending)| (process, State::Ended(ending)));
@@ -143,7 +144,8 @@ impl Analysis {
         self.observers.job.mismatched().collect()
     }
 
-    /// Lends `read` the results of a run that goes on. Only their findings are a copy.
+    /// Lends `read` the results of a run that goes on. The findings are a copy, which it may change. The rest is moved
+    /// out of the analysis and back.
     pub fn results_so_far<T>(&mut self, read: impl FnOnce(&mut Results) -> T) -> T {
         self.mismatches();
         let findings = self.observers.checker.findings.clone();

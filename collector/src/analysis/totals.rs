@@ -47,7 +47,7 @@ pub struct Totals {
     pub shadow_was_full: bool,
     /// The asynchronous copies into pinned memory under `--verify`, by what became of their targets.
     pub watches: BTreeMap<Watch, u64>,
-    /// As `cuDriverGetVersion` gives it.
+    /// The driver's CUDA version, as `cuDriverGetVersion` gives it.
     pub driver_api: Option<u32>,
     pub profiler_was_held: bool,
     pub unseen_pools: BTreeSet<(Pool, UnseenReason)>,
@@ -143,7 +143,8 @@ impl Totals {
         self.segments.follow(change, view);
     }
 
-    /// `calls` are those that the process is in.
+    /// Where a process is: in the oldest of `calls`, which it has in progress, or else after its last work. A query
+    /// does not count, since it never blocks.
     pub(super) fn whereabouts(&self, process: ProcessId, calls: impl Iterator<Item = CallSite>) -> Whereabouts {
         let call = calls.filter(|site| !site.api.name.ends_with("Query")).min_by_key(|site| site.time);
         Whereabouts { site: call.or_else(|| self.activity.get(&process)?.last_work), is_in_call: call.is_some() }

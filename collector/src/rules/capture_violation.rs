@@ -1,5 +1,6 @@
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::reads_last_error;
 use crate::model::{Fact, StaleInput};
 use cutrace_wire::api::{Effect, Kind, Role};
 use cutrace_wire::status::Status;
@@ -65,7 +66,7 @@ impl Detector for CaptureViolation {
                 return true;
             }
         }
-        if refusal.is_none() || api.probe || matches!(api.effect, Effect::ClearError | Effect::PeekError) {
+        if refusal.is_none() || api.probe || reads_last_error(tree) {
             return false;
         }
         let key = *self.cause.insert(Key::of(&RULE, tree, ()));
@@ -75,18 +76,17 @@ impl Detector for CaptureViolation {
             } else {
                 "is not allowed during this stream capture"
             };
-            let begins = finished.observations.iter().filter_map(|observation| {
+            let begin = finished.observations.iter().find_map(|observation| {
                 if let Fact::FailedInCapture { begin } = observation.fact { Some(begin) } else { None }
             });
-            begins.take(1).fold(Finding::new(&RULE, tree, predicate).with_driver_log(tree), |finding, begin| {
-                finding.related("the capture began here", begin)
-            })
+            Finding::new(&RULE, tree, predicate).with_driver_log(tree).related_all("the capture began here", begin)
         });
         true
     }
 }
 
-/// These are about earlier calls, so they do not explain the call that showed them.
+/// Reports work that ran outside a capture whose graph needs it. Those are earlier calls, so they do not explain the
+/// call that has just finished.
 fn report_escapes(finished: FinishedCall<'_>, findings: &mut Findings) {
     for observation in finished.observations {
         let Fact::EscapedCapture { begin, consumer, input } = observation.fact else { continue };

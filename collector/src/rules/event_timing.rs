@@ -22,12 +22,21 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(EventTiming::default())
 }
 
+/// The flag `cudaEventDisableTiming`.
 const TIMING_DISABLED: u32 = 2;
 
 #[derive(Default)]
 struct EventTiming {
     /// For each unfinished event, a finding that waits to see whether the program asks again.
     waiting: BTreeMap<Seq, (Key, Finding)>,
+}
+
+impl EventTiming {
+    fn report_waiting(&mut self, findings: &mut Findings) {
+        for (key, finding) in std::mem::take(&mut self.waiting).into_values() {
+            findings.report(key.severity(Severity::Warning), || finding);
+        }
+    }
 }
 
 impl Detector for EventTiming {
@@ -73,13 +82,11 @@ impl Detector for EventTiming {
         true
     }
 
-    fn test_phase_ended(&mut self, _: bool, view: ProcessView<'_>, findings: &mut Findings) {
-        self.process_ended(Ending::Untraced, view, findings);
+    fn test_phase_ended(&mut self, _: bool, _: ProcessView<'_>, findings: &mut Findings) {
+        self.report_waiting(findings);
     }
 
     fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
-        for (key, finding) in std::mem::take(&mut self.waiting).into_values() {
-            findings.report(key.severity(Severity::Warning), || finding);
-        }
+        self.report_waiting(findings);
     }
 }

@@ -1,4 +1,5 @@
-//! It takes two runs, so `cutrace diff` finds it and no detector does.
+//! The rule for the first step at which two runs differ. It takes both runs, so it has no detector: `cutrace diff`
+//! finds the difference, and this file describes it.
 
 use super::findings::{Finding, Rule, Severity};
 use crate::event::finding::{Note, NoteKind, RelatedKind};
@@ -33,7 +34,7 @@ pub enum Cause {
     SameKernel,
     OtherKernels,
     HostData,
-    /// Of a copy or a memset.
+    /// A copy or a memset has other arguments.
     OtherArguments,
     OtherRanks,
     /// A download differs, though what was last seen of its tensor did not.
@@ -46,7 +47,7 @@ pub enum Cause {
 
 /// Why a difference matters.
 pub enum Effect {
-    /// By the call in each run.
+    /// It reaches the host, through these calls of the two runs.
     Downloaded([Option<CallSite>; 2]),
     Stayed {
         later_results: u32,
@@ -64,7 +65,7 @@ pub struct Side<'a> {
 
 /// The first result whose ranges are further apart than rounding explains.
 pub struct Drift {
-    /// In the first run.
+    /// The step's call in the first run.
     pub site: CallSite,
     pub tensors: [StepTensor; 2],
 }

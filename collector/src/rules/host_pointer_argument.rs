@@ -32,7 +32,7 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(HostPointerArgument::default())
 }
 
-/// Past this many, the oldest is reported as if the program never waited for it.
+/// Past this many pending launches, the oldest is reported as if the program never waited for it.
 const MAX_PENDING: usize = 256;
 
 /// The unfinished launches from one stack, on one stream, that have a host address in one parameter.
@@ -40,7 +40,7 @@ struct Pending {
     key: Key,
     parameter: u16,
     is_reference: bool,
-    /// That of the latest.
+    /// Where the latest of these launches is in its stream.
     position: Position,
     finding: Finding,
 }

@@ -49,7 +49,7 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
     findings.report(Key::of(&RULE, tree, object.created_by.stack), || {
         let finding =
             if matches { interior(tree, offset, object) } else { mismatched(tree, memory, object) }.created(object);
-        argument.release.into_iter().fold(finding, |finding, release| finding.related("freed here", release.site))
+        finding.related_all("freed here", argument.release.map(|release| release.site))
     });
     true
 }

@@ -1,7 +1,7 @@
 use super::engine::{Detector, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
-use super::support::evidence::python_frames;
-use super::support::kernel_access::{is_launched_by_nvidia, name_of, position};
+use super::support::evidence::{dim3, python_frames};
+use super::support::kernel_access::{is_launched_by_nvidia, name_of};
 use crate::event::finding::Details;
 use crate::frameworks::{self, nvidia};
 use crate::model::{DeviceReport, KernelRace, ProcessView};
@@ -51,23 +51,18 @@ impl Detector for KernelRaces {
         let launched_from = view.catalog.users_python_line(site.stack).ok_or(site.stack);
         let key = Key::new(&RULE, (launched_from, mistake)).severity(RULE.severity.unless(is_by_library));
         let build = || {
-            let mut finding = describe(found, view, is_by_library, doubt).variant(mistake).in_process(view.id);
+            let mut finding = describe(found, view, is_by_library, doubt).variant(mistake);
             finding.severity = RULE.severity.unless(doubt.is_some());
             finding
         };
-        let Some(known) = findings.get(key) else {
-            findings.replace(key, build());
-            return;
-        };
-        // A pair of lines is many pairs of instructions. The finding shows the first of them that is certain, and counts launches.
-        let is_surer = known.severity == Severity::Note && doubt.is_none();
-        if let Details::Race(known) = &mut known.details
-            && std::mem::replace(&mut known.launch, race.launch) != race.launch
-        {
+        if findings.is_new_launch(key, race.launch) {
             findings.report(key, build);
         }
-        if is_surer {
-            findings.replace(key, build());
+        // A pair of lines is many pairs of instructions, and the finding shows the first pair that is certain to race.
+        if let Some(known) = findings.get(key).filter(|known| known.severity == Severity::Note && doubt.is_none()) {
+            let mut surer = build();
+            surer.processes = std::mem::take(&mut known.processes);
+            findings.replace(key, surer);
         }
     }
 }
@@ -77,19 +72,20 @@ const CHECK_OPERANDS: &str = "check the operation for indices that repeat, and f
 
 /// The innermost line that is not a library's.
 fn own_line(access: &RaceAccess) -> Option<&SourceLine> {
-    access.lines.iter().find(|line| !is_librarys(line)).or(access.lines.last())
+    access.lines.iter().find(|line| !is_in_library(line)).or(access.lines.last())
 }
 
-fn is_librarys(SourceLine { file, .. }: &SourceLine) -> bool {
+fn is_in_library(SourceLine { file, .. }: &SourceLine) -> bool {
     nvidia::is_header(file) || frameworks::is_header(file) || frameworks::is_launcher(file)
 }
 
-/// The user's binary launches the kernels of Thrust and CUB, and may have a functor in them. Triton launches Inductor's.
+/// Whether the race is in a library's code although no library launched the kernel. The user's binary launches the
+/// kernels of Thrust and CUB, which may have the user's functor in them, and Triton launches Inductor's.
 fn has_none_of_the_users_lines(Race { first, second, kernel, is_in_shared, .. }: &Race) -> bool {
     let mut lines = first.lines.iter().chain(&second.lines).peekable();
     let has_lines = lines.peek().is_some();
     if ["_ZN3cub", "_ZN6thrust"].iter().any(|namespace| kernel.starts_with(namespace)) {
-        (has_lines || *is_in_shared) && lines.all(is_librarys)
+        (has_lines || *is_in_shared) && lines.all(is_in_library)
     } else {
         frameworks::is_generated_kernel(kernel) && lines.any(|line| frameworks::is_generated_python(&line.file))
     }
@@ -120,7 +116,8 @@ fn doubt_about(found: &KernelRace, view: ProcessView<'_>) -> Option<&'static str
     }
 }
 
-/// A graph's launch has none of Triton's frames. Of the other kernels that are written in Python, numba's have mangled names.
+/// A graph's launch has none of Triton's frames, so a kernel whose source is Python counts too. numba's kernels are
+/// also in Python, but they have mangled names.
 fn is_triton(KernelRace { site, race, .. }: &KernelRace, view: ProcessView<'_>) -> bool {
     let is_python = race.second.lines.last().is_some_and(|it| it.file.ends_with(".py"));
     let launcher = python_frames(*site, view.catalog).last().and_then(|frame| frame.file.as_deref());
@@ -147,14 +144,14 @@ fn describe(found: &KernelRace, view: ProcessView<'_>, is_by_library: bool, doub
     };
     let message =
         Phrase::kernel(name_of(&found.race.kernel, found.kernel, view)) + format!(" has a race at {place}: {what}");
-    let who = |access: &RaceAccess| format!("thread {} of block {}", position(access.thread), position(access.block));
+    let who = |access: &RaceAccess| format!("thread {} of block {}", dim3(access.thread), dim3(access.block));
     let threads = match scope {
         RaceScope::Thread => format!("the first to do so was {}, which made the copy itself", who(first)),
         RaceScope::Warp => {
-            format!("the first to race were {} and thread {} of its warp", who(first), position(second.thread))
+            format!("the first to race were {} and thread {} of its warp", who(first), dim3(second.thread))
         }
         RaceScope::Block => {
-            format!("the first to race were {} and thread {} of the same block", who(first), position(second.thread))
+            format!("the first to race were {} and thread {} of the same block", who(first), dim3(second.thread))
         }
         RaceScope::Grid => format!("the first to race were {} and {}", who(first), who(second)),
     };

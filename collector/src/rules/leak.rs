@@ -43,9 +43,9 @@ struct Leak {
     has_faulted: bool,
     /// The objects that a reset destroyed.
     undecided: VecDeque<Object>,
-    /// Those that the program tried to release, or used too late. Either way it had not forgotten them.
+    /// The objects that the program tried to release, or used too late. Either way it had not forgotten them.
     not_forgotten: FxHashSet<ObjectId>,
-    /// By stack, by class, and by the start of the test that made them.
+    /// The leaked objects, grouped by their stack, their class, and the start of the test that made them.
     groups: BTreeMap<(Option<StackId>, Class, Option<Time>), Group>,
 }
 

@@ -28,9 +28,9 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         return false;
     }
     findings.report(Key::of(&RULE, tree, ()), || {
-        let finding = Finding::new(&RULE, tree, "on a thread that has no current context");
-        let elsewhere = view.process.initialized.filter(|site| site.thread != tree.site.thread).into_iter();
-        elsewhere.fold(finding, |finding, site| finding.related("another thread initialized CUDA here", site))
+        let elsewhere = view.process.initialized.filter(|site| site.thread != tree.site.thread);
+        Finding::new(&RULE, tree, "on a thread that has no current context")
+            .related_all("another thread initialized CUDA here", elsewhere)
     });
     true
 }

@@ -55,7 +55,7 @@ fn blamed(BadValue { origin, .. }: &BadValue) -> CallSite {
     }
 }
 
-/// The layers of a model reach one line by many stacks.
+/// The layers of a model reach one line by many stacks, so a Python program's origins are told apart by their lines.
 pub(super) fn key(bad: &BadValue, catalog: &Catalog) -> Key {
     let stack = blamed(bad).stack;
     let line = catalog.innermost_python_line(stack).map(|line| (line, catalog.users_python_line(stack)));

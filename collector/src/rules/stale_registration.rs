@@ -29,6 +29,14 @@ struct StaleRegistration {
     waiting: BTreeMap<ThreadId, (Key, Finding)>,
 }
 
+impl StaleRegistration {
+    fn report_waiting(&mut self, findings: &mut Findings) {
+        for (key, finding) in std::mem::take(&mut self.waiting).into_values() {
+            findings.report(key, || finding);
+        }
+    }
+}
+
 impl Detector for StaleRegistration {
     fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
         !self.waiting.is_empty()
@@ -58,13 +66,11 @@ impl Detector for StaleRegistration {
         true
     }
 
-    fn test_phase_ended(&mut self, _: bool, view: ProcessView<'_>, findings: &mut Findings) {
-        self.process_ended(Ending::Untraced, view, findings);
+    fn test_phase_ended(&mut self, _: bool, _: ProcessView<'_>, findings: &mut Findings) {
+        self.report_waiting(findings);
     }
 
     fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
-        for (key, finding) in std::mem::take(&mut self.waiting).into_values() {
-            findings.report(key, || finding);
-        }
+        self.report_waiting(findings);
     }
 }

@@ -6,6 +6,7 @@ mod devices;
 mod exports;
 mod graphs;
 mod kernel_arguments;
+mod kernel_reports;
 mod libraries;
 mod nvtx_regions;
 mod out_of_memory;

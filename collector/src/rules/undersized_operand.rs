@@ -17,8 +17,8 @@ It covers cuBLAS levels 1 to 3 with the Ex, batched and strided-batched forms, c
 the legacy csrmv, and the buffers of NCCL's collectives, sends and receives. An operand in a pool is measured against its own block.
 
 An operand that the routine ignores is not checked: all of them if the result is empty, and geam's A or B and cublasLtMatmul's C \
-if their scalar is 0. The finding is a note for geam's and cublasLtMatmul's \
-if the scalar's value is unknown, as it is on the device, and for the inputs of other cuBLAS routines if alpha is 0.",
+if their scalar is 0. The finding is a note for those three operands if the scalar's value is unknown, as it is \
+when the scalar is on the device. It is also a note for the inputs of other cuBLAS routines if alpha is 0.",
     help: "compare the dimensions in the call and its descriptors with those that the buffer was allocated for",
 };
 

@@ -70,8 +70,8 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
     for observation in finished.observations {
         let Fact::Unwritten { object } = &observation.fact else { continue };
         let site = observation.site;
-        let is_librarys_own = is_inside_one_package_call(object.created_by, site, finished.view.catalog);
-        let severity = observation.certainty.severity(&RULE).unless(is_librarys_own);
+        let is_internal_to_package = is_inside_one_package_call(object.created_by, site, finished.view.catalog);
+        let severity = observation.certainty.severity(&RULE).unless(is_internal_to_package);
         findings.report(Key::new(&RULE, (site.stack, object.created_by.stack)).severity(severity), || {
             let statement = format!("{} reads {} that nothing has written", site.api.name, object.describe());
             finding(&RULE, observation, statement, "read here").created(object)

@@ -17,8 +17,8 @@ stream does not wait for the allocations on it. Freeing such memory when nothing
 
 A framework's pool hands a dropped block out again at once, for the stream that it was allocated on. So the finding is at the \
 drop when another stream could still use the block, and its bytes then go to work that is not ordered after that use. \
-record_stream prevents this, and so does a wait before the next use. The finding is at the new work when that is what strays: \
-it uses a fresh block on another stream, while the block's own stream may still be working on the old contents.",
+record_stream prevents this, and so does a wait before the next use. The finding is at the new work instead when that work \
+uses a fresh block on another stream, while the block's own stream may still be working on the old contents.",
     help: "record an event after the earlier call, and make the later call's stream wait for it",
 };
 

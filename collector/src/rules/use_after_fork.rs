@@ -1,6 +1,6 @@
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
-use super::support::evidence::is_teardown;
+use super::support::evidence::{is_teardown, reads_last_error};
 use crate::model::ProcessView;
 use cutrace_wire::api::Effect;
 
@@ -38,14 +38,13 @@ impl Detector for UseAfterFork {
         if !view.process.inherited_driver || (api.query && tree.root().succeeded()) {
             return false;
         }
-        if is_teardown(tree) || matches!(api.effect, Effect::ClearError | Effect::PeekError | Effect::Lookup) {
+        if is_teardown(tree) || reads_last_error(tree) || api.effect == Effect::Lookup {
             return true;
         }
         let key = *self.first.get_or_insert(Key::of(&RULE, tree, ()));
         findings.report(key, || {
-            let finding = Finding::new(&RULE, tree, "in a process that was forked after CUDA had been initialized");
-            let initialized = view.process.initialized.into_iter();
-            initialized.fold(finding, |finding, site| finding.related("the parent initialized CUDA here", site))
+            Finding::new(&RULE, tree, "in a process that was forked after CUDA had been initialized")
+                .related_all("the parent initialized CUDA here", view.process.initialized)
         });
         true
     }

@@ -39,7 +39,7 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
 
 fn judge_access(found: &KernelAccess, view: ProcessView<'_>, findings: &mut Findings) {
     let Target::Freed(object @ Object { release: Some(release), .. }) = found.target else { return };
-    // They read ahead, and drop their temporaries before the launch when the stream's order makes that safe.
+    // Libraries read ahead, and drop their temporaries before the launch when the stream's order makes that safe.
     let is_harmless = found.access.problem != Problem::Unmapped && is_by_library(found, view);
     let place = || format!("{} that {}", at_offset(&found.access, &object), who_released(&object, release));
     kernel_access::report((&RULE, RULE.severity.unless(is_harmless)), found, view, findings, place, |finding| {

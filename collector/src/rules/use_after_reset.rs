@@ -55,7 +55,7 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
     true
 }
 
-/// The context itself may still be current on a thread.
+/// Reports a call that fails because the destroyed context is still current on its thread.
 fn judge_context(tree: &CallTree, view: ProcessView<'_>, findings: &mut Findings) -> bool {
     if tree.status() != Some(Status::CONTEXT_IS_DESTROYED) || tree.site.api.probe {
         return false;

@@ -1,7 +1,6 @@
 use super::engine::{Detector, FinishedCall, Options, Stateless};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
-use super::support::evidence::is_teardown;
-use cutrace_wire::api::Effect;
+use super::support::evidence::{is_teardown, reads_last_error};
 use cutrace_wire::status::Status;
 
 pub static RULE: Rule = Rule {
@@ -26,7 +25,7 @@ fn judge(finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
     if tree.status() != Some(Status::DEINITIALIZED) {
         return false;
     }
-    if is_teardown(tree) || matches!(tree.site.api.effect, Effect::ClearError | Effect::PeekError) {
+    if is_teardown(tree) || reads_last_error(tree) {
         return true;
     }
     let executable = view.catalog.process(view.id).map(|process| &process.executable);

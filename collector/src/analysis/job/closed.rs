@@ -3,14 +3,14 @@
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 
-/// In collectives. A communicator itself takes about as much memory as `OWN_WEIGHT` of them.
+/// A weight is a number of collectives. A communicator itself takes about as much memory as `OWN_WEIGHT` of them.
 const MAX_WEIGHT: usize = 1 << 16;
 const OWN_WEIGHT: usize = 32;
 const MAX_DROPPED: usize = 1 << 18;
 
 #[derive(Default)]
 pub struct Closed {
-    /// Oldest first, each with its weight.
+    /// The ids of the closed communicators that are still in memory, oldest first, each with its weight.
     kept: VecDeque<(u64, usize)>,
     weight: usize,
     dropped: FxHashSet<u64>,
@@ -22,7 +22,7 @@ impl Closed {
         self.weight += OWN_WEIGHT + collectives;
     }
 
-    /// Takes the oldest, while there are too many.
+    /// Removes and returns the oldest communicator, if they weigh too much together.
     pub fn take_excess(&mut self) -> Option<u64> {
         let (communicator, weight) = self.kept.pop_front_if(|_| self.weight > MAX_WEIGHT)?;
         self.weight -= weight;

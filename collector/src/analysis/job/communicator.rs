@@ -20,7 +20,7 @@ pub struct Member {
     /// How many collectives it had called before its trace begins, and how many by now.
     pub unseen: u64,
     pub called: u64,
-    /// The number of the latest that it has put on a stream.
+    /// The number of the latest collective that it has put on a stream.
     pub launched: u64,
     deviation: Option<Deviation>,
     pub end: Option<End>,
@@ -36,15 +36,15 @@ struct Deviation {
 
 #[derive(Clone, Copy)]
 pub enum End {
-    /// With the call, if it left by one.
+    /// How the rank left, with the call if it left by one.
     Known(Absence, Option<CallSite>),
-    /// Its trace no longer tells.
+    /// The rank's trace ends early or has lost records, so it may have called more.
     Unknown,
 }
 
 pub struct Communicator {
     pub size: u32,
-    /// A node of the map has room for eleven, and a run often has one.
+    /// By rank. They are boxed because a node of the map has room for eleven members, and a run often has only one.
     pub members: BTreeMap<u32, Box<Member>>,
     /// Two ranks have the same number, so these are several communicators with one id.
     pub is_ambiguous: bool,
@@ -75,7 +75,8 @@ impl Communicator {
         Self { size, members, is_ambiguous: false, has_skipped: false, ended: 0, sequence, followers }
     }
 
-    /// With `spills`, what a rank may still need goes to a file instead of being forgotten.
+    /// Compares a rank's collective with that of the first rank to reach `number`. With `spills`, old collectives that
+    /// a rank may still need go to a file instead of being forgotten.
     pub fn follow(&mut self, number: u64, entry: Entry, spills: bool) {
         let Some(member) = self.members.get_mut(&entry.rank) else { return };
         if let Some(end) = member.end {
@@ -114,7 +115,8 @@ impl Communicator {
         self.sequence.forget(slowest.unwrap_or(u64::MAX));
     }
 
-    /// With `expects_ranks`, a rank that has not been seen yet may need them all.
+    /// Forgets the followers that every rank has passed. With `expects_ranks`, all are kept while a rank is missing,
+    /// since it may be in a trace that is yet to be read.
     pub fn sweep_followers(&mut self, expects_ranks: bool) {
         if self.followers.needs_sweep() && (self.has_all_ranks() || !expects_ranks) {
             let present = self.members.values().filter(|member| member.end.is_none());
@@ -141,7 +143,7 @@ impl Communicator {
         self.sequence.in_memory() + self.followers.len()
     }
 
-    /// Only a rank's first end counts. Returns whether this is it.
+    /// Notes that a rank has left. Only its first end counts, and the result says whether this is the first.
     pub fn end(&mut self, rank: u32, end: End) -> bool {
         let Some(member) = self.members.get_mut(&rank).filter(|member| member.end.is_none()) else { return false };
         member.end = Some(end);
@@ -158,7 +160,8 @@ impl Communicator {
             && self.members.values().all(|member| is_clear(member) && member.absence().is_some())
     }
 
-    /// The launcher's numbers are the ones that users know, but they serve only if each rank has its own.
+    /// The number that a report shows for each rank. The launcher's numbers are the ones that users know, but they
+    /// serve only if each rank has its own.
     pub fn rank_names(&self) -> BTreeMap<u32, u32> {
         let known: BTreeMap<u32, u32> =
             self.members.iter().filter_map(|(rank, it)| Some((it.job_rank?, *rank))).collect();

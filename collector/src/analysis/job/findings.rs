@@ -18,10 +18,11 @@ pub fn add_mismatches(job: &Job, runs: &mut [&mut Findings]) {
 }
 
 /// Adds to a hang in the run at position `run` the ranks that it waits for, as far as those are in the runs that `locate`
-/// knows. That says where a process is. `found_at` is the time of the hang, in nanoseconds since 1970.
+/// knows. `locate` says where a process is, and `found_at` is the time of the hang, in nanoseconds since 1970.
 pub fn add_absent_ranks(
     job: &Job,
-    (run, hang): (usize, &mut Finding),
+    hang: &mut Finding,
+    run: usize,
     found_at: u64,
     locate: impl Fn(usize, ProcessId) -> Option<Whereabouts>,
 ) {
@@ -54,5 +55,5 @@ pub fn add_absent_ranks(
     });
     let unseen: Vec<u32> =
         (0..member.size).filter(|rank| is_awaited(*rank) && !communicator.members.contains_key(rank)).collect();
-    rules::add_laggards((run, hang), &Vec::from_iter(laggards), &unseen);
+    rules::add_laggards(hang, run, &Vec::from_iter(laggards), &unseen);
 }

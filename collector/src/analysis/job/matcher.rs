@@ -1,4 +1,4 @@
-//! Gives what each process does with a communicator to that communicator.
+//! Follows the NCCL calls of every process in a job, and hands each call to its communicator to be compared.
 
 use super::closed::Closed;
 use super::communicator::{Communicator, End, Member};
@@ -11,7 +11,7 @@ use crate::rules::{Absence, Inversion, Link, Succession};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Those of further pairs of communicators are left out, unless they are worse than a note.
+/// Past this many pairs of communicators, an inversion is left out unless it is worse than a note.
 const MAX_INVERSIONS: usize = 1024;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Job {
     /// The events come from files, which end. So a temporary file can hold all that a rank is behind by.
     pub is_from_files: bool,
     pub(super) communicators: BTreeMap<u64, Communicator>,
-    /// By the two communicators' ids, combined.
+    /// The key is the exclusive or of the two communicators' ids.
     pub(super) inversions: BTreeMap<u64, Inversion>,
     /// The communicators and the pairs of them whose mismatch a trace holds as a finding.
     pub reported: BTreeSet<u64>,
@@ -33,7 +33,7 @@ pub struct Job {
     pub latest_process: Option<ProcessId>,
     issuers: Issuers,
     closed: Closed,
-    /// What is not in `communicators`.
+    /// What went uncompared, other than in the communicators that are still in memory.
     omitted: Tally,
 }
 
@@ -97,7 +97,7 @@ impl Job {
         communicator.members.entry(rank).or_insert(Member::new(self.run, view.id, view.catalog.rank(view.id)).into())
     }
 
-    /// `None` unless this process is that rank.
+    /// The communicator of `member`, unless some other process has joined it as that rank.
     fn communicator_of(&mut self, member: Membership, process: ProcessId) -> Option<&mut Communicator> {
         let communicator = self.communicators.get_mut(&member.communicator)?;
         let known = communicator.members.get(&member.rank)?;
@@ -143,7 +143,7 @@ impl Job {
         }
     }
 
-    /// Keeps the first of the worst.
+    /// Keeps the worst inversion of each pair, and of equals the first.
     fn add_inversion(&mut self, pair: u64, inversion: Inversion) {
         let is_wanted = match self.inversions.get(&pair) {
             Some(known) => known.link() < inversion.link(),
@@ -179,7 +179,7 @@ impl Job {
         }
     }
 
-    /// The communicators that have one, and the pairs of them.
+    /// The ids of the communicators that have a mismatch, and the keys of the pairs that have an inversion.
     pub fn mismatched(&self) -> impl Iterator<Item = u64> {
         let communicators = self.communicators.iter().filter(|(_, communicator)| communicator.mismatch().is_some());
         communicators.map(|(id, _)| *id).chain(self.inversions.keys().copied())

@@ -9,7 +9,7 @@ use crate::rules::{Link, Succession};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// Fewer than this many are kept even when no rank that is known so far needs them.
+/// Up to this many followers are kept even when no rank that is known so far needs them.
 const ALWAYS_KEPT: usize = 4096;
 const MAX_FOLLOWERS: usize = 1 << 18;
 
@@ -56,7 +56,8 @@ pub fn link(first: &LaunchedCollective, second: &LaunchedCollective) -> Link {
 /// The collectives of other communicators that some rank has issued after one of this communicator's.
 #[derive(Default)]
 pub struct Followers {
-    /// By the other communicator, the link, and the number there. Each has the number here, which grows with the number there.
+    /// The key is the other communicator, the link, and the follower's number in that communicator. The value has the
+    /// number of the collective here that it followed. For one communicator and link, both numbers grow together.
     all: BTreeMap<(u64, Link, u64), (u64, Succession)>,
     kept_at_last_sweep: usize,
     /// What follows the collectives up to this number may have been forgotten.

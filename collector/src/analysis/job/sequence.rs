@@ -3,11 +3,12 @@
 use crate::event::{NcclOperation, StackId, ThreadId};
 use crate::model::CallSite;
 use cutrace_wire::api::{ApiId, Communication};
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-/// So many of the latest are always in memory.
+/// This many of the latest collectives are always in memory.
 pub const RECENT: usize = 4096;
 
 #[derive(Clone, Copy)]
@@ -18,8 +19,21 @@ pub struct Entry {
 }
 
 /// An entry in the temporary file, without its NVTX range.
-type Spilled = (u32, (u8, u64, u32, Option<u32>, Option<u32>), (u16, Option<u32>, u32, u64));
-/// Enough for the longest.
+#[derive(Serialize, Deserialize)]
+struct Spilled {
+    rank: u32,
+    kind: u8,
+    count: u64,
+    data_type: u32,
+    reduction: Option<u32>,
+    root: Option<u32>,
+    api: u16,
+    stack: Option<u32>,
+    thread: u32,
+    time: u64,
+}
+
+/// Each entry is padded to this size, which fits the longest, so that its number gives its place in the file.
 const SPILLED_BYTES: usize = 64;
 
 #[derive(Default)]
@@ -27,22 +41,38 @@ pub struct Sequence {
     /// How many collectives come before those in memory.
     older: u64,
     recent: VecDeque<Entry>,
-    /// The last of the older ones, and how many come before them.
-    file: Option<(File, u64)>,
+    spill: Option<SpillFile>,
+}
+
+/// A temporary file with the collectives that come just before those in memory.
+struct SpillFile {
+    file: File,
+    /// How many collectives come before those in the file.
+    forgotten: u64,
 }
 
 impl Entry {
     fn encode(&self) -> [u8; SPILLED_BYTES] {
         let (NcclOperation { kind, count, data_type, reduction, root }, site) = (self.operation, self.site);
-        let site = (site.api.id.0, site.stack.map(|stack| stack.0), site.thread.0, site.time);
-        let (spilled, mut bytes): (Spilled, _) =
-            ((self.rank, (kind as u8, count, data_type, reduction, root), site), [0; SPILLED_BYTES]);
+        let spilled = Spilled {
+            rank: self.rank,
+            kind: kind as u8,
+            count,
+            data_type,
+            reduction,
+            root,
+            api: site.api.id.0,
+            stack: site.stack.map(|stack| stack.0),
+            thread: site.thread.0,
+            time: site.time,
+        };
+        let mut bytes = [0; SPILLED_BYTES];
         postcard::to_slice(&spilled, &mut bytes).expect("the longest fits");
         bytes
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let (rank, (kind, count, data_type, reduction, root), (api, stack, thread, time)): Spilled =
+        let Spilled { rank, kind, count, data_type, reduction, root, api, stack, thread, time } =
             postcard::from_bytes(bytes).ok()?;
         let operation = NcclOperation { kind: Communication::from_repr(kind)?, count, data_type, reduction, root };
         let site =
@@ -52,18 +82,18 @@ impl Entry {
 }
 
 impl Sequence {
-    /// The number of the latest, or 0.
+    /// The number of the latest collective, or 0 if there is none.
     pub fn last(&self) -> u64 {
         self.older + self.recent.len() as u64
     }
 
-    /// The number of the earliest that is still known.
+    /// The number of the earliest collective that is still known.
     pub fn first(&self) -> u64 {
-        self.file.as_ref().map_or(self.older, |(_, skipped)| *skipped) + 1
+        self.spill.as_ref().map_or(self.older, |spill| spill.forgotten) + 1
     }
 
     pub fn has_spilled(&self) -> bool {
-        self.file.is_some()
+        self.spill.is_some()
     }
 
     pub fn in_memory(&self) -> usize {
@@ -82,12 +112,12 @@ impl Sequence {
         if let Some(at) = number.checked_sub(self.older + 1) {
             return self.recent.get(usize::try_from(at).ok()?).copied();
         }
-        let (mut file, mut bytes) = (&self.file.as_ref()?.0, [0; SPILLED_BYTES]);
+        let (mut file, mut bytes) = (&self.spill.as_ref()?.file, [0; SPILLED_BYTES]);
         file.seek(SeekFrom::Start(number.checked_sub(self.first())? * SPILLED_BYTES as u64)).ok()?;
         file.read_exact(&mut bytes).ok().and_then(|()| Entry::decode(&bytes))
     }
 
-    /// Forgets those up to `number`, other than the recent ones.
+    /// Forgets the collectives up to `number`, other than the recent ones.
     pub fn forget(&mut self, number: u64) {
         let count = number.saturating_sub(self.older).min(self.recent.len().saturating_sub(RECENT) as u64);
         self.recent.drain(..count as usize);
@@ -96,14 +126,16 @@ impl Sequence {
 
     /// Moves all but the recent ones to a temporary file. If that fails, they are forgotten.
     pub fn spill(&mut self) -> io::Result<()> {
-        let (skipped, old) = (self.older, self.recent.len().saturating_sub(RECENT));
+        let (forgotten, old) = (self.older, self.recent.len().saturating_sub(RECENT));
         let bytes: Vec<u8> = self.recent.iter().take(old).flat_map(Entry::encode).collect();
         self.forget(u64::MAX);
-        let (mut file, skipped) =
-            self.file.take().map_or_else(|| io::Result::Ok((tempfile::tempfile()?, skipped)), Ok)?;
-        file.seek(SeekFrom::End(0))?;
-        file.write_all(&bytes)?;
-        self.file = Some((file, skipped));
+        let mut spill = match self.spill.take() {
+            Some(spill) => spill,
+            None => SpillFile { file: tempfile::tempfile()?, forgotten },
+        };
+        spill.file.seek(SeekFrom::End(0))?;
+        spill.file.write_all(&bytes)?;
+        self.spill = Some(spill);
         Ok(())
     }
 }

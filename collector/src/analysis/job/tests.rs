@@ -1,3 +1,5 @@
+//! The comparison of one communicator's ranks, however far apart they are and in whatever order they arrive.
+
 use super::communicator::{Communicator, End, Member};
 use super::sequence::{Entry, RECENT};
 use super::uncompared::{Tally, Uncompared};

@@ -12,9 +12,9 @@ pub enum Uncompared {
     Cut(Vec<u32>),
     Ambiguous,
     Skipped,
-    /// This many were on communicators whose creation was not seen.
+    /// This many operations were on communicators whose creation was not seen.
     Unidentified(u64),
-    /// This many were in a group that was full.
+    /// This many operations were in a group that already had as many as the model keeps.
     PastGroupLimit(u64),
 }
 

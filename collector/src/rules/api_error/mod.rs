@@ -2,8 +2,9 @@ pub(super) mod retries;
 
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
+use super::support::evidence::reads_last_error;
 use super::support::holders::{holders, with_holders};
-use crate::event::{Ending, status_name};
+use crate::event::{Ending, Time, status_name};
 use crate::model::{CallTree, DeviceReport, ProcessView, Stray};
 use crate::text::Phrase;
 use cutrace_wire::api::{Effect, Kind, Memory, Role};
@@ -25,7 +26,7 @@ such as cuPointerGetAttribute, a failure inside one of NVIDIA's libraries, and a
 program follows with a retry that succeeds. A pool's own failed allocation is a note too, since out-of-memory reports that.
 
 A later allocation on the same thread is a retry if it stores its result in the same variable. If its result goes elsewhere, it \
-must come from the same line, and either ask for less or follow a cudaGetLastError. What looked like a retry is none if the \
+must come from the same line, and either ask for less or follow a cudaGetLastError. The refusal stays a warning if the \
 program did not read the error, and a null pointer later reaches a copy, a memset or a kernel that faults.
 
 A device allocation that fails for lack of memory lists the lines that hold the most.",
@@ -36,6 +37,7 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(ApiError::default())
 }
 
+/// These statuses answer a question, and do not say that anything went wrong.
 const ANSWERS: [Status; 4] = [
     Status::NOT_READY,
     Status::PEER_ACCESS_ALREADY_ENABLED,
@@ -61,6 +63,8 @@ struct ApiError {
     lasting: FxHashMap<Status, Key>,
     /// Refusals that become notes if a retry succeeds.
     refusals: Vec<Refusal>,
+    /// When the latest launch was made that faulted with a null pointer.
+    null_launch: Option<Time>,
 }
 
 struct Refusal {
@@ -81,6 +85,16 @@ impl Refusal {
 }
 
 impl ApiError {
+    fn report_waiting(&mut self, findings: &mut Findings) {
+        for refusal in self.refusals.drain(..) {
+            if refusal.seems_retried {
+                refusal.report_as_note(RETRIED, findings);
+            } else {
+                findings.report_many(refusal.key, refusal.finding.count, || refusal.finding);
+            }
+        }
+    }
+
     fn follow_success(&mut self, attempt: &Attempt, findings: &mut Findings) {
         let retried = self.refusals.extract_if(.., |refusal| {
             let retry =
@@ -108,13 +122,13 @@ impl Detector for ApiError {
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
         let tree = finished.tree;
         for refusal in self.refusals.iter_mut().filter(|refusal| refusal.attempt.thread == tree.site.thread) {
-            refusal.is_noticed.get_or_insert(reads_error(tree));
+            refusal.is_noticed.get_or_insert(reads_last_error(tree));
         }
         match tree.status() {
             Some(Status::SUCCESS) if tree.site.api.effect == Effect::ResetPrimary => self.lasting.clear(),
             Some(Status::SUCCESS) if self.refusals.is_empty() => {}
             Some(Status::SUCCESS) => self.follow_success(&Attempt::of(tree, finished.view), findings),
-            Some(_) if reads_error(tree) => {}
+            Some(_) if reads_last_error(tree) => {}
             Some(status) => {
                 self.returned.insert(status);
                 if tree.fault().is_none() && transfers_null(tree) {
@@ -128,7 +142,7 @@ impl Detector for ApiError {
     fn judge(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
         let FinishedCall { tree, view, .. } = finished;
         let Some(status) = tree.status().filter(|status| !status.is_ok()) else { return false };
-        if reads_error(tree) && self.returned.contains(&status) {
+        if reads_last_error(tree) && self.returned.contains(&status) {
             return false;
         }
         let expected = tree.site.api.probe || ANSWERS.contains(&status) || view.catalog.is_from_nvidia(tree.site.stack);
@@ -149,7 +163,8 @@ impl Detector for ApiError {
             }
             return true;
         }
-        // The report merges what a library expects from all its lines, unless the driver has had other words for it.
+        // The report merges a library's expected failures from all its lines. The variant keeps apart those for which
+        // the driver has logged different reasons.
         findings.report(key, || describe(tree, status, view).variant(tree.driver_log().filter(|_| expected)));
         true
     }
@@ -157,43 +172,38 @@ impl Detector for ApiError {
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         match report {
             DeviceReport::Refused { site, refusal } => {
-                let is_pools = |it: &mut Refusal| {
+                let is_from_that_pool = |it: &mut Refusal| {
                     it.attempt.thread == site.thread
                         && view.catalog.framework(it.finding.site.stack).and_then(|it| it.pool) == Some(refusal.pool)
                 };
-                for failed in self.refusals.extract_if(.., is_pools) {
+                for failed in self.refusals.extract_if(.., is_from_that_pool) {
                     failed.report_as_note("the pool then refused its request", findings);
                 }
             }
-            DeviceReport::Fault(fault) if fault.suspects.iter().any(|it| it.stray == Some(Stray::Null)) => {
-                self.follow_null_pointer(findings);
+            DeviceReport::Fault(fault) => {
+                // A fault is reported again whenever more is known of it, but it is evidence against one refusal only.
+                if let Some(suspect) = fault.suspects.iter().find(|it| it.stray == Some(Stray::Null))
+                    && self.null_launch.replace(suspect.site.time) != Some(suspect.site.time)
+                {
+                    self.follow_null_pointer(findings);
+                }
             }
             _ => {}
         }
     }
 
-    fn test_phase_ended(&mut self, _: bool, view: ProcessView<'_>, findings: &mut Findings) {
-        self.process_ended(Ending::Untraced, view, findings);
+    fn test_phase_ended(&mut self, _: bool, _: ProcessView<'_>, findings: &mut Findings) {
+        self.report_waiting(findings);
     }
 
     fn process_ended(&mut self, _: Ending, _: ProcessView<'_>, findings: &mut Findings) {
-        for refusal in self.refusals.drain(..) {
-            if refusal.seems_retried {
-                refusal.report_as_note(RETRIED, findings);
-            } else {
-                findings.report_many(refusal.key, refusal.finding.count, || refusal.finding);
-            }
-        }
+        self.report_waiting(findings);
     }
 }
 
-/// Whether it is a copy or a memset to or from address 0.
+/// Whether the call is a copy or a memset to or from address 0.
 fn transfers_null(tree: &CallTree) -> bool {
     tree.root().fields().any(|(field, value)| value == 0 && matches!(field.role, Role::Src(_) | Role::Dst(_)))
-}
-
-fn reads_error(tree: &CallTree) -> bool {
-    matches!(tree.site.api.effect, Effect::ClearError | Effect::PeekError)
 }
 
 fn describe(tree: &CallTree, status: Status, view: ProcessView<'_>) -> Finding {

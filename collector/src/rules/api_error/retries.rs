@@ -16,13 +16,14 @@ pub struct Attempt {
     /// What an allocator is asked for, if the call's arguments show it.
     bytes: Option<u64>,
     /// A framework checks each of its calls, and recovers by many paths.
-    is_frameworks: bool,
+    is_from_framework: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Retry {
     Certain,
-    /// It fills the same variable, but that may be a temporary in a helper function or a loop.
+    /// The call fills the same variable, or asks for less from the same line. But a helper function or a loop does that
+    /// for unrelated allocations too.
     Apparent,
 }
 
@@ -42,16 +43,16 @@ impl Attempt {
             line: view.catalog.addresses(tree.site.stack).iter().take(frames).copied().collect(),
             result_slot: call.value(Role::ResultSlot).filter(|slot| *slot != 0),
             bytes: call.value(Role::Bytes).or_else(rows).filter(|_| allocates),
-            is_frameworks: view.catalog.framework(tree.site.stack).is_some(),
+            is_from_framework: view.catalog.framework(tree.site.stack).is_some(),
         }
     }
 
     /// `is_noticed` says that the program has read the error of `failed`.
     pub fn retry_of(&self, failed: &Self, is_noticed: bool) -> Option<Retry> {
         let (is_same_line, is_smaller) = (self.line == failed.line, self.bytes < failed.bytes);
-        let is_checked = is_noticed || failed.is_frameworks;
+        let is_checked = is_noticed || failed.is_from_framework;
         match self.result_slot.zip(failed.result_slot) {
-            _ if self.thread != failed.thread && !failed.is_frameworks => None,
+            _ if self.thread != failed.thread && !failed.is_from_framework => None,
             // This may be another allocator, such as managed memory in place of the device's.
             Some((own, other)) if own == other => {
                 let has_changed = is_smaller || self.family != failed.family;
@@ -59,7 +60,7 @@ impl Attempt {
             }
             _ if self.family != failed.family => None,
             Some(_) if !is_checked => (is_same_line && is_smaller).then_some(Retry::Apparent),
-            Some(_) if !failed.is_frameworks => is_same_line.then_some(Retry::Certain),
+            Some(_) if !failed.is_from_framework => is_same_line.then_some(Retry::Certain),
             _ => (is_same_line || !is_smaller).then_some(Retry::Certain),
         }
     }

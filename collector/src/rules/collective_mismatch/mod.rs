@@ -20,10 +20,10 @@ collectives are paired wrongly too. ncclCommSplit counts as a collective of its 
 
 Ranks that share two communicators must also use them in the same order. Where one thread of each rank has them in opposite \
 orders, that is an error if each rank has the two on one stream and so must hang, a note if a rank has them in one group, and \
-otherwise a warning. What different threads issue has no order, and neither have captured collectives.
+otherwise a warning. The order is not compared between different threads, or for captured collectives.
 
-Ranks are compared when one cutrace traces them all, and by `cutrace report` on their traces. A rank whose trace is missing or cut \
-is reported as that. A rank that was stopped from outside, or that aborted its communicator, gives only a note. Empty \
+Ranks are compared when one cutrace traces them all, and by `cutrace report` on their traces. The report says if a rank's trace is missing \
+or ends early. A rank that was stopped from outside, or that aborted its communicator, gives only a note. Empty \
 collectives, sends and receives are not compared, and a captured collective counts once.",
     help: "make every rank call the same collectives in the same order, whatever its own data is",
 };
@@ -39,7 +39,7 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
 pub struct Mismatch {
     pub number: u64,
     pub size: u32,
-    /// The first is that of the first rank to reach it.
+    /// The first side has the rank that reached the collective first.
     pub sides: Vec<Side>,
     pub absent: Vec<AbsentRank>,
     /// The call that made the communicator.
@@ -59,22 +59,22 @@ pub struct AbsentRank {
     pub absence: Absence,
     pub run: usize,
     pub process: ProcessId,
-    /// The call by which it left.
+    /// The call by which the rank left the communicator.
     pub site: Option<CallSite>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Absence {
     Finalized,
-    /// By an exit or a crash.
+    /// The process exited or crashed.
     Ended(Ending),
     Aborted,
-    /// By a signal from outside.
+    /// A signal from outside stopped the process.
     Stopped,
 }
 
 impl Absence {
-    /// In a correct job too, the ranks are at different collectives when that happens.
+    /// Whether a correct job could show this too. An abort or a signal finds its ranks at different collectives.
     pub fn is_excusable(self) -> bool {
         matches!(self, Self::Aborted | Self::Stopped)
     }
@@ -89,7 +89,8 @@ impl Absence {
     }
 }
 
-/// Adds it to the run that has the call of the fewest ranks. `runs` are all the job's.
+/// Adds the mismatch to the run that has the call of the side with the fewest ranks. `runs` has the findings of every
+/// run in the job.
 pub fn report_mismatch(communicator: u64, mismatch: &Mismatch, runs: &mut [&mut Findings]) {
     let Some(odd) = mismatch.sides.iter().rev().min_by_key(|side| side.ranks.len()) else { return };
     let Some(findings) = runs.get_mut(odd.at.run) else { return };
@@ -130,7 +131,7 @@ fn describe(mismatch: &Mismatch, odd: &Side) -> Finding {
     finding.severity =
         RULE.severity.unless(others.is_empty() && mismatch.absent.iter().all(|it| it.absence.is_excusable()));
     for side in others.iter().take(LISTED) {
-        add_related((odd.at.run, &mut finding), label(side), side.at);
+        add_related(&mut finding, odd.at.run, label(side), side.at);
     }
     finding.add_notes(
         others
@@ -140,18 +141,19 @@ fn describe(mismatch: &Mismatch, odd: &Side) -> Finding {
     );
     for (index, (absence, first)) in absences.iter().take(LISTED).enumerate() {
         match first.site.map(|site| RankSite { run: first.run, process: first.process, site }) {
-            Some(at) => add_related((odd.at.run, &mut finding), format!("{absence} here"), at),
+            Some(at) => add_related(&mut finding, odd.at.run, format!("{absence} here"), at),
             None if index > 0 || !others.is_empty() => finding.add_notes([format!("{absence} without calling it")]),
             None => {}
         }
     }
     if let Some(made) = mismatch.made {
-        add_related((odd.at.run, &mut finding), "the communicator was made here".into(), made);
+        add_related(&mut finding, odd.at.run, "the communicator was made here".into(), made);
     }
     finding
 }
 
-/// Such as `ranks 2-3 exited`, each with the first of its ranks. What is no excuse comes first.
+/// Describes each kind of absence, as in `ranks 2-3 exited`, and gives the first of its ranks. The excusable kinds come
+/// last.
 fn absences(absent: &[AbsentRank]) -> Vec<(String, &AbsentRank)> {
     let mut groups: Vec<(&AbsentRank, Vec<u32>)> = Vec::new();
     for rank in absent {

@@ -37,7 +37,7 @@ impl Inversion {
     }
 }
 
-/// `pair` stands for the two communicators, and `runs` are all the job's.
+/// `pair` stands for the two communicators, and `runs` has the findings of every run in the job.
 pub fn report_inversion(pair: u64, inversion: &Inversion, runs: &mut [&mut Findings]) {
     // The finding is the same whichever rank came first.
     let mut both = inversion.0;
@@ -57,7 +57,7 @@ pub fn report_inversion(pair: u64, inversion: &Inversion, runs: &mut [&mut Findi
     (finding.severity, finding.processes, finding.ranks) = (severity, [own.process].into(), vec![other.rank, own.rank]);
     for (what, site) in [("uses the first one", other.first), ("then uses the second one", other.second)] {
         let at = RankSite { run: other.run, process: other.process, site };
-        add_related((own.run, &mut finding), format!("rank {} {what} here", other.rank), at);
+        add_related(&mut finding, own.run, format!("rank {} {what} here", other.rank), at);
     }
     findings.replace(Key::new(&RULE, pair), finding);
 }

@@ -14,7 +14,7 @@ const MAX_PATHS: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Certainty {
     Certain,
-    /// A type was inferred.
+    /// It rests on a parameter's type that had to be inferred.
     Likely,
     Possible,
     /// Only worth a mention if the device faults.
@@ -22,7 +22,7 @@ pub enum Certainty {
 }
 
 impl Certainty {
-    /// The weakest that its doubts allow. A doubt that is not listed here makes it `Possible`.
+    /// The gravest of the doubts decides. A doubt that is not listed here makes an observation `Possible`.
     pub fn of(doubts: Doubts) -> Self {
         const LIKELY: Doubts = Doubts::of(&[Doubt::UntypedParameter, Doubt::UntypedBlockAddress]);
         const ON_FAULT: Doubts = Doubts::of(&[
@@ -76,7 +76,7 @@ impl Graded {
         Self { site: observation.site, certainty, doubts: observation.doubts, after_fault: false, fact }
     }
 
-    /// If it is only worth a mention after a fault: when the work that would have to be running was queued.
+    /// If the observation is only worth a mention when its work faults, returns when that work was queued.
     fn waits_for_fault_in(&self) -> Option<Seq> {
         let (Fact::Dead { origin, .. } | Fact::HostPointer { origin, .. } | Fact::Dangling { origin, .. }) = &self.fact
         else {
@@ -97,7 +97,7 @@ pub struct Grader {
 }
 
 impl Grader {
-    /// Returns those that the rules should see now.
+    /// Returns the observations that the rules should see now.
     pub fn grade(&mut self, observations: &[Observation]) -> Vec<Graded> {
         let (mut now, mut counts) = (Vec::new(), [0; 4]);
         let mistakes = observations.chunk_by(|_, next| next.is_alternative);

@@ -13,16 +13,16 @@ pub type NewDetector = fn(Options) -> Box<dyn Detector>;
 pub struct Checker {
     rules: &'static [NewDetector],
     options: Options,
-    /// By id, while they run.
+    /// The detectors of each process that is running, at the index of its id.
     processes: Vec<Option<Box<ProcessDetectors>>>,
     pub findings: Findings,
 }
 
 struct ProcessDetectors {
     all: Vec<Box<dyn Detector>>,
-    /// The indices of those that need routine calls.
+    /// The indices in `all` of the detectors that need routine calls.
     for_routine: Vec<usize>,
-    /// Likewise, those that follow objects.
+    /// The indices in `all` of the detectors that follow objects.
     for_objects: Vec<usize>,
     grader: Grader,
     /// What has been observed in the call that each thread is in.

@@ -21,7 +21,8 @@ pub trait Detector {
         false
     }
 
-    /// Whether it has [`Self::object_created`] or [`Self::object_gone`].
+    /// Whether the detector implements [`Self::object_created`] or [`Self::object_gone`], which are not called
+    /// otherwise.
     fn follows_objects(&self) -> bool {
         false
     }

@@ -32,12 +32,12 @@ pub struct Finding {
     /// Tells apart the mistakes of one rule that have the same stacks and the same kernel. See [`Self::variant`].
     pub variant: u64,
     pub message: Phrase,
-    /// What became of the call.
+    /// The words that the report puts beside the call's line, such as what the call returned.
     pub label: Phrase,
     /// In the order in which the report shows them, as are the notes.
     pub related: Vec<Related<CallSite>>,
     pub notes: Vec<Note<CallSite>>,
-    /// The rule's own, or a framework's way to fix the mistake.
+    /// How to fix the mistake: the rule's own advice, or a framework's.
     pub help: Cow<'static, str>,
     pub details: Details,
     pub count: u64,
@@ -51,13 +51,13 @@ pub struct Finding {
     pub(super) released_object: Option<Seq>,
 }
 
-/// FxHash is too weak to stand in for equality.
+/// A hash that can stand in for equality, which FxHash is too weak for.
 pub fn strong_hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 impl Finding {
-    /// Its subject is the first kernel that `message` names.
+    /// A finding at any call. Its subject is the first kernel that `message` names.
     pub fn at(rule: &'static Rule, site: CallSite, message: impl Into<Phrase>, label: impl Into<Phrase>) -> Self {
         let message = message.into();
         Self {

@@ -37,6 +37,14 @@ impl Key {
     }
 }
 
+/// Under a test runner, each test has a finding of its own for a mistake.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct KeyInTest {
+    key: Key,
+    /// It is 0 without a test runner, and for a note.
+    test_began: Time,
+}
+
 /// What the program still held when it exited or reset a context.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Leftovers {
@@ -63,12 +71,15 @@ pub struct Findings {
     list: Vec<Finding>,
     /// The first error or warning about each object that was used or freed after its release.
     first_after_release: FxHashMap<(Option<ProcessId>, Seq), FindingId>,
-    /// By key and test.
-    positions: FxHashMap<(Key, Time), usize>,
+    /// Where each finding is in `list`.
+    positions: FxHashMap<KeyInTest, usize>,
     /// The position of each key's latest finding, in whatever test.
     latest: FxHashMap<Key, usize>,
+    /// The latest launch that each key was reported for. Every process numbers its launches by itself.
+    latest_launches: FxHashMap<(Key, Option<ProcessId>), u64>,
+    /// How many findings of each severity are in `list`.
     kept: [usize; 3],
-    /// When each object was created that a finding explains the leak of.
+    /// The objects whose leak another finding explains, each known by when it was created.
     explained_leaks: FxHashSet<Seq>,
     /// Occurrences of errors and warnings that found no room in the list.
     pub omitted: u64,
@@ -86,11 +97,19 @@ impl Findings {
     }
 
     /// Notes fail no test, so all tests share them.
-    fn in_this_test(&self, key: Key) -> (Key, Time) {
-        (key, if key.severity == Severity::Note { 0 } else { self.test_began })
+    fn in_this_test(&self, key: Key) -> KeyInTest {
+        KeyInTest { key, test_began: if key.severity == Severity::Note { 0 } else { self.test_began } }
     }
 
-    /// Counts a repeat, or builds the finding if it is the first.
+    /// Whether this is the first report of `key` about this launch of the process that is being checked.
+    ///
+    /// A line of a kernel is many instructions, and each sends a report of its own, but a finding counts launches.
+    pub fn is_new_launch(&mut self, key: Key, launch: u64) -> bool {
+        self.latest_launches.insert((key, self.process), launch) != Some(launch)
+    }
+
+    /// Counts a repeat, or builds the finding if it is the first. A new finding gets the milder of its own severity
+    /// and the key's.
     pub fn report(&mut self, key: Key, build: impl FnOnce() -> Finding) {
         self.report_many(key, 1, build);
     }
@@ -99,16 +118,16 @@ impl Findings {
         let (process, now, mut slot) = (self.process, self.now, self.in_this_test(key));
         let built = LazyCell::new(build);
         // A call from before this test must not take the place of the test's own.
-        if slot.1 != 0 && !self.positions.contains_key(&slot) {
-            slot.1 = slot.1.min(built.site_in_test().time);
+        if slot.test_began != 0 && !self.positions.contains_key(&slot) {
+            slot.test_began = slot.test_began.min(built.site_in_test().time);
         }
         if let Some(finding) = self.positions.get(&slot).map(|at| &mut self.list[*at]) {
             finding.count += count;
             finding.latest = now;
             finding.processes.extend(process);
         } else if self.kept[key.severity as usize] < MAX_FINDINGS {
-            let processes = process.into_iter().collect();
-            self.add(slot, Finding { severity: key.severity, count, latest: now, processes, ..built.clone() });
+            let (processes, severity) = (process.into_iter().collect(), key.severity.max(built.severity));
+            self.add(slot, Finding { severity, count, latest: now, processes, ..built.clone() });
         } else if key.severity == Severity::Note {
             self.omitted_notes += count;
         } else {
@@ -116,7 +135,7 @@ impl Findings {
         }
     }
 
-    fn add(&mut self, slot @ (key, _): (Key, Time), mut finding: Finding) {
+    fn add(&mut self, slot @ KeyInTest { key, .. }: KeyInTest, mut finding: Finding) {
         finding.id = FindingId(self.list.len());
         if let Some(object) = finding.released_object.filter(|_| finding.severity != Severity::Note) {
             let first = *self.first_after_release.entry((self.process, object)).or_insert(finding.id);
@@ -164,7 +183,7 @@ impl Findings {
         }
     }
 
-    /// For a copy that gets no more reports.
+    /// Drops the other findings. It forgets the keys, so it is only for a copy of the list that gets no more reports.
     pub fn retain(&mut self, is_wanted: impl Fn(&Finding) -> bool) {
         self.positions.clear();
         self.latest.clear();

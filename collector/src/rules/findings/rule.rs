@@ -4,7 +4,7 @@ use serde::Serialize;
 
 pub struct Rule {
     pub id: &'static str,
-    /// The highest that it reports.
+    /// The highest severity that the rule reports.
     pub severity: Severity,
     pub summary: &'static str,
     pub explanation: &'static str,
@@ -14,11 +14,11 @@ pub struct Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// Certain.
+    /// The mistake is certain.
     Error,
-    /// Very likely a bug.
+    /// It is very likely a bug.
     Warning,
-    /// A lead.
+    /// It is only a lead, which the report shows with `--notes`.
     Note,
 }
 

@@ -6,7 +6,7 @@ use crate::event::finding::Subject;
 use crate::event::rundown::SavedFinding;
 use crate::model::{NvtxRanges, restore_site, save_site};
 
-/// No run comes near it, and the counts of all findings can be added up.
+/// A count from a file is capped at this, which no run comes near, so that adding up all counts cannot overflow.
 const MAX_COUNT: u64 = 1 << 44;
 
 impl Finding {
@@ -32,7 +32,7 @@ impl Finding {
         }
     }
 
-    /// `None` if it is of none of `rules`.
+    /// Returns `None` if the finding's rule is not among `rules`, or its severity is unknown.
     pub fn restore(saved: SavedFinding, rules: &[&'static Rule], ranges: &mut NvtxRanges) -> Option<Self> {
         let mut severities = [Severity::Error, Severity::Warning, Severity::Note].into_iter();
         let mut site = |site| restore_site(&site, ranges);

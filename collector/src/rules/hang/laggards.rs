@@ -29,8 +29,9 @@ pub struct Laggard {
     pub is_cut: bool,
 }
 
-/// `unseen` are the ranks that no trace shows, by their numbers in the communicator. A later call adds the ranks of other traces.
-pub fn add_laggards((run, hang): (usize, &mut Finding), laggards: &[Laggard], unseen: &[u32]) {
+/// `hang` is a finding of the run at position `run`. `unseen` are the ranks that no trace shows, by their numbers in
+/// the communicator. This is called again with the ranks of other traces, once those have been read.
+pub fn add_laggards(hang: &mut Finding, run: usize, laggards: &[Laggard], unseen: &[u32]) {
     let Some(rendezvous) = hang.details.meeting().map(|meeting| meeting.rendezvous) else { return };
     let behind = || laggards.iter().filter(|it| it.is_behind);
     let numbers = |is_cut| Vec::from_iter(behind().filter(|it| it.is_cut == is_cut).map(|it| it.rank));
@@ -69,10 +70,10 @@ pub fn add_laggards((run, hang): (usize, &mut Finding), laggards: &[Laggard], un
         let fate = first.ending.map(fate);
         let subject = ranks(&numbers, fate.as_deref().map_or(["is", "are"], |fate| [fate; 2]));
         match (first.at, first.is_in_call, fate) {
-            (Some(at), true, _) => add_related((run, hang), format!("{subject} in this call"), at),
-            (Some(at), false, Some(_)) => add_related((run, hang), format!("{subject}, and last queued work here"), at),
+            (Some(at), true, _) => add_related(hang, run, format!("{subject} in this call"), at),
+            (Some(at), false, Some(_)) => add_related(hang, run, format!("{subject}, and last queued work here"), at),
             (Some(at), false, None) => {
-                add_related((run, hang), format!("{subject} in no CUDA call, and last queued work here"), at);
+                add_related(hang, run, format!("{subject} in no CUDA call, and last queued work here"), at);
             }
             (None, _, Some(_)) => hang.add_notes([subject]),
             (None, _, None) => {}

@@ -18,8 +18,8 @@ process has finished meanwhile. The finding is printed at once. It is an error i
 goes on.
 
 It names the work at the end of the chain, through any waits for events: a kernel or a graph that still runs, a host function, \
-a wait for a value in memory, or an NCCL operation with the ranks that have not joined it or have died. Only launches have progress marks. So where a host function or a wait comes just before an unfinished \
-launch, the finding names both.",
+a wait for a value in memory, or an NCCL operation with the ranks that have not joined it or have died. cutrace \
+sees only when launches finish. So where a host function or a wait comes just before an unfinished launch, the finding names both.",
     help: "find out what that work waits for, or raise --hang-timeout if it is only slow",
 };
 
@@ -111,7 +111,7 @@ fn finding(stall: &Stall, catalog: &Catalog) -> Finding {
     }
 }
 
-/// The end of the message.
+/// The end of the message, which names what the call waits for.
 fn cause(stall: &Stall, blockers: &[Blocker], catalog: &Catalog) -> Phrase {
     let mut names: Vec<_> = blockers.iter().map(|blocker| name(blocker.obstacle, catalog)).collect();
     names.dedup();

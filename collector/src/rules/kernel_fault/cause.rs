@@ -8,7 +8,8 @@ use crate::rules::findings::{FindingId, Findings, Severity};
 const ADDRESS_ERRORS: [u32; 3] = [700, 716, 717];
 const ADDRESS_EXCEPTIONS: [&str; 3] = ["illegal address", "misaligned address", "invalid address space"];
 
-/// The error or warning about a launch that was running, unless something else explains the fault as well.
+/// Finds an error or a warning about a launch that was running. There is no cause if something that was never reported,
+/// such as a null pointer, would explain the fault just as well.
 pub fn cause_of(fault: &Fault, view: ProcessView<'_>, findings: &Findings) -> Option<FindingId> {
     let mut accesses = fault.suspects.iter().flat_map(|suspect| &suspect.works).flat_map(|work| &work.accesses);
     if !is_bad_access(fault) || accesses.any(is_unreported_bad_pointer) {

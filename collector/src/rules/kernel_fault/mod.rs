@@ -4,7 +4,8 @@ pub(super) mod suspects;
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::non_finite;
-use super::support::dump_notes::{dump_notes, triple};
+use super::support::dump_notes::dump_notes;
+use super::support::evidence::dim3;
 use crate::event::finding::{Details, NoteKind, RelatedKind};
 use crate::event::{Ending, status_name};
 use crate::model::{CallSite, DeviceReport, Fault, ProcessView, Suspect};
@@ -45,7 +46,7 @@ pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(KernelFault::default())
 }
 
-/// The most suspects that a finding lists, and gives the arguments of.
+/// A finding lists at most `LISTED` suspects, and gives the arguments of the first `DETAILED`.
 const LISTED: usize = 64;
 const DETAILED: usize = 4;
 /// What the terminal shows: this many of a longer list of suspects, and about this many lines of arguments.
@@ -222,7 +223,7 @@ fn assertion_notes(fault: &Fault) -> Vec<String> {
         "" | "unknown" => format!("{file}:{line}"),
         function => format!("{file}:{line}, in {}", shorten(function)),
     };
-    let thread = format!("thread {}, block {}", triple(first.thread), triple(first.block));
+    let thread = format!("thread {}, block {}", dim3(first.thread), dim3(first.block));
     let threads = match fault.failed_threads {
         1 => format!("it failed in {thread}"),
         several => format!("{} failed, among them {thread}", counted(several, "thread")),

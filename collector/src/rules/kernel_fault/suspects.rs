@@ -35,12 +35,12 @@ pub struct Ranked<'a> {
     pub likelihood: Likelihood,
 }
 
-/// The likeliest is the least. The fields come in the order of their weight.
+/// Sorts the likeliest suspect first. The fields come in the order of their weight.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Likelihood {
     evidence: Evidence,
     author: Author,
-    /// Neither a note nor a null pointer speaks against it.
+    /// No finding is about the launch, not even a note, and none of its pointers is null or wild.
     has_no_lead: bool,
     history: History,
 }
@@ -53,7 +53,7 @@ enum Evidence {
 }
 
 impl Likelihood {
-    /// Why it comes before `next`, unless nothing tells them apart.
+    /// Why this suspect comes before `next`, unless nothing tells them apart.
     pub fn reason(self, next: Self) -> Option<&'static str> {
         Some(match self {
             _ if self == next => return None,
@@ -68,7 +68,8 @@ impl Likelihood {
     }
 }
 
-/// Likeliest first. Among equals, the line with the fewest launches comes first, and then the earliest.
+/// Sorts the suspects, likeliest first. Among equals, the line with the fewest launches comes first, and then the
+/// earliest.
 pub fn rank<'a>(
     fault: &'a Fault,
     view: ProcessView<'_>,
@@ -117,7 +118,7 @@ pub fn is_about(finding: &Finding, suspect: &Suspect) -> bool {
     finding.latest >= suspect.site.time && sites.any(|site| site.stack.is_some() && site.stack == suspect.site.stack)
 }
 
-/// For a graph, that of its likeliest kernel.
+/// Who wrote the suspect's kernel. For a graph, the kernel that is nearest to the user's own code counts.
 fn author(suspect: &Suspect, view: ProcessView<'_>) -> Author {
     let of_work = |work: &Work| match work.site.api.layer.is_library() {
         true => Author::Library,
@@ -126,7 +127,8 @@ fn author(suspect: &Suspect, view: ProcessView<'_>) -> Author {
     suspect.works.iter().map(|work| of_work(work)).min().unwrap_or(Author::Package)
 }
 
-/// Whether an argument of its own leads to memory that CUDA had taken back. That is only a note for NVIDIA's kernels.
+/// Whether a parameter, and not just a struct's member, points to freed memory. The findings do not show that for
+/// NVIDIA's kernels, where it is only a note.
 fn has_freed_pointer(suspect: &Suspect, view: ProcessView<'_>) -> bool {
     suspect.works.iter().any(|work| {
         let arguments = work.accesses.iter().filter(|access| {

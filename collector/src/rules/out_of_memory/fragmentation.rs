@@ -10,7 +10,8 @@ pub struct Fragmentation {
     /// The free bytes in segments that cannot be given back, since each has a live block.
     pub pinned: u64,
     pub segments: u64,
-    /// The lines of those blocks. Each one's `bytes` are the free ones that it pins, and its site is in the emptiest segment.
+    /// The lines that allocated those blocks. The `bytes` of each are the free bytes that it pins, and its site is the
+    /// allocation that pins the most.
     pub pins: Vec<Holder>,
     /// So much is pinned that this, rather than what the program holds, is why the request failed.
     pub is_main_cause: bool,

@@ -19,20 +19,20 @@ impl Unanswered {
     pub fn new(site: CallSite, refusal: &Refusal, finding: Finding, view: ProcessView<'_>) -> Self {
         let framework = frameworks::of_pool(refusal.pool);
         let is_python = || view.process.objects.live_blocks().any(|it| view.catalog.has_python(it.created_by.stack));
-        let is_internal = framework.orders_own_streams && !is_programs(site, view) && is_python();
+        let is_internal = framework.orders_own_streams && !is_from_program(site, view) && is_python();
         Self { site, finding, is_deferred: framework.defers_errors, is_internal }
     }
 
     pub fn is_survived_by_block(&self, block: &Object, view: ProcessView<'_>) -> bool {
         let by = block.created_by;
         match self {
-            Self { is_internal: true, .. } if is_programs(by, view) => true,
+            Self { is_internal: true, .. } if is_from_program(by, view) => true,
             Self { is_deferred: true, .. } => by.stack == self.site.stack,
             _ => by.thread == self.site.thread,
         }
     }
 
-    /// The host reads `source` back.
+    /// Whether the host's download of `source` shows that the program has gone on.
     pub fn is_survived_by_result(&self, source: &Object) -> bool {
         (self.is_deferred || self.is_internal) && source.block.is_some() && source.created_by.time > self.site.time
     }
@@ -54,7 +54,7 @@ impl Unanswered {
 }
 
 /// Whether a Python program has asked for the block, and neither a compiler nor a thread of the framework's own.
-fn is_programs(site: CallSite, view: ProcessView<'_>) -> bool {
+fn is_from_program(site: CallSite, view: ProcessView<'_>) -> bool {
     let frames = python_frames(site, view.catalog);
     !frames.is_empty() && !frames.iter().filter_map(|frame| frame.file.as_deref()).any(frameworks::is_compiler)
 }

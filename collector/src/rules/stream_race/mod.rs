@@ -26,7 +26,7 @@ wait on a memory value, an IPC event or an external semaphore, and one in a grap
 NCCL's operations race with each other when one writes a buffer that another in the same group uses. A wait, a record or a \
 use of the buffers also races with an operation that returned ncclInProgress, until ncclCommGetAsyncError has given ncclSuccess.
 
-More is known in a pool. The first work that is given a fresh block is its writer, and so is an operation that is known to \
+cutrace knows more about a pool's blocks. The first work that is given a fresh block is its writer, and so is an operation that is known to \
 have the block as its result. Work on another stream that is given the same address races with it. Different addresses in \
 one block, such as two halves or two columns, are a note.",
     help: "record an event after the earlier call, and make the later call's stream wait for it",

@@ -1,4 +1,4 @@
-//! Questions that several rules ask about a call.
+//! Questions that several rules ask about a call, and the words in which they describe its objects.
 
 use crate::event::{Address, Catalog, PYTHON_MODULE, Symbol};
 use crate::model::shape::claimed_space;
@@ -28,7 +28,9 @@ pub fn dead_uses<'a>(tree: &'a CallTree, view: ProcessView<'a>) -> impl Iterator
                         Class::Handle(_) => call.seq == tree.root().seq && !object.is_mapped(),
                         Class::Memory(Memory::Mapped) if argument.role == Role::Free(Memory::Mapped) => false,
                         // The system may have given a freed range to `malloc` since.
-                        Class::Memory(_) => !may_be_host_memory(call, argument) || is_still_cudas(object, view),
+                        Class::Memory(_) => {
+                            !may_be_host_memory(call, argument) || is_still_mapped_by_driver(object, view)
+                        }
                     };
             (certain && !call.is_empty_transfer()).then_some(DeadUse { argument, object, release })
         },
@@ -44,7 +46,7 @@ fn may_be_host_memory(call: &Call, argument: &Use) -> bool {
 }
 
 /// The driver maps memory in blocks of 2 MiB, and keeps a block for as long as anything in it is alive.
-fn is_still_cudas(object: &Object, view: ProcessView<'_>) -> bool {
+fn is_still_mapped_by_driver(object: &Object, view: ProcessView<'_>) -> bool {
     const BLOCK: u64 = 2 << 20;
     let (objects, start) = (&view.process.objects, object.address / BLOCK * BLOCK);
     let block = start..start.saturating_add(BLOCK);
@@ -63,13 +65,23 @@ pub fn is_teardown(tree: &CallTree) -> bool {
             || api.has(Role::Destroy(Kind::Module)))
 }
 
+/// Whether the call is `cudaGetLastError` or `cudaPeekAtLastError`, whose status is that of an earlier call.
+pub fn reads_last_error(tree: &CallTree) -> bool {
+    matches!(tree.site.api.effect, Effect::ClearError | Effect::PeekError)
+}
+
+/// The index of a thread or a block, such as `(37, 0, 0)`.
+pub fn dim3([x, y, z]: [u32; 3]) -> String {
+    format!("({x}, {y}, {z})")
+}
+
 /// `cudaFree had already freed`, or for a block `the program had already dropped`.
 pub fn who_released(object: &Object, release: Release) -> String {
     let actor = if object.block.is_some() { "the program" } else { release.site.api.name };
     format!("{actor} had already {}", released(object))
 }
 
-/// The word for the end of its life.
+/// The verb for the end of an object's life.
 pub fn released(object: &Object) -> &'static str {
     match object.class {
         _ if object.block.is_some() => "dropped",

@@ -73,7 +73,8 @@ impl Holders {
     }
 }
 
-/// Largest first. A pool's segments are left out, since its blocks stand for them.
+/// The lines that hold memory on `device`, largest first. A pool's segments are left out, since its blocks stand for
+/// them.
 pub fn holders(device: u32, view: ProcessView<'_>) -> Vec<Holder> {
     holders_of(MemoryCategory::Device(device), view)
 }
@@ -94,7 +95,7 @@ pub fn total(holders: &[Holder]) -> u64 {
     holders.iter().map(|holder| holder.bytes).fold(0, u64::saturating_add)
 }
 
-/// Adds the first few as related places, and the sum of the rest.
+/// Adds the first few holders as related calls, and a note with the sum of the rest.
 pub fn with_holders(mut finding: Finding, holders: &[Holder]) -> Finding {
     let (listed, rest) = holders.split_at(holders.len().min(LISTED));
     finding = listed.iter().fold(finding, |finding, it| finding.related(format!("holds {}", it.amount()), it.site));

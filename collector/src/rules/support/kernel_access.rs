@@ -1,5 +1,6 @@
-//! What the rules share that report the accesses which `--kernels` saw inside a kernel.
+//! Shared by the rules that report what `--kernels` and `--races` saw inside a kernel.
 
+use super::evidence::dim3;
 use crate::event::KernelId;
 use crate::event::finding::Details;
 use crate::model::{CallSite, DeviceReport, KernelAccess, Object, ProcessView};
@@ -8,7 +9,7 @@ use crate::rules::findings::{Finding, Findings, Key, Rule, Severity};
 use crate::text::{self, Phrase, bytes};
 use cutrace_wire::kernel_check::{AccessKind, BadAccess, Problem};
 
-/// A check that has one function for calls, and one for accesses inside kernels.
+/// A detector without state that has one function for calls, and one for accesses inside kernels.
 pub struct WithKernels(
     pub fn(FinishedCall<'_>, &mut Findings) -> bool,
     pub fn(&KernelAccess, ProcessView<'_>, &mut Findings),
@@ -34,17 +35,13 @@ pub fn is_by_nvidia(found: &KernelAccess, view: ProcessView<'_>) -> bool {
     is_launched_by_nvidia(found.site, view)
 }
 
-/// `mangled` is empty if the instruction is in no known kernel. Then it is the name of the kernel that was launched.
+/// The name of the kernel that an instruction is in. Where that is unknown, `mangled` is empty, and the kernel that was
+/// launched stands in.
 pub fn name_of(mangled: &str, launched: Option<KernelId>, view: ProcessView<'_>) -> String {
     match mangled {
         "" => view.catalog.kernel_name(launched),
         _ => text::shorten(&text::demangle(mangled)),
     }
-}
-
-/// A thread's or a block's index.
-pub fn position([x, y, z]: [u32; 3]) -> String {
-    format!("({x}, {y}, {z})")
 }
 
 pub fn is_by_library(found: &KernelAccess, view: ProcessView<'_>) -> bool {
@@ -70,10 +67,7 @@ pub fn report(
     let launched_from = view.catalog.users_python_line(site.stack).ok_or(site.stack);
     let is_read = access.kind == AccessKind::Read;
     let key = Key::new(rule, (launched_from, &access.kernel, access.lines.first(), is_read)).severity(severity);
-    // A line is many instructions, and each has its own report.
-    if let Some(Details::Access(known)) = findings.get(key).map(|finding| &mut finding.details)
-        && std::mem::replace(&mut known.launch, access.launch) == access.launch
-    {
+    if !findings.is_new_launch(key, access.launch) {
         return;
     }
     findings.report(key, || {
@@ -85,18 +79,18 @@ pub fn report(
             AccessKind::TensorMap => "is given a tensor map that covers",
         };
         let message = Phrase::kernel(name) + format!(" {verb} {} {}", bytes(access.size.into()), place());
-        let [thread, block] = [access.thread, access.block].map(position);
+        let [thread, block] = [access.thread, access.block].map(dim3);
         let mut finding = Finding::at(rule, *site, message, "launched here");
         if access.kind == AccessKind::TensorMap {
             finding = finding.note("which of the map's tiles the kernel copies is not known");
         } else {
             finding = finding.note(format!("the first to do so was thread {thread} of block {block}"));
-            // XLA compiles a Pallas kernel itself.
-            let is_jitted = view.catalog.framework(site.stack).is_some_and(|it| it.orders_own_streams);
+            // XLA compiles a Pallas kernel itself, so the user has nowhere to add -lineinfo.
+            let is_compiled_by_xla = view.catalog.framework(site.stack).is_some_and(|it| it.orders_own_streams);
             if access.lines.is_empty()
                 && access.problem != Problem::UnwrittenInProduct
                 && !is_by_library(found, view)
-                && !is_jitted
+                && !is_compiled_by_xla
             {
                 finding = finding.note("compile the kernel with -lineinfo to get its line");
             }

@@ -19,7 +19,7 @@ pub fn ranks(numbers: &[u32], [one, several]: [&str; 2]) -> String {
     format!("{} {}", text::ranks(numbers), if numbers.len() == 1 { one } else { several })
 }
 
-/// Such as `died of SIGKILL`.
+/// How a rank's process ended, such as `died of SIGKILL`.
 pub fn fate(ending: Ending) -> String {
     match ending {
         Ending::Killed(signal) => format!("died of {signal}"),
@@ -30,8 +30,8 @@ pub fn fate(ending: Ending) -> String {
     }
 }
 
-/// Adds a call to a finding of the run at position `run`.
-pub fn add_related((run, finding): (usize, &mut Finding), label: String, other: RankSite) {
+/// Adds a rank's call to `finding`, which belongs to the run at position `run`.
+pub fn add_related(finding: &mut Finding, run: usize, label: String, other: RankSite) {
     let kind = if other.run == run { RelatedKind::Plain } else { RelatedKind::OtherRun(other.run as u32) };
     finding.add_related(kind, label, other.site);
 }

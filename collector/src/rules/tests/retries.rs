@@ -1,5 +1,6 @@
 //! Which later allocation makes a refused one a note.
 
+use crate::event::{Event, ProcessId};
 use crate::model::script::Script;
 
 const SLOT: u64 = 0x5000;
@@ -53,6 +54,16 @@ fn a_null_pointer_shows_that_what_looked_like_a_retry_was_none() {
     let mut script = through_helper(false, SLOT);
     script.launch("_Z4fillPf", 0, &[0]).fail("cuCtxSynchronize", &[], 700);
     assert_eq!(script.findings(), ["api-error", "kernel-fault"]);
+}
+
+#[test]
+fn one_fault_blames_one_refusal_however_often_it_is_reported() {
+    let mut script = through_helper(false, SLOT);
+    script.fail("cuMemAlloc_v2", &[("&pointer", OTHER_SLOT), ("size", 1000)], 2);
+    script.call("cuMemAlloc_v2", &[("&pointer", OTHER_SLOT), ("size", 1000), ("pointer", 0x7100_0000)]);
+    script.launch("_Z4fillPf", 0, &[0]).fail("cuCtxSynchronize", &[], 700);
+    script.events.push(Event::CoreDump(ProcessId(0), Box::default()));
+    assert_eq!(script.findings(), ["note:api-error", "api-error", "kernel-fault"]);
 }
 
 #[test]
