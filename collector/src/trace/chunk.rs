@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 #[derive(Clone, Copy, Default)]
 pub struct Skipped {
     pub records: u64,
-    /// Without some of them, a rule might blame a correct program.
+    /// Some of the skipped records may be about objects, and without those a rule might blame a correct program.
     pub affects_objects: bool,
 }
 

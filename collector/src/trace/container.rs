@@ -9,7 +9,7 @@ pub const HEADER_BYTES: usize = 12;
 /// No chunk that a writer makes comes near this, compressed or not.
 pub const MAX_CHUNK_BYTES: usize = 16 << 20;
 const ZSTD_LEVEL: i32 = 2;
-/// Less than this would not repay the header and the checksum of a frame of its own.
+/// A smaller part of a chunk would not repay the header and the checksum of a zstd frame of its own.
 const SMALLEST_FRAME_BYTES: usize = 256;
 
 pub const DAMAGED: &str = "it is damaged";

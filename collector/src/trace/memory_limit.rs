@@ -5,25 +5,29 @@
 
 use crate::event::rundown::{SavedFinding, State};
 use crate::event::{Detail, Event, Symbol};
+use crate::text::{Part, Phrase};
 use cutrace_wire::message::{Action, Message};
 
 /// Well above what the fullest chunk of a real run decodes to.
 pub const MAX_DECODED_CHUNK_BYTES: usize = 256 << 20;
 
-/// The most that the catalog may be given to keep, from so many bytes of a file.
-pub fn catalog_allowance(file_bytes: u64) -> u64 {
+/// The most memory that the definitions, names and findings in so many bytes of a file may take.
+pub fn kept_bytes_allowed(file_bytes: u64) -> u64 {
     (256 << 20) + 256 * file_bytes
 }
 
-/// About how much the catalog grows when it learns `event`.
+/// About how much of `event` stays in memory for the rest of the run, in the catalog or in the analysis.
 #[inline]
-pub fn catalog_bytes(event: &Event) -> u64 {
+pub fn kept_bytes(event: &Event) -> u64 {
     const ENTRY_BYTES: usize = 64;
     let is_kept = match event {
         Event::Process(_) | Event::Thread(_) | Event::Module(_) | Event::Stack(_) | Event::Symbols(..) => true,
         Event::Kernel(_) | Event::KernelTypes(..) | Event::Operation(..) | Event::Finding(_) => true,
-        Event::SourceLine(..) => true,
-        Event::Message(_, Message::Annotation(annotation)) => matches!(annotation.action, Action::NameThread(_)),
+        Event::SourceLine(..) | Event::Variable(..) => true,
+        Event::Message(_, Message::NewerFunctionObtained(_) | Message::NewerFunctionCalled(_)) => true,
+        Event::Message(_, Message::Annotation(annotation)) => {
+            matches!(annotation.action, Action::NameThread(_) | Action::NameStream(_))
+        }
         Event::Message(_, message) => {
             matches!(
                 message,
@@ -35,8 +39,8 @@ pub fn catalog_bytes(event: &Event) -> u64 {
     if is_kept { (ENTRY_BYTES + heap_bytes(event)) as u64 } else { 0 }
 }
 
-/// About how much memory `event` points to. It leaves out text that the catalog does not keep, which is no larger
-/// decoded than in its chunk.
+/// About how much memory `event` points to. It leaves out text that `kept_bytes` does not count, since that is no
+/// larger decoded than in its chunk.
 pub fn heap_bytes(event: &Event) -> usize {
     match event {
         Event::Process(process) => process.executable.len(),
@@ -54,6 +58,8 @@ pub fn heap_bytes(event: &Event) -> usize {
             size_of_val(&**it) + types + names + it.lines.iter().map(symbol_bytes).sum::<usize>()
         }
         Event::SourceLine(_, text) => text.len(),
+        Event::Variable(_, variable) => variable.name.len(),
+        Event::Message(_, Message::NewerFunctionObtained(name) | Message::NewerFunctionCalled(name)) => name.len(),
         Event::CoreDump(_, dump) => dump.source.iter().map(symbol_bytes).sum(),
         Event::ArrayScan { scan, .. } => size_of_val(&scan.arrays[..]),
         Event::Exit(exit) => exit.details.iter().map(detail_bytes).sum(),
@@ -83,11 +89,18 @@ pub fn heap_bytes(event: &Event) -> usize {
 fn finding_bytes(finding: &SavedFinding) -> usize {
     let SavedFinding { message, label, help, related, notes, .. } = finding;
     let phrases = [message, label].into_iter().chain(related.iter().map(|related| &related.label));
+    let clauses = notes.iter().flat_map(|note| &note.clauses);
     size_of_val(finding)
         + help.len()
-        + phrases.map(|phrase| size_of_val(&phrase.parts[..])).sum::<usize>()
+        + phrases.map(phrase_bytes).sum::<usize>()
         + size_of_val(&related[..])
-        + notes.iter().map(|note| size_of_val(note) + size_of_val(&note.clauses[..])).sum::<usize>()
+        + size_of_val(&notes[..])
+        + clauses.map(|clause| size_of_val(clause) + clause.words.len()).sum::<usize>()
+}
+
+fn phrase_bytes(phrase: &Phrase) -> usize {
+    let text_bytes = |(Part::Words(text) | Part::Kernel(text) | Part::Mention(text)): &Part| text.len();
+    size_of_val(&phrase.parts[..]) + phrase.parts.iter().map(text_bytes).sum::<usize>()
 }
 
 fn symbol_bytes(symbol: &Symbol) -> usize {

@@ -2,7 +2,7 @@
 
 use super::chunk::{Chunk, Skipped};
 use super::container::{ChunkReader, DAMAGED};
-use super::memory_limit::{catalog_allowance, catalog_bytes};
+use super::memory_limit::{kept_bytes, kept_bytes_allowed};
 use super::{v1, v2};
 use crate::event::{Event, ProcessId, Time};
 use crate::text;
@@ -58,10 +58,10 @@ impl<R: Read> Reader<R> {
     }
 
     fn visit_events(&mut self, mut visit: impl FnMut(Time, &Event) -> ControlFlow<()>) -> Result<()> {
-        let (mut processes, mut processes_with_loss, mut kept_bytes) = (0, 0, 0);
+        let (mut processes, mut processes_with_loss, mut kept) = (0, 0, 0);
         loop {
             let chunk = self.next_chunk()?;
-            let allowance = catalog_allowance(self.chunks.bytes_read);
+            let allowance = kept_bytes_allowed(self.chunks.bytes_read);
             let mut time: Time = 0;
             let mut entries = chunk.in_order();
             while let Some((delay, entry)) = entries.next() {
@@ -74,8 +74,8 @@ impl<R: Read> Reader<R> {
                     processes_with_loss += 1;
                 }
                 let Some(event) = &entry.event else { continue };
-                kept_bytes += catalog_bytes(event);
-                ensure!(kept_bytes <= allowance, DAMAGED);
+                kept += kept_bytes(event);
+                ensure!(kept <= allowance, DAMAGED);
                 self.has_rundown |= processes == 0 && matches!(event, Event::RundownBegins);
                 processes += u32::from(matches!(event, Event::Process(_)));
                 if visit(time, event).is_break() {

@@ -27,7 +27,7 @@ struct CountedFile {
 
 struct Rotation {
     path: PathBuf,
-    /// For both files together.
+    /// The most bytes that the trace and its successor may take together.
     limit: u64,
     successor: Option<CountedFile>,
     /// The failure since which the trace file has not been written.
@@ -105,7 +105,8 @@ impl TraceFile {
         Self { file: CountedFile { file, bytes: 0 }, rotation: None }
     }
 
-    /// `path` leads to `file`. Writes never fail then, and `failure` tells of those that would have.
+    /// A trace for `--keep`, where `path` leads to `file`. Its writes never return an error: [`Self::failure`] tells of
+    /// those that failed.
     pub fn with_limit(file: File, path: &Path, limit: u64) -> io::Result<Self> {
         let mut rotation = Rotation { path: path.canonicalize()?, limit, successor: None, failure: None };
         // An earlier run may have been killed.
@@ -126,14 +127,14 @@ impl TraceFile {
         self.rotation.as_ref()?.failure.as_ref()
     }
 
-    /// Comes between two segments, and drops the one before those.
+    /// Drops the older of the file's two segments. It must be called at the end of a segment.
     pub fn rotate(&mut self) {
         if let Some(rotation) = &mut self.rotation {
             rotation.attempt(|it| it.replace(&mut self.file).and_then(|()| it.begin_successor()));
         }
     }
 
-    /// Comes after a segment's rundown. After a failure, that segment becomes the whole trace.
+    /// After a failed write, makes the current segment the whole trace. It must be called after that segment's rundown.
     pub fn resume(&mut self) {
         if let Some(rotation) = self.rotation.as_mut().filter(|rotation| rotation.failure.is_some()) {
             rotation.attempt(|it| it.replace(&mut self.file));

@@ -5,7 +5,7 @@ use crate::event::Time;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 
-/// A chunk is full with this many, whatever its size.
+/// A chunk is full with this many events, whatever its size.
 const FULL_EVENTS: usize = 1 << 18;
 
 /// In the order of events, this stands for the next record that has not been used yet.
@@ -22,7 +22,7 @@ pub struct ChunkBuilder {
     /// Each record's number and its offset in `records`, by its hash.
     known: FxHashMap<u64, (RecordNumber, u32)>,
     event_count: usize,
-    /// Both have one encoded number for each event.
+    /// `order` and `delays` each have one encoded number for each event.
     order: Vec<u8>,
     delays: Vec<u8>,
     previous: Time,

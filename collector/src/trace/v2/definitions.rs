@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 struct Definition {
-    /// In `Definitions::records`.
+    /// Where its record is in `Definitions::records`.
     record: Range<usize>,
     /// The latest segment that holds it.
     segment: Option<u64>,
@@ -118,7 +118,7 @@ impl Definitions {
     }
 }
 
-/// Most definitions are never copied, so it is cheaper to find these again than to keep them.
+/// What a record refers to. Most definitions are never copied, so it is cheaper to decode this again than to keep it.
 fn references_in(mut record: &[u8]) -> References {
     let event = take_record(&mut record)
         .and_then(|(tag, fields)| read_event(tag, fields, &mut Vec::new(), &mut LoadContext::default()))

@@ -9,7 +9,8 @@ pub const VERSION: u32 = 2;
 /// The rules need the records with lower tags to follow objects. One from here on can be skipped without that harm.
 pub const FIRST_OPTIONAL_TAG: Tag = 64;
 
-/// More than the fields that will ever be added to one record.
+/// These zeroes stand for the fields that an older cutrace did not write. No record will ever gain more fields than
+/// this.
 const ZERO_PADDING: [u8; 64] = [0; 64];
 
 pub type Tag = u32;

@@ -1,6 +1,7 @@
 //! Version 2: records with a tag and a length, in segments that can be read alone.
 //!
-//! `records.rs` lists every kind of record, and `fields.rs` and `rundown_fields.rs` the stored types of their fields.
+//! `records.rs` lists every kind of record. `fields.rs`, `rundown_fields.rs` and `xla_fields.rs` have the stored types
+//! of their fields.
 
 mod chunk_builder;
 mod decoder;

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::ops::Range;
 
-// These three are for the reader, and are no events.
+// The records with these three tags are not events. They tell the reader how to decode the others.
 pub const SEGMENT_TAG: Tag = 0;
 pub const SIGNATURE_TAG: Tag = 1;
 pub const COPY_TAG: Tag = 2;
@@ -29,13 +29,13 @@ pub const COPY_TAG: Tag = 2;
 /// The first record of a segment.
 #[derive(Serialize, Deserialize)]
 pub struct SegmentRecord {
-    /// From 0.
+    /// The first segment of a run has number 0.
     pub number: u64,
     /// The ids of the next new process, thread, module, stack and kernel.
     pub next_ids: Vec<u32>,
 }
 
-/// It comes before a segment's first use of a call.
+/// Names a call and its fields. It comes before a segment's first use of that call.
 #[derive(Serialize, Deserialize)]
 pub struct SignatureRecord<'a> {
     pub number: u16,
@@ -48,7 +48,7 @@ pub struct SignatureRecord<'a> {
 /// A definition from an earlier segment, for a reader that has not seen that one.
 #[derive(Serialize, Deserialize)]
 pub struct CopyRecord<'a> {
-    /// 0 for a definition that has none.
+    /// The definition's id, or 0 for a kind of definition that has no ids.
     pub id: u32,
     #[serde(borrow)]
     pub record: Bytes<'a>,

@@ -38,14 +38,14 @@ pub struct RecordCache {
 struct Segment {
     number: u64,
     bytes_written: usize,
-    /// For each call in the table.
+    /// For each call in the table, whether this segment has its signature record.
     has_signature: Vec<bool>,
 }
 
 pub struct Writer<W> {
     out: ChunkWriter<W>,
     chunk: ChunkBuilder,
-    /// From 1, so that a default `RecordCache` is in none.
+    /// Chunks are numbered from 1, so that a default `RecordCache` refers to none of them.
     chunk_number: u64,
     segment: Segment,
     limits: Limits,
@@ -163,7 +163,7 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// Does nothing if the segment has it already.
+    /// Adds a call's signature record, unless the segment has it already.
     fn add_signature(&mut self, time: Time, number: u16) {
         if let Some(api) = ApiId(number).get()
             && !std::mem::replace(&mut self.segment.has_signature[usize::from(number)], true)
