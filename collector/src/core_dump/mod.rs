@@ -9,13 +9,28 @@ use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 use std::path::Path;
 
+// The section types of the tables.
 const CODE: u32 = 0x8000_0007;
 const PROCESSORS: u32 = 0x8000_000b;
 const GRIDS: u32 = 0x8000_000c;
 const BLOCKS: u32 = 0x8000_000d;
 const THREADS: u32 = 0x8000_000f;
 
-/// By their numbers in `cudadebugger.h`, from 1.
+// Where the fields are in each table's rows, in bytes.
+const PROCESSOR_EXCEPTION: usize = 8;
+const PROCESSOR_HAS_ERROR_PC: usize = 12;
+const PROCESSOR_ERROR_PC: usize = 16;
+const GRID_ID: usize = 0;
+const GRID_KERNEL_ENTRY: usize = 24;
+const BLOCK_GRID_ID: usize = 0;
+const BLOCK_INDEX: usize = 8;
+const WARP_ERROR_PC: usize = 0;
+const WARP_HAS_ERROR_PC: usize = 24;
+const THREAD_PC: usize = 0;
+const THREAD_INDEX: usize = 20;
+const THREAD_EXCEPTION: usize = 32;
+
+/// The name of each exception, in the order of their numbers in `cudadebugger.h`, which start at 1.
 const EXCEPTIONS: [&str; 22] = [
     "illegal address",
     "stack overflow",
@@ -45,7 +60,8 @@ struct Table<'a> {
     kind: u32,
     bytes: &'a [u8],
     row_bytes: usize,
-    parent: (usize, usize),
+    parent_table: usize,
+    parent_row: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -71,8 +87,8 @@ impl<'a> Table<'a> {
     }
 
     fn parent_in<'b>(&self, tables: &'b [Self]) -> Option<(&'b Self, Row<'a>)> {
-        let table = tables.get(self.parent.0)?;
-        Some((table, table.rows().nth(self.parent.1)?))
+        let table = tables.get(self.parent_table)?;
+        Some((table, table.rows().nth(self.parent_row)?))
     }
 }
 
@@ -103,8 +119,8 @@ fn parse(bytes: &[u8]) -> Result<CoreDump, &'static str> {
 
     let images: Vec<Image<'_>> = of_kind(CODE).filter_map(|table| Image::parse(table.bytes)).collect();
     let grids: Vec<Row<'_>> =
-        of_kind(GRIDS).flat_map(Table::rows).filter(|row| grid.is_none() || row.u64_at(0) == grid).collect();
-    let entry = if let [only] = grids[..] { only.u64_at(24) } else { None };
+        of_kind(GRIDS).flat_map(Table::rows).filter(|row| grid.is_none() || row.u64_at(GRID_ID) == grid).collect();
+    let entry = if let [only] = grids[..] { only.u64_at(GRID_KERNEL_ENTRY) } else { None };
     let kernel_at = |address| images.iter().find_map(|image| image.kernel_at(address));
     Ok(CoreDump {
         exception: code
@@ -126,7 +142,8 @@ fn tables(bytes: &[u8]) -> Option<Vec<Table<'_>>> {
         kind: header.sh_type(LittleEndian).0,
         bytes: header.data(LittleEndian, bytes).unwrap_or_default(),
         row_bytes: header.sh_entsize(LittleEndian) as usize,
-        parent: (header.sh_link(LittleEndian) as usize, header.sh_info(LittleEndian) as usize),
+        parent_table: header.sh_link(LittleEndian) as usize,
+        parent_row: header.sh_info(LittleEndian) as usize,
     });
     Some(tables.collect::<Vec<_>>()).filter(|tables| !tables.is_empty())
 }
@@ -139,25 +156,49 @@ fn warp_and_block<'a>(threads: &Table<'a>, tables: &[Table<'a>]) -> Option<(Row<
 /// Where a warp's first thread was stopped.
 fn running_warp(threads: &Table<'_>, tables: &[Table<'_>]) -> Option<Exception> {
     let (thread, (_, block)) = (threads.rows().next()?, warp_and_block(threads, tables)?);
-    let threads = Some([thread.dim3_at(20)?; 2]);
-    Some(Exception { code: 0, address: thread.u64_at(0), grid: block.u64_at(0), block: block.dim3_at(8), threads })
+    let threads = Some([thread.dim3_at(THREAD_INDEX)?; 2]);
+    Some(Exception {
+        code: 0,
+        address: thread.u64_at(THREAD_PC),
+        grid: block.u64_at(BLOCK_GRID_ID),
+        block: block.dim3_at(BLOCK_INDEX),
+        threads,
+    })
 }
 
 fn exception_in_warp(threads: &Table<'_>, tables: &[Table<'_>]) -> Option<Exception> {
-    let code = |thread: Row<'_>| thread.u32_at(32).filter(|code| *code != 0);
+    let code = |thread: Row<'_>| thread.u32_at(THREAD_EXCEPTION).filter(|code| *code != 0);
     let first = threads.rows().find(|thread| code(*thread).is_some())?;
     let last = threads.rows().filter(|thread| code(*thread).is_some()).last()?;
     let (warp, block) = warp_and_block(threads, tables)?;
-    // A thread has gone on since. Without the warp's own record of the instruction, it has only just passed it.
-    let address = if warp.u32_at(24)? != 0 { warp.u64_at(0) } else { first.u64_at(0)?.checked_sub(1) };
-    let threads = Some([first.dim3_at(20)?, last.dim3_at(20)?]);
-    Some(Exception { code: code(first)?, address, grid: block.u64_at(0), block: block.dim3_at(8), threads })
+    // A thread's own address is past the faulting instruction, so the warp's record of that is better. Where the warp
+    // has none, the thread has only just passed the instruction.
+    let address = if warp.u32_at(WARP_HAS_ERROR_PC)? != 0 {
+        warp.u64_at(WARP_ERROR_PC)
+    } else {
+        first.u64_at(THREAD_PC)?.checked_sub(1)
+    };
+    let threads = Some([first.dim3_at(THREAD_INDEX)?, last.dim3_at(THREAD_INDEX)?]);
+    Some(Exception {
+        code: code(first)?,
+        address,
+        grid: block.u64_at(BLOCK_GRID_ID),
+        block: block.dim3_at(BLOCK_INDEX),
+        threads,
+    })
 }
 
-/// All that is left of a warp that has exited since.
+/// A multiprocessor's record of an exception is all that is left if the faulting warp has exited since.
 fn exception_on_processor(processor: Row<'_>) -> Option<Exception> {
-    let (code, has_address) = (processor.u32_at(8).filter(|code| *code != 0)?, processor.u32_at(12)? != 0);
-    Some(Exception { code, address: processor.u64_at(16).filter(|_| has_address), ..Exception::default() })
+    let (code, has_address) = (
+        processor.u32_at(PROCESSOR_EXCEPTION).filter(|code| *code != 0)?,
+        processor.u32_at(PROCESSOR_HAS_ERROR_PC)? != 0,
+    );
+    Some(Exception {
+        code,
+        address: processor.u64_at(PROCESSOR_ERROR_PC).filter(|_| has_address),
+        ..Exception::default()
+    })
 }
 
 #[cfg(test)]

@@ -29,7 +29,24 @@ const POOL_TIME_STEP: Time = 256;
 pub struct InvalidRecord;
 
 pub struct Decoder {
-    pub thread: ThreadId,
+    /// What has been drained from the ring. The words before `next` have been decoded.
+    words: Vec<u64>,
+    next: usize,
+    state: ThreadState,
+}
+
+#[derive(Clone, Copy)]
+struct Record<'a> {
+    header: Header,
+    /// The header as it was in the ring.
+    packed: u64,
+    /// The words after the header and the stamp.
+    body: &'a [u64],
+}
+
+/// What a thread's earlier records have said, which its later ones refer to.
+struct ThreadState {
+    thread: ThreadId,
     process: ProcessId,
     control: Arc<Shared<Control>>,
     /// The latest progress mark when this thread last heard of a fault.
@@ -37,9 +54,9 @@ pub struct Decoder {
     /// When the session began, on the monotonic clock.
     start: u64,
     latest_stack: Option<StackId>,
-    words: Vec<u64>,
-    next: usize,
+    /// How many stacks and kernels the thread has defined.
     definitions: u64,
+    /// The time of the thread's latest event. Most records other than calls are given this time too.
     previous: Time,
     /// What the thread's own numbers and addresses stand for. A module comes with its load bias.
     modules: RangeMap<u64, (ModuleId, u64)>,
@@ -64,15 +81,13 @@ fn local_id(words: &[u64]) -> Option<(u64, &[u64])> {
 
 impl Decoder {
     pub fn new(thread: ThreadId, process: ProcessId, control: Arc<Shared<Control>>, start: u64) -> Self {
-        Self {
+        let state = ThreadState {
             thread,
             process,
             control,
             faulted_at: 0,
             start,
             latest_stack: None,
-            words: Vec::new(),
-            next: 0,
             definitions: 0,
             previous: 0,
             modules: RangeMap::new(),
@@ -81,10 +96,15 @@ impl Decoder {
             python_frames: FxHashMap::default(),
             thunks: Thunks::default(),
             device_code: DeviceCode::default(),
-        }
+        };
+        Self { words: Vec::new(), next: 0, state }
     }
 
-    /// Where to append new words.
+    pub fn thread(&self) -> ThreadId {
+        self.state.thread
+    }
+
+    /// Drops the words that have been decoded, and returns the buffer to append new ones to.
     pub fn buffer(&mut self) -> &mut Vec<u64> {
         self.words.drain(..std::mem::take(&mut self.next));
         &mut self.words
@@ -113,71 +133,33 @@ impl Decoder {
     ) -> Result<(), InvalidRecord> {
         let packed = self.words[self.next];
         let header = Header::unpack(packed).ok_or(InvalidRecord)?;
-        let mut body = self.words.get(self.next + 2..self.next + header.words as usize).ok_or(InvalidRecord)?;
+        let body = self.words.get(self.next + 2..self.next + header.words as usize).ok_or(InvalidRecord)?;
         self.next += header.words as usize;
+        self.state.decode(Record { header, packed, body }, time, definitions, sender)
+    }
+}
+
+impl ThreadState {
+    #[inline(always)]
+    fn decode(
+        &mut self,
+        record: Record<'_>,
+        time: Time,
+        definitions: &mut Definitions,
+        sender: &mut EventSender,
+    ) -> Result<(), InvalidRecord> {
+        let Record { header, body, .. } = record;
         self.definitions += u64::from(matches!(header.tag, Tag::Stack | Tag::Kernel));
         match header.tag {
-            Tag::Enter | Tag::Exit => {
-                // Rounding must not make a thread's calls overlap.
-                let time = time.max(self.previous + 2);
-                let raw = RawCall::new(self.thread, self.definitions, packed, body);
-                if let Some(repeated) = sender.repeat(time, raw) {
-                    self.latest_stack = repeated.stack.or(self.latest_stack);
-                } else {
-                    let (api, depth) = (header.api.get().ok_or(InvalidRecord)?, header.depth);
-                    let event = if header.tag == Tag::Enter {
-                        self.enter(api, depth, body)
-                    } else {
-                        self.exit(api, depth, body)
-                    };
-                    let event = event.ok_or(InvalidRecord)?;
-                    if let Event::Enter(Enter { stack: Some(stack), .. }) = event {
-                        self.latest_stack = Some(stack);
-                    }
-                    if matches!(event, Event::Exit(Exit { status, .. }) if Status(status).is_sticky()) {
-                        self.note_fault(sender);
-                        sender.push(time, event);
-                    } else {
-                        sender.push_and_cache(time, event, raw);
-                    }
-                }
-                self.previous = time;
-            }
-            Tag::Pool => {
-                let time = self.previous + time.saturating_sub(self.previous) / POOL_TIME_STEP * POOL_TIME_STEP + 1;
-                let raw = RawCall::new(self.thread, self.definitions, packed, body);
-                if sender.repeat(time, raw).is_none() {
-                    let (stack, change) = body.split_first().ok_or(InvalidRecord)?;
-                    let (stack, change) = (self.stacks.get(stack).copied(), PoolChange::decode(change));
-                    let event = PoolEvent { thread: self.thread, stack, change: change.ok_or(InvalidRecord)? };
-                    sender.push_and_cache(time, Event::Pool(event), raw);
-                }
-                self.previous = time;
-            }
+            Tag::Enter | Tag::Exit => self.decode_call(record, time, sender)?,
+            Tag::Pool => self.decode_pool_change(record, time, sender)?,
             Tag::Module => {
                 let (&[start, end, bias], mut rest) =
                     body.split_first_chunk().filter(|([start, end, _], _)| start < end).ok_or(InvalidRecord)?;
                 let id = definitions.module(next_part(&mut rest)?.bytes, self.previous, sender);
                 self.modules.insert(start..end, (id, bias));
             }
-            Tag::Stack => {
-                let (id, addresses) =
-                    local_id(body).filter(|(_, addresses)| addresses.len() <= 2 * MAX_FRAMES).ok_or(InvalidRecord)?;
-                let mut frames = Vec::with_capacity(addresses.len());
-                for &address in addresses {
-                    let callers = addresses.iter().filter_map(|address| Some(&self.python_frames.get(address)?.1));
-                    if let Some(&(module, bias)) = self.modules.get(&address) {
-                        frames.push(Address { module: Some(module), offset: address.wrapping_sub(bias) });
-                    } else if let Some((frame, _)) = self.python_frames.get(&address) {
-                        frames.push(*frame);
-                    } else {
-                        let thunk =
-                            self.thunks.expand((self.process, address), callers, self.previous, definitions, sender);
-                        frames.extend(thunk.unwrap_or_else(|| vec![Address { module: None, offset: address }]));
-                    }
-                }
-                self.stacks.insert(id, definitions.stack(frames, self.previous, sender));
-            }
+            Tag::Stack => self.define_stack(body, definitions, sender)?,
             Tag::Variable => {
                 let (&[file, address, size], mut rest) = body.split_first_chunk().ok_or(InvalidRecord)?;
                 let variable = Variable { file, address, size, name: text(&next_part(&mut rest)?) };
@@ -203,19 +185,7 @@ impl Decoder {
                 self.previous = time.max(self.previous);
                 sender.push(self.previous, Event::EarlyAccess { thread, stack, copy: *copy });
             }
-            Tag::PythonFrame => {
-                let (id, rest) = local_id(body).ok_or(InvalidRecord)?;
-                let (line, mut rest) = rest.split_first().ok_or(InvalidRecord)?;
-                let (function, file) = (text(&next_part(&mut rest)?), text(&next_part(&mut rest)?));
-                let symbol = Symbol {
-                    function: Some(function),
-                    file: Some(crate::os::portable_path(&file)),
-                    line: Some(*line as u32).filter(|line| *line != 0),
-                };
-                let address = definitions.python_frame(symbol.clone(), self.previous, sender);
-                self.python_frames.insert(PYTHON_FRAME | id, (address, symbol));
-                self.thunks.forget(PYTHON_FRAME | id);
-            }
+            Tag::PythonFrame => self.define_python_frame(body, definitions, sender)?,
             Tag::ArrayScan => {
                 let ([stack, kernel], scan) = body.split_first_chunk().ok_or(InvalidRecord)?;
                 let (stack, kernel) = (self.stacks.get(stack).copied(), self.kernels.get(kernel).copied());
@@ -245,15 +215,106 @@ impl Decoder {
                 sender.push(self.previous, Event::FileGone(self.process, *body.first().ok_or(InvalidRecord)?))
             }
             Tag::Kernel => {
-                let id;
-                (id, body) = local_id(body).ok_or(InvalidRecord)?;
-                let (name, layout) = (text(&next_part(&mut body)?), next_part(&mut body)?.words);
+                let (id, mut rest) = local_id(body).ok_or(InvalidRecord)?;
+                let (name, layout) = (text(&next_part(&mut rest)?), next_part(&mut rest)?.words);
                 let parameters =
                     layout.iter().map(|word| Parameter { offset: *word as u32, size: (word >> 32) as u32 });
                 let kernel = Kernel { name, parameters: parameters.collect() };
                 self.kernels.insert(id, definitions.kernel(kernel, self.latest_stack, self.previous, sender));
             }
         }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn decode_call(&mut self, record: Record<'_>, time: Time, sender: &mut EventSender) -> Result<(), InvalidRecord> {
+        let Record { header, packed, body } = record;
+        // Rounding must not make a thread's calls overlap.
+        let time = time.max(self.previous + 2);
+        let raw = RawCall::new(self.thread, self.definitions, packed, body);
+        if let Some(repeated) = sender.repeat(time, raw) {
+            self.latest_stack = repeated.stack.or(self.latest_stack);
+        } else {
+            let (api, depth) = (header.api.get().ok_or(InvalidRecord)?, header.depth);
+            let event =
+                if header.tag == Tag::Enter { self.enter(api, depth, body) } else { self.exit(api, depth, body) };
+            let event = event.ok_or(InvalidRecord)?;
+            if let Event::Enter(Enter { stack: Some(stack), .. }) = event {
+                self.latest_stack = Some(stack);
+            }
+            if matches!(event, Event::Exit(Exit { status, .. }) if Status(status).is_sticky()) {
+                self.note_fault(sender);
+                sender.push(time, event);
+            } else {
+                sender.push_and_cache(time, event, raw);
+            }
+        }
+        self.previous = time;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn decode_pool_change(
+        &mut self,
+        record: Record<'_>,
+        time: Time,
+        sender: &mut EventSender,
+    ) -> Result<(), InvalidRecord> {
+        let Record { packed, body, .. } = record;
+        let time = self.previous + time.saturating_sub(self.previous) / POOL_TIME_STEP * POOL_TIME_STEP + 1;
+        let raw = RawCall::new(self.thread, self.definitions, packed, body);
+        if sender.repeat(time, raw).is_none() {
+            let (stack, change) = body.split_first().ok_or(InvalidRecord)?;
+            let (stack, change) = (self.stacks.get(stack).copied(), PoolChange::decode(change));
+            let event = PoolEvent { thread: self.thread, stack, change: change.ok_or(InvalidRecord)? };
+            sender.push_and_cache(time, Event::Pool(event), raw);
+        }
+        self.previous = time;
+        Ok(())
+    }
+
+    /// Each word of a stack is a native address, a Python frame's id, or the id of one of XLA's thunks.
+    fn define_stack(
+        &mut self,
+        body: &[u64],
+        definitions: &mut Definitions,
+        sender: &mut EventSender,
+    ) -> Result<(), InvalidRecord> {
+        let (id, addresses) =
+            local_id(body).filter(|(_, addresses)| addresses.len() <= 2 * MAX_FRAMES).ok_or(InvalidRecord)?;
+        let mut frames = Vec::with_capacity(addresses.len());
+        for &address in addresses {
+            let callers = addresses.iter().filter_map(|address| Some(&self.python_frames.get(address)?.1));
+            if let Some(&(module, bias)) = self.modules.get(&address) {
+                frames.push(Address { module: Some(module), offset: address.wrapping_sub(bias) });
+            } else if let Some((frame, _)) = self.python_frames.get(&address) {
+                frames.push(*frame);
+            } else {
+                let thunk = self.thunks.expand((self.process, address), callers, self.previous, definitions, sender);
+                frames.extend(thunk.unwrap_or_else(|| vec![Address { module: None, offset: address }]));
+            }
+        }
+        self.stacks.insert(id, definitions.stack(frames, self.previous, sender));
+        Ok(())
+    }
+
+    fn define_python_frame(
+        &mut self,
+        body: &[u64],
+        definitions: &mut Definitions,
+        sender: &mut EventSender,
+    ) -> Result<(), InvalidRecord> {
+        let (id, rest) = local_id(body).ok_or(InvalidRecord)?;
+        let (line, mut rest) = rest.split_first().ok_or(InvalidRecord)?;
+        let (function, file) = (text(&next_part(&mut rest)?), text(&next_part(&mut rest)?));
+        let symbol = Symbol {
+            function: Some(function),
+            file: Some(crate::os::portable_path(&file)),
+            line: Some(*line as u32).filter(|line| *line != 0),
+        };
+        let address = definitions.python_frame(symbol.clone(), self.previous, sender);
+        self.python_frames.insert(PYTHON_FRAME | id, (address, symbol));
+        self.thunks.forget(PYTHON_FRAME | id);
         Ok(())
     }
 

@@ -28,7 +28,7 @@ pub struct Definitions {
     types: symbols::KernelTypes,
 }
 
-/// The number of `key`. `define` is called if it is new.
+/// Returns the number of `key`, and first calls `define` if the key is new.
 fn intern<K: Hash + Eq>(known: &mut FxHashMap<K, u32>, key: K, define: impl FnOnce(&K)) -> u32 {
     let next = known.len() as u32;
     *known.entry(key).or_insert_with_key(|key| {

@@ -5,7 +5,7 @@ use cutrace_wire::kernel_check::{MAX_CODE_BYTES, SourceLine};
 use cutrace_wire::message::Message;
 use rustc_hash::FxHashMap;
 
-/// Of all cubins together. Later ones give no lines.
+/// The limit for all cubins together. Those that come later are dropped, and their kernels get no lines.
 const MAX_BYTES: usize = 4 * MAX_CODE_BYTES;
 const MAX_PLACES: usize = 1 << 14;
 
@@ -13,7 +13,7 @@ const MAX_PLACES: usize = 1 << 14;
 pub struct DeviceCode {
     cubins: FxHashMap<u64, Vec<u8>>,
     bytes: usize,
-    /// By the cubin, the kernel and the offset.
+    /// The instructions that have been looked up, each by its cubin, its kernel and its offset.
     sources: FxHashMap<(u64, String, u64), Source>,
 }
 

@@ -22,8 +22,10 @@ fn word() -> impl Strategy<Value = u64> {
 
 /// A whole call, or one record of any kind.
 fn records() -> impl Strategy<Value = Vec<Vec<u64>>> {
-    (0..APIS.len(), 0..3u8, 0..24u64, prop::collection::vec(word(), 80), 0..8usize).prop_map(
-        |(at, depth, tag, words, more)| {
+    // The tags go from 0 to this one, so they have every kind of record and an unknown one at either end.
+    let unknown_tag = (1..).find(|tag| Header::unpack(*tag).is_none()).unwrap();
+    (0..APIS.len(), 0..3u8, 0..2 * unknown_tag, prop::collection::vec(word(), 80), 0..8usize).prop_map(
+        move |(at, depth, tag, words, more)| {
             let api = &APIS[at];
             let record = |tag: u64, body: &[u64]| {
                 let header = Header { tag: Tag::Enter, depth, api: api.id, words: 2 + body.len() as u32 };
@@ -31,7 +33,7 @@ fn records() -> impl Strategy<Value = Vec<Vec<u64>>> {
             };
             let exit = 1 + api.fields.len() - api.inputs + more.saturating_sub(4);
             match tag {
-                ..12 => vec![record(tag, &words[..more])],
+                _ if tag <= unknown_tag => vec![record(tag, &words[..more])],
                 _ => vec![
                     record(Tag::Enter as u64, &words[..2 + api.inputs]),
                     record(Tag::Exit as u64, &words[80 - exit..]),

@@ -57,7 +57,7 @@ struct Thread {
     thread_ring: Shared<ThreadRing>,
     reader: Reader,
     decoder: Decoder,
-    /// It had finished before it was last drained.
+    /// The thread had finished before its ring was last drained, so no more records will come.
     finished: bool,
 }
 
@@ -162,7 +162,7 @@ impl Ingest {
         let gone = |process| ended.iter().any(|(id, _)| *id == process);
         let time = self.timebase.latest();
         for thread in self.threads.extract_if(.., |thread| thread.finished && thread.decoder.is_empty()) {
-            self.sender.push(time, Event::ThreadEnd(thread.decoder.thread));
+            self.sender.push(time, Event::ThreadEnd(thread.decoder.thread()));
         }
         self.threads.retain(|thread| !gone(thread.process));
         for process in self.processes.extract_if(.., |process| gone(process.id)) {

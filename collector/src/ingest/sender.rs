@@ -1,4 +1,5 @@
-//! Gathers events, and hands them on in batches.
+//! Gathers events, and hands them on in batches. Programs repeat their calls, so both ends keep a cache of events, and
+//! a record that has been seen before is sent as the number of its slot without being decoded.
 
 use crate::event::batch::{Barrier, Batch, CACHE_SLOTS, Item, Probe};
 use crate::event::{Event, StackId, ThreadId, Time};
@@ -7,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
 const BATCH_ITEMS: usize = 4096;
-/// So few that the receiver finds them in the processor's cache.
+/// A batch has so few events that the receiver still finds them in the processor's cache.
 const BATCH_EVENTS: usize = 384;
 /// Longer records are not cached, which bounds the cache's memory.
 const MAX_CACHED_WORDS: usize = 128;
@@ -18,11 +19,11 @@ pub struct RawCall<'a> {
     thread: ThreadId,
     /// How many stacks and kernels the thread has defined. A definition can change what a record means.
     definitions: u64,
-    /// It includes the length of `body`.
+    /// The packed header. It includes the length of `body`, so records with equal headers are equally long.
     header: u64,
     body: &'a [u64],
     slot: usize,
-    /// Other bits of the hash that `slot` is from.
+    /// More bits of the hash that chose `slot`. They rule out most other records without a look at the slot.
     tag: u16,
 }
 
@@ -43,7 +44,8 @@ struct Slot {
 #[derive(Clone, Copy, Default)]
 struct Tags {
     cached: u16,
-    /// The latest others. A call is cached only when it comes a second time, since many never do.
+    /// The tags of the latest records that were not cached. A call is cached only when it comes a second time, since
+    /// many never do.
     seen: [u16; 3],
 }
 

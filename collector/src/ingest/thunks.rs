@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub struct Thunks {
     texts: FxHashMap<u64, Vec<u8>>,
-    /// The ids of each one's texts, by what stands for it in a stack.
+    /// The ids of each thunk's texts, by the word that stands for the thunk in a stack.
     defined: FxHashMap<u64, [u64; ThunkText::COUNT]>,
 }
 

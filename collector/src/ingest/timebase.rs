@@ -7,6 +7,8 @@ use cutrace_wire::os::monotonic_ns;
 /// Reading both clocks takes tens of nanoseconds. A pair that took longer was interrupted.
 const SLOW_READING_NS: u64 = 1_000;
 const FRACTION_BITS: u32 = 32;
+/// About a second in stamps, whether those count nanoseconds or the processor's cycles.
+const SPARE_STAMPS: u64 = 1 << 31;
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -17,10 +19,11 @@ struct Reading {
 /// Both clocks are read once a round, and the round's stamps are placed between the last two readings.
 pub struct Timebase {
     clock: Clock,
-    /// On the monotonic clock.
+    /// When the session began, on the monotonic clock.
     pub start: u64,
     latest: Reading,
-    /// With `FRACTION_BITS`, since converting to and from a float costs more than the rest of a repeated record.
+    /// A fixed-point number with `FRACTION_BITS`. Converting to and from a float would cost more than all the other
+    /// work on a repeated record.
     ns_per_stamp: u64,
 }
 
@@ -61,7 +64,7 @@ impl Timebase {
 
     /// A stamp that no record drained so far can have, with a second or so to spare.
     pub fn first_impossible_stamp(&self) -> u64 {
-        self.clock.now().saturating_add(1 << 31)
+        self.clock.now().saturating_add(SPARE_STAMPS)
     }
 
     pub fn time(&self, stamp: u64) -> Time {

@@ -14,7 +14,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-/// The most that a killed collector leaves unwritten.
+/// A collector that is killed loses the events of at most this long.
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
 /// Runs until no more batches can come. The second result is the trace file, if it was written.
@@ -51,7 +51,7 @@ pub fn check_and_store(
                 store.flush(&mut analysis);
                 supervisor.announce_hangs(time, &mut analysis);
             }
-            supervisor.answer(time, &probes, &mut analysis);
+            supervisor.answer_status_requests(time, &probes, &mut analysis);
         }
         if let Some(barrier) = batch.barrier {
             answerer.pass(barrier, &mut analysis);

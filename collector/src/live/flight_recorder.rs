@@ -8,7 +8,7 @@ use crate::trace::{Limits, TraceFile, Writer};
 use rustc_hash::FxHashMap;
 use std::io;
 
-/// The trace holds two segments, and its successor one of them again.
+/// The trace holds two segments, and the file that will replace it holds the second of them again.
 const SEGMENTS_ON_DISK: usize = 3;
 
 pub struct FlightRecorder {
@@ -20,7 +20,7 @@ pub struct FlightRecorder {
 }
 
 impl FlightRecorder {
-    /// Also returns the limits for its writer.
+    /// A recorder that keeps the trace within `size` bytes, and the limits that its writer must have.
     pub fn new(size: u64) -> (Self, Limits) {
         let share = usize::try_from(size).unwrap_or(usize::MAX) / SEGMENTS_ON_DISK;
         let chunk_bytes = Limits::default().chunk_bytes.min(share / 8);
@@ -102,7 +102,8 @@ impl FlightRecorder {
                 if !is_saved && writer.segment_bytes() < most_bytes {
                     writer.push(now, &Event::Finding(Box::new(finding.clone())))?;
                 }
-                // One that a rundown had no room for must not fill the rest of its segment.
+                // A finding counts as saved even if the rundown had no room for it, or it would fill the rest of the
+                // segment at the next flush.
                 saved_findings.insert(finding.id, finding);
             }
             Ok(())

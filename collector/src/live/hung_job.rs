@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 const LONGEST_DUMP: Duration = Duration::from_secs(60);
 
 pub struct HungJob {
-    /// The driver ends each of these when it has written its dump.
+    /// The processes that are writing a core dump. The driver ends each when it has finished.
     dumping: Vec<ProcessId>,
     deadline: Instant,
 }
@@ -33,7 +33,8 @@ impl HungJob {
         Some(Self { dumping: hung, deadline: Instant::now() + LONGEST_DUMP })
     }
 
-    /// Comes in each round, since a process that the job does not know may yet call CUDA.
+    /// Kills the job once the dumps are written. It is called in each round, since a process that the job does not know
+    /// may yet call CUDA.
     pub fn end(&self, server: &mut Server, job: &mut Job) {
         if Instant::now() < self.deadline && self.dumping.iter().any(|process| server.is_running(*process)) {
             return;

@@ -23,7 +23,8 @@ enum Topic {
     Rules,
     /// All findings so far.
     Findings,
-    /// Takes the findings of the asker's test. One that `can_wait` is first told of contexts that are still at work.
+    /// Takes the findings of the asker's test. An asker that `can_wait` is first told which contexts are still at work,
+    /// so that it can wait for them and ask again.
     Test { id: String, can_wait: bool },
     /// Takes the findings that no test has taken, and says what went unchecked.
     Session,
@@ -31,7 +32,7 @@ enum Topic {
 
 pub struct Question {
     topic: Topic,
-    /// `None` if it has neither called CUDA nor run a test.
+    /// The process that asks, or `None` if that has neither called CUDA nor run a test.
     asker: Option<ProcessId>,
     reply: Box<dyn Write + Send>,
 }
@@ -64,7 +65,7 @@ struct Pending {
     findings: FxHashSet<FindingId>,
 }
 
-/// It runs on the thread that has the model. Each question is followed by one [`Barrier`] of each kind.
+/// Answers questions on the thread that has the model. Each question is followed by one [`Barrier`] of each kind.
 pub struct Answerer<'a> {
     policy: &'a Policy,
     questions: Receiver<Question>,

@@ -28,7 +28,7 @@ struct AttachedProcess {
     pid: u32,
     control: Arc<Shared<Control>>,
     watch: ProcessWatch,
-    /// Known from elsewhere than the watch.
+    /// How the process has ended, once the watch or [`Server::note_ending`] has said so.
     ending: Option<Ending>,
     /// Where the driver writes its dump.
     core: Option<PathBuf>,
@@ -39,16 +39,16 @@ pub struct Server {
     pub clock: Clock,
     pub listener: Listener,
     pub settings: Settings,
-    /// Since the last round.
+    /// A signal such as Ctrl-C has come since the last round.
     pub was_interrupted: bool,
-    /// Because of a hang.
+    /// The job has been killed because of a hang.
     pub has_killed: bool,
-    /// How the program itself has ended is told to us, through [`Self::note_ending`].
+    /// The program that was started. Its end is not polled for, but comes through [`Self::note_ending`].
     pub program_pid: Option<u32>,
     /// pytest shows the findings, so none needs to be printed as it is found.
     pub is_for_pytest: bool,
     pub taken: Taken,
-    /// Those that have come since the last round began.
+    /// The questions that have come since the last round began.
     pub questions: Vec<Question>,
     has_traced_program_to_its_end: bool,
     processes: Vec<AttachedProcess>,
@@ -119,7 +119,7 @@ impl Server {
             },
             #[cfg(target_os = "linux")]
             (Handshake::Untraceable(why, program), _) => ingest.refuse_process(pid, program, why),
-            // It is a thread, which counts its own records as lost.
+            // The process is attached already, so this is one of its threads, which counts its own records as lost.
             #[cfg(target_os = "linux")]
             (Handshake::Withheld, Some(_)) => {}
             #[cfg(target_os = "linux")]

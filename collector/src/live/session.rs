@@ -4,9 +4,9 @@ use super::catch_up::{Progress, Stage};
 use super::consumer::check_and_store;
 use super::hung_job::HungJob;
 use super::program::{MainProgram, ProgramState};
-use super::questions::{self, Answerer};
+use super::questions::{Answerer, Question};
 use super::server::Server;
-use super::supervisor::{Question, Supervisor};
+use super::supervisor::{StatusRequest, Supervisor};
 use crate::analysis::Results;
 use crate::event::{self, Event, ProcessId};
 use crate::ingest::Ingest;
@@ -41,13 +41,13 @@ pub fn run(
         options: options.names().into_iter().chain(server.settings.session_options()).collect(),
     }));
     ingest.emit(Event::Host(crate::os::host_name()));
-    // Its panic would cost the symbols, and nothing else.
+    // A panic on this thread is ignored, since it costs the symbols and nothing else.
     let symbolizer = std::thread::spawn(move || symbolizer.run(&sink));
     let hang_timeout = server.settings.hang_timeout;
     let (hung, hangs) = crossbeam_channel::bounded(1);
     let is_for_pytest = server.is_for_pytest;
     let supervisor =
-        Supervisor { policy, program_pid, is_for_pytest, hang_timeout, questions: status_questions(), hung };
+        Supervisor { policy, program_pid, is_for_pytest, hang_timeout, status_requests: listen_for_status(), hung };
     let (asked, answerer) = Answerer::new(policy, server.taken.clone());
     std::thread::scope(|scope| {
         let supervisor = &supervisor;
@@ -60,18 +60,18 @@ pub fn run(
     })
 }
 
-/// Those of `cutrace status`. A run goes on without them if it cannot listen.
-fn status_questions() -> crossbeam_channel::Receiver<Question> {
-    let (sender, questions) = crossbeam_channel::bounded(1);
+/// Returns the requests that `cutrace status` will make. A run goes on without them if it cannot listen.
+fn listen_for_status() -> crossbeam_channel::Receiver<StatusRequest> {
+    let (sender, requests) = crossbeam_channel::bounded(1);
     let ask = move || {
-        let (question, answer) = crossbeam_channel::bounded(1);
-        sender.send(question).ok()?;
+        let (request, answer) = crossbeam_channel::bounded(1);
+        sender.send(request).ok()?;
         answer.recv().ok()
     };
     if let Err(error) = crate::os::status_socket::serve(ask) {
         tracing::warn!(%error, "cannot listen for `cutrace status`");
     }
-    questions
+    requests
 }
 
 fn collect(
@@ -80,7 +80,7 @@ fn collect(
     mut ingest: Ingest,
     supervisor: &Supervisor<'_>,
     hangs: &crossbeam_channel::Receiver<Vec<ProcessId>>,
-    asked: &crossbeam_channel::Sender<questions::Question>,
+    asked: &crossbeam_channel::Sender<Question>,
 ) {
     let (mut sleep, mut last_probe, mut hung_job) = (BUSY_SLEEP, Instant::now(), None);
     loop {

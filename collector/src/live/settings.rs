@@ -32,7 +32,7 @@ pub enum OnHang {
 }
 
 impl Settings {
-    /// How the trace's session records these.
+    /// These settings, as the options of the trace's session.
     pub fn session_options(&self) -> impl Iterator<Item = String> {
         let checks = self.checks.iter().map(|check| check.name().into());
         checks
@@ -50,7 +50,7 @@ impl Settings {
         }
     }
 
-    /// Returns where the process's core dump will be.
+    /// Gives a process its settings, and returns where its core dump will be.
     pub fn write_to(&self, control: &Control, pid: u32) -> Option<PathBuf> {
         control.settings.store(self.for_shim());
         let path = self.core_prefix.as_ref()?.with_added_extension(format!("{pid}.nvcudmp"));

@@ -1,4 +1,4 @@
-//! A live run's trace file. Without `--keep`, the first failure ends the writing, and nothing else.
+//! A live run's trace file. Without `--keep`, the first failure ends the writing, but the run and its checks go on.
 
 use super::flight_recorder::FlightRecorder;
 use crate::analysis::Analysis;

@@ -16,7 +16,7 @@ const WATCHDOG_INTERVAL: Duration = Duration::from_millis(100);
 const ANSWER_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Where the answer to one `cutrace status` goes.
-pub type Question = Sender<Vec<u8>>;
+pub type StatusRequest = Sender<Vec<u8>>;
 
 /// Shared by the thread that probes the processes and the one that has the model.
 pub struct Supervisor<'a> {
@@ -24,14 +24,14 @@ pub struct Supervisor<'a> {
     pub program_pid: u32,
     pub is_for_pytest: bool,
     pub hang_timeout: Option<Duration>,
-    pub questions: Receiver<Question>,
+    pub status_requests: Receiver<StatusRequest>,
     /// Gets the processes of each hang that the policy does not drop.
     pub hung: Sender<Vec<ProcessId>>,
 }
 
-/// The mismatches that were known at the last look, each with whether it has been printed.
+/// How many times the supervisor has looked and found each mismatch.
 #[derive(Default)]
-pub struct Mismatches(FxHashMap<FindingId, bool>);
+pub struct Mismatches(FxHashMap<FindingId, u64>);
 
 impl Supervisor<'_> {
     pub fn watchdog(&self) -> Option<Watchdog> {
@@ -40,7 +40,7 @@ impl Supervisor<'_> {
 
     pub fn wants_probes(&self, since_last: Duration) -> bool {
         self.hang_timeout.is_some() && since_last >= WATCHDOG_INTERVAL
-            || since_last >= ANSWER_INTERVAL && !self.questions.is_empty()
+            || since_last >= ANSWER_INTERVAL && !self.status_requests.is_empty()
     }
 
     /// Prints the findings that `is_wanted` and that have at least `severity` under the policy. Returns their processes.
@@ -75,11 +75,11 @@ impl Supervisor<'_> {
     pub fn announce_mismatches(&self, known: &mut Mismatches, analysis: &mut Analysis) {
         let mut due = Vec::new();
         for id in analysis.mismatches() {
-            known
-                .0
-                .entry(id)
-                .and_modify(|is_printed| due.extend((!std::mem::replace(is_printed, true)).then_some(id)))
-                .or_default();
+            let looks = known.0.entry(id).or_default();
+            *looks += 1;
+            if *looks == 2 {
+                due.push(id);
+            }
         }
         if !due.is_empty() {
             self.announce(analysis, Severity::Error, |finding| due.contains(&finding.id));
@@ -95,12 +95,12 @@ impl Supervisor<'_> {
         }
     }
 
-    pub fn answer(&self, now: Time, probes: &[Probe], analysis: &mut Analysis) {
-        for question in self.questions.try_iter() {
+    pub fn answer_status_requests(&self, now: Time, probes: &[Probe], analysis: &mut Analysis) {
+        for request in self.status_requests.try_iter() {
             let states = analysis.states(probes);
             let status =
                 analysis.results_so_far(|results| RunStatus::new(self.program_pid, now, &states, results, self.policy));
-            let _ = question.send(serde_json::to_vec(&status).unwrap_or_default());
+            let _ = request.send(serde_json::to_vec(&status).unwrap_or_default());
         }
     }
 }

@@ -5,7 +5,8 @@ use cutrace_wire::os::Shared;
 use cutrace_wire::shared::{Control, ThreadRing};
 use std::io::Write;
 
-/// `Err` and `None` are memory that cannot be used. `Reply` is the system's way to tell a process that it is attached.
+/// An `Err` or a `None` means that the shared memory which was sent cannot be used. `Reply` is the system's way to tell
+/// a process that it is attached.
 pub enum Handshake<Reply> {
     Process(Result<Shared<Control>, Gap>, Reply),
     Thread(Option<Shared<ThreadRing>>),

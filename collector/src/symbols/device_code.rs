@@ -32,7 +32,8 @@ impl<'a> Image<'a> {
         self.functions_at(address).max().map(|(_, name)| name.into())
     }
 
-    /// Innermost inlined function first. Without `-lineinfo` there is only the function.
+    /// The functions and lines at `address`, with the innermost inlined function first. Without `-lineinfo` there is
+    /// only the function.
     pub fn source_of(&self, address: u64) -> Option<Vec<Symbol>> {
         // A subroutine is called `$KERNEL$FUNCTION`.
         let function = self.functions_at(address).min()?.1.rsplit('$').next().map(demangle);

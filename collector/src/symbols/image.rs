@@ -53,7 +53,8 @@ fn separate_debug_file(path: &Path, file: &object::File<'_>) -> Option<(PathBuf,
 pub fn debug_file(path: &Path) -> Option<(PathBuf, Mmap)> {
     let data = map(path)?;
     let file = object::File::parse(&*data).ok()?;
-    // Unpacking the C library's takes longer than all the rest of a short run, and no finding is about its lines.
+    // Unpacking the C library's debug information takes longer than all the rest of a short run, and no finding is
+    // about its lines.
     let is_c_library = path.file_name().is_some_and(|name| name == "libc.so.6");
     let separate = (!file.has_debug_symbols() && !is_c_library).then(|| separate_debug_file(path, &file)).flatten();
     Some(separate.unwrap_or((path.into(), data)))
@@ -71,7 +72,7 @@ fn elf_functions<'a>(file: &object::File<'a>) -> Vec<Function<'a>> {
         .collect()
 }
 
-/// Its symbols have no sizes, but its unwind table has the extent of every function that makes a call.
+/// A PE file's symbols have no sizes, but its unwind table has the extent of every function that makes a call.
 fn pe_functions<'a>(file: &object::File<'a>) -> Vec<Function<'a>> {
     let exports = file.exports().into_iter().flatten().map_while(Result::ok).filter_map(|export| {
         let ExportTarget::Address { address } = export.target() else { return None };
@@ -117,7 +118,7 @@ impl Symbolizer {
         Some(demangle(&String::from_utf8_lossy(self.data.get(name.clone())?)))
     }
 
-    /// Innermost inlined function first.
+    /// The functions and lines at an offset in the module, with the innermost inlined function first.
     pub fn resolve(&self, offset: u64) -> Vec<Symbol> {
         let address = offset.wrapping_add(self.base);
         let mut symbols = self.pdb.as_ref().and_then(|pdb| pdb.resolve(offset)).unwrap_or_default();

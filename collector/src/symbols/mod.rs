@@ -25,7 +25,8 @@ enum Request {
     Barrier,
 }
 
-/// Never blocks: reading a large library's debug information must not hold up the rings.
+/// Sends requests to the [`Worker`]. It never blocks, since reading a large library's debug information must not hold
+/// up the rings.
 pub struct Requests(Sender<Request>);
 
 pub struct Worker(Receiver<Request>);

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 pub struct Pdb(Context<'static, 'static>);
 
 impl Pdb {
-    /// Looks where the linker wrote it and beside the module, for one from the same build. It stays open for the run.
+    /// Looks for a PDB file from the same build, beside the module and where the linker wrote it. The file stays open
+    /// for the rest of the run.
     pub fn open(module: &Path, link: &CodeView<'_>) -> Option<Self> {
         let written = PathBuf::from(portable_path(&String::from_utf8_lossy(link.path())));
         let beside = module.with_file_name(written.file_name()?);
@@ -25,7 +26,7 @@ impl Pdb {
         data.make_context_with_formatter_flags(name_only).ok().map(Self)
     }
 
-    /// Innermost inlined function first.
+    /// The functions and lines at an offset in the module, with the innermost inlined function first.
     pub fn resolve(&self, offset: u64) -> Option<Vec<Symbol>> {
         let frames = self.0.find_frames(offset.try_into().ok()?).ok()??.frames.into_iter();
         let symbols = frames.map(|frame| Symbol {

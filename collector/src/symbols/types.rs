@@ -22,6 +22,8 @@ type Entry = DebuggingInformationEntry<Bytes>;
 const STUB: &str = "__device_stub_";
 /// Deeper nesting than this is taken for a cycle in damaged information.
 const MAX_DEPTH: usize = 48;
+/// CUDA allows a kernel no more bytes of parameters than this.
+const MAX_PARAMETER_BYTES: u32 = 1 << 15;
 
 #[derive(Default)]
 pub struct KernelTypes {
@@ -57,7 +59,7 @@ impl KernelTypes {
 }
 
 impl Module {
-    /// Its sections stay in memory for the rest of the run.
+    /// Reads a module's debug information, whose sections then stay in memory for the rest of the run.
     fn open(path: &Path) -> Option<Self> {
         let (_, data) = super::image::debug_file(path)?;
         object::File::parse(&*data).ok()?.has_debug_symbols().then_some(())?;
@@ -222,8 +224,8 @@ impl Types<'_> {
                 }
             }
             gimli::DW_TAG_union_type | gimli::DW_TAG_array_type => {
-                let words =
-                    (offset.next_multiple_of(8)..offset.checked_add(self.size(&entry)?)?.min(1 << 15)).step_by(8);
+                let end = offset.checked_add(self.size(&entry)?)?.min(MAX_PARAMETER_BYTES);
+                let words = (offset.checked_next_multiple_of(8)?..end).step_by(8);
                 slots.extend(words.map(|offset| Slot { offset, content: Content::Unknown }));
             }
             _ => {}

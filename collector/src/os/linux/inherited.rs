@@ -10,7 +10,7 @@ struct Inherited {
     blocked: SignalSet,
     ignores_sigpipe: bool,
     ignores_sigchld: bool,
-    /// For stdin, stdout and stderr.
+    /// Whether each of stdin, stdout and stderr was closed.
     is_closed: [bool; 3],
 }
 

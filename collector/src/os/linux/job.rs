@@ -67,7 +67,7 @@ impl Job {
         .collect()
     }
 
-    /// Those that are certainly members, each after its parent.
+    /// The candidates that are certainly members, each after its parent.
     fn members(&mut self, candidates: &Table) -> Vec<u32> {
         let adopter = child_subreaper().is_ok_and(|reaper| reaper.is_some()).then(std::process::id);
         let is_marked = |pid: u32, marks: &Marks| {

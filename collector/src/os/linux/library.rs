@@ -47,12 +47,15 @@ pub fn locate() -> Result<PathBuf> {
 fn private_folder(folder: &Path) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let (own, user) = (fs::symlink_metadata(folder)?, geteuid().as_raw());
-    ensure!(own.is_dir() && own.uid() == user && own.mode() & 0o022 == 0, "it is not yours alone");
+    ensure!(
+        own.is_dir() && own.uid() == user && own.mode() & (libc::S_IWGRP | libc::S_IWOTH) == 0,
+        "it is not yours alone"
+    );
     let folder = folder.canonicalize()?;
     for above in folder.ancestors().skip(1) {
         let metadata = fs::metadata(above)?;
         // In a sticky folder such as /tmp, only an entry's owner can replace it.
-        let open = metadata.mode() & 0o002 != 0 && metadata.mode() & 0o1000 == 0;
+        let open = metadata.mode() & libc::S_IWOTH != 0 && metadata.mode() & libc::S_ISVTX == 0;
         ensure!(!open, "other users can write to {}", above.display());
     }
     Ok(folder)

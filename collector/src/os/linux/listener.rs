@@ -71,7 +71,7 @@ impl Listener {
         Ok(Self { clock, listener, spare: None, pending: Vec::new() })
     }
 
-    /// Also returns its name.
+    /// Opens a new socket, and returns it with the name by which processes find it.
     pub fn open() -> io::Result<(Self, String)> {
         listen().and_then(|(listener, name)| Ok((Self::new(listener)?, name)))
     }
@@ -89,7 +89,8 @@ impl Listener {
         let _ = poll(&mut sockets, Timespec::try_from(duration).ok().as_ref());
     }
 
-    /// Some of those that wait, each with its pid, and none only if none waits. A process comes before its threads.
+    /// Returns some of the waiting handshakes, each with its pid. The list is empty only if none waits. A process comes
+    /// before its threads.
     pub fn take_handshakes(&mut self) -> Vec<(u32, Handshake<Reply>)> {
         if self.spare.is_none() {
             self.spare = self.listener.as_fd().try_clone_to_owned().ok();

@@ -45,7 +45,7 @@ pub fn arguments_of(pid: u32) -> Vec<OsString> {
     line.split(|byte| *byte == 0).skip(1).map(|word| OsStr::from_bytes(word).into()).collect()
 }
 
-/// In bytes: what `ulimit -f` sets.
+/// The limit that `ulimit -f` sets, in bytes.
 pub fn file_size_limit() -> Option<u64> {
     rustix::process::getrlimit(rustix::process::Resource::Fsize).current
 }

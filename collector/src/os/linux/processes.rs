@@ -5,7 +5,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
-/// `None` if there is no such process.
+/// Whether the process belongs to this user, or `None` if there is no such process.
 pub fn is_own(pid: u32) -> Option<bool> {
     std::fs::metadata(format!("/proc/{pid}")).ok().map(|folder| folder.uid() == geteuid().as_raw())
 }
@@ -14,7 +14,7 @@ pub(super) fn all() -> io::Result<impl Iterator<Item = u32>> {
     Ok(std::fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
 }
 
-/// Those of this user, lowest first.
+/// The pids of this user's processes, lowest first.
 pub fn own() -> io::Result<Vec<u32>> {
     let mut pids: Vec<u32> = all()?.filter(|pid| is_own(*pid) == Some(true)).collect();
     pids.sort_unstable();

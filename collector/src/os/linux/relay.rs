@@ -47,7 +47,7 @@ struct Relay {
     program: u32,
     ended_at: Option<Instant>,
     has_left_group: bool,
-    /// `None` once it has been killed. Every signal is then passed on.
+    /// `None` once the witness has been killed. Every signal is then passed on.
     witness: Option<Witness>,
     /// When the witness last told of each signal.
     witnessed: FxHashMap<c_int, Instant>,
@@ -203,7 +203,7 @@ impl Relay {
     fn settle(&mut self, HeldSignal { info, arrived, found_program_gone }: &HeldSignal) {
         let (signal, program) = (info.ssi_signo as c_int, self.program as i32);
         let is_witnessed = self.witnessed.get(&signal).is_some_and(|at| *at + SAME_SIGNAL_WITHIN >= *arrived);
-        // The program meant it for its parent, which untraced would be ours.
+        // The program meant the signal for its parent. Without cutrace in between, that would be our parent.
         if let Some(parent) = getppid().filter(|_| info.ssi_pid == self.program && !is_witnessed) {
             return send(parent.as_raw_pid(), info);
         }

@@ -30,7 +30,7 @@ impl SignalSet {
         Self::all_but(&[])
     }
 
-    /// Those that this thread blocks.
+    /// The signals that this thread blocks.
     pub fn blocked() -> Self {
         let mut set = Self::of([]);
         // SAFETY: this only reads the mask.
@@ -59,7 +59,7 @@ impl Inbox {
         }
     }
 
-    /// Does not wait.
+    /// Takes the next signal, without waiting for one.
     pub fn take(&self) -> Option<signalfd_siginfo> {
         // SAFETY: the struct holds only integers, and the read is of its size.
         unsafe {

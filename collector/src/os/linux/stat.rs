@@ -2,7 +2,7 @@
 
 pub struct Stat {
     pub name: String,
-    /// From the third on.
+    /// The fields from the third on, which follow the name.
     fields: String,
 }
 
@@ -28,7 +28,7 @@ impl Stat {
         self.number(4) as u32
     }
 
-    /// In clock ticks. It tells a process from a later one with the same pid.
+    /// When the process started, in clock ticks. That tells it from a later process with the same pid.
     pub fn start_time(&self) -> u64 {
         self.number(22)
     }

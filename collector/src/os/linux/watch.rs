@@ -1,4 +1,4 @@
-//! Finds out when and how a process ends that need not be our child.
+//! Finds out when and how a process ends, even if it is not our child.
 
 use super::descriptors;
 use super::stat::Stat;
@@ -31,7 +31,7 @@ impl ProcessWatch {
         }
     }
 
-    /// `None` while it runs.
+    /// How the process has ended, or `None` while it runs.
     pub fn ending(&self) -> Option<Ending> {
         let status = match self.pid.filter(|pid| test_kill_process(*pid) != Err(Errno::SRCH)) {
             Some(pid) => Some(Stat::of(pid.as_raw_pid() as u32)?.zombie_status()?),

@@ -152,7 +152,8 @@ pub fn exit(code: u32) -> ! {
     std::process::exit(code.cast_signed())
 }
 
-/// The system's own words for these have a `%1` in them, and do not say what we need.
+/// Rewords the errors about a program's format. Windows' own messages for them have a `%1` in them, and do not say that
+/// the program must be 64-bit.
 fn name_format(error: io::Error) -> io::Error {
     match error.raw_os_error().map(i32::cast_unsigned) {
         Some(ERROR_BAD_EXE_FORMAT | ERROR_EXE_MACHINE_TYPE_MISMATCH) => {

@@ -25,14 +25,15 @@ impl Reply {
     pub fn send(self) {}
 }
 
-/// A number that is no such section's is left alone: it may be another handle of ours.
+/// Maps the section that a request names, and closes its handle. A handle that cannot be mapped is left open, since the
+/// number may be that of another handle of ours.
 fn take<T: Shareable>(request: Request) -> Option<Shared<T>> {
     // SAFETY: it has just been mapped as a section of that size, and the process has made it for us.
     Shared::open(request.handle).ok().inspect(|_| drop(unsafe { OwnedHandle::from_raw_handle(request.handle as _) }))
 }
 
 impl Listener {
-    /// Also returns its name.
+    /// Makes a new section, and returns it with the name by which processes find it.
     pub fn open() -> io::Result<(Self, String)> {
         let (rendezvous, _section, name) = Rendezvous::create()?;
         Ok((Self { clock: Clock::of_session(name.as_bytes()), rendezvous, _section }, name))
@@ -46,7 +47,7 @@ impl Listener {
         std::thread::sleep(duration);
     }
 
-    /// Each with its pid. A process comes before its threads.
+    /// Returns the waiting handshakes, each with its pid. A process comes before its threads.
     pub fn take_handshakes(&mut self) -> Vec<(u32, Handshake<Reply>)> {
         let mut requests: Vec<_> = self.rendezvous.take_requests().collect();
         requests.sort_by_key(|request| request.handshake == ThreadRing::HANDSHAKE);

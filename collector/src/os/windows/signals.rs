@@ -5,7 +5,7 @@ use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 
 static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
 
-/// Windows has no such limit.
+/// Windows has no limit on the size of a process's files.
 pub fn survive_file_size_limit() {}
 
 /// Leaves the event to the other handlers.

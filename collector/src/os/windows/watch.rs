@@ -1,4 +1,4 @@
-//! Finds out when and how a process ends that need not be our child.
+//! Finds out when and how a process ends, even if it is not our child.
 
 use crate::event::{Ending, Signal};
 use cutrace_wire::os::own;

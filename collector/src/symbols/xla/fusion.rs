@@ -30,13 +30,13 @@ struct Value {
     is_guarded: bool,
     is_constant: bool,
     is_root: bool,
-    /// Some may be this constant.
+    /// Some elements may be a NaN that the program wrote as a constant. `has_infinity` is the same for an infinity.
     has_nan: bool,
     has_infinity: bool,
 }
 
 pub struct Effects {
-    /// One for each instruction.
+    /// The risk of each instruction, in their order.
     pub risks: Vec<Risk>,
     pub writes_nan: bool,
     pub writes_infinity: bool,

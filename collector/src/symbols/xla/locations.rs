@@ -5,7 +5,7 @@
 use crate::event::Symbol;
 use crate::os::portable_path;
 
-/// More operations than this say nothing more about a kernel. A loop has all those of its body.
+/// A loop's tree has every operation of its body, and more than this many say nothing new about a kernel.
 const MAX_LEAVES: usize = 1024;
 const MAX_DEPTH: usize = 64;
 const TOP_LEVEL: &str = "<module>";
