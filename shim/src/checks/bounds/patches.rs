@@ -21,7 +21,7 @@ impl Abilities {
         Self {
             bulk_copies: api.has_class("BulkCopySharedToGlobalGenerator"),
             tile_loads: api.has_class("TmaLoadGenerator"),
-            async_copy_lengths: api.has_class("FenceAsyncSharedGenerator"),
+            async_copy_lengths: api.is_at_least_13_5(),
         }
     }
 

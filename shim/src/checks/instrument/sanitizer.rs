@@ -160,10 +160,9 @@ impl Sanitizer {
         os::modules::with_module_at(inside, |module| module.read_only_segments().any(has)) == Some(true)
     }
 
-    /// Patched code has faulted in a cooperative launch under 13.0, and not under 13.5, which has this class.
-    pub fn patches_cooperative_launches(&self) -> bool {
-        static IS_NEW: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
-        *IS_NEW.get_or_init(|| self.has_class("FenceAsyncSharedGenerator"))
+    pub fn is_at_least_13_5(&self) -> bool {
+        static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+        *ANSWER.get_or_init(|| self.has_class("FenceAsyncSharedGenerator"))
     }
 
     pub fn listen(&self, callback: Callback, data: usize) -> CallResult {

@@ -103,9 +103,9 @@ impl Client for Races {
         layout::PART
     }
 
-    /// Each name is that of a class which came with the same release.
     fn start(&self, api: &Sanitizer) {
-        let is_new = api.has_class("FenceAsyncSharedGenerator");
+        let is_new = api.is_at_least_13_5();
+        // This class came with the same release as the patches for barriers.
         let sees_barriers = api.has_class("MemcpyAsyncBarrierGenerator");
         self.abilities.get_or_init(|| Abilities { sees_barriers, marks_scopes: is_new, sees_arrivals: is_new });
     }
