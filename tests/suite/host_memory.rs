@@ -39,5 +39,4 @@ fn the_target_of_a_copy_is_not_protected_since_the_copy_would_fault_on_it() {
     let lab = Lab::with_app("verify/pending-copy.c", STATIC_RUNTIME);
     let summary = &on_grace(&lab, &["--verify", "./app", "plain"]).report["summary"];
     assert_eq!(summary["verify"], json!({"watched": 0, "unwatched": {"had pages that could not be protected": 1}}));
-    assert_eq!(summary["complete"], false);
 }

@@ -90,7 +90,7 @@ pub fn assert_stacks_agree(lab: &Lab, optimization: &str, trace: impl Fn(&Lab) -
         let frames = call.lines().filter_map(|line| line.strip_prefix("        from ")).skip(1);
         frames
             .map(|frame| frame.rsplit(' ').next().unwrap())
-            .filter(|place| !place.contains(':') && !place.starts_with("libc."))
+            .filter(|place| place.contains('+') && !place.starts_with("libc.") && !place.contains("vdso"))
     });
     let recorded: Vec<String> = recorded.map(|frames| frames.collect::<Vec<_>>().join(" ")).collect();
     assert!(recorded.len() > 100);

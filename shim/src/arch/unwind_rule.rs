@@ -1,7 +1,5 @@
 //! How to get from one frame to its caller, boiled down from the unwind tables.
 
-use super::return_address::ReturnSlot;
-
 /// The state of a frame at the instruction that a call returns to.
 #[derive(Clone, Copy)]
 pub struct Registers {
@@ -26,5 +24,6 @@ pub struct UnwindRule {
     pub from_frame_pointer: bool,
     /// Where the caller's frame pointer is saved, counted from that, unless it is still in its register.
     pub saved_frame_pointer: Option<i32>,
-    pub return_slot: ReturnSlot,
+    /// Where the return address is saved, counted likewise.
+    pub return_slot: i32,
 }

@@ -63,7 +63,6 @@ pub fn all() -> impl Iterator<Item = (Slot, &'static Binding)> {
 }
 
 /// The driver that was loaded last, for a question that comes with no call.
-#[cfg_attr(windows, expect(dead_code, reason = "only Linux sees pools"))]
 pub fn latest_driver() -> Option<&'static Driver> {
     (0..USED.load(Acquire)).rev().find_map(|at| Slot(at as u16).binding()?.driver)
 }

@@ -44,8 +44,7 @@ fn is_ordinary_host_memory(address: u64) -> bool {
 
 #[cold]
 fn ask(address: u64) -> bool {
-    let latest_driver = binding::all().filter_map(|(_, binding)| binding.driver).last();
     // The call in progress is not the driver's, so the driver may have been unloaded.
-    let driver = latest_driver.filter(|driver| os::is_readable(driver.addresses.start as u64));
+    let driver = binding::latest_driver().filter(|driver| os::is_readable(driver.addresses.start as u64));
     driver.is_some_and(|driver| addresses::is_ordinary_host_memory(driver, address))
 }

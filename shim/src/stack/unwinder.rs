@@ -129,7 +129,7 @@ fn caller_of(
         inputs.used_frame_pointer(base);
     }
     let top = base.wrapping_add(rule.offset.into());
-    let return_slot = rule.return_slot.address(top);
+    let return_slot = top.wrapping_add_signed(rule.return_slot.into());
     let saved = memory.word(return_slot).unwrap_or(0);
     let return_address = without_signature(saved);
     inputs.read_signed(return_slot, saved, return_address);

@@ -13,7 +13,8 @@ FUNCTION probe(void) {
     OK(cuStreamSynchronize(0));
     for (int at = 1; at < count; at++) {
         Dl_info found;
-        CHECK(dladdr(frames[at], &found));
+        // On Arm, a signal handler returns to code of the system's, which is in no file.
+        if (!dladdr(frames[at], &found) || !strchr(found.dli_fname, '/')) continue;
         const char *module = strrchr(found.dli_fname, '/') + 1;
         if (strncmp(module, "libc.", 5)) printf(" %s+%#tx", module, (char *)frames[at] - (char *)found.dli_fbase);
     }

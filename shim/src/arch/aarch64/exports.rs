@@ -99,13 +99,13 @@ macro_rules! define_dlsym {
         unsafe extern "C" fn dlsym() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
-                $crate::arch::abi::saved_registers!(push),
+                $crate::arch::aarch64::abi::saved_registers!(push),
                 "mov x2, x30",
                 "bl {decide}",
                 "mov x9, x0",
                 "mov x16, x1",
-                $crate::arch::abi::saved_registers!(reload),
-                $crate::arch::abi::saved_registers!(leave),
+                $crate::arch::aarch64::abi::saved_registers!(reload),
+                $crate::arch::aarch64::abi::saved_registers!(leave),
                 "cbz x16, 2f",
                 "br x16",
                 "2: mov x0, x9",
@@ -174,12 +174,12 @@ macro_rules! define_watching_export {
         unsafe extern "C" fn $name() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
-                $crate::arch::abi::saved_registers!(push),
+                $crate::arch::aarch64::abi::saved_registers!(push),
                 "mov x0, sp",
                 "bl {watch}",
                 "mov x16, x0",
-                $crate::arch::abi::saved_registers!(reload),
-                $crate::arch::abi::saved_registers!(leave),
+                $crate::arch::aarch64::abi::saved_registers!(reload),
+                $crate::arch::aarch64::abi::saved_registers!(leave),
                 "br x16",
                 ".cfi_endproc",
                 watch = sym $watch,

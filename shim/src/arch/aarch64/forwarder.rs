@@ -8,7 +8,7 @@ macro_rules! define_forwarder {
         unsafe extern "C" fn $name() {
             std::arch::naked_asm!(
                 ".cfi_startproc",
-                $crate::arch::abi::saved_registers!(push),
+                $crate::arch::aarch64::abi::saved_registers!(push),
                 "str x8, [sp, #-144]!",
                 ".irp number, 0, 1, 2, 3, 4, 5, 6, 7",
                 "str q\\number, [sp, #16 + 16 * \\number]",
@@ -20,8 +20,8 @@ macro_rules! define_forwarder {
                 "ldr q\\number, [sp, #16 + 16 * \\number]",
                 ".endr",
                 "ldr x8, [sp]",
-                $crate::arch::abi::saved_registers!(reload),
-                $crate::arch::abi::saved_registers!(leave),
+                $crate::arch::aarch64::abi::saved_registers!(reload),
+                $crate::arch::aarch64::abi::saved_registers!(leave),
                 "br x16",
                 ".cfi_endproc",
                 find = sym $find,

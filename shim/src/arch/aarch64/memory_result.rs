@@ -38,7 +38,7 @@ macro_rules! call_returning_in_memory {
         std::mem::transmute::<
             unsafe extern "C-unwind" fn(),
             unsafe extern "C-unwind" fn(&[usize; 2] $(, call_returning_in_memory!(@any $argument))*) -> usize,
-        >($crate::arch::memory_result::jump)(&[$function, $result] $(, $argument)*)
+        >($crate::arch::aarch64::memory_result::jump)(&[$function, $result] $(, $argument)*)
     };
 }
 pub(crate) use call_returning_in_memory;

@@ -1,17 +1,6 @@
-//! Where a frame keeps its return address, and in what form.
+//! The form in which a frame keeps its return address.
 
 use super::instruction::BYTES;
-
-/// Each function saves the link register where it likes: this far from its caller's stack pointer.
-#[derive(Clone, Copy)]
-pub struct ReturnSlot(pub(super) i32);
-
-impl ReturnSlot {
-    #[inline(always)]
-    pub fn address(self, callers_stack_pointer: u64) -> u64 {
-        callers_stack_pointer.wrapping_add_signed(self.0.into())
-    }
-}
 
 /// The address in a saved word. With pointer authentication, the bits above an address hold its signature.
 #[inline(always)]

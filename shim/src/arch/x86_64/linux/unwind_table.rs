@@ -1,6 +1,5 @@
 //! What the rows of `.eh_frame` mean on this processor.
 
-use crate::arch::return_address::ReturnSlot;
 use crate::arch::unwind_rule::UnwindStep;
 use gimli::{Register, RegisterRule, Vendor, X86_64};
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -11,9 +10,9 @@ pub const FRAME_POINTER: Register = X86_64::RBP;
 pub const RETURN_ADDRESS: Register = X86_64::RA;
 
 /// Where `rule` says that the return address is, or else the frame's step.
-pub fn return_slot(rule: Option<RegisterRule<usize>>) -> ControlFlow<UnwindStep, ReturnSlot> {
+pub fn return_slot(rule: Option<RegisterRule<usize>>) -> ControlFlow<UnwindStep, i32> {
     match rule {
-        Some(RegisterRule::Offset(-8)) => Continue(ReturnSlot),
+        Some(RegisterRule::Offset(-8)) => Continue(-8),
         None | Some(RegisterRule::Undefined) => Break(UnwindStep::Last),
         Some(_) => Break(UnwindStep::Unusual),
     }

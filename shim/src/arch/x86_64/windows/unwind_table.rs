@@ -1,6 +1,5 @@
 //! Reads the rule for one frame from `.pdata` and `.xdata`.
 
-use crate::arch::return_address::ReturnSlot;
 use crate::arch::unwind_rule::{UnwindRule, UnwindStep};
 use pe_unwind_info::x86_64::{Register, RuntimeFunction, UnwindInfo, UnwindInfoTrailer, UnwindOperation};
 use std::ops::Range;
@@ -75,6 +74,6 @@ fn rule(base: usize, entry: &RuntimeFunction, mut done: u64) -> Option<UnwindRul
         offset: top.try_into().ok()?,
         from_frame_pointer,
         saved_frame_pointer: saved.map(|slot| (slot - top) as i32),
-        return_slot: ReturnSlot,
+        return_slot: -8,
     })
 }
