@@ -73,10 +73,10 @@ pub enum Details {
         meeting: Option<Meeting>,
         dump: Option<Box<CoreDump>>,
     },
-    /// What `--kernels` saw. Its `launch` is that of the latest repeat.
+    /// What `--kernels` saw.
     Access(Box<BadAccess>),
     Leak,
-    /// What `--races` saw. Its `launch` is that of the latest repeat.
+    /// What `--races` saw.
     Race(Box<Race>),
 }
 

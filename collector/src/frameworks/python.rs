@@ -20,9 +20,9 @@ const TEST_CALLERS: [&str; 6] = [
 
 /// Whether the file came with Python or with a package, and so is not the user's own.
 pub fn is_installed(path: &str) -> bool {
-    ["/site-packages/", "/dist-packages/", "/Lib/", "/lib/python3", "/lib64/python3", "<frozen "]
-        .iter()
-        .any(|part| path.contains(part))
+    let is_in_library_on_windows = path.contains("/Lib/") && !path.starts_with('/');
+    let parts = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen "];
+    is_in_library_on_windows || parts.iter().any(|part| path.contains(part))
 }
 
 /// Whether the file name is that of an interpreter's executable or library.
@@ -53,5 +53,16 @@ impl PythonFrame<'_> {
     pub fn is_in_test_file(&self) -> bool {
         let name = file_name(self.file);
         name.starts_with("test_") || name.ends_with("_test.py") || name == "conftest.py"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_named_lib_is_pythons_own_only_on_windows() {
+        assert!(is_installed("C:/Python313/Lib/threading.py"));
+        assert!(!is_installed("/home/me/Lib/model.py"));
     }
 }

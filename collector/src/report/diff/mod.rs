@@ -86,6 +86,11 @@ fn findings(reports: &[Report; 2]) -> Section {
     Section { title: format!("findings: {verdict}"), differs: !lines.is_empty(), lines }
 }
 
+fn lost_records(counts: [u64; 2]) -> Option<Section> {
+    let title = "lost records: these may hide a difference, or be all that one consists of".into();
+    (counts != [0, 0]).then(|| Section { title, lines: sides(counts.map(|it| counted(it, "record"))), differs: false })
+}
+
 pub fn compare(paths: [&Path; 2], mut results: [Results; 2], policy: &Policy) -> Result<Comparison> {
     let runs = [0, 1].map(|side| (paths[side], &results[side]));
     let reports = runs.map(|(_, run)| Report::new(std::slice::from_ref(run), policy));
@@ -94,6 +99,7 @@ pub fn compare(paths: [&Path; 2], mut results: [Results; 2], policy: &Policy) ->
         plain("ending", reports.each_ref().map(endings)),
         findings(&reports),
     ];
+    sections.extend(lost_records(runs.map(|(_, run)| run.totals.dropped)));
     let values = values::compare(runs, policy)?;
     // Runs that compute the same still make different calls, wherever a library waits, caches or tunes.
     if !values.is_compared {

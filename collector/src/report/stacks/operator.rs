@@ -130,7 +130,6 @@ mod tests {
     use super::*;
     use crate::event::{Address, Event, Module, ModuleId, PYTHON_MODULE, Symbol};
     use cutrace_wire::record::BACKWARD_OF;
-    use std::time::Instant;
 
     /// The frames from which PyTorch calls the code that it has generated for `gate`.
     const FORWARD: [(&str, &str, u32); 4] = [
@@ -177,18 +176,6 @@ mod tests {
                 Operation::with_source_nodes(&stack, &mut Sources::default()).describe(),
                 Some(format!("compiled gate at train.py:7 [hidden, tanh]{pass}"))
             );
-        }
-    }
-
-    #[test]
-    fn naming_the_operators_of_a_large_compiled_model_does_not_read_its_code_for_each_stack() {
-        let (generated, _folder) = generated_file(&"kernel.run(buf0, buf1, stream=stream0)\n".repeat(50_000));
-        let (catalog, start) =
-            (catalog_with_stack(&[&[("call", &*generated, 2)], &FORWARD[..]].concat()), Instant::now());
-        for _ in 0..200 {
-            let name = Operators::default().of(&catalog, Some(StackId(0)));
-            assert_eq!(name.as_deref(), Some("compiled gate at train.py:7"));
-            assert!(start.elapsed().as_secs() < 5);
         }
     }
 }

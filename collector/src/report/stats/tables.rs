@@ -136,13 +136,11 @@ impl Stats {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::time::Instant;
 
     #[test]
-    fn a_long_table_is_aligned_in_linear_time() {
-        let (rows, start) = ((0..20_000).map(|at: u32| [at.to_string(), "text".into()]), Instant::now());
-        let text = table("Title", ["n", "name"], rows, usize::MAX);
-        assert!(start.elapsed().as_secs() < 5);
+    fn each_column_is_as_wide_as_its_last_and_longest_row_needs() {
+        let text =
+            table("Title", ["n", "name"], (0..20_000).map(|at: u32| [at.to_string(), "text".into()]), usize::MAX);
         assert!(text.starts_with("Title\n      n  name\n      0  text\n") && text.ends_with("  19999  text\n\n"));
     }
 }

@@ -109,7 +109,9 @@ pub fn rank<'a>(
 
 /// Whether it is a mistake of this process, of a kind that can make a kernel fault.
 pub fn may_cause_fault(finding: &Finding, view: ProcessView<'_>) -> bool {
-    finding.processes.contains(&view.id) && CAUSES.iter().any(|rule| rule.id == finding.rule.id)
+    let is_lawful_here = view.process.reads_pageable()
+        && (finding.rule.id, finding.severity) == (crate::rules::host_pointer_argument::RULE.id, Severity::Note);
+    !is_lawful_here && finding.processes.contains(&view.id) && CAUSES.iter().any(|rule| rule.id == finding.rule.id)
 }
 
 /// A mistake in a launch that had finished is not about the suspect, though that launch came from the same line.
