@@ -39,6 +39,8 @@ fn a_stopped_collector_costs_records_and_no_false_finding() {
     assert!(traced.report["summary"]["dropped"].as_u64() > Some(0));
     assert_eq!((traced.run.code, traced.report["findings"].as_array().unwrap().len()), (0, 0));
     assert!(traced.run.stderr.contains("records could not be collected"));
+    let compared = finish(&mut lab.cutrace(&["diff", "out.cutrace", "out.cutrace"])).stdout;
+    assert!(compared.contains("lost records: these may hide a difference"), "{compared}");
 }
 
 #[test]
