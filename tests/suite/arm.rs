@@ -44,9 +44,12 @@ fn trace(lab: &Lab, flags: &str) -> Traced {
 #[ignore = "needs QEMU; scripts/test runs it"]
 fn every_mistake_is_located_with_a_static_runtime() {
     let lab = lab();
-    // Plain `LD_PRELOAD` cannot end a program that hangs. And this collector takes QEMU for the executable, so a call after
-    // shutdown seems to be a library's.
-    let can_run = |case: &&Case| !case.flags.contains("--on-hang") && case.rule != "use-after-shutdown";
+    let can_run = |case: &&Case| {
+        // Plain `LD_PRELOAD` cannot end a program that hangs, and gives an early child a report of its own.
+        let needs_launcher = case.flags.contains("--on-hang") || case.source.ends_with("ipc-memory-closed-twice.c");
+        // This collector takes QEMU for the executable, so a call after shutdown seems to be a library's.
+        !needs_launcher && case.rule != "use-after-shutdown"
+    };
     for case in cases().iter().filter(can_run) {
         let traced = trace(
             lab.build(&case.source, "app", &[LIBRARIES, STATIC_RUNTIME]),

@@ -1,5 +1,6 @@
 // Each way makes one cooperative launch, between two ordinary ones from the same module. It prints when that has been queued.
 #include "../kernels.h"
+#include "ways.h"
 
 enum { COOPERATIVE = 2, PRIORITY = 8 };
 
