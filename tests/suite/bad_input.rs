@@ -58,7 +58,7 @@ fn each_mistake_gets_one_line_and_nothing_is_written() {
         report bin
           125 cutrace: cannot read bin: Is a directory (os error 21)
         dump empty
-          125 cutrace: cannot read empty: it is not a cutrace trace file
+          125 cutrace: cannot read empty: it is empty; the run may not have started
         timeline future
           125 cutrace: cannot read future: it has trace format version 99, and this cutrace reads versions 1 to 2
         timeline notes.txt -o notes.txt

@@ -2,6 +2,7 @@
 
 use crate::lab::{DRIVER, Finished, Lab, finish};
 use crate::launcher::{signal, start};
+use crate::signals::wait_until;
 use std::io::{BufRead, BufReader, Write};
 
 #[test]
@@ -20,6 +21,7 @@ fn a_killed_program_leaves_a_report_a_timeline_and_every_call() {
 fn a_killed_collector_does_not_harm_the_program() {
     let lab = Lab::with_app("process/paused.c", DRIVER);
     let (mut child, _) = start(&mut lab.run(&["./app"]));
+    wait_until("the trace has its header", || lab.path("out.cutrace").metadata().unwrap().len() > 0);
     signal(child.id(), "KILL");
     child.stdin.take().unwrap().write_all(b"\n").unwrap();
     assert_eq!(Finished::from(child.wait_with_output().unwrap()).stdout, "done\n");
@@ -41,6 +43,10 @@ fn a_stopped_collector_costs_records_and_no_false_finding() {
     assert!(traced.run.stderr.contains("records could not be collected"));
     let compared = finish(&mut lab.cutrace(&["diff", "out.cutrace", "out.cutrace"])).stdout;
     assert!(compared.contains("lost records: these may hide a difference"), "{compared}");
+    for command in [&["dump", "--function", "cuInit"][..], &["stats"], &["timeline", "--timeline-limit", "50kB"]] {
+        let said = finish(lab.cutrace(command).arg("out.cutrace")).assert_success().stderr;
+        assert!(said.contains("records could not be collected"), "{command:?}: {said}");
+    }
 }
 
 #[test]

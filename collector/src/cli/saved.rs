@@ -25,7 +25,8 @@ use std::time::Duration;
 
 fn say_if_incomplete(runs: &[Results]) {
     for run in runs {
-        run.incomplete.iter().cloned().chain(report::kept_part(run)).for_each(|why| say(&why));
+        let gaps = [run.incomplete.clone(), report::kept_part(run), report::lost_records(run)];
+        gaps.iter().flatten().for_each(|why| say(why));
     }
 }
 

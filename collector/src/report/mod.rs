@@ -24,7 +24,7 @@ mod timed_script;
 pub mod timeline;
 mod timing;
 
-pub use document::notices::{kept_part, saved_notices};
+pub use document::notices::{kept_part, lost_records, saved_notices};
 pub use document::report::Report;
 pub use finish::{Policy, final_severity};
 

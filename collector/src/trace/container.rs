@@ -29,6 +29,7 @@ impl<R: Read> ChunkReader<R> {
     pub fn new(mut input: R) -> Result<Self> {
         let mut header = Vec::new();
         input.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut header)?;
+        ensure!(!header.is_empty(), "it is empty; the run may not have started");
         let Some(Ok(version)) = header.strip_prefix(MAGIC).map(<[u8; 4]>::try_from) else {
             bail!("it is not a cutrace trace file")
         };

@@ -141,17 +141,17 @@ fn about_nccl(Results { catalog, totals, .. }: &Results) -> Vec<Notice> {
     Vec::from_iter((!totals.has_nccl_calls && catalog.has_nccl_kernel()).then(|| Notice::incomplete(text)))
 }
 
-fn about_records(Results { totals, .. }: &Results) -> Vec<Notice> {
+pub fn lost_records(run: &Results) -> Option<String> {
+    let lost = (run.totals.dropped > 0).then(|| text::counted(run.totals.dropped, "record"))?;
+    Some(format!("{lost} could not be collected; objects were not checked after the first loss"))
+}
+
+fn about_records(run @ Results { totals, .. }: &Results) -> Vec<Notice> {
     let mut notices = Vec::new();
     if totals.calls == 0 {
         notices.push(Notice::incomplete("no CUDA call was seen, so nothing was checked"));
     }
-    if totals.dropped > 0 {
-        let lost = text::counted(totals.dropped, "record");
-        notices.push(Notice::incomplete(format!(
-            "{lost} could not be collected; objects were not checked after the first loss"
-        )));
-    }
+    notices.extend(lost_records(run).map(Notice::incomplete));
     if totals.launches > 0 && totals.driver_api.is_some_and(|version| version < FIRST_WITH_PARAMETERS) {
         notices.push(Notice::incomplete(
             "the driver is older than CUDA 12.4 and cannot describe kernels' arguments, so those were not checked",
