@@ -79,12 +79,13 @@ fn tensors_have_their_types_in_a_pytorch_that_is_built_without_a_plt() {
 #[ignore = "needs QEMU; scripts/test runs it"]
 fn an_early_touch_is_caught_in_a_leaf_function_with_pages_of_each_size() {
     let lab = lab();
-    lab.build("kernels/early-read.c", "app", &[SHARED_RUNTIME]);
+    lab.build("kernels/early-read.c", "app", &[STATIC_RUNTIME]);
     for size in ["4096", "16384", "65536"] {
         let traced = trace_with(&lab, untraced(&lab).arg("before").env("QEMU_PAGESIZE", size), "--verify");
         assert_eq!((traced.run.stdout.as_str(), rules_in(&traced.report)), ("read\nrecovered\n", vec!["host-race"]));
         let stack = &traced.report["findings"][0]["stack"];
         assert_eq!([&stack[0]["function"], &stack[1]["function"]], ["read_buffer", "main"], "{size}");
+        assert!(lab.count("cudaMemcpyAsync(") > 0, "the static runtime is patched with pages of {size}");
     }
 }
 

@@ -91,7 +91,9 @@ fn a_static_program_makes_the_run_incomplete_only_if_cuda_may_be_used_behind_it(
 #[test]
 fn a_program_with_another_loader_is_not_given_the_library() {
     let lab = Lab::with_app("children/starts.c", DRIVER);
-    fs::copy("/lib64/ld-linux-x86-64.so.2", lab.path("loader")).unwrap();
+    let loader =
+        if cfg!(target_arch = "aarch64") { "/lib/ld-linux-aarch64.so.1" } else { "/lib64/ld-linux-x86-64.so.2" };
+    fs::copy(loader, lab.path("loader")).unwrap();
     lab.build("children/helper.c", "foreign", &[&["-Wl,--dynamic-linker=./loader"]]);
     let traced = lab.trace(&["./app", "execve", "./foreign"]);
     assert_eq!((traced.run.code, traced.run.stdout.as_str()), (0, ""));

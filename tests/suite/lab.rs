@@ -15,6 +15,7 @@ pub const DRIVER: &[&str] = &["-l:libcuda.so.1"];
 const ARM_COMPILER: &str = "aarch64-linux-gnu-gcc";
 /// Several distributions for Arm build everything so.
 const SIGNS_RETURN_ADDRESSES: &str = "-mbranch-protection=standard";
+const EMULATORS_OWN_LINE: &str = "qemu: uncaught target signal 11 (Segmentation fault) - core dumped\n";
 
 pub static SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| simulator("all"));
 static ARM_SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -84,7 +85,7 @@ impl From<Output> for Finished {
         Self {
             code,
             stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap().replace(EMULATORS_OWN_LINE, ""),
         }
     }
 }
@@ -187,6 +188,7 @@ impl Lab {
         let mut compiler = self.command(if self.is_cross { ARM_COMPILER } else { "cc" });
         compiler.args(["-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-fPIC", "-o", output]);
         compiler.arg(tests_path("programs").join(source)).arg("-L").arg(self.simulator()).arg("-Wl,--as-needed");
+        compiler.arg(format!("-Wl,-rpath-link,{}", self.simulator().display()));
         compiler.args((self.is_cross || cfg!(target_arch = "aarch64")).then_some(SIGNS_RETURN_ADDRESSES));
         finish(compiler.args(flags.concat()).arg("-ldl")).assert_success();
         self

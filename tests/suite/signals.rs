@@ -1,6 +1,6 @@
 //! Signals and stops under `cutrace run`.
 
-use crate::lab::{DRIVER, Finished, Lab, finish};
+use crate::lab::{DRIVER, Finished, Lab, emulators_host_build, finish};
 use crate::launcher::{signal, start};
 use libc::{SIGINT, SIGTERM, c_int};
 use std::fs;
@@ -51,15 +51,20 @@ impl Counter {
 
     /// cutrace passes signals on in order, so any that it repeats comes before the one that ends the program.
     fn received(self) -> Vec<String> {
-        kill(self.cutrace, libc::SIGRTMAX());
+        kill(self.cutrace, last_signal());
         let run = Finished::from(self.run.wait_with_output().unwrap()).assert_success();
         assert!(run.last_line().starts_with("cutrace: 0 errors"), "{}", run.stderr);
         run.stdout.lines().map(Into::into).collect()
     }
 }
 
+/// QEMU lacks the last two.
+fn last_signal() -> c_int {
+    libc::SIGRTMAX() - if emulators_host_build().is_some() { 2 } else { 0 }
+}
+
 fn counter() -> Lab {
-    Lab::with_app("process/counts-signals.c", DRIVER)
+    Lab::with_app("process/counts-signals.c", &[DRIVER, &[&format!("-DLAST={}", last_signal())]].concat())
 }
 
 #[test]
@@ -89,8 +94,9 @@ fn every_signal_that_can_be_caught_is_passed_on_with_its_repeats_and_its_value()
     let lab = counter();
     let counter = Counter::start(&lab, &[]);
     // A stop and a continuation cancel each other, and the C library keeps 32 and 33.
-    let numbers =
-        (1..libc::SIGRTMAX()).filter(|it| ![libc::SIGKILL, libc::SIGSTOP, libc::SIGCONT, 32, 33].contains(it));
+    let numbers = (1..last_signal()).filter(|it| ![libc::SIGKILL, libc::SIGSTOP, libc::SIGCONT, 32, 33].contains(it));
+    // QEMU cannot block two of them, so they never reach a signalfd.
+    let numbers = numbers.filter(|it| emulators_host_build().is_none() || ![libc::SIGSEGV, libc::SIGBUS].contains(it));
     let mut expected = Vec::from_iter(numbers.chain([40; 20]).map(|number| number.to_string()));
     counter.send(&format!("for signal in {}; do kill -$signal $cutrace; done", expected.join(" ")));
     counter.send("env kill -s 41 --queue 7 $cutrace");

@@ -1,6 +1,6 @@
 // Preloaded into every aarch64 program of the tests. It makes up for four things in which QEMU differs from a kernel:
-// it cannot start another aarch64 program, it refuses a child that sends no signal, it is the executable of each of its
-// processes, and it has a thread of its own.
+// it cannot start another aarch64 program, it refuses a child that sends no signal, it is the executable and the name of each
+// of its processes, and it has a thread of its own.
 //
 // EMULATOR is QEMU's path. Files under ROOT take the place of the machine's.
 #define _GNU_SOURCE
@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -99,6 +100,8 @@ long syscall(long number, ...) {
     if (number == SYS_clone && !(int)given[0]) given[0] = SIGCHLD;
     return system_call(number, given);
 }
+
+__attribute__((constructor)) static void take_the_programs_name(void) { prctl(PR_SET_NAME, program_invocation_short_name); }
 
 // Another process's executable is the program on QEMU's command line.
 ssize_t readlink(const char *path, char *target, size_t size) {

@@ -3,7 +3,7 @@
 use crate::event::{Catalog, Detail, KernelId};
 use crate::model::Call;
 use crate::text::demangle;
-use cutrace_wire::api::{Field, Role};
+use cutrace_wire::api::{Effect, Field, Role};
 use cutrace_wire::nccl;
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
@@ -50,11 +50,15 @@ impl Value<'_> {
     }
 }
 
-pub fn scalar(field: &Field, value: u64) -> Value<'static> {
+pub fn scalar(call: &Call, field: &Field, value: u64) -> Value<'static> {
     use Role::*;
     match field.role {
         Int | Device => Value::Signed((value as i32).into()),
         Long => Value::Signed(value as i64),
+        // It has the size of an element. On aarch64, the rest of its register is garbage.
+        Uint if call.api.effect == Effect::Memset => {
+            Value::Unsigned(value & ((1 << (8 * call.value(ElementSize).unwrap_or(1).min(4))) - 1))
+        }
         Pageable => Value::Unsigned(value),
         Direction => DIRECTIONS.get(value as usize).map_or(Value::Unsigned(value), |name| Value::Text(name)),
         NcclType => nccl::data_type(value as u32).map_or(Value::Unsigned(value), |(name, _)| Value::Text(name)),
@@ -84,10 +88,10 @@ fn argument<'a>(call: &'a Call, field: &'static Field, value: u64) -> Option<(&'
         })?,
         Role::Array => {
             let list = call.list(call.api.lists.iter().position(|list| Some(list.pointer) == position())?);
-            let values = list.take(ELEMENTS_SHOWN).flatten().map(|(field, value)| scalar(field, value));
+            let values = list.take(ELEMENTS_SHOWN).flatten().map(|(field, value)| scalar(call, field, value));
             (field.name, Value::Elements(values.collect()))
         }
-        _ => (field.name, scalar(field, value)),
+        _ => (field.name, scalar(call, field, value)),
     })
 }
 

@@ -45,14 +45,15 @@ extern "C" fn begin(frame: Frame, _: u32, pending: &mut [i64; 2]) -> usize {
     nothing as *const () as usize
 }
 
-/// Each bit of `path` picks one of two call sites, so all paths of one depth end at the same stack pointer.
+/// Each bit of `path` picks one of two call sites, so all paths of one depth end at the same stack pointer. They
+/// differ before and after the call, or the optimizer would merge them.
 #[inline(never)]
 fn descend(depth: u32, path: u32) {
     if depth == 0 {
         // SAFETY: it takes no arguments and only calls `begin`.
         unsafe { probe() };
     } else if path & 1 == 0 {
-        descend(depth - 1, path >> 1);
+        descend(depth - 1, black_box(path as u64 >> 1) as u32);
         black_box(0u8);
     } else {
         descend(depth - 1, path >> 1);

@@ -5,6 +5,7 @@
 // Link with -rdynamic: the signal is raised by this file's versions of two functions of the C library.
 #define _GNU_SOURCE
 #include "../support.h"
+#include "../oldest_glibc.h"
 #include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -17,7 +18,7 @@ static volatile int in_syscall, in_lock, signals;
 long raising_syscall(long, long, long, long, long, long, long) __asm__("syscall");
 long raising_syscall(long number, long a, long b, long c, long d, long e, long f) {
     static long (*real)(long, ...);
-    if (!real) real = dlvsym(RTLD_NEXT, "syscall", "GLIBC_2.2.5");
+    if (!real) real = dlvsym(RTLD_NEXT, "syscall", OLDEST_GLIBC);
     if (in_syscall) in_syscall = 0, raise(SIGALRM);
     return real(number, a, b, c, d, e, f);
 }
@@ -25,7 +26,7 @@ long raising_syscall(long number, long a, long b, long c, long d, long e, long f
 // The simulator takes a lock in each call that does work.
 int pthread_mutex_lock(pthread_mutex_t *mutex) {
     static int (*real)(pthread_mutex_t *);
-    if (!real) real = dlvsym(RTLD_NEXT, "pthread_mutex_lock", "GLIBC_2.2.5");
+    if (!real) real = dlvsym(RTLD_NEXT, "pthread_mutex_lock", OLDEST_GLIBC);
     if (in_lock) in_lock = 0, raise(SIGALRM);
     return real(mutex);
 }

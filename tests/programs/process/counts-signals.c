@@ -1,5 +1,5 @@
 // Usage: counts-signals [leaves-the-group]. Prints its pid, and then the number of each signal that comes, with its value if it has one.
-// SIGRTMAX ends it.
+// The signal LAST ends it.
 #include "../support.h"
 #include <signal.h>
 #include <unistd.h>
@@ -14,7 +14,7 @@ int main(int count, char **arguments) {
     enter_primary_context();
     printf("%d\n", getpid());
     fflush(stdout);
-    while (sigwaitinfo(&all, &signal) != SIGRTMAX) {
+    while (sigwaitinfo(&all, &signal) != LAST) {
         printf(signal.si_code == SI_QUEUE ? "%d=%d\n" : "%d\n", signal.si_signo, signal.si_value.sival_int);
         fflush(stdout);
     }

@@ -71,7 +71,7 @@ impl Calls {
                     object if object.block.is_some() && !self.names_blocks => view.process.objects.allocation(value),
                     object => Some(object).filter(|_| found.release.is_none()),
                 });
-                let shown = match (object, scalar(field, value)) {
+                let shown = match (object, scalar(call, field, value)) {
                     (Some(object), _) if matches!(object.class, Class::Memory(_)) => crate::rules::place(value, object),
                     (_, shown) if !shown.is_address() => shown.to_string(),
                     _ => return None,

@@ -123,7 +123,7 @@ fn is_on_stream(call: &Call, wanted: u64) -> bool {
 /// Whether the call has the address, or a pointer into the allocation or the block that holds it or last did.
 fn is_given(call: &Call, address: u64, view: ProcessView<'_>) -> bool {
     let fields = call.fields().chain(call.elements());
-    let fields = fields.filter(|(field, value)| scalar(field, *value).is_address()).map(|(_, value)| value);
+    let fields = fields.filter(|(field, value)| scalar(call, field, *value).is_address()).map(|(_, value)| value);
     let parameters = call.parameters().into_iter().flat_map(|(_, bytes)| bytes.as_chunks().0.iter().copied());
     let has_address = |object: &Object| holds(object.address, object.size, address);
     fields

@@ -52,7 +52,7 @@ impl Observer for Search {
         }
         let launch = tree.calls.iter().find(|call| call.parameters().is_some_and(|(id, _)| Some(id) == self.kernel));
         let call = launch.unwrap_or(tree.root());
-        let fields = call.fields().map(|(field, value)| (field.name, scalar(field, value)));
+        let fields = call.fields().map(|(field, value)| (field.name, scalar(call, field, value)));
         let fields =
             fields.filter(|(_, shown)| !shown.is_address()).map(|(name, it)| (format!("`{name}`"), it.to_string()));
         self.found = Some(kernel_arguments(call, view.catalog).into_iter().flatten().chain(fields).collect());
