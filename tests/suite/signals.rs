@@ -95,8 +95,9 @@ fn every_signal_that_can_be_caught_is_passed_on_with_its_repeats_and_its_value()
     let counter = Counter::start(&lab, &[]);
     // A stop and a continuation cancel each other, and the C library keeps 32 and 33.
     let numbers = (1..last_signal()).filter(|it| ![libc::SIGKILL, libc::SIGSTOP, libc::SIGCONT, 32, 33].contains(it));
-    // QEMU cannot block two of them, so they never reach a signalfd.
-    let numbers = numbers.filter(|it| emulators_host_build().is_none() || ![libc::SIGSEGV, libc::SIGBUS].contains(it));
+    // QEMU never gives these to a signalfd, and may crash at them.
+    let faults = [libc::SIGILL, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV];
+    let numbers = numbers.filter(|it| emulators_host_build().is_none() || !faults.contains(it));
     let mut expected = Vec::from_iter(numbers.chain([40; 20]).map(|number| number.to_string()));
     counter.send(&format!("for signal in {}; do kill -$signal $cutrace; done", expected.join(" ")));
     counter.send("env kill -s 41 --queue 7 $cutrace");
