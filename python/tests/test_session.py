@@ -80,7 +80,8 @@ def test_ctrl_c_ends_the_session_with_the_findings_so_far(project, workers):
             open("started", "w").close()
             time.sleep(100)
     """)
-    process = project.start(project.pytest, "--cutrace", workers)
+    # These tests may be a shell's background job, which ignores Ctrl-C.
+    process = project.start("env", "--default-signal=INT", project.pytest, "--cutrace", workers)
     (project.folder / "started").read_text()
     os.killpg(process.pid, signal.SIGINT)
     run = project.finish(process)
