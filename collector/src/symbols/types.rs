@@ -5,6 +5,7 @@
 
 use super::declaration::{TEXTURE_TYPES, texture_parameters};
 use crate::event::{Address, Content, Kernel, Pointee, Slot};
+use cutrace_wire::record::MAX_PARAMETER_BYTES;
 use gimli::{
     AttributeValue, DebuggingInformationEntry, Dwarf, EndianSlice, LittleEndian, Unit, UnitOffset, UnitSectionOffset,
 };
@@ -22,8 +23,6 @@ type Entry = DebuggingInformationEntry<Bytes>;
 const STUB: &str = "__device_stub_";
 /// Deeper nesting than this is taken for a cycle in damaged information.
 const MAX_DEPTH: usize = 48;
-/// CUDA allows a kernel no more bytes of parameters than this.
-const MAX_PARAMETER_BYTES: u32 = 1 << 15;
 
 #[derive(Default)]
 pub struct KernelTypes {
@@ -224,7 +223,7 @@ impl Types<'_> {
                 }
             }
             gimli::DW_TAG_union_type | gimli::DW_TAG_array_type => {
-                let end = offset.checked_add(self.size(&entry)?)?.min(MAX_PARAMETER_BYTES);
+                let end = offset.checked_add(self.size(&entry)?)?.min(MAX_PARAMETER_BYTES as u32);
                 let words = (offset.checked_next_multiple_of(8)?..end).step_by(8);
                 slots.extend(words.map(|offset| Slot { offset, content: Content::Unknown }));
             }

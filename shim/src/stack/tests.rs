@@ -53,7 +53,7 @@ fn descend(depth: u32, path: u32) {
         // SAFETY: it takes no arguments and only calls `begin`.
         unsafe { probe() };
     } else if path & 1 == 0 {
-        descend(depth - 1, black_box(path as u64 >> 1) as u32);
+        descend(depth - 1, black_box(path) >> 1);
         black_box(0u8);
     } else {
         descend(depth - 1, path >> 1);

@@ -1,14 +1,14 @@
 //! Which words of a kernel's parameters may refer to something.
 
 use crate::event::{Content, Kernel, Parameter, Pointee, Slot};
+use cutrace_wire::record::MAX_PARAMETER_BYTES;
 use cutrace_wire::signature::{self, Kind, Type, parameter_types};
 use cutrace_wire::tensor_layouts::tensor_slots;
 
 /// An integer in this range may be a pointer in disguise, which differs from run to run.
-const ADDRESS_LIKE: std::ops::Range<u64> = 1 << 44..1 << 48;
-/// CUDA lets all the parameters of a kernel take 32,764 bytes. Only a damaged trace describes more.
-const MAX_PARAMETER_BYTES: u32 = 1 << 15;
-const MAX_WORDS: usize = MAX_PARAMETER_BYTES as usize / 8;
+pub const ADDRESS_LIKE: std::ops::Range<u64> = 1 << 44..1 << 48;
+/// Only a damaged trace describes more.
+const MAX_WORDS: usize = MAX_PARAMETER_BYTES / 8;
 const UNKNOWN: Meaning = Meaning::Known(Content::Unknown);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,7 +102,7 @@ pub fn words(kernel: &Kernel, layouts: &[Option<Vec<Slot>>]) -> Vec<Word> {
                 words.push(Word { offset, parameter: index as u16, member: is_struct.then_some(at as u16), meaning });
             }
         };
-        let every_word = (0..parameter.size.min(MAX_PARAMETER_BYTES)).step_by(8);
+        let every_word = (0..parameter.size.min(MAX_PARAMETER_BYTES as u32)).step_by(8);
         let tensors = tensor_slots(&kernel.name, index, parameter.size);
         match (mangled, layout) {
             (Some(Kind::Pointer { to, writable }), _) => add(0, pointer(to, writable)),
@@ -164,6 +164,6 @@ mod tests {
 
     #[test]
     fn a_damaged_definition_gives_no_more_words_than_a_launch_has_room_for() {
-        assert_eq!(meanings("damaged", &[MAX_PARAMETER_BYTES; 100]).len(), MAX_WORDS);
+        assert_eq!(meanings("damaged", &[MAX_PARAMETER_BYTES as u32; 100]).len(), MAX_WORDS);
     }
 }

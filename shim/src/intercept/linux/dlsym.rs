@@ -3,7 +3,7 @@
 //! `dlopen` is left alone: a wrapper would become its caller, and the real caller's `RUNPATH` would be lost.
 
 use super::{references, resolve};
-use crate::arch::exports::{Decision, define_dlsym};
+use crate::arch::exports::define_dlsym;
 use crate::intercept::{newer_functions, thunks};
 use crate::os::loader::{Dlsym, clear_error, hidden_function, look_up_next, next_definition};
 use crate::os::modules::{self, Module};
@@ -16,6 +16,14 @@ use libc::{RTLD_DEFAULT, RTLD_NEXT, c_char, c_int, c_void};
 use std::ffi::CStr;
 use std::mem::transmute;
 use std::sync::atomic::AtomicUsize;
+
+/// What the exported `dlsym` is to do. Its assembly takes the two words in this order.
+#[repr(C)]
+struct Decision {
+    answer: usize,
+    /// If not 0, the function to jump to instead of answering.
+    jump_to: usize,
+}
 
 unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
     static NEXT: AtomicUsize = AtomicUsize::new(0);

@@ -5,14 +5,6 @@ use crate::arch::unwind_rule::Registers;
 /// The symbol version of `dlsym` that every glibc for this processor has.
 pub const DLSYM_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
 
-/// What the exported `dlsym` is to do. It comes back in `rax` and `rdx`.
-#[repr(C)]
-pub struct Decision {
-    pub answer: usize,
-    /// If not 0, the function to jump to instead of answering.
-    pub jump_to: usize,
-}
-
 /// Exports `$name`, which jumps to the entry point with `$id` as its number.
 macro_rules! define_export {
     ($name:ident, id: $id:expr, entry: $entry:path) => {
@@ -80,7 +72,7 @@ macro_rules! define_direct_export {
 }
 pub(crate) use define_direct_export;
 
-/// Exports `dlsym`, which follows the [`Decision`] of `$decide(handle, name, return address)`.
+/// Exports `dlsym`, which follows the `Decision` that `$decide(handle, name, return address)` leaves in `rax` and `rdx`.
 macro_rules! define_dlsym {
     ($decide:path) => {
         #[unsafe(naked)]
