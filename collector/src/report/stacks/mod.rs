@@ -1,5 +1,7 @@
 //! Stacks as people read them: which frame is the user's, which operator made the call, and the source line.
 
+#[cfg(test)]
+pub mod fixtures;
 mod frames;
 mod graph_kernels;
 mod operator;

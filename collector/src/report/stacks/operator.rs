@@ -128,7 +128,7 @@ fn source_nodes(file: &str, line: u32, sources: &mut Sources) -> Option<Vec<Stri
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::{Address, Event, Module, ModuleId, PYTHON_MODULE, Symbol};
+    use crate::report::stacks::fixtures::{catalog_with_stack, generated_file};
     use cutrace_wire::record::BACKWARD_OF;
 
     /// The frames from which PyTorch calls the code that it has generated for `gate`.
@@ -138,31 +138,6 @@ mod tests {
         ("gate", "train.py", 7),
         ("main", "train.py", 20),
     ];
-
-    /// The path of a generated file that has `text`, and the folder that keeps it.
-    fn generated_file(text: &str) -> (String, tempfile::TempDir) {
-        let folder = tempfile::Builder::new().prefix("torchinductor_").tempdir().unwrap();
-        let path = crate::os::portable_path(folder.path().join("cxy.py").to_str().unwrap());
-        std::fs::write(&path, text).unwrap();
-        (path, folder)
-    }
-
-    fn catalog_with_stack(frames: &[(&str, &str, u32)]) -> Catalog {
-        let mut catalog = Catalog::default();
-        catalog.learn(&Event::Module(Module { path: PYTHON_MODULE.into() }));
-        let addresses: Vec<_> =
-            (0..frames.len() as u64).map(|offset| Address { module: Some(ModuleId(0)), offset }).collect();
-        for (address, &(function, file, line)) in addresses.iter().zip(frames) {
-            let symbol = Symbol {
-                function: Some(function.into()),
-                file: Some(file.into()),
-                line: Some(line).filter(|line| *line > 0),
-            };
-            catalog.learn(&Event::Symbols(*address, vec![symbol]));
-        }
-        catalog.learn(&Event::Stack(addresses));
-        catalog
-    }
 
     #[test]
     fn compiled_code_is_named_by_its_function_and_its_source_nodes_in_both_passes() {

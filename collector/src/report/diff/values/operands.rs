@@ -1,12 +1,9 @@
 //! Matches the tensors of two steps by what they are, since their places among the arguments may differ.
 
 use super::operation::{Identity, Work, may_be_workspace};
+use crate::model::signature::ADDRESS_LIKE;
 use crate::model::{Seq, StepTensor};
 use cutrace_wire::values::{Digest, Usage};
-use std::ops::Range;
-
-/// Integers in this range are taken for pointers, which differ from run to run.
-const ADDRESS_LIKE: Range<f64> = (1u64 << 44) as f64..(1u64 << 47) as f64;
 
 /// One tensor, as each run has it.
 #[derive(Clone, Copy)]
@@ -121,7 +118,8 @@ impl<'a> Operand<'a> {
     }
 
     pub fn holds_addresses(&self) -> bool {
-        let is_address = |digest: &Digest| digest.extremes.is_some_and(|it| ADDRESS_LIKE.contains(&it.greatest));
+        let is_address =
+            |digest: &Digest| digest.extremes.is_some_and(|it| ADDRESS_LIKE.contains(&(it.greatest as u64)));
         !self.is_floating() && self.digests(|it| it.after.or(it.before)).is_some_and(|it| it.iter().all(is_address))
     }
 }

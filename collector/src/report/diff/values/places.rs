@@ -2,7 +2,7 @@
 
 use crate::event::{Catalog, PYTHON_MODULE, StackId};
 use crate::frameworks::is_generated_python;
-use crate::report::stacks::{Frame, Operation, Sources, Stack};
+use crate::report::stacks::{Frame, Operation, Stack};
 use crate::rules::strong_hash;
 use crate::text::file_name;
 use rustc_hash::FxHashMap;
@@ -33,7 +33,6 @@ pub struct Places<'a> {
     pub catalog: &'a Catalog,
     pub likeness: Likeness,
     known: FxHashMap<Option<StackId>, Place>,
-    sources: Sources,
 }
 
 /// Folders differ between machines, and the names of generated files between runs.
@@ -44,19 +43,17 @@ fn line(frame: &Frame) -> impl Hash {
 
 impl<'a> Places<'a> {
     pub fn new(catalog: &'a Catalog, likeness: Likeness) -> Self {
-        Self { catalog, likeness, known: FxHashMap::default(), sources: Sources::default() }
+        Self { catalog, likeness, known: FxHashMap::default() }
     }
 
     pub fn of(&mut self, stack: Option<StackId>) -> Place {
-        *self
-            .known
-            .entry(stack)
-            .or_insert_with(|| place(&Stack::of(self.catalog, stack), self.likeness, &mut self.sources))
+        *self.known.entry(stack).or_insert_with(|| place(&Stack::of(self.catalog, stack), self.likeness))
     }
 }
 
-fn place(stack: &Stack, likeness: Likeness, sources: &mut Sources) -> Place {
-    let operator = Operation::with_source_nodes(stack, sources).describe();
+/// Only the stack counts. A compiler's generated files may be on this machine for one run and not for the other.
+fn place(stack: &Stack, likeness: Likeness) -> Place {
+    let operator = Operation::of(stack).describe();
     // Where XLA has merged two equal operations of a package, each compilation may keep the line of another.
     let has_package_lines = likeness == Likeness::AllLines && stack.compiled_operation().is_none();
     let is_wanted = |frame: &&Frame| match stack.innermost_python() {
@@ -76,9 +73,12 @@ fn place(stack: &Stack, likeness: Likeness, sources: &mut Sources) -> Place {
         }
         _ => lines,
     };
+    // A compiled function makes all its launches from one line of the user's.
+    let generated = stack.frames().iter().filter(|frame| frame.file.as_deref().is_some_and(is_generated_python));
+    let generated_lines = Vec::from_iter(generated.map(|frame| frame.line));
     Place {
         is_in_compiler: stack.is_in_compiler(),
-        line: (operator.is_some() || !frames.is_empty()).then_some(lines),
+        line: (operator.is_some() || !frames.is_empty()).then(|| strong_hash((lines, generated_lines))),
         key,
     }
 }
@@ -87,6 +87,7 @@ fn place(stack: &Stack, likeness: Likeness, sources: &mut Sources) -> Place {
 mod tests {
     use super::*;
     use crate::event::{Address, Event, Module, ModuleId, OPERATION_MODULE, Symbol};
+    use crate::report::stacks::fixtures::{catalog_with_stack, generated_file};
 
     #[test]
     fn a_line_in_a_package_tells_places_apart_unless_xla_has_compiled_it() {
@@ -109,6 +110,28 @@ mod tests {
         };
         assert_ne!(key(false, 294), key(false, 298));
         assert_eq!(key(true, 294), key(true, 298));
+    }
+
+    /// The place of a launch on this line of a file that Inductor has generated.
+    fn compiled_place(generated: &str, line: u32, likeness: Likeness) -> Place {
+        let frames = [
+            ("call", generated, line),
+            ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py", 1),
+            ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py", 1),
+            ("gate", "train.py", 7),
+            ("main", "train.py", 20),
+        ];
+        Places::new(&catalog_with_stack(&frames), likeness).of(Some(StackId(0)))
+    }
+
+    #[test]
+    fn compiled_launches_have_the_same_places_when_their_generated_file_is_gone() {
+        let (here, _folder) = generated_file("# Unsorted Source Nodes: [tanh], Original ATen: []\na.run()\nb.run()");
+        let gone = "/elsewhere/torchinductor_ci/cxy.py";
+        for likeness in [Likeness::AllLines, Likeness::UsersLines, Likeness::UsersFunctions] {
+            assert_eq!(compiled_place(&here, 2, likeness).key, compiled_place(gone, 2, likeness).key);
+            assert_ne!(compiled_place(gone, 2, likeness).line, compiled_place(gone, 3, likeness).line);
+        }
     }
 
     #[test]

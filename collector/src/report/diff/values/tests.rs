@@ -306,13 +306,16 @@ fn an_operators_own_buffers_may_be_larger_than_it_needs() {
 
 #[test]
 fn a_table_of_addresses_takes_no_blame() {
-    diff(|run| {
-        let (table, address) = (run.block(1, Some(ElementType::Int64)), 1000 * run.next_address);
-        run.copy_in(1, table, BYTES, address);
-        let y = run.compute(2, "batched_gemm", (table, address), 20 + run.side);
-        run.download(3, y);
-    })
-    .blames(2);
+    // The second is where Linux maps memory on Arm.
+    for base in [SEGMENT, 0xfffe_0000_0000] {
+        diff(|run| {
+            let (table, address) = (run.block(1, Some(ElementType::Int64)), 1000 * (base + (run.side << 20)));
+            run.copy_in(1, table, BYTES, address);
+            let y = run.compute(2, "batched_gemm", (table, address), 20 + run.side);
+            run.download(3, y);
+        })
+        .blames(2);
+    }
 }
 
 #[test]

@@ -1,0 +1,28 @@
+//! Python stacks and generated files for tests.
+
+use crate::event::{Address, Catalog, Event, Module, ModuleId, PYTHON_MODULE, Symbol};
+
+/// The path of a generated file that has `text`, and the folder that keeps it.
+pub fn generated_file(text: &str) -> (String, tempfile::TempDir) {
+    let folder = tempfile::Builder::new().prefix("torchinductor_").tempdir().unwrap();
+    let path = crate::os::portable_path(folder.path().join("cxy.py").to_str().unwrap());
+    std::fs::write(&path, text).unwrap();
+    (path, folder)
+}
+
+pub fn catalog_with_stack(frames: &[(&str, &str, u32)]) -> Catalog {
+    let mut catalog = Catalog::default();
+    catalog.learn(&Event::Module(Module { path: PYTHON_MODULE.into() }));
+    let addresses: Vec<_> =
+        (0..frames.len() as u64).map(|offset| Address { module: Some(ModuleId(0)), offset }).collect();
+    for (address, &(function, file, line)) in addresses.iter().zip(frames) {
+        let symbol = Symbol {
+            function: Some(function.into()),
+            file: Some(file.into()),
+            line: Some(line).filter(|line| *line > 0),
+        };
+        catalog.learn(&Event::Symbols(*address, vec![symbol]));
+    }
+    catalog.learn(&Event::Stack(addresses));
+    catalog
+}
