@@ -1,5 +1,6 @@
-pub(super) mod cause;
-pub(super) mod suspects;
+mod cause;
+mod failed_allocations;
+mod suspects;
 
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
@@ -8,12 +9,13 @@ use super::support::dump_notes::dump_notes;
 use super::support::evidence::dim3;
 use crate::event::finding::{Details, NoteKind, RelatedKind};
 use crate::event::{Ending, status_name};
-use crate::model::{CallSite, DeviceReport, Fault, ProcessView, Suspect};
+use crate::model::{DeviceReport, Fault, ProcessView, Suspect};
 use crate::text::{Phrase, counted, shorten};
 use cause::cause_of;
-use cutrace_wire::api::{Effect, Role};
+use cutrace_wire::api::Effect;
 use cutrace_wire::checks::CheckId;
 use cutrace_wire::message::DeviceAssertion;
+use failed_allocations::FailedAllocations;
 use suspects::{Ranked, describe_arguments, describe_values, rank, title};
 
 pub static RULE: Rule = Rule {
@@ -59,7 +61,7 @@ struct KernelFault {
     current: Option<Key>,
     faults: u64,
     failed_calls: u64,
-    failed_allocation: Option<CallSite>,
+    failed_allocations: FailedAllocations,
 }
 
 impl KernelFault {
@@ -76,14 +78,11 @@ impl KernelFault {
 
 impl Detector for KernelFault {
     fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
-        self.current.is_some()
+        self.current.is_some() || self.failed_allocations.awaits_retry()
     }
 
     fn follow(&mut self, finished: FinishedCall<'_>, _: &mut Findings) {
-        let tree = finished.tree;
-        if tree.went_wrong() && tree.site.api.has(Role::ResultSlot) && !finished.view.process.has_faulted() {
-            self.failed_allocation = Some(tree.site);
-        }
+        self.failed_allocations.follow(finished.tree, finished.view);
     }
 
     fn judge(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) -> bool {
@@ -101,7 +100,7 @@ impl Detector for KernelFault {
 
     fn device_report(&mut self, report: &DeviceReport, view: ProcessView<'_>, findings: &mut Findings) {
         let DeviceReport::Fault(fault) = report else { return };
-        if let Some(finding) = describe(fault, &rank(fault, view, findings, self.failed_allocation), view) {
+        if let Some(finding) = describe(fault, &rank(fault, view, findings, &self.failed_allocations), view) {
             // Each fault has a finding of its own, which the report merges with its repeats.
             let key = *self.current.insert(Key::new(&RULE, (view.id, self.faults)));
             let mut finding = finding.in_process(view.id);
@@ -201,7 +200,7 @@ fn detail_suspects(finding: &mut Finding, ranked: &[Ranked<'_>], is_named: bool,
     for (number, Ranked { suspect, causes, .. }) in (1..).zip(ranked).take(DETAILED) {
         let subject = if is_named { String::new() } else { format!("suspect {number}: ") };
         if let [work] = &suspect.works[..] {
-            if work.site.time != suspect.site.time {
+            if suspect.site.api.effect == Effect::LaunchGraph {
                 finding.add_related(RelatedKind::Plain, "put in the graph here", work.site);
             }
             let mut notes = describe_arguments(&subject, work, view);

@@ -1,5 +1,6 @@
 //! Ranks and describes the launches that may be behind a fault.
 
+use super::failed_allocations::FailedAllocations;
 use crate::event::Author;
 use crate::event::finding::{Note, NoteKind, Related, RelatedKind};
 use crate::model::signature::Numbers;
@@ -74,13 +75,13 @@ pub fn rank<'a>(
     fault: &'a Fault,
     view: ProcessView<'_>,
     findings: &Findings,
-    failed_allocation: Option<CallSite>,
+    failed_allocations: &FailedAllocations,
 ) -> Vec<Ranked<'a>> {
     let mut earlier: Vec<_> = findings.all().iter().filter(|finding| may_cause_fault(finding, view)).collect();
     earlier.sort_by_key(|finding| finding.severity);
     let ranked = fault.suspects.iter().map(|suspect| {
         let about: Vec<_> = earlier.iter().filter(|it| is_about(it, suspect)).take(CAUSES_SHOWN).collect();
-        let failure = failed_allocation.filter(|_| suspect.stray.is_some());
+        let failure = failed_allocations.behind(suspect);
         let evidence = match about.first() {
             Some(cause) if cause.severity != Severity::Note => Evidence::Finding,
             _ if suspect.stray == Some(Stray::Wild) || failure.is_some() || has_freed_pointer(suspect, view) => {

@@ -6,3 +6,4 @@ pub mod holders;
 pub mod kernel_access;
 pub mod observed;
 pub mod ranks;
+pub mod retries;

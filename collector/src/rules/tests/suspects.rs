@@ -87,3 +87,63 @@ fn a_host_address_in_a_struct_is_padding_only_if_a_framework_filled_it() {
         assert_eq!(findings, expected);
     }
 }
+
+fn related(finding: &Finding) -> Vec<String> {
+    finding.related.iter().map(|it| it.label.to_string()).collect()
+}
+
+#[test]
+fn a_later_launch_from_a_line_is_not_said_to_be_in_a_graph() {
+    let finding = fault(&[&[("u", APP, [A, 1]), ("u", APP, [WILD, 1])]]);
+    assert_eq!(related(&finding), ["the first call to return the error"]);
+}
+
+const SLOT: u64 = 0x5000;
+
+fn refuse(script: &mut Script, module: &str, line: u64, slot: u64) {
+    script.fail("cuMemAlloc_v2", &[("&pointer", slot), ("size", 1000)], 2).with_stack(&[(module, line)]);
+}
+
+fn grant(script: &mut Script, slot: u64, size: u64) {
+    script.call("cuMemAlloc_v2", &[("&pointer", slot), ("size", size), ("pointer", A)]).with_stack(&[(APP, 50)]);
+}
+
+/// Whether the fault of a launch with this pointer is put down to a failed allocation.
+fn blames_allocation(before: impl Fn(&mut Script), pointer: u64, after: impl Fn(&mut Script)) -> bool {
+    let mut script = Script::new();
+    before(&mut script);
+    script.launch("_Z4fillPf", 0, &[pointer]).with_stack(&[(APP, 60)]);
+    after(&mut script);
+    let results = script.fail("cuCtxSynchronize", &[], 700).analyze(Options::default());
+    let finding = results.findings.all().iter().find(|it| it.rule.id == "kernel-fault").unwrap();
+    related(finding).contains(&"may be explained by this failed allocation".into())
+}
+
+#[test]
+fn an_allocation_that_failed_before_a_launch_may_explain_its_stray_pointer() {
+    let fail = |script: &mut Script| refuse(script, APP, 1, SLOT);
+    for pointer in [0, WILD] {
+        assert!(blames_allocation(fail, pointer, |_| {}));
+        assert!(!blames_allocation(|_| {}, pointer, fail));
+        assert!(!blames_allocation(|script| refuse(script, TORCH, 1, SLOT), pointer, |_| {}));
+    }
+}
+
+#[test]
+fn a_retry_clears_its_own_failure_and_no_other() {
+    let retried = |size| {
+        move |script: &mut Script| {
+            refuse(script, APP, 1, SLOT);
+            grant(script, SLOT, size);
+        }
+    };
+    let blamed = |size| [0, WILD].map(|pointer| blames_allocation(retried(size), pointer, |_| {}));
+    assert_eq!(blamed(500), [false, false]);
+    // A helper function fills the same variable for unrelated allocations too.
+    assert_eq!(blamed(1000), [true, false]);
+    let one_of_two = |script: &mut Script| {
+        refuse(script, APP, 2, SLOT + 8);
+        retried(500)(script);
+    };
+    assert!(blames_allocation(one_of_two, WILD, |_| {}));
+}

@@ -1,16 +1,14 @@
-pub(super) mod retries;
-
 use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::evidence::reads_last_error;
 use super::support::holders::{holders, with_holders};
+use super::support::retries::{Attempt, Retry};
 use crate::event::{Ending, Time, status_name};
 use crate::model::{CallTree, DeviceReport, ProcessView, Stray};
 use crate::text::Phrase;
 use cutrace_wire::api::{Effect, Kind, Memory, Role};
 use cutrace_wire::message::CallInfo;
 use cutrace_wire::status::Status;
-use retries::{Attempt, Retry};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub static RULE: Rule = Rule {
