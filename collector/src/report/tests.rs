@@ -225,3 +225,13 @@ fn a_fault_after_a_reset_has_only_its_own_assertion() {
     let threads: Vec<_> = findings.iter().map(|finding| finding["assertion"]["failed_threads"].as_u64()).collect();
     assert_eq!(threads, [Some(40), None, Some(2)]);
 }
+
+#[test]
+fn no_suppression_is_generated_that_would_hide_a_whole_rule() {
+    let mut script = Script::new();
+    script.fail("cuMemFree_v2", &[("pointer", A)], 1);
+    called_from(script.fail("cuMemFree_v2", &[("pointer", 2 * A)], 1), &["train.py:7"]);
+    let report = Report::new(&[script.analyze(Options::default())], &Policy::default());
+    assert_eq!(report.findings.len(), 2);
+    assert_eq!(Vec::from_iter(report.suppressions().map(|entry| entry.file)), [Some("train.py".into())]);
+}

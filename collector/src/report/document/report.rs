@@ -147,11 +147,11 @@ impl Report {
         report
     }
 
-    /// The entries of a suppression file that would drop every finding.
+    /// The entries of a suppression file that would drop every finding whose place is known.
     pub fn suppressions(&self) -> impl Iterator<Item = Entry> {
         self.findings.iter().flat_map(|finding| {
-            let leads = [finding.place.stack.lead()].into_iter().chain(finding.other_leads.iter().map(Some));
-            leads.map(|lead| Entry::for_finding(finding.rule, lead))
+            let leads = finding.place.stack.lead().into_iter().chain(&finding.other_leads);
+            leads.filter_map(|lead| Entry::for_finding(finding.rule, lead))
         })
     }
 

@@ -15,10 +15,12 @@ pub struct Entry {
 
 impl Entry {
     /// An entry for a finding of `rule`, by the frame that its stack leads with. Lines change too often to be used.
-    pub fn for_finding(rule: &str, lead: Option<&Frame>) -> Self {
-        let file = lead.and_then(|frame| frame.file.as_deref().map(file_name)).map(String::from);
-        let module = lead.and_then(|frame| frame.module.clone()).filter(|_| file.is_none());
-        Self { rule: Some(rule.into()), function: lead.and_then(|frame| frame.function.clone()), module, file }
+    /// `None` for a frame without any name, since the entry would then hide the whole rule.
+    pub fn for_finding(rule: &str, lead: &Frame) -> Option<Self> {
+        let file = lead.file.as_deref().map(file_name).map(String::from);
+        let module = lead.module.clone().filter(|_| file.is_none());
+        let entry = Self { rule: Some(rule.into()), function: lead.function.clone(), module, file };
+        entry.frame_patterns().iter().any(Option::is_some).then_some(entry)
     }
 
     /// The patterns that one frame has to match.
