@@ -8,7 +8,8 @@
 // Variables break it on request. SIM_BAD_COPY=N makes the Nth copy on the device scribble on a third buffer. SIM_OLD makes it an
 // older driver that refuses what the opt-in checks need. SIM_CORE names the file that it passes off as its core dump. With
 // SIM_LAZY_LOADING, a function is loaded when it is looked up, which waits for the device. With SIM_AMPERE, shared memory
-// starts at offset 0. SIM_VERSION is the version that it claims.
+// starts at offset 0. SIM_VERSION is the version that it claims, and SIM_FUTURE gives it functions that cutrace does not know.
+// With SIM_GRACE, kernels may use ordinary host memory. SIM_SHOW_SCANS prints how many tensors each scan of --values has.
 #pragma once
 #include "cuda_api.h"
 #include "system.h"

@@ -1,13 +1,7 @@
 //! Faults on the device, and the opt-in checks.
 
-use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
+use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, main_line, rules_in, tests_path};
 use serde_json::{Value, json};
-
-/// The line of `main` that a finding or a related call is at.
-pub fn main_line(place: &Value) -> u64 {
-    let mut frames = place["stack"].as_array().unwrap().iter();
-    frames.find(|frame| frame["function"] == "main").unwrap()["line"].as_u64().unwrap()
-}
 
 fn related(finding: &Value) -> Vec<(&str, u64)> {
     finding["related"]
@@ -212,51 +206,6 @@ fn a_driver_that_corrupts_a_third_buffer_is_blamed_and_diff_points_to_the_read_b
         read-backs: the first to differ is call 57 of its thread
           A: checksum ad668012bacf75cb, cudaMemcpy(dst=8,000,000 bytes of pinned host memory, src=8,000,000 bytes of device memory, size=8000000, kind=DeviceToHost) returned cudaSuccess, from main at checks/fan-out.c:17
           B: checksum 51cd8db8cf153cba, cudaMemcpy(dst=8,000,000 bytes of pinned host memory, src=8,000,000 bytes of device memory, size=8000000, kind=DeviceToHost) returned cudaSuccess, from main at checks/fan-out.c:17
-        values: not compared, since A and B have no digests; record both runs with --values
-    "#]].assert_eq(&diff.stdout.replace(tests_path("programs/").to_str().unwrap(), ""));
-}
-
-#[test]
-fn diff_ignores_addresses_and_times_and_does_not_count_another_driver() {
-    let lab = Lab::with_app("checks/shuffle.c", SHARED_RUNTIME);
-    finish(&mut lab.cutrace(&["run", "-o", "a", "--verify", "./app"])).assert_success();
-    finish(lab.cutrace(&["run", "-o", "b", "--verify", "--guard", "./app"]).env("SIM_OLD", "1")).assert_success();
-    let stdout = finish(&mut lab.cutrace(&["diff", "a.cutrace", "b.cutrace"])).assert_success().stdout;
-    expect_test::expect![[r#"
-        A: a.cutrace
-        B: b.cutrace
-        platform: different
-          A: driver for CUDA 13.0, runtime 13.0, GPU Simulated GPU (sm_90)
-          B: driver for CUDA 12.4, runtime 13.0, GPU Simulated GPU (sm_90)
-        ending: the same, exit code 0
-        findings: the same, 0 findings
-        calls: the same, 4,014 calls
-        read-backs: the same, 753 checksums
-        values: not compared, since A and B have no digests; record both runs with --values
-    "#]]
-    .assert_eq(&stdout);
-}
-
-#[test]
-fn diff_shows_the_first_call_that_differs() {
-    let lab = Lab::new();
-    for (name, flag) in [("a", "-DFIXED"), ("b", "-DBROKEN")] {
-        lab.build("rules/freed-twice.c", "app", &[STATIC_RUNTIME, &[flag]]);
-        finish(&mut lab.cutrace(&["run", "-o", name, "./app"])).assert_success();
-    }
-    let diff = finish(&mut lab.cutrace(&["diff", "a.cutrace", "b.cutrace"]));
-    assert_eq!(diff.code, 1);
-    expect_test::expect![[r#"
-        A: a.cutrace
-        B: b.cutrace
-        platform: the same, driver for CUDA 13.0, runtime 13.0, GPU Simulated GPU (sm_90)
-        ending: the same, exit code 0
-        findings: different
-          only in B: error[double-free]: cudaFree on 4,096 bytes of device memory that cudaFree had already freed, from main at rules/freed-twice.c:12
-        calls: the first to differ is call 3 of its thread
-          A: cudaMalloc(size=4096) returned cudaSuccess, from main at rules/freed-twice.c:10
-          B: cudaFree() returned cudaErrorInvalidValue, from main at rules/freed-twice.c:12
-        read-backs: none to compare; record both runs with --verify
         values: not compared, since A and B have no digests; record both runs with --values
     "#]].assert_eq(&diff.stdout.replace(tests_path("programs/").to_str().unwrap(), ""));
 }

@@ -1,6 +1,6 @@
 //! A program that a traced one starts is traced whatever its environment, or else the run is incomplete.
 
-use crate::lab::{DRIVER, Lab, SIMULATOR, STATIC_RUNTIME, Traced, finish, rules_in};
+use crate::lab::{DRIVER, Lab, SIMULATOR, STATIC_RUNTIME, Traced, finish, rules_in, skip};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
@@ -109,7 +109,7 @@ fn a_setuid_program_makes_the_run_incomplete() {
     if finish(lab.command("sh").args(["-c", is_setuid])).code == 0 {
         assert_incomplete(&lab.trace(&["./app", "execve", "./helper"]), "setuid");
     } else {
-        eprintln!("skipped: this user cannot make a setuid program here");
+        skip("this user cannot make a setuid program here");
     }
 }
 

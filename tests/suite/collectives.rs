@@ -1,8 +1,9 @@
 //! NCCL: `collective-mismatch`, and ranks at the end of a hang's chain.
 
-use crate::hangs::{start, trace_until};
+use crate::hangs::trace_until;
 use crate::lab::{Lab, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
 use crate::ranks::mpirun;
+use crate::running::{signal, spawn};
 use serde_json::{Value, json};
 use std::process::Command;
 
@@ -18,7 +19,7 @@ pub fn ranks(size: u32, arguments: &str) -> String {
     )
 }
 
-/// With no rank waiting for another.
+/// Traces a job in which no rank waits for another.
 pub fn trace_alone(lab: &Lab, size: u32, arguments: &str) -> Traced {
     lab.traced(finish(lab.run(&["--notes", "sh", "-c", &ranks(size, arguments)]).env("SIM_NCCL_ALONE", "1")))
 }
@@ -236,11 +237,11 @@ fn a_hang_names_the_ranks_that_have_not_joined_and_where_they_are() {
 #[test]
 fn the_traces_of_other_hosts_complete_a_hangs_chain() {
     let lab = job();
-    let mut late = start(&mut rank_command(&lab, "rank", [1, 2], "./app job late 1"));
+    let mut late = spawn(&mut rank_command(&lab, "rank", [1, 2], "./app job late 1"));
     let _input = late.stdin.take();
     let stuck = finish(&mut rank_command(&lab, "rank", [0, 2], "--hang-timeout 5 --on-hang kill ./app job late 1"));
     assert!(stuck.stderr.contains("rank 1 of the communicator went unseen"), "{}", stuck.stderr);
-    crate::launcher::signal(late.id(), "TERM");
+    signal(late.id(), "TERM");
     late.wait().unwrap();
     expect_test::expect![[r#"
           note on [0]: rank 1 stopped on a signal without calling collective 3

@@ -1,6 +1,6 @@
 //! A collector that is slow, stopped, short of descriptors or out of a process's reach.
 
-use crate::lab::{DRIVER, Lab, Traced, finish, rules_in, tests_path};
+use crate::lab::{DRIVER, Lab, Traced, finish, rules_in, skip, tests_path};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
@@ -101,7 +101,7 @@ fn a_forked_child_that_cannot_connect_is_reported_through_its_parent() {
 fn a_child_that_becomes_another_user_is_reported() {
     let lab = Lab::with_app("collector/child-out-of-reach.c", DRIVER);
     if fs::metadata(lab.path("app")).unwrap().uid() != 0 {
-        return eprintln!("skipped: only root can become another user");
+        return skip("only root can become another user");
     }
     assert_notice(&lab.trace(&["./app", "setuid"]), "was not traced: it belongs to another user");
 }

@@ -1,8 +1,9 @@
 //! NCCL: groups, calls that return before their work is launched, splits and shrinks, and the order across communicators.
 
 use crate::collectives::{describe_in, rank_command, ranks, report, trace_alone, trace_each};
-use crate::hangs::{start, trace_until};
+use crate::hangs::trace_until;
 use crate::lab::{Lab, STATIC_RUNTIME, finish};
+use crate::running::spawn;
 use expect_test::expect;
 use serde_json::Value;
 
@@ -233,7 +234,7 @@ fn old_closed_communicators_are_dropped_which_matters_only_if_another_rank_comes
 #[test]
 fn a_hang_says_that_the_awaited_rank_has_died() {
     let lab = job();
-    let mut dying = start(&mut rank_command(&lab, "rank", [1, 2], "./app dies"));
+    let mut dying = spawn(&mut rank_command(&lab, "rank", [1, 2], "./app dies"));
     finish(&mut rank_command(&lab, "rank", [0, 2], "--hang-timeout 2 --on-hang kill ./app dies"));
     dying.wait().unwrap();
     let across = describe(&report(&lab, &["rank0", "rank1"]));

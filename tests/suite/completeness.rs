@@ -1,7 +1,7 @@
 //! A run that was not wholly checked, or that was cut off, does not pass for a clean one.
 
 use crate::lab::{DRIVER, Lab, finish};
-use crate::launcher::{signal, start};
+use crate::running::{signal, start};
 use std::fs;
 
 #[test]

@@ -1,8 +1,7 @@
 //! When the program, the collector or the disk fails.
 
 use crate::lab::{DRIVER, Finished, Lab, finish};
-use crate::launcher::{signal, start};
-use crate::signals::wait_until;
+use crate::running::{signal, start, wait_until};
 use std::io::{BufRead, BufReader, Write};
 
 #[test]

@@ -1,8 +1,8 @@
 //! The simulator's streams defer their work, so that races and waits really happen.
 
 use crate::lab::{Lab, STATIC_RUNTIME, finish};
-use crate::launcher::{signal, start};
 use crate::rules::{LIBRARIES, cases};
+use crate::running::{signal, start};
 
 #[test]
 fn untraced_a_mistake_gives_the_wrong_answer_and_its_near_miss_the_right_one() {

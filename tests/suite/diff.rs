@@ -1,6 +1,6 @@
-//! `cutrace diff` of runs under `--values`. The comparison's own tests have the cases that need a framework or a race.
+//! `cutrace diff`, of calls and of the digests of `--values`. The comparison's own tests have the cases that need a framework or a race.
 
-use crate::lab::{DRIVER, Finished, Lab, finish};
+use crate::lab::{DRIVER, Finished, Lab, SHARED_RUNTIME, STATIC_RUNTIME, finish, tests_path};
 
 /// Compares a run of the program with 4 and 3 as its numbers, and one with `numbers`.
 fn diff(lab: &Lab, numbers: [&str; 2], flags: &[&str]) -> Finished {
@@ -54,4 +54,49 @@ fn a_suppressed_difference_does_not_fail() {
     .unwrap();
     let stdout = diff(&lab, ["4", "5"], &["--suppressions", "known.toml"]).assert_success().stdout;
     assert!(stdout.contains("values: only suppressed differences"), "{stdout}");
+}
+
+#[test]
+fn diff_ignores_addresses_and_times_and_does_not_count_another_driver() {
+    let lab = Lab::with_app("checks/shuffle.c", SHARED_RUNTIME);
+    finish(&mut lab.cutrace(&["run", "-o", "a", "--verify", "./app"])).assert_success();
+    finish(lab.cutrace(&["run", "-o", "b", "--verify", "--guard", "./app"]).env("SIM_OLD", "1")).assert_success();
+    let stdout = finish(&mut lab.cutrace(&["diff", "a.cutrace", "b.cutrace"])).assert_success().stdout;
+    expect_test::expect![[r#"
+        A: a.cutrace
+        B: b.cutrace
+        platform: different
+          A: driver for CUDA 13.0, runtime 13.0, GPU Simulated GPU (sm_90)
+          B: driver for CUDA 12.4, runtime 13.0, GPU Simulated GPU (sm_90)
+        ending: the same, exit code 0
+        findings: the same, 0 findings
+        calls: the same, 4,014 calls
+        read-backs: the same, 753 checksums
+        values: not compared, since A and B have no digests; record both runs with --values
+    "#]]
+    .assert_eq(&stdout);
+}
+
+#[test]
+fn diff_shows_the_first_call_that_differs() {
+    let lab = Lab::new();
+    for (name, flag) in [("a", "-DFIXED"), ("b", "-DBROKEN")] {
+        lab.build("rules/freed-twice.c", "app", &[STATIC_RUNTIME, &[flag]]);
+        finish(&mut lab.cutrace(&["run", "-o", name, "./app"])).assert_success();
+    }
+    let diff = finish(&mut lab.cutrace(&["diff", "a.cutrace", "b.cutrace"]));
+    assert_eq!(diff.code, 1);
+    expect_test::expect![[r#"
+        A: a.cutrace
+        B: b.cutrace
+        platform: the same, driver for CUDA 13.0, runtime 13.0, GPU Simulated GPU (sm_90)
+        ending: the same, exit code 0
+        findings: different
+          only in B: error[double-free]: cudaFree on 4,096 bytes of device memory that cudaFree had already freed, from main at rules/freed-twice.c:12
+        calls: the first to differ is call 3 of its thread
+          A: cudaMalloc(size=4096) returned cudaSuccess, from main at rules/freed-twice.c:10
+          B: cudaFree() returned cudaErrorInvalidValue, from main at rules/freed-twice.c:12
+        read-backs: none to compare; record both runs with --verify
+        values: not compared, since A and B have no digests; record both runs with --values
+    "#]].assert_eq(&diff.stdout.replace(tests_path("programs/").to_str().unwrap(), ""));
 }

@@ -1,28 +1,22 @@
 //! `--hang-timeout`. A stuck program stays so until the test lets it go, so no result depends on the machine's speed.
 
 use crate::lab::{DRIVER, Finished, Lab, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
-use crate::launcher;
-use crate::signals::state;
+use crate::running::{signal, spawn, start, state};
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 
 pub fn stuck() -> Lab {
     Lab::with_app("hangs/stuck.c", STATIC_RUNTIME)
-}
-
-/// It goes on when its input is closed.
-pub fn start(command: &mut Command) -> Child {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
 fn trace(lab: &Lab, command: Command, is_killed: bool) -> Traced {
     trace_until(lab, command, "error[hang]", is_killed)
 }
 
-/// Lets it go on once `awaited` has been printed, or with `is_killed` only after its end.
+/// Lets the program go on once `awaited` has been printed, or with `is_killed` only after its end.
 pub fn trace_until(lab: &Lab, mut command: Command, awaited: &str, is_killed: bool) -> Traced {
-    let mut child = start(&mut command);
+    let mut child = spawn(&mut command);
     let (mut input, mut errors) = (child.stdin.take(), BufReader::new(child.stderr.take().unwrap()));
     let mut stderr = String::new();
     while !stderr.contains(awaited) {
@@ -33,7 +27,7 @@ pub fn trace_until(lab: &Lab, mut command: Command, awaited: &str, is_killed: bo
     lab.traced(Finished { stderr, ..child.wait_with_output().unwrap().into() })
 }
 
-/// With its time left out.
+/// The finding as text, without the time that it has waited.
 fn describe(finding: &serde_json::Value) -> String {
     let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
     let line = |place: &serde_json::Value| {
@@ -190,7 +184,7 @@ fn a_bad_timeout_is_refused_before_the_program_starts() {
 /// `healthy.c` in a process group of its own, with its pid.
 fn start_healthy(lab: &Lab, way: &str) -> (Child, u32) {
     let mut command = lab.run(&["--hang-timeout", "2", "--on-hang", "kill", "./app", way]);
-    let (child, line) = launcher::start(command.process_group(0));
+    let (child, line) = start(command.process_group(0));
     (child, line.trim().parse().unwrap())
 }
 
@@ -268,7 +262,7 @@ fn the_whole_job_is_killed_and_nothing_else() {
         assert_eq!((run.code, pids.lines().count()), (128 + libc::SIGKILL, members), "{run:?}");
         if let Ok(outsider) = outsider.parse() {
             assert!(state(outsider).is_some(), "{script}");
-            launcher::signal(outsider, "KILL");
+            signal(outsider, "KILL");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Programs that are correct untraced, and that the shim's own work could crash or hang.
 
-use crate::lab::{DRIVER, Lab, SIMULATOR, STATIC_RUNTIME, finish, package, rules_in};
+use crate::lab::{DRIVER, Lab, SIMULATOR, STATIC_RUNTIME, finish, nvtx_headers, rules_in, skip};
 
 #[test]
 fn under_gpu_a_signal_handler_can_end_the_process_inside_malloc_and_the_times_are_kept() {
@@ -61,13 +61,9 @@ fn an_export_neither_satisfies_a_weak_reference_nor_hides_a_variable() {
 #[ignore = "needs NVTX's headers; scripts/test runs it"]
 fn the_drivers_own_nvtx_ranges_are_left_out() {
     let lab = Lab::with_app("hazards/driver-ranges.c", DRIVER);
-    let (libraries, headers) = (["./libcudadebugger.so.1", "./libcudamine.so"], package("nvidia/cu13/include"));
+    let (libraries, headers) = (["./libcudadebugger.so.1", "./libcudamine.so"], nvtx_headers());
     for library in libraries {
-        lab.build(
-            "hazards/driver-ranges.c",
-            library,
-            &[&["-shared", "-DLIBRARY", "-isystem", headers.to_str().unwrap()]],
-        );
+        lab.build("hazards/driver-ranges.c", library, &[&["-shared", "-DLIBRARY", &headers]]);
     }
     lab.trace(&[&["./app"][..], &libraries].concat()).assert_clean();
     let timeline = lab.json("out.trace.json");
@@ -81,7 +77,7 @@ fn a_program_with_a_sanitizer_is_traced_whatever_its_options() {
     for sanitizer in ["-fsanitize=address", "-fsanitize=thread"] {
         lab.build("hazards/sanitized.c", "app", &[&[sanitizer], DRIVER]);
         if finish(lab.command("./app").env("ASAN_OPTIONS", "detect_leaks=0")).code != 0 {
-            eprintln!("skipped: {sanitizer} does not work on this system");
+            skip(&format!("{sanitizer} does not work on this system"));
             continue;
         }
         lab.trace(&["env", "ASAN_OPTIONS=detect_leaks=0", "./app"]).assert_clean();

@@ -1,7 +1,7 @@
 //! `--keep`.
 
-use crate::hangs::start;
 use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish, rules_in};
+use crate::running::{spawn, start};
 use serde_json::{Value, json};
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
@@ -43,7 +43,7 @@ fn watch(lab: &Lab, child: &mut Child, is_over: impl Fn(usize) -> bool) -> usize
 fn a_run_of_many_times_the_size_keeps_its_findings_and_the_places_of_old_objects() {
     let lab = lab();
     fs::File::create(lab.path("out.cutrace")).unwrap().set_permissions(Permissions::from_mode(0o640)).unwrap();
-    let mut child = start(&mut lab.run(&["--keep", "1MB", "./app", LAUNCHES]));
+    let mut child = spawn(&mut lab.run(&["--keep", "1MB", "./app", LAUNCHES]));
     watch(&lab, &mut child, |_| false);
     let live = lab.traced(child.wait_with_output().unwrap().into()).report;
     assert_eq!(lab.outputs(), ["out.cutrace", "report.json"]);
@@ -75,7 +75,7 @@ fn a_run_of_many_times_the_size_keeps_its_findings_and_the_places_of_old_objects
 #[test]
 fn a_collector_that_is_killed_leaves_a_trace_that_opens_and_has_the_early_finding() {
     let lab = lab();
-    let mut child = start(&mut lab.run(&["--keep", "1MB", "./app", "0"]));
+    let mut child = spawn(&mut lab.run(&["--keep", "1MB", "./app", "0"]));
     assert_eq!(watch(&lab, &mut child, |rotations| rotations == 2), 2);
     let traced = fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap();
     child.kill().unwrap();
@@ -107,7 +107,7 @@ fn a_leak_that_cannot_be_listed_makes_the_check_for_leaks_incomplete() {
 #[test]
 fn writing_starts_again_after_a_failure() {
     let lab = Lab::with_app("keep/two-halves.c", STATIC_RUNTIME);
-    let (mut child, _) = crate::launcher::start(&mut lab.run(&["--keep", "1MB", "./app"]));
+    let (mut child, _) = start(&mut lab.run(&["--keep", "1MB", "./app"]));
     let pid = child.id().to_string();
     let limit = |size: &str| finish(lab.command("prlimit").args(["-p", &pid, size])).assert_success();
     limit("-f20:");

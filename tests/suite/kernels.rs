@@ -1,4 +1,4 @@
-//! `--kernels`, with the device's own lookup compiled for the simulator, and `--verify`'s watch on the host.
+//! `--kernels`, with the device's own lookup compiled for the simulator.
 
 use crate::lab::{DRIVER, Lab, SHARED_RUNTIME, SIMULATOR, STATIC_RUNTIME, Traced, finish, rules_in, tests_path};
 use crate::pools::{PYTORCH, pytorch};
@@ -250,23 +250,6 @@ fn the_device_code_was_built_from_its_sources() {
     let mut check = std::process::Command::new("sha256sum");
     let run = finish(check.args(["--check", "built.sha256"]).current_dir(tests_path("../shim/device")));
     assert_eq!(run.code, 0, "run scripts/build-device-code\n{}", run.stdout);
-}
-
-#[test]
-fn the_programs_own_handler_gets_every_other_fault_whenever_it_is_installed() {
-    let lab = Lab::with_app("kernels/early-read.c", STATIC_RUNTIME);
-    for (how, code, printed) in [
-        ("before", 0, "read\nrecovered\n"),
-        ("after", 0, "read\nrecovered\n"),
-        ("signal", 0, "read\nrecovered\n"),
-        ("never", 128 + libc::SIGSEGV, "read\n"),
-    ] {
-        let traced = lab.trace(&["--verify", "./app", how]);
-        assert_eq!((traced.run.code, traced.run.stdout.as_str()), (code, printed), "{how}: {}", traced.run.stderr);
-        assert_eq!(rules_in(&traced.report), ["host-race"], "{how}");
-        assert_eq!(traced.report["findings"][0]["stack"][0]["function"], "read_buffer", "{how}");
-    }
-    assert_eq!(lab.trace(&["--verify", "./app", "callback"]).assert_clean().run.code, 0);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -62,6 +63,11 @@ pub fn package(relative: &str) -> PathBuf {
     python.path().join("site-packages").join(relative)
 }
 
+/// The compiler's flag that finds NVTX's headers.
+pub fn nvtx_headers() -> String {
+    format!("-isystem{}", package("nvidia/cu13/include").display())
+}
+
 /// The files in a folder of `tests/` that have this extension, sorted.
 pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(tests_path(folder)).unwrap().map(|entry| entry.unwrap().path());
@@ -73,7 +79,7 @@ pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
 
 #[derive(Debug)]
 pub struct Finished {
-    /// As a shell reports it.
+    /// The exit status, as a shell reports it.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -91,7 +97,7 @@ impl From<Output> for Finished {
 }
 
 impl Finished {
-    /// Of stderr.
+    /// The last line of stderr.
     pub fn last_line(&self) -> &str {
         self.stderr.lines().last().unwrap_or_default()
     }
@@ -107,6 +113,12 @@ pub fn finish(command: &mut Command) -> Finished {
     command.output().unwrap().into()
 }
 
+/// Says that this machine cannot run a test, or a part of it.
+#[expect(clippy::explicit_write, reason = "the test runner hides what `eprintln!` writes")]
+pub fn skip(why: &str) {
+    writeln!(std::io::stderr(), "SKIPPED: {}: {why}", std::thread::current().name().unwrap_or_default()).unwrap();
+}
+
 pub struct Traced {
     pub run: Finished,
     pub report: Value,
@@ -116,6 +128,12 @@ pub struct Traced {
 pub fn rules_in(report: &Value) -> Vec<&str> {
     let findings = report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "note");
     findings.map(|finding| finding["rule"].as_str().unwrap()).collect()
+}
+
+/// The line of `main` that a finding or a related call is at.
+pub fn main_line(place: &Value) -> u64 {
+    let mut frames = place["stack"].as_array().unwrap().iter();
+    frames.find(|frame| frame["function"] == "main").unwrap()["line"].as_u64().unwrap()
 }
 
 impl Traced {

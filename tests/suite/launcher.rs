@@ -1,22 +1,10 @@
 //! `cutrace run`.
 
-use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish, rules_in};
-use std::io::{BufRead, BufReader, Write};
+use crate::lab::{DRIVER, Lab, STATIC_RUNTIME, finish, rules_in, skip};
+use crate::running::{signal, start};
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-
-/// Starts a command, and returns once it has printed a line.
-pub fn start(command: &mut Command) -> (Child, String) {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut line = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    (child, line)
-}
-
-pub fn signal(pid: u32, name: &str) {
-    finish(Command::new("sh").args(["-c", &format!("kill -s {name} {pid}")])).assert_success();
-}
 
 #[test]
 fn stdin_stdout_arguments_and_the_exit_status_pass_through() {
@@ -137,7 +125,8 @@ fn after_ctrl_c_each_threads_call_is_shown_even_if_the_program_exits_by_itself()
 #[test]
 fn every_command_has_help_and_a_program_keeps_its_own() {
     let lab = Lab::new();
-    for command in ["run", "report", "timeline", "view", "stats", "dump", "diff", "explain", "lib-path", "completions"]
+    for command in
+        ["run", "report", "status", "timeline", "view", "stats", "dump", "diff", "explain", "lib-path", "completions"]
     {
         for flag in ["--help", "-h"] {
             let help = finish(&mut lab.cutrace(&[command, flag])).assert_success().stdout;
@@ -176,7 +165,7 @@ fn a_process_that_cannot_reach_the_run_makes_it_incomplete() {
     let lab = Lab::with_app("harmless/worker.c", DRIVER);
     let isolated = "unshare --map-root-user --net";
     if finish(lab.command("sh").args(["-c", &format!("{isolated} true")])).code != 0 {
-        return eprintln!("skipped: this user cannot make a network namespace");
+        return skip("this user cannot make a network namespace");
     }
     lab.trace(&["sh", "-c", &format!("./app exit 0; {isolated} true")]).assert_clean();
     let traced = lab.trace(&["--require-complete", "sh", "-c", &format!("./app exit 0; {isolated} ./app exit 0")]);

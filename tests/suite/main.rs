@@ -46,6 +46,7 @@ mod ranks;
 mod recorded;
 mod recording;
 mod rules;
+mod running;
 mod scans;
 mod signals;
 mod stats;

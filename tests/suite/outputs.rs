@@ -1,7 +1,7 @@
 //! The files that cutrace writes, and what it says of them.
 
 use crate::lab::{DRIVER, Finished, Lab, STATIC_RUNTIME, finish, tests_path};
-use crate::launcher::{signal, start};
+use crate::running::{signal, start};
 use serde_json::Value;
 use std::fs;
 use std::io::{BufRead, BufReader};

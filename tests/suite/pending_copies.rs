@@ -53,3 +53,20 @@ fn the_summary_counts_the_copies_that_went_unwatched() {
         assert!(traced.run.stderr.contains(&format!("--verify watched {watched} of ")), "{}", traced.run.stderr);
     }
 }
+
+#[test]
+fn the_programs_own_handler_gets_every_other_fault_whenever_it_is_installed() {
+    let lab = Lab::with_app("kernels/early-read.c", STATIC_RUNTIME);
+    for (how, code, printed) in [
+        ("before", 0, "read\nrecovered\n"),
+        ("after", 0, "read\nrecovered\n"),
+        ("signal", 0, "read\nrecovered\n"),
+        ("never", 128 + libc::SIGSEGV, "read\n"),
+    ] {
+        let traced = lab.trace(&["--verify", "./app", how]);
+        assert_eq!((traced.run.code, traced.run.stdout.as_str()), (code, printed), "{how}: {}", traced.run.stderr);
+        assert_eq!(rules_in(&traced.report), ["host-race"], "{how}");
+        assert_eq!(traced.report["findings"][0]["stack"][0]["function"], "read_buffer", "{how}");
+    }
+    assert_eq!(lab.trace(&["--verify", "./app", "callback"]).assert_clean().run.code, 0);
+}

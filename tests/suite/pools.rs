@@ -1,6 +1,6 @@
 //! The blocks in memory pools, from stand-ins for PyTorch and CuPy and from NVTX's own headers.
 
-use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, package, python_home, tests_path};
+use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, Traced, finish, nvtx_headers, python_home, tests_path};
 use crate::rules::Case;
 
 /// What a run showed of pools.
@@ -295,7 +295,7 @@ fn cupy_s_blocks_are_seen_on_every_thread_and_another_version_is_left_alone() {
 #[test]
 #[ignore = "needs NVTX's headers; scripts/test runs it"]
 fn nvtx_gives_heaps_and_regions_and_bad_descriptions_get_a_notice() {
-    let include = format!("-isystem{}", package("nvidia/cu13/include").display());
+    let include = nvtx_headers();
     let lab = Lab::with_app("pools/nvtx-regions.c", &[STATIC_RUNTIME, &[&include]].concat());
     let expected = changes(&[
         "NVTX heap registered: heap=1, address=A, size=64",
@@ -334,7 +334,7 @@ fn a_refusal_that_ends_the_program_is_blamed_on_the_line_that_holds_the_memory()
 #[ignore = "needs NVTX's headers; scripts/test runs it"]
 fn nvtx_regions_that_overlap_draw_a_note() {
     let (lab, source) = (Lab::new(), tests_path("programs/pools/nvtx-regions-overlap.c"));
-    let include = format!("-isystem{}", package("nvidia/cu13/include").display());
+    let include = nvtx_headers();
     let notes = |variant| {
         let traced = lab.build(&source, "app", &[STATIC_RUNTIME, &[&include, variant]]).trace(&["--notes", "./app"]);
         traced.assert_clean().report["findings"].take()

@@ -1,6 +1,6 @@
 //! `--capture-range`, `--deep`, and the command that a run without a cause suggests.
 
-use crate::lab::{Lab, SHARED_RUNTIME, SIMULATOR, Traced, finish, package, rules_in};
+use crate::lab::{Lab, SHARED_RUNTIME, SIMULATOR, Traced, finish, nvtx_headers, rules_in};
 use serde_json::{Value, json};
 
 const RANGE: &str = "--capture-range=profiler";
@@ -165,7 +165,7 @@ fn diff_blames_no_launch_for_a_difference_from_outside_and_needs_the_same_range(
 #[test]
 #[ignore = "needs NVTX's headers; scripts/test runs it"]
 fn an_nvtx_range_counts_from_before_the_first_call_and_until_its_own_end() {
-    let include = format!("-isystem{}", package("nvidia/cu13/include").display());
+    let include = nvtx_headers();
     let lab = Lab::with_app("ranges/script.c", &[SHARED_RUNTIME, &["-DNVTX", &include]].concat());
     for (script, inside) in [
         ("push:step1 y=2x pop y=2x", 1),

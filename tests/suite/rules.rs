@@ -9,6 +9,7 @@
 //! | `// RULE: id` | The rule that reports the mistake |
 //! | `// THEN: id` | A rule that reports what the mistake leads to |
 //! | `// NEEDS: flags` | What `cutrace run` needs to see it |
+//! | `// LINK: flags` | The libraries that `scripts/record` links it with |
 //! | `// PRINTS: text`, `// FIXED PRINTS: text` | What it prints, if anything, and what its near miss prints |
 //! | `// NOT ON WINDOWS: reason` | The Windows suite leaves it out |
 //! | `// NOT WITH ALL CHECKS: reason` | Its near miss is not run again with every opt-in check |

@@ -1,30 +1,12 @@
 //! Signals and stops under `cutrace run`.
 
 use crate::lab::{DRIVER, Finished, Lab, emulators_host_build, finish};
-use crate::launcher::{signal, start};
+use crate::running::{signal, start, state, wait_until};
 use libc::{SIGINT, SIGTERM, c_int};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
-use std::time::Duration;
-
-#[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    for _ in 0..6000 {
-        if condition() {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    panic!("it never happened that {what}");
-}
-
-/// The letter that `ps` shows, or `None` if the process has ended.
-pub fn state(pid: u32) -> Option<char> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    stat.rsplit_once(") ")?.1.chars().next().filter(|state| *state != 'Z')
-}
 
 fn kill(target: i64, number: c_int) {
     finish(Command::new("bash").args(["-c", &format!("kill -{number} -- {target}")])).assert_success();

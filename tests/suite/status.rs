@@ -1,10 +1,9 @@
 //! `cutrace status`, on programs that stay stuck until the test lets them go.
 
 use crate::collectives;
-use crate::hangs::{start, stuck};
+use crate::hangs::stuck;
 use crate::lab::{Lab, SHARED_RUNTIME, finish, rules_in};
-use crate::launcher::signal;
-use crate::signals::wait_until;
+use crate::running::{signal, spawn, wait_until};
 use serde_json::Value;
 use std::time::Duration;
 
@@ -30,7 +29,7 @@ fn status_once_blocked(lab: &Lab, pid: u32, processes: usize) -> (String, Value)
 #[test]
 fn a_stuck_run_shows_its_call_its_stream_and_its_memory_and_is_not_disturbed() {
     let lab = stuck();
-    let child = start(&mut lab.run(&["--pinpoint", "./app", "beside_another_stream"]));
+    let child = spawn(&mut lab.run(&["--pinpoint", "./app", "beside_another_stream"]));
     let (text, run) = status_once_blocked(&lab, child.id(), 1);
     for expected in
         ["has been in cudaStreamSynchronize for", "1 launch unfinished; the oldest is kernel `spin`", "4 B of device 0"]
@@ -50,7 +49,7 @@ fn a_stuck_run_shows_its_call_its_stream_and_its_memory_and_is_not_disturbed() {
 fn ranks_that_look_alike_are_shown_once() {
     let lab = stuck();
     let job = "exec 3<&0; for rank in 0 1 3; do WORLD_SIZE=4 RANK=$rank ./app kernel <&3 & done; WORLD_SIZE=4 RANK=2 ./app beside_another_stream; wait";
-    let child = start(&mut lab.run(&["sh", "-c", job]));
+    let child = spawn(&mut lab.run(&["sh", "-c", job]));
     let (text, _) = status_once_blocked(&lab, child.id(), 4);
     assert!(text.contains("ranks 0-1, 3 (app)") && text.contains("rank 2 (app)"), "{text}");
     assert_eq!(text.matches("has been in").count(), 2, "{text}");
@@ -63,7 +62,7 @@ fn ranks_that_look_alike_are_shown_once() {
 #[test]
 fn a_stuck_rank_shows_its_collective_and_the_late_one_shows_its_last() {
     let lab = collectives::job();
-    let child = start(&mut lab.run(&["--pinpoint", "sh", "-c", &collectives::ranks(3, "job late 2")]));
+    let child = spawn(&mut lab.run(&["--pinpoint", "sh", "-c", &collectives::ranks(3, "job late 2")]));
     let (text, run) = status_once_blocked(&lab, child.id(), 2);
     let stuck = run["processes"].as_array().unwrap().iter().find(|process| process["rank"] == 0).unwrap();
     let latest = &stuck["communicators"][0]["latest"];
@@ -91,7 +90,7 @@ fn a_pid_that_is_not_traced_or_has_ended_is_refused() {
 #[test]
 fn a_rank_that_has_died_is_shown_with_its_signal_and_named_in_the_last_line() {
     let lab = collectives::job();
-    let child = start(&mut lab.run(&["sh", "-c", &collectives::ranks(2, "job late 1")]));
+    let child = spawn(&mut lab.run(&["sh", "-c", &collectives::ranks(2, "job late 1")]));
     let (_, run) = status_once_blocked(&lab, child.id(), 1);
     let pid_of = |rank: u32| {
         let process = run["processes"].as_array().unwrap().iter().find(|process| process["rank"] == rank);
@@ -123,7 +122,7 @@ fn a_fault_and_a_mistake_that_began_in_a_library_are_shown_while_the_program_liv
     lab.build("policy/lives-on.c", "libcufft.so", &[&["-shared", "-DLIBRARY"], SHARED_RUNTIME]);
     lab.build("policy/lives-on.c", "app", &[&["./libcufft.so"], SHARED_RUNTIME]);
     for (way, rule) in [("faults", "kernel-fault"), ("frees", "double-free")] {
-        let child = start(&mut lab.run(&["./app", way]));
+        let child = spawn(&mut lab.run(&["./app", way]));
         let mut text = String::new();
         wait_until("status showed the error", || {
             text = finish(&mut lab.cutrace(&["status", &child.id().to_string()])).stdout;

@@ -1,6 +1,6 @@
 //! The timeline, as JSON and as Perfetto reads it.
 
-use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, finish, package, tests_path};
+use crate::lab::{Lab, SHARED_RUNTIME, STATIC_RUNTIME, finish, nvtx_headers, tests_path};
 use crate::perfetto::{ARROWS, PROBLEMS, query};
 
 /// Perfetto has every call of `out.cutrace`, each at its depth.
@@ -84,7 +84,7 @@ fn each_device_has_its_own_counter_and_lanes() {
 #[test]
 #[ignore = "needs Perfetto and NVTX's headers; scripts/test runs it"]
 fn nvtx_gives_ranges_marks_and_names_from_before_the_first_call_on() {
-    let include = format!("-isystem{}", package("nvidia/cu13/include").display());
+    let include = nvtx_headers();
     let lab = Lab::with_app("timeline/annotated.c", &[STATIC_RUNTIME, &[&include]].concat());
     lab.trace(&["./app"]).assert_clean();
     for (timeline, _) in both_formats(&lab, &[]) {

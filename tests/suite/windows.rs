@@ -1,19 +1,14 @@
 //! `cutrace.exe` and `cutrace.dll`, under Wine. Linux's `cutrace` reads the traces that they write.
 
-use crate::lab::{finish, rules_in, tests_path, tool};
+use crate::lab::{finish, main_line, rules_in, tests_path, tool};
 use crate::perfetto::{PROBLEMS, query};
 use crate::rules::cases;
 use crate::wine::{DRIVER, IMPORTED_RUNTIME, Wine};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-
-fn line(place: &Value) -> u64 {
-    let mut frames = place["stack"].as_array().unwrap().iter();
-    frames.find(|frame| frame["function"] == "main").unwrap()["line"].as_u64().unwrap()
-}
 
 #[test]
 #[ignore = "needs Wine; scripts/test runs it"]
@@ -21,7 +16,7 @@ fn an_event_destroyed_after_a_reset_dies_of_an_access_violation_and_is_explained
     let wine = Wine::with_app("rules/event-destroyed-after-reset.c", IMPORTED_RUNTIME);
     let traced = wine.trace(&["app.exe"]);
     let finding = &traced.report["findings"][0];
-    assert_eq!([&finding["related"][0], &finding["related"][1], finding].map(line), [7, 23, 24]);
+    assert_eq!([&finding["related"][0], &finding["related"][1], finding].map(main_line), [7, 23, 24]);
     assert_eq!(finding["label"], "the program died of 0xC0000005 (access violation) inside this call");
     assert!(traced.run.stderr.contains("23 |     cudaDeviceReset();"), "{}", traced.run.stderr);
     assert_eq!(query(&wine.0.path("out.trace.json"), [PROBLEMS]), [[""; 0]]);

@@ -35,8 +35,8 @@ fn in_prefix(command: &mut Command) -> &mut Command {
         .env("LC_ALL", "C.UTF-8")
 }
 
-/// Where `scripts/test` has built it.
-pub fn cutrace_exe() -> PathBuf {
+/// Where `scripts/test` has built `cutrace.exe`.
+fn cutrace_exe() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("x86_64-pc-windows-gnu/debug/cutrace.exe")
 }
 

@@ -1,7 +1,7 @@
 //! The lines and the values inside functions that XLA has compiled, from a stand-in and from recordings of JAX.
 //! `recorded.rs` has more of those.
 
-use crate::lab::{DRIVER, Lab, finish, package, rules_in, tests_path};
+use crate::lab::{DRIVER, Lab, finish, nvtx_headers, rules_in, tests_path};
 use serde_json::{Value, json};
 
 /// Its name makes its calls XLA's own. It has no pool.
@@ -9,7 +9,7 @@ const APP: &str = "./xla_cuda_plugin";
 const WAYS: [&str; 2] = ["stream", "graph"];
 
 fn lab() -> Lab {
-    let include = format!("-isystem{}", package("nvidia/cu13/include").display());
+    let include = nvtx_headers();
     let lab = Lab::new();
     lab.build("scans/xla.c", APP, &[DRIVER, &[&include, "-g0"]]);
     lab
