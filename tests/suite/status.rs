@@ -37,11 +37,10 @@ fn a_stuck_run_shows_its_call_its_stream_and_its_memory_and_is_not_disturbed() {
         assert!(text.contains(expected), "{expected}: {text}");
     }
     // The collector answers by itself.
-    let traced = run["processes"][0]["pid"].as_u64().unwrap();
-    let signal = |name| finish(lab.command("sh").args(["-c", &format!("kill -{name} {traced}")])).assert_success();
-    signal("STOP");
-    assert_eq!(status_once_blocked(&lab, traced as u32, 1).1["collector_pid"], child.id());
-    signal("CONT");
+    let traced = run["processes"][0]["pid"].as_u64().unwrap() as u32;
+    signal(traced, "STOP");
+    assert_eq!(status_once_blocked(&lab, traced, 1).1["collector_pid"], child.id());
+    signal(traced, "CONT");
     lab.traced(child.wait_with_output().unwrap().into()).assert_clean();
 }
 

@@ -2,7 +2,7 @@ use super::engine::{Detector, FinishedCall, Options};
 use super::findings::{Finding, Findings, Key, Rule, Severity};
 use super::support::evidence::reads_last_error;
 use super::support::holders::{holders, with_holders};
-use super::support::retries::{Attempt, Retry};
+use super::support::retries::Attempt;
 use crate::event::{Ending, Time, status_name};
 use crate::model::{CallTree, DeviceReport, ProcessView, Stray};
 use crate::text::Phrase;
@@ -71,8 +71,6 @@ struct Refusal {
     finding: Finding,
     /// Whether its thread's next call asked for the last error. `None` until that call.
     is_noticed: Option<bool>,
-    /// A later allocation looked like a retry, but may have been another one through the same helper function.
-    seems_retried: bool,
 }
 
 impl Refusal {
@@ -85,7 +83,7 @@ impl Refusal {
 impl ApiError {
     fn report_waiting(&mut self, findings: &mut Findings) {
         for refusal in self.refusals.drain(..) {
-            if refusal.seems_retried {
+            if refusal.attempt.seems_retried {
                 refusal.report_as_note(RETRIED, findings);
             } else {
                 findings.report_many(refusal.key, refusal.finding.count, || refusal.finding);
@@ -94,12 +92,8 @@ impl ApiError {
     }
 
     fn follow_success(&mut self, attempt: &Attempt, findings: &mut Findings) {
-        let retried = self.refusals.extract_if(.., |refusal| {
-            let retry =
-                attempt.retry_of(&refusal.attempt, refusal.is_noticed == Some(true)).filter(|_| !refusal.seems_retried);
-            refusal.seems_retried |= retry == Some(Retry::Apparent);
-            retry == Some(Retry::Certain)
-        });
+        let retried =
+            self.refusals.extract_if(.., |it| it.attempt.follow_success(attempt, it.is_noticed == Some(true)));
         retried.for_each(|refusal| refusal.report_as_note(RETRIED, findings));
     }
 
@@ -114,7 +108,7 @@ impl ApiError {
 
 impl Detector for ApiError {
     fn needs_routine_calls(&self, _: ProcessView<'_>) -> bool {
-        self.refusals.iter().any(|refusal| !refusal.seems_retried)
+        self.refusals.iter().any(|refusal| !refusal.attempt.seems_retried)
     }
 
     fn follow(&mut self, finished: FinishedCall<'_>, findings: &mut Findings) {
@@ -151,12 +145,11 @@ impl Detector for ApiError {
             match self.refusals.iter_mut().find(|refusal| refusal.key == key) {
                 Some(refusal) => {
                     refusal.finding.count += 1;
-                    (refusal.attempt, refusal.is_noticed, refusal.seems_retried) =
-                        (Attempt::of(tree, view), None, false);
+                    (refusal.attempt, refusal.is_noticed) = (Attempt::of(tree, view), None);
                 }
                 None => {
                     let (attempt, finding) = (Attempt::of(tree, view), describe(tree, status, view));
-                    self.refusals.push(Refusal { attempt, key, finding, is_noticed: None, seems_retried: false });
+                    self.refusals.push(Refusal { attempt, key, finding, is_noticed: None });
                 }
             }
             return true;

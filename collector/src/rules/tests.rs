@@ -20,6 +20,10 @@ use crate::model::script::Script;
 
 const A: u64 = 0x7000_0000;
 
+fn labels(finding: &Finding) -> Vec<String> {
+    finding.related.iter().map(|related| related.label.to_string()).collect()
+}
+
 /// The words of each note, without the source lines in it.
 fn notes(finding: &Finding) -> Vec<String> {
     finding.notes.iter().map(|note| note.clauses.iter().map(|clause| clause.words.as_str()).collect()).collect()

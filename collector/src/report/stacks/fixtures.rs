@@ -2,6 +2,14 @@
 
 use crate::event::{Address, Catalog, Event, Module, ModuleId, PYTHON_MODULE, Symbol};
 
+/// The frames from which PyTorch calls the code that it has generated for `gate`.
+pub const FORWARD: [(&str, &str, u32); 4] = [
+    ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py", 1),
+    ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py", 1),
+    ("gate", "train.py", 7),
+    ("main", "train.py", 20),
+];
+
 /// The path of a generated file that has `text`, and the folder that keeps it.
 pub fn generated_file(text: &str) -> (String, tempfile::TempDir) {
     let folder = tempfile::Builder::new().prefix("torchinductor_").tempdir().unwrap();

@@ -128,16 +128,8 @@ fn source_nodes(file: &str, line: u32, sources: &mut Sources) -> Option<Vec<Stri
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::stacks::fixtures::{catalog_with_stack, generated_file};
+    use crate::report::stacks::fixtures::{FORWARD, catalog_with_stack, generated_file};
     use cutrace_wire::record::BACKWARD_OF;
-
-    /// The frames from which PyTorch calls the code that it has generated for `gate`.
-    const FORWARD: [(&str, &str, u32); 4] = [
-        ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py", 1),
-        ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py", 1),
-        ("gate", "train.py", 7),
-        ("main", "train.py", 20),
-    ];
 
     #[test]
     fn compiled_code_is_named_by_its_function_and_its_source_nodes_in_both_passes() {

@@ -1,15 +1,13 @@
 //! The failed allocations that may have left the program with a pointer that leads nowhere.
 
 use crate::model::{CallSite, CallTree, ProcessView, Stray, Suspect};
-use crate::rules::support::retries::{Attempt, Retry};
+use crate::rules::support::retries::Attempt;
 use cutrace_wire::api::Role;
 use cutrace_wire::status::Status;
 
 struct Failure {
     site: CallSite,
     attempt: Attempt,
-    /// A later allocation looked like a retry, but may have been another one through the same helper function.
-    seems_retried: bool,
 }
 
 /// The latest failure of each line, oldest first, unless a retry has certainly made up for it.
@@ -18,7 +16,7 @@ pub struct FailedAllocations(Vec<Failure>);
 
 impl FailedAllocations {
     pub fn awaits_retry(&self) -> bool {
-        self.0.iter().any(|failure| !failure.seems_retried)
+        self.0.iter().any(|failure| !failure.attempt.seems_retried)
     }
 
     pub fn follow(&mut self, tree: &CallTree, view: ProcessView<'_>) {
@@ -30,15 +28,11 @@ impl FailedAllocations {
             // Frameworks and NVIDIA's libraries check each of their calls.
             if view.catalog.framework(site.stack).is_none() && !view.catalog.is_from_nvidia(site.stack) {
                 self.0.retain(|failure| failure.site.stack != site.stack);
-                self.0.push(Failure { site, attempt: Attempt::of(tree, view), seems_retried: false });
+                self.0.push(Failure { site, attempt: Attempt::of(tree, view) });
             }
         } else if self.awaits_retry() && tree.status() == Some(Status::SUCCESS) {
             let attempt = Attempt::of(tree, view);
-            self.0.retain_mut(|failure| {
-                let retry = attempt.retry_of(&failure.attempt, false).filter(|_| !failure.seems_retried);
-                failure.seems_retried |= retry == Some(Retry::Apparent);
-                retry != Some(Retry::Certain)
-            });
+            self.0.retain_mut(|failure| !failure.attempt.follow_success(&attempt, false));
         }
     }
 
@@ -47,7 +41,7 @@ impl FailedAllocations {
         let stray = suspect.stray?;
         let is_earlier = |failure: &&Failure| suspect.works.iter().any(|work| failure.site.time < work.site.time);
         // Only a null pointer shows that what looked like a retry was none.
-        let is_open = |failure: &&Failure| !failure.seems_retried || stray == Stray::Null;
+        let is_open = |failure: &&Failure| !failure.attempt.seems_retried || stray == Stray::Null;
         self.0.iter().filter(is_earlier).rfind(is_open).map(|failure| failure.site)
     }
 }

@@ -17,10 +17,12 @@ pub struct Attempt {
     bytes: Option<u64>,
     /// A framework checks each of its calls, and recovers by many paths.
     is_from_framework: bool,
+    /// It failed, and a later allocation looked like a retry, but may have been another one through the same helper function.
+    pub seems_retried: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Retry {
+enum Retry {
     Certain,
     /// The call fills the same variable, or asks for less from the same line. But a helper function or a loop does that
     /// for unrelated allocations too.
@@ -44,11 +46,19 @@ impl Attempt {
             result_slot: call.value(Role::ResultSlot).filter(|slot| *slot != 0),
             bytes: call.value(Role::Bytes).or_else(rows).filter(|_| allocates),
             is_from_framework: view.catalog.framework(tree.site.stack).is_some(),
+            seems_retried: false,
         }
     }
 
-    /// `is_noticed` says that the program has read the error of `failed`.
-    pub fn retry_of(&self, failed: &Self, is_noticed: bool) -> Option<Retry> {
+    /// Whether `success` is certainly a retry of this failed attempt. Only the first call that looks like one counts.
+    /// `is_noticed` says that the program has read the error.
+    pub fn follow_success(&mut self, success: &Self, is_noticed: bool) -> bool {
+        let retry = success.retry_of(self, is_noticed).filter(|_| !self.seems_retried);
+        self.seems_retried |= retry == Some(Retry::Apparent);
+        retry == Some(Retry::Certain)
+    }
+
+    fn retry_of(&self, failed: &Self, is_noticed: bool) -> Option<Retry> {
         let (is_same_line, is_smaller) = (self.line == failed.line, self.bytes < failed.bytes);
         let is_checked = is_noticed || failed.is_from_framework;
         match self.result_slot.zip(failed.result_slot) {

@@ -1,6 +1,6 @@
 //! When a pool's refusal is the program's end, and whose fault it is.
 
-use super::notes;
+use super::{labels, notes};
 use crate::event::Ending;
 use crate::model::script::Script;
 use crate::rules::{Finding, Options};
@@ -31,10 +31,6 @@ impl Script {
     fn first_finding(&self) -> Finding {
         self.analyze(Options::default()).findings.in_order()[0].clone()
     }
-}
-
-fn labels(finding: &Finding) -> Vec<String> {
-    finding.related.iter().map(|related| related.label.to_string()).collect()
 }
 
 #[test]

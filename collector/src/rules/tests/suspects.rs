@@ -1,6 +1,6 @@
 //! Which of the launches that may have been running leads the finding of a fault.
 
-use super::notes;
+use super::{labels, notes};
 use crate::event::Detail;
 use crate::model::script::Script;
 use crate::rules::{Finding, Options};
@@ -88,14 +88,10 @@ fn a_host_address_in_a_struct_is_padding_only_if_a_framework_filled_it() {
     }
 }
 
-fn related(finding: &Finding) -> Vec<String> {
-    finding.related.iter().map(|it| it.label.to_string()).collect()
-}
-
 #[test]
 fn a_later_launch_from_a_line_is_not_said_to_be_in_a_graph() {
     let finding = fault(&[&[("u", APP, [A, 1]), ("u", APP, [WILD, 1])]]);
-    assert_eq!(related(&finding), ["the first call to return the error"]);
+    assert_eq!(labels(&finding), ["the first call to return the error"]);
 }
 
 const SLOT: u64 = 0x5000;
@@ -116,7 +112,7 @@ fn blames_allocation(before: impl Fn(&mut Script), pointer: u64, after: impl Fn(
     after(&mut script);
     let results = script.fail("cuCtxSynchronize", &[], 700).analyze(Options::default());
     let finding = results.findings.all().iter().find(|it| it.rule.id == "kernel-fault").unwrap();
-    related(finding).contains(&"may be explained by this failed allocation".into())
+    labels(finding).contains(&"may be explained by this failed allocation".into())
 }
 
 #[test]

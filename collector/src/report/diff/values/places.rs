@@ -87,7 +87,7 @@ fn place(stack: &Stack, likeness: Likeness) -> Place {
 mod tests {
     use super::*;
     use crate::event::{Address, Event, Module, ModuleId, OPERATION_MODULE, Symbol};
-    use crate::report::stacks::fixtures::{catalog_with_stack, generated_file};
+    use crate::report::stacks::fixtures::{FORWARD, catalog_with_stack, generated_file};
 
     #[test]
     fn a_line_in_a_package_tells_places_apart_unless_xla_has_compiled_it() {
@@ -114,13 +114,7 @@ mod tests {
 
     /// The place of a launch on this line of a file that Inductor has generated.
     fn compiled_place(generated: &str, line: u32, likeness: Likeness) -> Place {
-        let frames = [
-            ("call", generated, line),
-            ("forward", "/v/site-packages/torch/_functorch/aot_autograd.py", 1),
-            ("_fn", "/v/site-packages/torch/_dynamo/eval_frame.py", 1),
-            ("gate", "train.py", 7),
-            ("main", "train.py", 20),
-        ];
+        let frames = [&[("call", generated, line)][..], &FORWARD].concat();
         Places::new(&catalog_with_stack(&frames), likeness).of(Some(StackId(0)))
     }
 
@@ -137,11 +131,7 @@ mod tests {
     #[test]
     fn a_tuners_trial_is_in_the_compiler_and_a_launch_of_what_it_compiled_is_not() {
         let is_in_compiler = |file: &str| {
-            let (mut catalog, address) = (Catalog::default(), Address { module: Some(ModuleId(0)), offset: 0 });
-            let symbol = Symbol { function: None, file: Some(format!("/site-packages/torch/{file}")), line: Some(1) };
-            catalog.learn(&Event::Module(Module { path: PYTHON_MODULE.into() }));
-            catalog.learn(&Event::Symbols(address, vec![symbol]));
-            catalog.learn(&Event::Stack(vec![address]));
+            let catalog = catalog_with_stack(&[("run", &format!("/site-packages/torch/{file}"), 1)]);
             Places::new(&catalog, Likeness::AllLines).of(Some(StackId(0))).is_in_compiler
         };
         let files = ["_inductor/runtime/benchmarking.py", "_inductor/fx_passes/pad_mm.py", "_inductor/compile_fx.py"];
