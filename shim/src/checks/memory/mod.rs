@@ -62,7 +62,10 @@ impl<M: Mirror> LiveMemory<M> {
     }
 
     pub fn pool_changed(&self, change: &PoolChange) {
-        self.tell(MemoryEvent::Pool { change: *change, is_capturing: self.is_capturing.load(Relaxed) });
+        // The map has no use for a type, and one in the backlog would keep its block from coming and going without a trace.
+        if !matches!(change, PoolChange::Typed { .. }) {
+            self.tell(MemoryEvent::Pool { change: *change, is_capturing: self.is_capturing.load(Relaxed) });
+        }
     }
 
     pub fn tell(&self, event: MemoryEvent) {
