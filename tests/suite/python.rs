@@ -94,6 +94,19 @@ fn a_specialized_call_of_a_class_adds_no_frame() {
 
 #[test]
 #[ignore = "needs several versions of Python; scripts/test runs it"]
+fn code_at_the_address_of_freed_code_has_its_own_lines() {
+    let lab = Lab::new();
+    for python in interpreters() {
+        let mut command = lab.run(&["--no-timeline"]);
+        command.arg(&python).arg("-B").arg(tests_path("programs/python/generated.py"));
+        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        let frames = outline(&traced.report["findings"][0]).replace(" C", "");
+        assert_eq!(frames, "C free:15 drop:50 <module>:11", "{python:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs several versions of Python; scripts/test runs it"]
 fn a_finding_quotes_the_lines_of_notebook_cells_and_the_trace_has_no_others() {
     let lab = Lab::new();
     for python in interpreters() {

@@ -73,10 +73,10 @@ impl Call {
         Some(self.plan().plain_inputs()?.iter().map(move |bits| self.read(*bits)))
     }
 
-    /// One of [`Self::plain_inputs`].
+    /// One input, if that is not behind a pointer.
     #[inline(always)]
     pub fn plain_input(self, index: usize) -> Option<u64> {
-        Some(self.read(*self.plan().plain_inputs()?.get(index)?))
+        Some(self.read(self.plan().plain_input(index)?))
     }
 
     /// The kernel's handle and the address of its parameter pointers, if each is just an argument.

@@ -74,6 +74,8 @@ pub struct Plan {
     /// Once it has succeeded, the device or the runtime can be asked what it is.
     pub shows_platform: bool,
     plain_count: Option<u8>,
+    /// A bit for each input that is in `plain`.
+    plain_mask: u32,
     pub context: ContextNeed,
     pub kernel: Option<KernelFields>,
     plain: [ArgumentField; MAX_PLAIN_INPUTS],
@@ -121,8 +123,8 @@ impl Plan {
             Some(stream) if work != 0 => ContextNeed::ForDefaultStream(stream),
             _ => ContextNeed::Always,
         };
-        let inputs: Option<Vec<ArgumentField>> = api.fields[..api.inputs].iter().map(ArgumentField::new).collect();
-        let inputs = inputs.filter(|inputs| inputs.len() <= MAX_PLAIN_INPUTS);
+        let inputs: [_; MAX_PLAIN_INPUTS] =
+            std::array::from_fn(|at| api.fields[..api.inputs].get(at).and_then(ArgumentField::new));
         Self {
             headers: [(Tag::Enter, 4 + api.inputs as u32), (Tag::Exit, 3)]
                 .map(|(tag, words)| Header { tag, depth: 0, api: api.id, words }.pack()),
@@ -154,10 +156,9 @@ impl Plan {
                 plain: plain(Role::Kernel).zip(plain(Role::Params)).filter(|_| !reads_at_exit).map(Into::into),
             }),
             context,
-            plain_count: inputs.as_ref().map(|inputs| inputs.len() as u8),
-            plain: std::array::from_fn(|at| {
-                inputs.as_ref().and_then(|inputs| inputs.get(at).copied()).unwrap_or_default()
-            }),
+            plain_count: (inputs.iter().flatten().count() == api.inputs).then_some(api.inputs as u8),
+            plain_mask: inputs.iter().rev().fold(0, |mask, input| mask << 1 | u32::from(input.is_some())),
+            plain: inputs.map(Option::unwrap_or_default),
         }
     }
 
@@ -179,6 +180,12 @@ impl Plan {
     #[inline(always)]
     pub fn plain_inputs(&self) -> Option<&[ArgumentField]> {
         self.plain.get(..self.plain_count?.into())
+    }
+
+    /// One input, if that is not behind a pointer.
+    #[inline(always)]
+    pub fn plain_input(&self, index: usize) -> Option<ArgumentField> {
+        self.plain.get(index).copied().filter(|_| self.plain_mask >> index & 1 == 1)
     }
 }
 

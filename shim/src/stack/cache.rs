@@ -4,8 +4,9 @@
 //! end the same way. So the words that such a walk depended on are kept, and only compared the next time.
 //!
 //! A framework empties the caches between two calls from one place, and waiting for memory then costs more than
-//! comparing. So each entry remembers which came after it, and that one is fetched ahead of its use.
+//! comparing. So the entry that is expected next is fetched ahead of its use.
 
+use super::forecast::{Forecast, Moment};
 use crate::arch::unwind_rule::Registers;
 use crate::os::memory_reader::MemoryReader;
 use cutrace_wire::arch::prefetch_for_reading;
@@ -81,9 +82,9 @@ impl WalkInputs {
 }
 
 /// Where an entry and its lines are.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Position {
-    index: u32,
+    index: u16,
     first_line: u16,
     lines: u16,
 }
@@ -94,31 +95,30 @@ struct CachedStack {
     needs_frame_pointer: bool,
     stack: u32,
     position: Position,
-    /// The one that was used after this one, the last time.
-    next: Position,
+    latest_use: Moment,
     /// The index of the one before with the same return address and stack pointer.
-    same_start: Option<u32>,
+    same_start: Option<u16>,
 }
 
 #[derive(Default)]
 pub struct StackCache {
     all: Vec<CachedStack>,
     lines: Vec<Line>,
-    /// Indices of the last one used, and of the one that is expected next.
-    last: u32,
-    expected: u32,
-    latest_at: FxHashMap<(u64, usize), u32>,
+    forecast: Forecast<Position>,
+    latest_at: FxHashMap<(u64, usize), u16>,
 }
 
 impl StackCache {
     #[inline(never)]
     #[unsafe(link_section = ".text$hot")]
     pub fn confirm(&mut self, caller: Registers) -> Option<u32> {
-        let &CachedStack { stack, position, next, .. } = match self.all.get(self.expected as usize) {
-            Some(expected) if self.matches(expected, caller) => expected,
+        let position = match self.all.get(usize::from(self.forecast.expected().index)) {
+            Some(expected) if self.matches(expected, caller) => expected.position,
             _ => self.search(caller)?,
         };
-        (self.last, self.expected) = (position.index, next.index);
+        let entry = self.all.get_mut(usize::from(position.index))?;
+        self.forecast.note(position, &mut entry.latest_use);
+        let (stack, next) = (entry.stack, self.forecast.expected());
         if next.index != position.index {
             self.prefetch(next);
         }
@@ -127,14 +127,12 @@ impl StackCache {
 
     #[inline(never)]
     #[unsafe(link_section = ".text$hot")]
-    fn search(&mut self, caller: Registers) -> Option<&CachedStack> {
-        let at = |index: u32| self.all.get(index as usize);
+    fn search(&self, caller: Registers) -> Option<Position> {
+        let at = |index: u16| self.all.get(usize::from(index));
         let latest = at(*self.latest_at.get(&(caller.return_address, caller.stack_pointer))?);
         let candidates = std::iter::successors(latest, |entry| at(entry.same_start?)).take(WAYS);
         let found = candidates.inspect(|entry| self.prefetch(entry.position)).find(|entry| self.matches(entry, caller));
-        let position = found?.position;
-        self.all.get_mut(self.last as usize)?.next = position;
-        self.all.get(position.index as usize)
+        Some(found?.position)
     }
 
     #[inline(always)]
@@ -142,11 +140,13 @@ impl StackCache {
         &self.lines[position.first_line.into()..][..position.lines.into()]
     }
 
+    /// `position` may be from before the cache was emptied.
     #[inline(always)]
     fn prefetch(&self, position: Position) {
-        prefetch_for_reading(self.all.as_ptr().wrapping_add(position.index as usize).addr());
-        for line in self.lines(position) {
-            prefetch_for_reading(line.0.as_ptr().addr());
+        prefetch_for_reading(self.all.as_ptr().wrapping_add(position.index.into()).addr());
+        let first = self.lines.as_ptr().wrapping_add(position.first_line.into());
+        for line in 0..position.lines {
+            prefetch_for_reading(first.wrapping_add(line.into()).addr());
         }
     }
 
@@ -182,15 +182,14 @@ impl StackCache {
             self.all.clear();
             self.lines.clear();
             self.latest_at.clear();
-            self.last = 0;
         }
         let position =
-            Position { index: self.all.len() as u32, first_line: self.lines.len() as u16, lines: chunks.len() as u16 };
+            Position { index: self.all.len() as u16, first_line: self.lines.len() as u16, lines: chunks.len() as u16 };
         self.lines.extend(chunks.map(|words| Line(std::array::from_fn(|at| words[at.min(words.len() - 1)]))));
         let same_start = self.latest_at.insert((caller.return_address, caller.stack_pointer), position.index);
         let needs_frame_pointer = inputs.used_first_frame_pointer;
-        self.all.push(CachedStack { caller, needs_frame_pointer, stack, position, next: position, same_start });
-        self.all[self.last as usize].next = position;
-        (self.last, self.expected) = (position.index, position.index);
+        let mut latest_use = Moment::default();
+        self.forecast.note(position, &mut latest_use);
+        self.all.push(CachedStack { caller, needs_frame_pointer, stack, position, latest_use, same_start });
     }
 }

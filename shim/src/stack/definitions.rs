@@ -2,8 +2,8 @@
 
 use super::cells::Cells;
 use super::forward::{self, Origin};
-use super::merged::MergedStacks;
 use super::python::{Frame, Interpreter, SourceLine};
+use super::recent::RecentStacks;
 use crate::os;
 use crate::record::backlog;
 use crate::record::channel::Channel;
@@ -19,13 +19,17 @@ const THROUGH_PYTHON: u32 = 1 << 31;
 const IN_BACKWARD_PASS: u32 = 1 << 30;
 /// Set in the id of a native stack on which XLA runs a compiled function.
 const IN_XLA: u32 = 1 << 29;
+/// Set beside the first two if the interpreter runs the backward pass, and the node has not called back into it.
+const PYTHON_OUTSIDE_NODE: u32 = 1 << 28;
 /// No native stack without one of these pays for Python's frames.
-pub const NEEDS_PYTHON: u32 = THROUGH_PYTHON | IN_BACKWARD_PASS | IN_XLA;
+pub const NEEDS_PYTHON: u32 = THROUGH_PYTHON | IN_BACKWARD_PASS | IN_XLA | PYTHON_OUTSIDE_NODE;
 
 #[derive(Default)]
 pub struct Definitions {
     interpreter: Option<Interpreter>,
-    merged: MergedStacks,
+    /// The ids of the stacks with Python's frames in them, by a hash of the native stack's id and those frames.
+    merged: FxHashMap<u64, u32>,
+    recent: RecentStacks,
     /// The return addresses of the stacks that need Python's frames.
     natives: FxHashMap<u32, Vec<u64>>,
     python_frames: PythonFrames,
@@ -58,8 +62,11 @@ impl Definitions {
         }
         let id = self.send_stack(addresses, channel);
         let is_python = |address| self.interpreter.as_ref().is_some_and(|python| python.module.contains(address));
-        let flags = if addresses.iter().any(is_python) { THROUGH_PYTHON } else { 0 }
-            | if addresses.iter().any(|address| forward::is_in_engine(*address)) { IN_BACKWARD_PASS } else { 0 }
+        let python = addresses.iter().position(is_python);
+        let engine = addresses.iter().position(|address| forward::is_in_engine(*address));
+        let flags = if python.is_some() { THROUGH_PYTHON } else { 0 }
+            | if engine.is_some() { IN_BACKWARD_PASS } else { 0 }
+            | if engine.is_some() && engine < python { PYTHON_OUTSIDE_NODE } else { 0 }
             | if xla::current().is_some() { IN_XLA } else { 0 };
         if flags != 0 {
             self.natives.insert(id | flags, addresses.into());
@@ -87,22 +94,43 @@ impl Definitions {
         if native & IN_XLA != 0 {
             xla::current().hash(&mut hasher);
         }
-        if let Some(python) = self.interpreter.as_ref().filter(|_| native & THROUGH_PYTHON != 0) {
+        let without_python = hasher.clone();
+        if let Some(python) = self.interpreter_of(native, origin) {
+            python.hash_addresses(&mut hasher);
+        }
+        let key = hasher.finish();
+        self.recent.get(key).unwrap_or_else(|| {
+            let id = self.find_merged(native, origin, without_python, channel);
+            self.recent.insert(key, id);
+            id
+        })
+    }
+
+    /// `None` if the stack shows none of the thread's own Python frames. Those of an origin replace all that is outside its node.
+    #[inline(always)]
+    fn interpreter_of(&self, native: u32, origin: Option<Origin>) -> Option<&Interpreter> {
+        let is_replaced = native & PYTHON_OUTSIDE_NODE != 0 && origin.is_some();
+        self.interpreter.as_ref().filter(|_| native & THROUGH_PYTHON != 0 && !is_replaced)
+    }
+
+    /// `hasher` has been given all that the stack depends on, but for Python's frames.
+    #[cold]
+    fn find_merged(&mut self, native: u32, origin: Option<Origin>, mut hasher: FxHasher, channel: &mut Channel) -> u32 {
+        if let Some(python) = self.interpreter_of(native, origin) {
             python.hash_frames(&mut hasher);
         }
         let key = hasher.finish();
-        self.merged.get(key).unwrap_or_else(|| {
+        self.merged.get(&key).copied().unwrap_or_else(|| {
             let id = self.merge(native, origin, channel).unwrap_or(native & !NEEDS_PYTHON);
             self.merged.insert(key, id);
             id
         })
     }
 
-    #[cold]
     fn merge(&mut self, native: u32, origin: Option<Origin>, channel: &mut Channel) -> Option<u32> {
         let mut addresses = self.natives.get(&native)?.clone();
         let thunk = xla::current().filter(|thunk| native & IN_XLA != 0 && thunk.id() != 0);
-        if native & THROUGH_PYTHON != 0 {
+        if self.interpreter_of(native, origin).is_some() {
             self.insert_own_frames(&mut addresses, channel)?;
         } else if thunk.is_none() {
             origin?;

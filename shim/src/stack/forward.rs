@@ -31,7 +31,8 @@ static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 static ENGINE: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 static LINES: Interned<Described, MAX_LINES> = Interned::new();
 static ORIGINS: Interned<Vec<&'static Described>, MAX_ORIGINS> = Interned::new();
-/// A cache of `ORIGINS` that is small enough to stay warm. Each word has the upper bits of a hash, and its origin below them.
+/// A cache of `ORIGINS` that is small enough to stay warm. Each word has the upper bits of a hash of the frames' addresses, and
+/// its origin below them.
 static RECENT: [AtomicU64; 512] = [const { AtomicU64::new(0) }; _];
 static NODES: [AtomicU64; MAX_NODES as usize] = [const { AtomicU64::new(0) }; _];
 
@@ -119,15 +120,27 @@ pub fn note_node(node: NodeId) {
 
 fn origin_here(python: &Interpreter) -> Option<Origin> {
     let mut hasher = FxHasher::default();
+    python.hash_addresses(&mut hasher);
+    let (key, recent) = (hasher.finish(), &RECENT[hasher.finish() as usize % RECENT.len()]);
+    let known = recent.load(Acquire);
+    if (known ^ key) >> ORIGIN_BITS == 0
+        && let Some(number) = NonZeroU16::new(known as u16)
+    {
+        return Some(Origin(number));
+    }
+    let mut hasher = FxHasher::default();
     if !python.hash_frames(&mut hasher) {
         // A backward pass with `create_graph` makes nodes of its own, for the operator that it is at.
         return current();
     }
-    let (key, recent) = (hasher.finish(), &RECENT[hasher.finish() as usize % RECENT.len()]);
-    let known = recent.load(Acquire);
-    if (known ^ key) >> ORIGIN_BITS == 0 {
-        return NonZeroU16::new(known as u16).map(Origin);
-    }
+    let origin = intern(python, hasher.finish())?;
+    recent.store(key >> ORIGIN_BITS << ORIGIN_BITS | u64::from(origin.number()), Release);
+    Some(origin)
+}
+
+/// `key` is the hash of the thread's frames.
+#[cold]
+fn intern(python: &Interpreter, key: u64) -> Option<Origin> {
     let frames = || python.frames().filter_map(|(frame, _)| frame);
     let describe = |frame: Frame| {
         let mut hasher = FxHasher::default();
@@ -135,7 +148,6 @@ fn origin_here(python: &Interpreter) -> Option<Origin> {
         LINES.get(LINES.slot_of(hasher.finish(), || Some((frame, python.describe(frame))))?)
     };
     let slot = ORIGINS.slot_of(key, || shielded(|| frames().map(describe).collect()).flatten())?;
-    recent.store(key >> ORIGIN_BITS << ORIGIN_BITS | (slot as u64 + 1), Release);
     NonZeroU16::new(slot as u16 + 1).map(Origin)
 }
 

@@ -7,11 +7,13 @@ mod cache;
 pub mod cells;
 mod definitions;
 mod enclosure;
+mod forecast;
 #[cfg_attr(windows, allow(dead_code, reason = "only Linux follows autograd"))]
 pub mod forward;
+mod freed_code;
 mod interned;
-mod merged;
 mod python;
+mod recent;
 mod unwinder;
 
 use crate::arch::unwind_rule::Registers;

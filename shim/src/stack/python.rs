@@ -3,7 +3,7 @@
 //! Frameworks call CUDA without the GIL. That is no obstacle: a thread's frames change only when it runs Python itself,
 //! they keep their code objects alive, and what is read of those never changes.
 
-use super::cells;
+use super::{cells, freed_code};
 use crate::os;
 use crate::record::session;
 use cutrace_wire::record::MAX_FRAMES;
@@ -11,13 +11,13 @@ use cutrace_wire::shared::HookFailure;
 use rustc_hash::FxBuildHasher;
 use std::ffi::{CStr, c_char};
 use std::hash::{BuildHasher, Hasher};
-use std::hint::select_unpredictable;
 use std::mem::transmute;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const MAX_CHARACTERS: usize = 4096;
+const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Byte offsets in one version's structs, from its headers.
 struct Layout {
@@ -135,6 +135,8 @@ pub struct Interpreter {
     pub main_loop: Range<u64>,
     /// A frame has been in a notebook's cell.
     has_cells: AtomicBool,
+    /// [`freed_code`] covers this interpreter.
+    is_watched: AtomicBool,
 }
 
 /// A place in Python code. The name, the file and the first line tell a code object from an earlier one at its address.
@@ -158,10 +160,8 @@ pub struct SourceLine {
 }
 
 impl Frame {
-    /// All its fields in one word, so that hashing a stack takes one dependent step for each frame.
-    #[inline(always)]
+    /// All its fields in one word.
     pub fn digest(self) -> u64 {
-        const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
         let numbers = u64::from(self.first_line) << 32 | u64::from(self.offset as u32);
         let objects = self.code as u64 ^ (self.name as u64).rotate_left(21) ^ (self.file as u64).rotate_left(42);
         objects.wrapping_mul(ODD_MULTIPLIER).rotate_left(32) ^ numbers
@@ -244,6 +244,7 @@ impl Interpreter {
                     module: wide(module.addresses()),
                     main_loop: wide(module.exported_range("_PyEval_EvalFrameDefault")?),
                     has_cells: false.into(),
+                    is_watched: false.into(),
                 })
             }
         })?
@@ -262,41 +263,36 @@ impl Interpreter {
         }
     }
 
-    /// Hashes all that [`Self::frames`] depends on, and returns whether any frame has code. Every call of a framework runs
-    /// this, so it has no branch that depends on a frame.
+    /// Every call of a framework runs this, so it reads no code object. Equal hashes mean equal frames, but the same frames
+    /// get another hash whenever the interpreter frees some code.
     #[inline(always)]
-    pub fn hash_frames(&self, hasher: &mut impl Hasher) -> bool {
-        /// It is read in place of the code object of a frame that has none.
-        static NO_CODE: [u64; 32] = [0; _];
-        if self.has_cells.load(Relaxed) {
-            return self.hash_frames_of_notebook(hasher);
+    pub fn hash_addresses(&self, hasher: &mut impl Hasher) {
+        if !self.is_watched.load(Acquire) {
+            self.hash_frames(hasher);
+            return;
         }
-        let Layout { code, instruction, first_line, name, file, .. } = *self.layout;
-        let (owner, first_stub) =
-            if let Entry::Stub(at) = self.layout.entry { (at, FIRST_STUB_OWNER.into()) } else { (0, u16::MAX) };
-        let mut has_code = false;
+        let Layout { code, instruction, .. } = *self.layout;
+        hasher.write_u64(freed_code::count());
         for frame in self.raw_frames() {
-            // SAFETY: the thread is in this frame, and `NO_CODE` is longer than what is read of a code object.
-            hasher.write_u64(unsafe {
-                let object = field::<usize>(frame, code) & !TAG_BITS;
-                let is_real = (u16::from(field::<u8>(frame, owner)) < first_stub) & (object != 0);
-                let object = select_unpredictable(is_real, object, NO_CODE.as_ptr().addr());
-                has_code |= is_real;
-                // The lower half of an instruction's address tells it from the others of its code object.
-                let offset = select_unpredictable(is_real, field(frame, instruction), 0);
-                let (first_line, name, file) = (field(object, first_line), field(object, name), field(object, file));
-                Frame { code: object, offset, first_line, name, file }.digest()
-            });
+            // SAFETY: the thread is in this frame. The lower half of an instruction's address tells it from the others of its
+            // code object.
+            let (object, offset): (u64, u32) = unsafe { (field(frame, code), field(frame, instruction)) };
+            hasher.write_u64(object.wrapping_mul(ODD_MULTIPLIER).rotate_left(32) ^ u64::from(offset));
         }
-        has_code
     }
 
+    /// Hashes [`Self::frames`], and returns whether there are any.
     #[inline(never)]
-    fn hash_frames_of_notebook(&self, hasher: &mut impl Hasher) -> bool {
-        self.frames().fold(false, |has_code, (frame, _)| {
+    pub fn hash_frames(&self, hasher: &mut impl Hasher) -> bool {
+        let last = self.frames().fold(None, |last, (frame, _)| {
             hasher.write_u64(frame.map_or(0, Frame::digest));
-            has_code || frame.is_some()
-        })
+            frame.or(last)
+        });
+        // SAFETY: the thread is in that frame, which keeps its code object alive.
+        if last.is_some_and(|frame| !self.is_watched.load(Acquire) && unsafe { freed_code::watch(frame.code) }) {
+            self.is_watched.store(true, Release);
+        }
+        last.is_some()
     }
 
     /// This thread's frames, innermost first, each with whether it is the outermost in a call of the interpreter's loop.
