@@ -98,6 +98,13 @@ pub fn assert_stacks_agree(lab: &Lab, optimization: &str, trace: impl Fn(&Lab) -
 }
 
 #[test]
+fn a_frame_that_realigns_the_stack_does_not_need_the_system_unwinder() {
+    let lab = Lab::new();
+    lab.build("recording/realigned.c", "app", &[DRIVER, &["-O2", "-rdynamic"]]);
+    assert_eq!(lab.trace(&["./app"]).assert_clean().run.stdout, "not needed\nneeded\n");
+}
+
+#[test]
 fn threads_that_hand_each_other_reused_addresses_lose_nothing_and_draw_no_finding() {
     let traced = Lab::with_app("recording/handover.c", SHARED_RUNTIME)
         .trace(&["--leak-check", "--no-timeline", "./app", "64", "250"])

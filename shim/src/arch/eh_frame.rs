@@ -2,9 +2,10 @@
 
 use super::unwind_rule::{UnwindRule, UnwindStep};
 use super::unwind_table::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER, VENDOR, return_slot};
+use gimli::Operation::{Deref, RegisterOffset};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameOffset, NativeEndian, Register, RegisterRule, UnwindContext,
-    UnwindContextStorage, UnwindSection, UnwindTableRow,
+    UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
 };
 use std::ops::ControlFlow;
 
@@ -31,6 +32,20 @@ pub fn from_table(bytes: &[u8], offset: usize, address: u64) -> Option<UnwindSte
         ControlFlow::Continue(slot) => slot,
         ControlFlow::Break(step) => return Some(step),
     };
+    if let (CfaRule::Expression(top), Some(RegisterRule::Expression(saved))) = (row.cfa(), row.register(FRAME_POINTER))
+    {
+        let operations = |rule: &UnwindExpression<usize>| {
+            rule.get(&section).ok()?.operations(entry.cie().encoding()).collect::<Result<Vec<_>, _>>().ok()
+        };
+        let (
+            [RegisterOffset { register: FRAME_POINTER, offset, .. }, Deref { size: 8, space: false, .. }],
+            [RegisterOffset { register: FRAME_POINTER, offset: 0, .. }],
+        ) = (&operations(top)?[..], &operations(&saved)?[..])
+        else {
+            return None;
+        };
+        return (return_slot == -8).then_some(UnwindStep::Realigned((*offset).try_into().ok()?));
+    }
     let &CfaRule::RegisterAndOffset { register: base @ (STACK_POINTER | FRAME_POINTER), offset } = row.cfa() else {
         return None;
     };

@@ -11,9 +11,13 @@ pub struct Registers {
 #[derive(Clone, Copy)]
 pub enum UnwindStep {
     Simple(UnwindRule),
+    /// GCC has aligned the frame for a local such as a tensor map, as in cuDNN's launchers. The caller's stack pointer is
+    /// saved this far from the frame pointer, which points to the caller's.
+    #[cfg_attr(windows, expect(dead_code, reason = "Windows's tables have no such rule"))]
+    Realigned(i32),
     /// The outermost frame, or code with no unwind table.
     Last,
-    /// A signal frame, or one that takes an expression or another register to unwind.
+    /// A signal frame, or one that takes another expression or register to unwind.
     Unusual,
 }
 

@@ -70,12 +70,11 @@ impl Trie {
         for _ in 0..MAX_FRAMES {
             node = self.child(node, registers.return_address);
             match self.nodes[node as usize].step {
-                UnwindStep::Simple(rule) => match caller_of(rule, registers, memory, inputs) {
+                UnwindStep::Unusual => return None,
+                step => match caller_of(step, registers, memory, inputs) {
                     Some(outer) => registers = outer,
                     None => break,
                 },
-                UnwindStep::Last => break,
-                UnwindStep::Unusual => return None,
             }
         }
         Some(node)
@@ -87,9 +86,8 @@ impl Trie {
         while frame.stack_pointer < outer.stack_pointer {
             let address = frame.return_address;
             let next = match *self.steps.entry(address).or_insert_with(|| os::unwind::step(address)) {
-                UnwindStep::Simple(rule) => caller_of(rule, frame, memory, &mut inputs),
-                UnwindStep::Last => None,
                 UnwindStep::Unusual => return Search::Unusual,
+                step => caller_of(step, frame, memory, &mut inputs),
             };
             match next {
                 Some(next) if next.stack_pointer > frame.stack_pointer => frame = next,
@@ -118,18 +116,29 @@ impl Trie {
 /// The caller's registers, unless the stack ends here or makes no sense.
 #[inline]
 fn caller_of(
-    rule: UnwindRule,
+    step: UnwindStep,
     frame: Registers,
     memory: &mut MemoryReader,
     inputs: &mut WalkInputs,
 ) -> Option<Registers> {
-    let mut base = frame.stack_pointer as u64;
-    if rule.from_frame_pointer {
-        base = frame.frame_pointer;
-        inputs.used_frame_pointer(base);
+    if matches!(step, UnwindStep::Simple(UnwindRule { from_frame_pointer: true, .. }) | UnwindStep::Realigned(_)) {
+        inputs.used_frame_pointer(frame.frame_pointer);
     }
-    let top = base.wrapping_add(rule.offset.into());
-    let return_slot = top.wrapping_add_signed(rule.return_slot.into());
+    let (top, return_slot, frame_pointer_slot) = match step {
+        UnwindStep::Simple(rule) => {
+            let base = if rule.from_frame_pointer { frame.frame_pointer } else { frame.stack_pointer as u64 };
+            let top = base.wrapping_add(rule.offset.into());
+            let slot = |distance: i32| top.wrapping_add_signed(distance.into());
+            (top, slot(rule.return_slot), rule.saved_frame_pointer.map(slot))
+        }
+        UnwindStep::Realigned(distance) => {
+            let slot = frame.frame_pointer.wrapping_add_signed(distance.into());
+            let top = memory.word(slot).unwrap_or(0);
+            inputs.read(slot, top);
+            (top, top.wrapping_sub(8), Some(frame.frame_pointer))
+        }
+        UnwindStep::Last | UnwindStep::Unusual => return None,
+    };
     let saved = memory.word(return_slot).unwrap_or(0);
     let return_address = without_signature(saved);
     inputs.read_signed(return_slot, saved, return_address);
@@ -137,8 +146,7 @@ fn caller_of(
         return None;
     }
     let mut frame_pointer = frame.frame_pointer;
-    if let Some(distance) = rule.saved_frame_pointer {
-        let slot = top.wrapping_add_signed(distance.into());
+    if let Some(slot) = frame_pointer_slot {
         frame_pointer = memory.word(slot).unwrap_or(0);
         inputs.loaded_frame_pointer(slot);
     }
