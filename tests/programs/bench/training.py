@@ -2,6 +2,7 @@
 
 For each number on stdin, runs that many steps and prints the median of their milliseconds. With LARGE=1 in the environment
 the model is wide and runs in bfloat16, so that the GPU sets the pace. With ANOMALY=1, PyTorch's anomaly mode is on.
+One step before the first turn is in the NVTX range `chosen`, for a capture range.
 """
 
 import contextlib
@@ -34,6 +35,9 @@ def step() -> float:
 
 # Waking autograd's thread on another core costs more than tracing does, and varies with what else is running.
 torch.autograd.set_multithreading_enabled(False)
+step()
+with torch.cuda.nvtx.range("chosen"):
+    step()
 for line in sys.stdin:
     print(f"step_ms={statistics.median(step() for _ in range(int(line)))}", flush=True)
     # The first turn warms up, and all processes take it at once. After it they share one core.
