@@ -1,8 +1,11 @@
 // What the Sanitizer API calls before each access of a patched kernel. The access then goes ahead, whatever was found.
 #include "copies.h"
 
+// A patch returns 64 bits of zero, though the API reads only 32. For an access through a generic pointer, releases before 13.1
+// call the patch for global memory, and then that for shared memory if a predicate that the first may have changed is true. The
+// result is in the registers of the first argument, so such a stray call gets no data, and checks nothing.
 #ifndef PATCH
-#define PATCH extern "C" __device__ __noinline__ int
+#define PATCH extern "C" __device__ __noinline__ Word
 #endif
 enum { GO_ON = 0 };
 

@@ -1,11 +1,11 @@
 // What the Sanitizer API calls under `--races`. The instruction then goes ahead, whatever was found.
 //
 // The API takes one function for each kind of instruction. So where `--kernels` has one too, `OURS_and_THEIRS` calls both.
-#define PATCH static __device__ __forceinline__ int
+#define PATCH static __device__ __forceinline__ Word
 #include "patch.cu"
 #include "race_patches.h"
 
-#define EXPORT extern "C" __device__ __noinline__ int
+#define EXPORT extern "C" __device__ __noinline__ Word
 // Each kind's parameters after the first two, their names, and what `--races` makes of them.
 #define ALONE(ours, call, ...) \
     EXPORT cutrace_races_##ours(Word data, Word pc, ##__VA_ARGS__) { return call, GO_ON; }

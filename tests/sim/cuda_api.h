@@ -12,7 +12,6 @@ typedef struct { size_t width, height; int format; unsigned channels; } ArraySha
 typedef struct { int type; Handle object; char rest[128]; } Resource;
 typedef struct { int type, handle_types, location_type, location; char rest[16]; } MemoryProperties;
 typedef struct { int location_type, location, flags; } Access;
-typedef struct { int id, padding, value[16]; } LaunchAttribute;
 typedef struct { dim3 grid, block; unsigned shared; Handle stream; void *attributes; unsigned count; } LaunchConfig;
 typedef struct { size_t x, y; int type; void *host; Address device; Handle array; size_t pitch; } Corner;
 typedef struct { Corner from, to; size_t width, height; } Copy2D;
@@ -133,8 +132,6 @@ enum {
     X(cuLaunchKernel, , Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,        \
       unsigned block_y, unsigned block_z, unsigned shared, Handle stream, void **parameters, void **extra)           \
     X(cuLaunchKernelEx, , const LaunchConfig *config, Handle function, void **parameters, void **extra)              \
-    X(cuLaunchCooperativeKernel, , Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,               \
-      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared, Handle stream, void **parameters)       \
     X(cuGraphCreate, , Handle *graph, unsigned flags)                                                                \
     X(cuGraphGetNodes, , Handle graph, Handle *nodes, size_t *count)                                                 \
     X(cuGraphGetEdges, _v2, Handle graph, Handle *from, Handle *to, Address *data, size_t *count)                    \
@@ -145,7 +142,6 @@ enum {
       const MemsetNode *memset, Handle context)                                                                      \
     X(cuGraphAddDependencies, , Handle graph, const Handle *from, const Handle *to, size_t count)                    \
     X(cuGraphKernelNodeSetParams, _v2, Handle node, const KernelNode *kernel)                                        \
-    X(cuGraphKernelNodeSetAttribute, , Handle node, int attribute, const void *value)                                \
     X(cuGraphExecKernelNodeSetParams, _v2, Handle exec, Handle node, const KernelNode *kernel)                       \
     X(cuGraphExecUpdate, _v2, Handle exec, Handle graph, UpdateResult *result)                                       \
     X(cuGraphInstantiateWithFlags, , Handle *exec, Handle graph, Address flags)                                      \

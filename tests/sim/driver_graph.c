@@ -144,13 +144,6 @@ int cuGraphAddKernelNode_v2(Handle *node, Handle graph, const Handle *after, siz
     return add_after(node, graph, after, count, work);
 }
 
-// No attribute changes how a simulated kernel runs.
-int cuGraphKernelNodeSetAttribute(Handle node, int attribute, const void *value) {
-    CALL(false);
-    REQUIRE(node && attribute && value, INVALID_VALUE);
-    return 0;
-}
-
 int cuGraphAddMemsetNode(Handle *node, Handle graph, const Handle *after, size_t count, const MemsetNode *memset, Handle context) {
     (void)context;
     CALL(true);

@@ -82,12 +82,6 @@ int cuLaunchKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned g
     return submit(stream, work);
 }
 
-int cuLaunchCooperativeKernel(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
-                              unsigned block_z, unsigned shared, Handle stream, void **parameters) {
-    CALL(true);
-    return cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, parameters, 0);
-}
-
 int cuLaunchKernelEx(const LaunchConfig *c, Handle function, void **parameters, void **extra) {
     CALL(true);
     REQUIRE(c, INVALID_VALUE);

@@ -163,37 +163,6 @@ fn patches_come_and_go_without_disturbing_other_threads_graphs_or_a_kernel_that_
 }
 
 #[test]
-fn an_older_sanitizer_api_has_no_patches_in_a_cooperative_launch_and_the_run_is_incomplete() {
-    let (lab, mut all) = (Lab::with_app("kernels/cooperative.c", STATIC_RUNTIME), String::new());
-    for library in ["older/libsanitizer-public.so", "libsanitizer-public.so"] {
-        for way in ["by_name", "by_attribute", "attribute_off", "captured", "by_nodes_attribute"] {
-            let mut run = lab.run(&["--kernels", "./app", way]);
-            run.env("SIM_SHOW_PATCHES", "1").env("CUTRACE_SANITIZER_LIBRARY", SIMULATOR.join(library));
-            let traced = lab.traced(finish(&mut run));
-            assert_eq!(findings(&traced), [""; 0], "{way}");
-            let (printed, summary) = (traced.run.stdout.replace('\n', " "), &traced.report["summary"]);
-            all += &format!(
-                "{way}: {printed}checked={} complete={}\n",
-                summary["kernels"]["checked"], summary["complete"]
-            );
-        }
-    }
-    expect_test::expect![[r#"
-        by_name: patch unpatch queued patch 14 checked=2 complete=false
-        by_attribute: patch unpatch queued patch 14 checked=2 complete=false
-        attribute_off: patch queued 14 checked=3 complete=true
-        captured: patch unpatch queued 14 checked=1 complete=false
-        by_nodes_attribute: patch unpatch queued 14 checked=1 complete=false
-        by_name: patch queued 14 checked=3 complete=true
-        by_attribute: patch queued 14 checked=3 complete=true
-        attribute_off: patch queued 14 checked=3 complete=true
-        captured: patch queued 14 checked=4 complete=true
-        by_nodes_attribute: patch queued 14 checked=3 complete=true
-    "#]]
-    .assert_eq(&all);
-}
-
-#[test]
 fn threads_that_share_a_stream_each_have_their_own_launch_checked() {
     let traced = Lab::with_app("kernels/concurrent.c", STATIC_RUNTIME).trace(&["--kernels", "./app", "shared_sizes"]);
     assert_eq!(traced.assert_clean().run.code, 0);

@@ -2,7 +2,6 @@
 
 use super::client::{self, CheckedLaunch, Client};
 use super::context;
-use super::cooperative::forbids_patches;
 use super::gate::Gates;
 use super::launch_data::DataSlots;
 use super::names::Names;
@@ -17,7 +16,7 @@ use crate::checks::launch::Launch;
 use crate::checks::messages::send;
 use crate::cuda::functions::{CallError, CallResult, result_of};
 use crate::os::sync::lock;
-use cutrace_wire::api::{Kind, Role};
+use cutrace_wire::api::Role;
 use cutrace_wire::kernel_check::LaunchCoverage;
 use cutrace_wire::message::Message;
 use cutrace_wire::status::Status;
@@ -34,8 +33,6 @@ pub struct Launcher {
     gates: Gates,
     /// Kernels in graphs whose modules have yet to be patched.
     unpatched: Mutex<Vec<Arc<Kernel>>>,
-    /// The modules that first went into a graph after the last instantiation. No executable graph holds their code yet.
-    new_in_graphs: Mutex<Vec<Arc<Module>>>,
     checked_launches: AtomicU64,
     /// It is set only for a driver that needs it.
     pub names: OnceLock<Mutex<Names>>,
@@ -47,7 +44,6 @@ impl Launcher {
             contexts: PerContext::default(),
             gates: Gates::new(),
             unpatched: Mutex::default(),
-            new_in_graphs: Mutex::default(),
             checked_launches: 0.into(),
             names: OnceLock::new(),
         }
@@ -56,7 +52,6 @@ impl Launcher {
     pub fn end_context(&self, context: u64) {
         self.contexts.remove(context);
         lock(&self.unpatched).retain(|kernel| kernel.module.context != context);
-        lock(&self.new_in_graphs).retain(|module| module.context != context);
     }
 
     fn kernel_of(&self, state: &SharedState, call: &CheckedCall, handle: u64) -> Option<Arc<Kernel>> {
@@ -100,10 +95,6 @@ impl Launcher {
         let is_warm = selection.is_warm();
         drop(selection);
         state.clients().for_each(|client| client.set_warm(is_warm));
-        if forbids_patches(&state.sanitizer, call) {
-            self.unpatch(state, call, &kernel.module);
-            coverage = if coverage.is_checked() { LaunchCoverage::NotPatched } else { coverage };
-        }
         if kernel.module.is_idle_after(coverage.is_checked()) {
             self.unpatch(state, call, &kernel.module);
         }
@@ -135,7 +126,7 @@ impl Launcher {
         let key = state.past_sample.key((context, handle));
         let unpatch = || {
             let module = &self.kernel_of(state, call, handle?)?.module;
-            if module.was_never_unpatched() || module.is_idle_after(false) || forbids_patches(&state.sanitizer, call) {
+            if module.was_never_unpatched() || module.is_idle_after(false) {
                 self.unpatch(state, call, module);
             }
             (!module.is_patched.load(Relaxed)).then(|| state.past_sample.insert(key))
@@ -197,11 +188,8 @@ impl Launcher {
     pub fn add_to_graph(&'static self, state: &SharedState, call: &CheckedCall) {
         let handle = call.inputs().map(|values| Launch::of(&values).kernel).filter(|handle| *handle != 0);
         let Some(kernel) = handle.and_then(|handle| self.kernel_of(state, call, handle)) else { return };
-        kernel.module.stays_unpatched.fetch_or(forbids_patches(&state.sanitizer, call), Relaxed);
         // Another kernel of the module may have had the module patched.
-        if !kernel.module.is_in_graph.swap(true, Relaxed) {
-            lock(&self.new_in_graphs).push(kernel.module.clone());
-        }
+        kernel.module.is_in_graph.store(true, Relaxed);
         if kernel.coverage.is_checked() {
             let number = || {
                 let number = self.checked_launches.fetch_add(1, Relaxed) + 1;
@@ -212,28 +200,9 @@ impl Launcher {
             lock(&self.unpatched).push(kernel);
             self.patch_graphs(state, call);
         }
-        // The call changes a node of a graph that has been instantiated already.
-        if call.api.has(Role::Use(Kind::GraphExec)) {
-            self.before_instantiation(state, call);
-        }
     }
 
-    pub fn forbid_patches_in_new_graphs(&self) {
-        lock(&self.new_in_graphs).iter().for_each(|module| module.stays_unpatched.store(true, Relaxed));
-    }
-
-    /// This is the last moment at which the modules that are new in graphs can gain or lose their patches.
-    pub fn before_instantiation(&'static self, state: &SharedState, call: &CheckedCall) {
-        let modules = std::mem::take(&mut *lock(&self.new_in_graphs));
-        for module in modules.iter().filter(|module| module.stays_unpatched.load(Relaxed)) {
-            module.is_in_graph.store(false, Relaxed);
-            self.unpatch(state, call, module);
-            module.is_in_graph.store(true, Relaxed);
-        }
-        self.patch_graphs(state, call);
-    }
-
-    fn patch_graphs(&'static self, state: &SharedState, call: &CheckedCall) {
+    pub fn patch_graphs(&'static self, state: &SharedState, call: &CheckedCall) {
         call.captures.without_any(|| {
             let kernels = std::mem::take(&mut *lock(&self.unpatched));
             for kernel in kernels {
@@ -269,7 +238,8 @@ impl Launcher {
         let work = |slots: &mut _| kernel.map_or(Ok(()), |kernel| patch(state, kernel)).and_then(|()| work(slots));
         let run =
             || self.contexts.with(context, set_up, work).inspect_err(|error| report_failure(state, call, *error))?;
-        if kernel.is_none_or(|kernel| kernel.module.is_settled()) { run() } else { self.gates.of(context).alone(run) }
+        let is_settled = |module: &Module| module.is_patched.load(Relaxed) || module.was_refused.load(Relaxed);
+        if kernel.is_none_or(|kernel| is_settled(&kernel.module)) { run() } else { self.gates.of(context).alone(run) }
     }
 
     /// A patch that checks nothing costs as much as one that does.
@@ -300,15 +270,11 @@ impl Launcher {
 
 /// The kernel's context must be set up and locked. A module that has refused is not asked again.
 fn patch(state: &SharedState, kernel: &Arc<Kernel>) -> CallResult {
-    let Module { handle, is_patched, was_refused, stays_unpatched, .. } = &*kernel.module;
+    let Module { handle, is_patched, was_refused, .. } = &*kernel.module;
     if was_refused.load(Relaxed) {
         return Err(CallError { function: "sanitizerPatchModule", status: Status::NOT_SUPPORTED });
     }
     if !is_patched.load(Relaxed) {
-        if stays_unpatched.load(Relaxed) {
-            // The launch counts as unchecked, but nothing has failed.
-            return Err(BUSY);
-        }
         let outcome = state.sanitizer.patch(*handle, client::joined(state.clients().flat_map(|it| it.patches(kernel))));
         outcome.inspect_err(|error| was_refused.store(error.status != BUSY.status, Relaxed))?;
         is_patched.store(true, Relaxed);

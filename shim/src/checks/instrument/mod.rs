@@ -5,7 +5,6 @@ mod callbacks;
 pub mod client;
 pub mod code;
 pub mod context;
-mod cooperative;
 mod counts;
 mod gate;
 mod launch_data;
@@ -98,10 +97,7 @@ impl Check for Instrument {
         match call.api.effect {
             Effect::Launch => self.launcher.before_launch(state, call),
             Effect::AddNode | Effect::SetNode if call.api.has(Role::Kernel) => begin(Launcher::add_to_graph),
-            Effect::CopyGraph => begin(Launcher::before_instantiation),
-            Effect::None if cooperative::forbids_patches_in_node(&state.sanitizer, call) => {
-                self.launcher.forbid_patches_in_new_graphs();
-            }
+            Effect::CopyGraph => begin(Launcher::patch_graphs),
             Effect::LaunchGraph => {
                 // XLA replays a graph over new blocks, and no call shows which of them its copies will write.
                 if self.has_xla.load(Relaxed) {

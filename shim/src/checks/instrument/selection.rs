@@ -33,8 +33,6 @@ pub struct Module {
     pub is_from_library: bool,
     pub is_patched: AtomicBool,
     pub was_refused: AtomicBool,
-    /// A graph has a [cooperative](super::cooperative) launch that must not run patched code of this module.
-    pub stays_unpatched: AtomicBool,
     /// An executable graph may hold the module's patched code.
     pub is_in_graph: AtomicBool,
     unchecked_launches: AtomicU32,
@@ -124,11 +122,6 @@ impl Module {
         self.unchecked_launches.fetch_add(1, Relaxed) >= self.patience.load(Relaxed)
     }
 
-    /// Whether asking for its patches would change nothing.
-    pub fn is_settled(&self) -> bool {
-        [&self.is_patched, &self.was_refused, &self.stays_unpatched].iter().any(|flag| flag.load(Relaxed))
-    }
-
     pub fn was_never_unpatched(&self) -> bool {
         self.patience.load(Relaxed) == FIRST_PATIENCE
     }
@@ -204,7 +197,6 @@ impl Selection {
                 is_from_library,
                 is_patched: false.into(),
                 was_refused: false.into(),
-                stays_unpatched: false.into(),
                 is_in_graph: false.into(),
                 unchecked_launches: 0.into(),
                 patience: FIRST_PATIENCE.into(),
