@@ -153,7 +153,13 @@ fn a_collectives_buffers_are_scanned_once_its_group_has_ended() {
 
 #[test]
 fn digests_that_no_call_has_read_arrive_when_the_process_ends() {
-    assert_eq!(Scans::of("abrupt-exit", &[]).hashes("kernel=scale").len(), 75);
+    let scans = Scans::of("abrupt-exit", &[]);
+    assert_eq!(scans.hashes("kernel=scale").len(), 75);
+    let dump = finish(&mut scans.lab.cutrace(&["dump", "out.cutrace"])).assert_success().stdout;
+    let seconds = |text: &str| text.split(' ').next().unwrap().parse::<f64>().unwrap();
+    for line in dump.lines().filter(|line| line.contains(" digests: ")) {
+        assert!(seconds(line) >= seconds(line.split_once(") of ").unwrap().1), "{line}");
+    }
 }
 
 #[test]

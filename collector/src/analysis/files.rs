@@ -9,6 +9,7 @@ use crate::model::{Model, Observer};
 use crate::rules;
 use crate::trace::Reader;
 use anyhow::{Context, Result};
+use cutrace_wire::message::Message;
 use std::fs::File;
 use std::io::Read;
 use std::ops::ControlFlow;
@@ -64,6 +65,10 @@ pub fn replay_with_events<O: Observer>(
     let (mut model, mut latest) = (Model::default(), 0);
     open(path, task)?.for_each(|time, event| {
         latest = time.max(latest);
+        // These have the time of their thread's last call, but the shim's own thread reads most of them and makes none.
+        let is_from_device =
+            matches!(event, Event::Message(_, Message::Digested(..) | Message::BadAccess(_) | Message::Race(_)));
+        let time = if is_from_device { latest } else { time };
         on_event(observer, time, event);
         model.apply(time, event, observer);
         if has_enough(observer) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

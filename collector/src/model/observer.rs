@@ -1,5 +1,6 @@
 //! How the rules and the reports follow the model. They can only read it.
 
+use super::calls::Call;
 use super::change::Change;
 use super::checked_launches;
 use super::objects::{Object, ObjectId};
@@ -27,6 +28,11 @@ pub struct ProcessView<'a> {
 impl<'a> ProcessView<'a> {
     pub fn object(self, id: ObjectId) -> &'a Object {
         &self.process.objects[id]
+    }
+
+    /// The times of the captured calls that `launch` has run again. There are none unless it has queued a graph.
+    pub fn replayed_calls(self, launch: &Call) -> impl Iterator<Item = Time> {
+        self.process.device.replayed_calls(launch)
     }
 
     /// The block or the allocation that had `address` at `seq`. This goes through all objects.

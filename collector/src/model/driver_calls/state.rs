@@ -2,7 +2,7 @@
 
 use super::blocking::SyncMemops;
 use super::variables::Variables;
-use crate::event::{Catalog, CoreDump};
+use crate::event::{Catalog, CoreDump, Time};
 use crate::model::assertions::Assertions;
 use crate::model::calls::Call;
 use crate::model::change::Change;
@@ -166,14 +166,16 @@ impl Device {
 
     /// `--values` has to know on which side of the capture range each launch of a graph was.
     pub fn note_replay(&mut self, launch: &Call, catalog: &Catalog) {
-        if catalog.session.has(CheckId::Values)
-            && catalog.session.capture_range().is_some()
-            && launch.api.layer == Layer::Driver
-            && launch.succeeded()
-            && let Some(graph) = launch.object(Role::Use(Kind::GraphExec)).and_then(|id| self.graphs.get(id))
-        {
-            self.values.pauses.note_replay(graph.items().filter_map(Item::work).map(|work| work.site.time));
+        if catalog.session.has(CheckId::Values) && catalog.session.capture_range().is_some() {
+            self.values.pauses.note_replay(self.replayed_calls(launch).collect());
         }
+    }
+
+    /// The times of the captured calls that `launch` has run again. There are none unless it has queued a graph.
+    pub fn replayed_calls(&self, launch: &Call) -> impl Iterator<Item = Time> {
+        let executable = launch.object(Role::Use(Kind::GraphExec)).filter(|_| launch.streams.queued_on.is_some());
+        let items = executable.and_then(|id| self.graphs.get(id)).into_iter().flat_map(|graph| graph.items());
+        items.filter_map(Item::work).map(|work| work.site.time)
     }
 
     /// A call has returned a fault's error, or a core dump has come. `None` if that only repeats what is known.

@@ -43,9 +43,9 @@ impl Pauses {
     }
 
     /// A graph has been launched, whose work was captured at these times.
-    pub fn note_replay(&mut self, captured: impl Iterator<Item = Time>) {
+    pub fn note_replay(&mut self, captured: FxHashSet<Time>) {
         let side = self.inside_since();
-        for time in FxHashSet::from_iter(captured) {
+        for time in captured {
             if self.replays.len() < MAX_CAPTURED_CALLS || self.replays.contains_key(&time) {
                 let Replays { count, sides } = self.replays.entry(time).or_default();
                 *count += 1;

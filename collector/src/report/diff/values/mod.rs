@@ -13,6 +13,7 @@ mod pairing;
 mod places;
 mod reader;
 mod recent;
+mod replays;
 #[cfg(test)]
 mod tests;
 

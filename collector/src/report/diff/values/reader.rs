@@ -3,6 +3,7 @@
 use super::operation::{Identity, Operation, Transfer, Work, may_be_workspace};
 use super::places::{Likeness, Places};
 use super::recent::Recent;
+use super::replays::Replays;
 use crate::analysis::replay_with_events;
 use crate::event::{Event, KernelId, ProcessId, StackId, ThreadId, Time};
 use crate::frameworks::{KernelRole, kernel_role};
@@ -28,14 +29,6 @@ const BATCH: usize = 256;
 /// When the program asked for a step to run. The replay and the number put the steps of one call in order.
 type Position = (Time, Option<u64>, Seq);
 
-#[derive(Default)]
-struct Graphs {
-    /// By the time at which each capture ended: its latest replay, and when that was launched.
-    captures: BTreeMap<Time, (Option<u64>, Time)>,
-    /// The launches of which no step has come yet.
-    launches: VecDeque<Time>,
-}
-
 /// An operation that later steps of its thread may join.
 #[derive(Clone, Copy)]
 struct Open {
@@ -53,7 +46,7 @@ struct Reader<'a> {
     /// The `Identity::nth` of each buffer.
     ordinals: Recent<Seq, u64>,
     transfers: Recent<(ThreadId, Time), Transfer>,
-    graphs: FxHashMap<ProcessId, Graphs>,
+    replays: Replays,
     unordered: BTreeMap<(Position, u64), Step>,
     /// A library's step comes once for each of its results, as later steps find those.
     steps_read: u64,
@@ -81,7 +74,7 @@ pub fn read(
         allocated: Recent::default(),
         ordinals: Recent::default(),
         transfers: Recent::default(),
-        graphs: FxHashMap::default(),
+        replays: Replays::default(),
         unordered: BTreeMap::new(),
         steps_read: 0,
         derived_in_looks: Vec::new(),
@@ -91,8 +84,12 @@ pub fn read(
         out,
         has_stopped: false,
     };
-    let on_event = |reader: &mut Reader<'_>, _: Time, event: &Event| {
-        reader.has_stopped |= matches!(event, Event::Loss(..) | Event::Message(_, Message::DigestsLost));
+    let on_event = |reader: &mut Reader<'_>, time: Time, event: &Event| match event {
+        Event::Loss(..) | Event::Message(_, Message::DigestsLost) => reader.has_stopped = true,
+        Event::Enter(enter) if enter.api.get().is_some_and(|api| api.effect == Effect::LaunchGraph) => {
+            reader.replays.note_entry(time);
+        }
+        _ => {}
     };
     replay_with_events(path, task, &mut reader, |reader| reader.has_stopped, on_event)?;
     reader.order(0);
@@ -105,40 +102,16 @@ pub fn read(
     Ok(())
 }
 
-impl Graphs {
-    fn position(&mut self, step: &Step) -> Position {
-        let capture = self.captures.range_mut(step.site.time..).next().filter(|_| step.replay.is_some());
-        let Some((_, (replay, launched))) = capture else { return (step.site.time, step.replay, step.queued) };
-        if *replay < step.replay {
-            (*replay, *launched) = (step.replay, self.launches.pop_front().unwrap_or(0).max(*launched));
-        }
-        // That launch is only the likeliest one, but the step certainly follows what wrote its tensors.
-        let writers = step.tensors.iter().filter_map(|tensor| tensor.writer);
-        *launched = writers.map(|writer| writer.time).fold(*launched, Time::max);
-        (*launched, step.replay, step.queued)
-    }
-}
-
 impl Reader<'_> {
-    fn follow_call(&mut self, tree: &CallTree) {
-        let (site, call) = (tree.site, tree.root());
-        match site.api.effect {
-            Effect::EndCapture => {
-                _ = self.graphs.entry(tree.process).or_default().captures.insert(site.time, (None, 0))
-            }
-            Effect::LaunchGraph if call.succeeded() => {
-                let launches = &mut self.graphs.entry(tree.process).or_default().launches;
-                launches.push_back(site.time);
-                launches.drain(..launches.len().saturating_sub(MAX_UNORDERED));
-            }
-            Effect::Launch => {}
-            _ => {
-                let has_addresses =
-                    tree.calls.iter().filter_map(|it| it.uploaded()).any(|(found, _)| !found.is_empty());
-                let bytes = call.named("size");
-                if has_addresses || bytes.is_some() {
-                    self.transfers.insert((site.thread, site.time), Transfer { bytes, has_addresses });
-                }
+    fn follow_call(&mut self, tree: &CallTree, view: ProcessView<'_>) {
+        for launch in tree.calls.iter().filter(|call| call.api.effect == Effect::LaunchGraph) {
+            self.replays.note_launch(view.id, tree.site.time, view.replayed_calls(launch));
+        }
+        if tree.site.api.effect != Effect::Launch {
+            let has_addresses = tree.calls.iter().filter_map(|it| it.uploaded()).any(|(found, _)| !found.is_empty());
+            let bytes = tree.root().named("size");
+            if has_addresses || bytes.is_some() {
+                self.transfers.insert((tree.site.thread, tree.site.time), Transfer { bytes, has_addresses });
             }
         }
     }
@@ -245,7 +218,7 @@ impl Reader<'_> {
 impl Observer for Reader<'_> {
     fn observe(&mut self, _: Time, change: &Change, view: ProcessView<'_>) {
         match change {
-            Change::Finished(tree) => self.follow_call(tree),
+            Change::Finished(tree) => self.follow_call(tree, view),
             Change::Created(id) if matches!(view.object(*id).class, Class::Memory(_)) => {
                 let object = view.object(*id);
                 let kind = (view.id, self.places.of(object.created_by.stack).key, object.size);
@@ -260,7 +233,8 @@ impl Observer for Reader<'_> {
             }
             // A look has given its digests to the step that follows it.
             Change::Digested { step, .. } if step.work != ScannedWork::Look => {
-                let position = self.graphs.entry(view.id).or_default().position(step);
+                let launched = step.replay.map(|nth| self.replays.launch_of(view.id, step.site.time, nth));
+                let position = (launched.unwrap_or(step.site.time), step.replay, step.queued);
                 let derived = self.derived_in_looks.drain(..).chain(step.derived.iter().copied()).collect();
                 self.steps_read += 1;
                 self.unordered.insert((position, self.steps_read), Step { derived, ..Step::clone(step) });

@@ -1,10 +1,14 @@
 //! Tests of which step `diff` blames, on scripted runs whose digests differ.
 
+use super::operation::Operation;
+use super::places::{Likeness, Places};
+use super::reader;
 use crate::analysis::Results;
 use crate::event::{Ending, Event, ProcessId, ThreadId};
 use crate::model::script::Script;
 use crate::report::Policy;
 use crate::report::diff::compare;
+use crate::report::stacks::Stack;
 use crate::report::timed_script::save;
 use crate::rules;
 use cutrace_wire::message::Message;
@@ -427,6 +431,38 @@ fn a_step_in_a_graph_is_named_with_its_replay() {
     })
     .blames(2)
     .says("in launch 2 of that graph");
+}
+
+#[test]
+fn replays_are_in_the_order_of_their_launches_whenever_their_digests_come() {
+    let mut run = Run::new(0);
+    // Each graph has one launch, on the line that is also its handle and its stream's.
+    let [first, second] = [16, 24].map(|graph| {
+        let (result, fields) = (run.empty(1), [("stream", graph), ("graph", graph), ("exec", graph)]);
+        run.script.non_blocking_stream(graph).call("cuStreamBeginCapture_v2", &fields[..1]);
+        let kernel = run.script.kernel("advance", &[]);
+        run.script.enter("cuLaunchKernel", &fields[..1]).with_stack(&[("app", graph)]);
+        run.is_capturing = true;
+        let digests = run.scan(ScannedWork::Launch, BYTES, &[(result, Written, 0)]);
+        run.is_capturing = false;
+        run.script.exit(0, &[], vec![kernel]).call("cuStreamEndCapture", &fields[..2]);
+        run.script.call("cuGraphInstantiateWithFlags", &fields[1..]);
+        ([fields[0], fields[2]], digests)
+    });
+    run.upload(2, 10);
+    run.script.enter("cuGraphLaunch", &first.0);
+    run.say(first.1.clone());
+    run.script.exit(0, &[], Vec::new());
+    for (line, (fields, _)) in [(3, &first), (4, &second), (5, &first)] {
+        run.upload(line, 10);
+        run.script.call("cuGraphLaunch", fields);
+    }
+    [&second, &first, &first].into_iter().for_each(|(_, digests)| run.say(digests.clone()));
+
+    let ((file, results), (out, operations)) = (run.save(), crossbeam_channel::unbounded());
+    reader::read(file.path(), None, Places::new(&results.catalog, Likeness::AllLines), false, out).unwrap();
+    let line = |it: Operation| Stack::of(&results.catalog, it.works[0].step.site.stack).frames()[0].offset;
+    assert_eq!(Vec::from_iter(operations.into_iter().flatten().map(line)), [2, 16, 3, 16, 4, 24, 5, 16]);
 }
 
 #[test]
