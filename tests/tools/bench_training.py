@@ -94,7 +94,7 @@ def main(cutrace: str, flags: list[str], folder: Path) -> None:
         low, middle, high = statistics.quantiles(ratios[worker.kind])
         size = f" bytes_a_call={worker.bytes_a_call():.1f}" if is_cutrace(worker.kind) else ""
         ratio = f"step={middle:.3f} ({low:.3f} to {high:.3f}) step_ms={statistics.median(milliseconds[worker.kind]):.1f}"
-        print(f"{worker.kind or 'default':30}{ratio} exit_seconds={ending:.2f}{size}")
+        print(f"{worker.kind or 'default':36} {ratio} exit_seconds={ending:.2f}{size}")
     for worker in workers:
         worker.process.terminate()
     for worker in workers:
