@@ -89,5 +89,6 @@ fn stacks_that_differ_only_far_out_are_kept_apart() {
 #[test]
 fn more_lookalikes_than_the_cache_tries_are_still_right() {
     // Each of 64 stacks comes twice in a row, and again only after all the others.
-    assert!(cache_hits((0..500).map(|call| (12, call / 2 * 37 % 64)).collect()) >= 250);
+    // The forecast finds all but one of those that a search would miss.
+    assert_eq!(cache_hits((0..500).map(|call| (12, call / 2 * 37 % 64)).collect()), 500 - 64 - 1);
 }
