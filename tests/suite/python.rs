@@ -1,13 +1,19 @@
 //! Python's frames, on `python3` and on each version that `scripts/setup` has installed.
 
-use crate::lab::{Lab, emulators_host_build, finish, python_home, rules_in, tests_path};
+use crate::lab::{Lab, Traced, emulators_host_build, finish, python_home, rules_in, tests_path};
 use serde_json::Value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 fn interpreters() -> impl Iterator<Item = PathBuf> {
     // The emulator gets no 3.15, whose frames are laid out as those of 3.14.
     let newest = if emulators_host_build().is_some() { 14 } else { 15 };
     (10..=newest).map(|minor| python_home(&format!("python3.{minor}")).join("bin/python3")).chain(["python3".into()])
+}
+
+fn trace(lab: &Lab, flags: &[&str], python: &Path, program: &str) -> Traced {
+    let (mut command, folder) = (lab.run(flags), tests_path("programs/python"));
+    command.arg(python).arg("-B").arg(folder.join(program));
+    lab.traced(finish(command.env("PYTHONPATH", folder.join("site-packages"))))
 }
 
 /// Python's frames in the test's own files, and `C` for each run of native frames between them.
@@ -34,9 +40,7 @@ fn outline(place: &Value) -> String {
 fn findings_and_memory_point_at_the_users_own_python_line() {
     let lab = Lab::new();
     for python in interpreters() {
-        let mut command = lab.run(&[]);
-        command.arg(&python).arg("-B").arg(tests_path("programs/python/frees_twice.py"));
-        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        let traced = trace(&lab, &[], &python, "frees_twice.py");
         assert_eq!(rules_in(&traced.report), ["double-free"], "{python:?}");
         assert_eq!(traced.report["notices"], serde_json::json!([]), "{python:?}");
         let finding = &traced.report["findings"][0];
@@ -65,12 +69,7 @@ fn findings_and_memory_point_at_the_users_own_python_line() {
 #[ignore = "needs a free-threaded Python; scripts/test runs it"]
 fn a_python_whose_frames_cannot_be_read_is_still_checked_and_gets_a_notice() {
     let lab = Lab::new();
-    let mut command = lab.run(&[]);
-    command
-        .arg(python_home("python3.14t").join("bin/python3"))
-        .arg("-B")
-        .arg(tests_path("programs/python/frees_twice.py"));
-    let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+    let traced = trace(&lab, &[], &python_home("python3.14t").join("bin/python3"), "frees_twice.py");
     assert_eq!(rules_in(&traced.report), ["double-free"]);
     assert_eq!(outline(&traced.report["findings"][0]), "C");
     assert!(traced.report["notices"][0].as_str().unwrap().contains("has no Python lines in its stacks"));
@@ -82,9 +81,7 @@ fn a_python_whose_frames_cannot_be_read_is_still_checked_and_gets_a_notice() {
 fn a_specialized_call_of_a_class_adds_no_frame() {
     let lab = Lab::new();
     for python in interpreters() {
-        let mut command = lab.run(&["--no-timeline"]);
-        command.arg(&python).arg("-B").arg(tests_path("programs/python/warm_class.py"));
-        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        let traced = trace(&lab, &["--no-timeline"], &python, "warm_class.py");
         assert_eq!(
             outline(&traced.report["findings"][0]).replace(" C", ""),
             "C free:15 __init__:11 work:16 <module>:19"
@@ -97,9 +94,7 @@ fn a_specialized_call_of_a_class_adds_no_frame() {
 fn code_at_the_address_of_freed_code_has_its_own_lines() {
     let lab = Lab::new();
     for python in interpreters() {
-        let mut command = lab.run(&["--no-timeline"]);
-        command.arg(&python).arg("-B").arg(tests_path("programs/python/generated.py"));
-        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        let traced = trace(&lab, &["--no-timeline"], &python, "generated.py");
         let frames = outline(&traced.report["findings"][0]).replace(" C", "");
         assert_eq!(frames, "C free:15 drop:50 <module>:11", "{python:?}");
     }
@@ -110,9 +105,7 @@ fn code_at_the_address_of_freed_code_has_its_own_lines() {
 fn a_finding_quotes_the_lines_of_notebook_cells_and_the_trace_has_no_others() {
     let lab = Lab::new();
     for python in interpreters() {
-        let mut command = lab.run(&["--no-timeline"]);
-        command.arg(&python).arg("-B").arg(tests_path("programs/python/cells.py"));
-        let traced = lab.traced(finish(command.env("PYTHONPATH", tests_path("programs/python/site-packages"))));
+        let traced = trace(&lab, &["--no-timeline"], &python, "cells.py");
         let saved = finish(&mut lab.cutrace(&["report", "out.cutrace"])).stdout;
         for line in ["4 |     wrapper.free(block)  # é", "1 | block = wrapper.allocate(64)", "2 | wrapper.free(block)"]
         {
