@@ -35,6 +35,7 @@ pub enum ScannedWork {
 /// A whole block or allocation, except in a download.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operand {
+    #[serde(with = "postcard::fixint::le")]
     pub address: u64,
     pub bytes: u64,
     pub element: Option<ElementType>,

@@ -58,11 +58,32 @@ impl AddressClass {
     }
 }
 
+/// It has no branch. Whatever is no address at all is looked up in one place.
+#[inline(always)]
+fn is_in_allocated_region(address: u64) -> bool {
+    let region = address >> REGION_BITS;
+    let (index, last) = ((region / 64) as usize, REGIONS.len() - 1);
+    (index <= last) & (REGIONS[index.min(last)].load(Relaxed) >> (region % 64) & 1 == 1)
+}
+
 #[inline(always)]
 pub fn is_among_allocations(address: u64) -> bool {
-    let region = address >> REGION_BITS;
-    REGIONS.get((region / 64) as usize).is_some_and(|word| word.load(Relaxed) >> (region % 64) & 1 == 1)
-        && AddressClass::at(address) == AddressClass::Allocated
+    is_in_allocated_region(address) && AddressClass::at(address) == AddressClass::Allocated
+}
+
+/// Gives `found` the place and the value of each word in `bytes` that is among the allocations. Few words of a struct
+/// are, and a branch on each would be mispredicted.
+#[cfg_attr(windows, allow(dead_code, reason = "only Linux has --values"))]
+pub fn find_among_allocations(bytes: &[u8], mut found: impl FnMut(usize, u64)) {
+    for (piece, words) in bytes.as_chunks().0.chunks(64).enumerate() {
+        let is_near = |word: &[u8; 8]| is_in_allocated_region(u64::from_ne_bytes(*word));
+        for at in ones(words.iter().rev().fold(0, |mask, word| mask << 1 | u64::from(is_near(word)))) {
+            let address = u64::from_ne_bytes(words[at]);
+            if AddressClass::at(address) == AddressClass::Allocated {
+                found(64 * piece + at, address);
+            }
+        }
+    }
 }
 
 pub fn note_allocated_range(start: u64, size: u64) {
@@ -171,6 +192,18 @@ mod tests {
         assert_eq!(marked.map(is_among_allocations), [false, true, true, false]);
         assert!(!is_among_allocations(boundary | 1 << ADDRESS_BITS));
         assert!(!is_among_allocations(u64::MAX));
+    }
+
+    #[test]
+    fn the_addresses_in_a_long_struct_are_found_in_their_places() {
+        let device = 0x500 << REGION_BITS;
+        note_allocated_range(device, 8);
+        let mut words = [u64::MAX; 130];
+        (words[0], words[1], words[2], words[64]) = (device, device + BLOCK, device | 1 << ADDRESS_BITS, device + 4);
+        words[129] = device;
+        let (bytes, mut found) = (words.map(u64::to_ne_bytes).concat(), Vec::new());
+        find_among_allocations(&bytes[..bytes.len() - 1], |at, address| found.push((at, address)));
+        assert_eq!(found, [(0, device), (64, device + 4)]);
     }
 
     #[test]

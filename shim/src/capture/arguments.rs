@@ -13,6 +13,16 @@ pub struct ArgumentReader<'a> {
     pub memory: &'a mut MemoryReader,
 }
 
+/// The arguments of a launch, or of a kernel's node, that say what it works on. Those that the call lacks are 0.
+#[derive(Clone, Copy)]
+pub struct KernelArguments {
+    pub kernel: u64,
+    pub params: u64,
+    pub extra: u64,
+    pub stream: u64,
+    pub grid_x: u64,
+}
+
 impl<'a> ArgumentReader<'a> {
     /// For a call that has not run yet or has failed, so that its pointers may be bad.
     #[inline]
@@ -90,6 +100,16 @@ impl<'a> ArgumentReader<'a> {
     /// The value of the first field whose role is `wanted`.
     pub fn find(&mut self, wanted: impl Fn(Role) -> bool) -> Option<u64> {
         self.call.api().fields.iter().position(|field| wanted(field.role)).map(|index| self.field(index))
+    }
+
+    /// `None` unless the call is given a kernel.
+    #[cfg_attr(windows, expect(dead_code, reason = "only Linux has --values"))]
+    pub fn kernel_arguments(&mut self) -> Option<KernelArguments> {
+        let fields = self.call.plan().kernel.as_ref()?;
+        let kernel = fields.handles.into_iter().map(|at| self.field(at.into())).find(|handle| *handle != 0)?;
+        let [params, extra, stream, grid_x] = [fields.params, fields.extra, fields.stream, fields.grid_x]
+            .map(|at| at.map_or(0, |at| self.field(at.into())));
+        Some(KernelArguments { kernel, params, extra, stream, grid_x })
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Reads the facts of a call, and makes records of them. It never acts on the device, and knows no check.
 
 pub mod addresses;
-mod arguments;
+pub mod arguments;
 pub mod binding;
 pub mod block_request;
 pub mod call;

@@ -31,6 +31,8 @@ pub struct KernelFields {
     pub handles: [u8; 2],
     pub params: Option<u8>,
     pub extra: Option<u8>,
+    pub stream: Option<u8>,
+    pub grid_x: Option<u8>,
     /// The handle and the parameters, if each is just an argument and the call has no other results.
     pub plain: Option<[ArgumentField; 2]>,
 }
@@ -153,6 +155,8 @@ impl Plan {
                 handles: handles.into(),
                 params: first(Role::Params),
                 extra: first(Role::Extra),
+                stream: first(Role::Use(Kind::Stream)),
+                grid_x: first(Role::Grid(0)),
                 plain: plain(Role::Kernel).zip(plain(Role::Params)).filter(|_| !reads_at_exit).map(Into::into),
             }),
             context,

@@ -4,6 +4,7 @@
 
 use super::messages::Failures;
 use super::stream_captures::StreamCaptures;
+use crate::capture::arguments::{ArgumentReader, KernelArguments};
 use crate::capture::call::Call;
 use crate::capture::recorder::FieldValues;
 use crate::capture::thread_state::ThreadState;
@@ -50,6 +51,11 @@ impl CheckedCall {
         Some(CallValues { api: self.api, driver: self.driver, values })
     }
 
+    /// Far cheaper than [`Self::inputs`]. `None` unless the call is given a kernel.
+    pub fn kernel_arguments(&self) -> Option<KernelArguments> {
+        self.read_memory(|memory| ArgumentReader { call: self.call, memory }.kernel_arguments())?
+    }
+
     /// Lets `read` follow the call's pointers, which may be bad.
     pub fn read_memory<T>(&self, read: impl FnOnce(&mut MemoryReader) -> T) -> Option<T> {
         ThreadState::get().with_recorder(true, |recorder| {
@@ -92,6 +98,12 @@ impl SucceededCall {
         Some(CallValues { api: self.api, driver: self.driver, values })
     }
 
+    /// Like [`CheckedCall::kernel_arguments`], but it takes the pointers to be good.
+    pub fn accepted_kernel_arguments(&self) -> Option<KernelArguments> {
+        // SAFETY: the driver has just read these arguments.
+        unsafe { self.read_arguments(|memory| ArgumentReader { call: self.call, memory }.kernel_arguments()) }?
+    }
+
     /// Like [`CheckedCall::read_memory`], but it takes the pointers to be good.
     ///
     /// # Safety
@@ -131,6 +143,11 @@ impl CallValues {
     pub fn value(&self, wanted: Role) -> Option<u64> {
         self.find(|role| role == wanted).map(|(_, value)| value)
     }
+
+    /// A call without such an argument works on the default stream.
+    pub fn stream(&self) -> u64 {
+        self.value(Role::Use(Kind::Stream)).unwrap_or(0)
+    }
 }
 
 impl LibraryCall {
@@ -144,6 +161,10 @@ impl LibraryCall {
         // SAFETY: the caller's promise.
         let values = ThreadState::get().with_recorder(true, |recorder| unsafe { recorder.values(call) })?;
         Some(Self { api: call.api(), values })
+    }
+
+    pub fn value_at(&self, index: usize) -> u64 {
+        self.values[index]
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&'static Field, u64)> {

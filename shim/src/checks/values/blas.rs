@@ -4,7 +4,7 @@ use super::operands::{Pointer, Source};
 use super::tensors::Declared;
 use crate::checks::checked_call::LibraryCall;
 use crate::os::sync::with_brief_lock;
-use cutrace_wire::api::{Effect, Role, Routine};
+use cutrace_wire::api::{self, Api, ApiId, Effect, Role, Routine};
 use cutrace_wire::tensor::ElementType::{self, *};
 use cutrace_wire::values::Usage;
 use rustc_hash::FxHashMap;
@@ -20,9 +20,30 @@ thread_local! {
 }
 
 #[derive(Default)]
-pub struct Blas {
+pub struct Blas(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
     /// The `cudaDataType` of each of cuBLASLt's matrix layouts.
-    layouts: Mutex<FxHashMap<u64, u64>>,
+    layouts: FxHashMap<u64, u64>,
+    /// The operands of each routine that has been called.
+    routines: FxHashMap<ApiId, [Option<OperandField>; OPERANDS]>,
+}
+
+#[derive(Clone, Copy)]
+struct OperandField {
+    index: u8,
+    usage: Usage,
+    typed_by: TypedBy,
+}
+
+#[derive(Clone, Copy)]
+enum TypedBy {
+    Routine(Declared),
+    /// The index of a field that is a `cudaDataType`.
+    DataType(u8),
+    /// The index of a field that is a matrix layout.
+    Layout(u8),
 }
 
 pub fn is_in_call() -> bool {
@@ -40,20 +61,21 @@ pub fn current_operands<'a>() -> impl Iterator<Item = Pointer<'a>> {
 
 impl Blas {
     pub fn begin(&self, call: &LibraryCall) {
-        let Effect::Operation(routine) = call.api.effect else { return };
-        let mut operands = call.fields().filter_map(|(field, address)| {
-            let usage = match field.role {
-                Role::Pointer => Usage::Read,
-                Role::Output => Usage::Unknown,
-                _ => return None,
+        let operands = with_brief_lock(&self.0, |Known { layouts, routines }| {
+            let value = |index: u8| call.value_at(index.into());
+            let numbers =
+                |data_type: Option<u64>| data_type.and_then(of_data_type).map_or(Declared::Nothing, Declared::Numbers);
+            let pointer = |OperandField { index, usage, typed_by }| {
+                let declared = match typed_by {
+                    TypedBy::Routine(declared) => declared,
+                    TypedBy::DataType(at) => numbers(Some(value(at))),
+                    TypedBy::Layout(at) => numbers(layouts.get(&value(at)).copied()),
+                };
+                Pointer { address: value(index), usage, declared, source: Source::Library }
             };
-            let declared = match routine {
-                Routine::PointerArrays => Declared::Other,
-                _ => self.element_of(call, field.name).map_or(Declared::Nothing, Declared::Numbers),
-            };
-            Some(Pointer { address, usage, declared, source: Source::Library })
+            routines.entry(call.api.id).or_insert_with(|| operands_of(call.api)).map(|field| field.map(pointer))
         });
-        CURRENT.set(std::array::from_fn(|_| operands.next()));
+        CURRENT.set(operands);
         IS_IN_CALL.set(true);
     }
 
@@ -71,30 +93,49 @@ impl Blas {
             Effect::Amend => call.named("value"),
             _ => call.named("type"),
         };
-        with_brief_lock(&self.layouts, |layouts| match data_type {
+        with_brief_lock(&self.0, |Known { layouts, .. }| match data_type {
             Some(data_type) => layouts.insert(layout, data_type),
             None => layouts.remove(&layout),
         });
     }
+}
 
-    fn element_of(&self, call: &LibraryCall, operand: &str) -> Option<ElementType> {
-        let with_suffix = |suffix| call.fields().find(|(field, _)| field.name.strip_prefix(operand) == Some(suffix));
-        if let Some((_, data_type)) = with_suffix("Type") {
-            return of_data_type(data_type);
-        }
-        if let Some((_, layout)) = with_suffix("Layout") {
-            return of_data_type(with_brief_lock(&self.layouts, |layouts| layouts.get(&layout).copied())?);
-        }
-        let starts_with = |letters: &str| call.api.name.trim_start_matches("cublas").starts_with(letters);
-        Some(match call.named("element")? {
-            2 if starts_with("T") => BFloat16,
-            2 => Float16,
-            4 => Float32,
-            8 if ["C", "Sc", "Ic"].into_iter().any(starts_with) => Complex64,
-            8 => Float64,
-            _ => Complex128,
-        })
-    }
+fn operands_of(api: &Api) -> [Option<OperandField>; OPERANDS] {
+    let inputs = &api.fields[..api.inputs];
+    let mut operands = inputs.iter().enumerate().filter_map(|(index, field)| {
+        let usage = match field.role {
+            Role::Pointer => Usage::Read,
+            Role::Output => Usage::Unknown,
+            _ => return None,
+        };
+        let with_suffix = |suffix| {
+            inputs.iter().position(|other| other.name.strip_prefix(field.name) == Some(suffix)).map(|at| at as u8)
+        };
+        let typed_by = match (with_suffix("Type"), with_suffix("Layout")) {
+            _ if api.effect == Effect::Operation(Routine::PointerArrays) => TypedBy::Routine(Declared::Other),
+            (Some(at), _) => TypedBy::DataType(at),
+            (_, Some(at)) => TypedBy::Layout(at),
+            _ => TypedBy::Routine(element_of(api).map_or(Declared::Nothing, Declared::Numbers)),
+        };
+        Some(OperandField { index: index as u8, usage, typed_by })
+    });
+    std::array::from_fn(|_| operands.next())
+}
+
+/// The type that a routine such as `cublasSgemm` has in its name.
+fn element_of(api: &Api) -> Option<ElementType> {
+    let api::Source::Constant(bytes) = api.fields.iter().find(|field| field.name == "element")?.source else {
+        return None;
+    };
+    let starts_with = |letters: &str| api.name.trim_start_matches("cublas").starts_with(letters);
+    Some(match bytes {
+        2 if starts_with("T") => BFloat16,
+        2 => Float16,
+        4 => Float32,
+        8 if ["C", "Sc", "Ic"].into_iter().any(starts_with) => Complex64,
+        8 => Float64,
+        _ => Complex128,
+    })
 }
 
 /// The type that a `cudaDataType` names.

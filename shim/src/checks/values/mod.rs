@@ -260,7 +260,7 @@ impl Values {
             _ if let Some(thunk) = self.in_thunk().filter(|_| !collectives::is_in_call()) => return thunk.after(call),
             Effect::AddNode | Effect::SetNode | Effect::CopyGraph => self.built_graphs.follow(call),
             _ if collectives::is_in_call() => {}
-            Effect::Launch => return call.values().map_or(Ok(()), |values| self.scan_launch(call, &values)),
+            Effect::Launch => return self.scan_launch(call),
             Effect::Copy | Effect::Memset => {
                 return call.values().map_or(Ok(()), |values| self.scan_transfers(call, &values));
             }
@@ -288,8 +288,8 @@ impl Values {
         send(Message::NotScanned(reason));
     }
 
-    fn target(&'static self, call: &CheckedCall, values: &CallValues) -> CallResult<Target> {
-        let stream = call.explicit_stream(values.value(Role::Use(Kind::Stream)).unwrap_or(0));
+    fn target(&'static self, call: &CheckedCall, stream: u64) -> CallResult<Target> {
+        let stream = call.explicit_stream(stream);
         let is_captured = call.captures.include(&call.driver.device_api, stream);
         Ok(Target::new(self.scans.current_scanner(call.driver)?, stream, is_captured, blas::is_in_call()))
     }
@@ -300,18 +300,18 @@ impl Values {
         // After a fault, the driver no longer describes a kernel.
         let has_resumed = self.has_resumed.load(Relaxed);
         let needs_plan = has_resumed || self.has_untyped_data.load(Relaxed) || self.are_faults_prompt.load(Relaxed);
-        let Some(values) = needs_plan.then(|| call.inputs()).flatten() else { return Ok(()) };
-        let plan = values.value(Role::Kernel).and_then(|kernel| self.plans.of_proposed(call.driver, kernel));
+        let Some(launch) = needs_plan.then(|| call.kernel_arguments()).flatten() else { return Ok(()) };
+        let plan = self.plans.of_proposed(call.driver, launch.kernel);
         let Some(plan) = plan.filter(|plan| has_resumed || plan.declares_outputs || blas::is_in_call()) else {
             return Ok(());
         };
-        let target = self.target(call, &values)?;
+        let target = self.target(call, launch.stream)?;
         if target.place.is_captured {
             return Ok(());
         }
         let mut pointers = Pointers::from_iter(blas::current_operands());
         if !target.place.is_in_library {
-            call.read_memory(|memory| plan.add_pointers(&values, memory, &mut pointers));
+            call.read_memory(|memory| plan.add_pointers(&launch, memory, &mut pointers));
         }
         if has_resumed {
             self.scans.scan(&target, |tensors| (ScannedWork::Look, select_stale(tensors, &pointers, &target.place)))?;
@@ -319,16 +319,17 @@ impl Values {
         self.scans.scan(&target, |tensors| (ScannedWork::Look, select_newly_typed(tensors, &pointers, &target.place)))
     }
 
-    fn scan_launch(&'static self, call: &SucceededCall, values: &CallValues) -> CallResult {
-        let Some(kernel) = values.value(Role::Kernel) else {
+    fn scan_launch(&'static self, call: &SucceededCall) -> CallResult {
+        let Some(launch) = call.accepted_kernel_arguments() else {
             send(Message::NotScanned(Unscanned::NoOperands));
             return Ok(());
         };
         // SAFETY: the launch has succeeded.
-        let (plan, mut target) = (unsafe { self.plans.of_accepted(call.driver, kernel) }, self.target(call, values)?);
-        let mut pointers = Pointers::from_iter(blas::current_operands());
+        let plan = unsafe { self.plans.of_accepted(call.driver, launch.kernel) };
+        let (mut target, mut pointers) = (self.target(call, launch.stream)?, Pointers::new());
+        pointers.extend(blas::current_operands());
         // SAFETY: the driver has just read the parameters.
-        unsafe { call.read_arguments(|memory| plan.add_pointers(values, memory, &mut pointers)) };
+        unsafe { call.read_arguments(|memory| plan.add_pointers(&launch, memory, &mut pointers)) };
         // This is an NCCL whose calls are not seen. The thread may have the other ranks' kernels yet to launch.
         let work = if plan.is_collective { ScannedWork::Collective } else { ScannedWork::Launch };
         target.place.room = if plan.is_collective { 0 } else { target.place.room };
@@ -339,10 +340,10 @@ impl Values {
 
     /// The launch has run, and has faulted before its scan could be queued.
     fn announce_faulted_launch(&self, call: &CheckedCall) -> Option<()> {
-        let (values, scanner) = (call.inputs()?, self.scans.scanner_of(call.driver.current_context())?);
-        let plan = self.plans.of_proposed(call.driver, values.value(Role::Kernel)?)?;
+        let (launch, scanner) = (call.kernel_arguments()?, self.scans.scanner_of(call.driver.current_context())?);
+        let plan = self.plans.of_proposed(call.driver, launch.kernel)?;
         let mut pointers = Pointers::from_iter(blas::current_operands());
-        call.read_memory(|memory| plan.add_pointers(&values, memory, &mut pointers))?;
+        call.read_memory(|memory| plan.add_pointers(&launch, memory, &mut pointers))?;
         let mut target = Target::new(scanner, 0, false, blas::is_in_call());
         target.place.room = 0;
         self.scans.scan(&target, |tensors| (ScannedWork::Launch, select(tensors, &pointers, &target.place))).ok()
@@ -351,7 +352,7 @@ impl Values {
     /// A download's scan goes first, so that its digest is there when the copy is.
     fn scan_downloads(&'static self, call: &CheckedCall, is_outside_range: bool) -> CallResult {
         let Some(values) = call.inputs() else { return Ok(()) };
-        let (target, mut transfers) = (self.target(call, &values)?, transfers::transfers_of(call, &values));
+        let (target, mut transfers) = (self.target(call, values.stream())?, transfers::transfers_of(call, &values));
         if is_outside_range {
             self.scans.with_tensors(|tensors| transfers.retain(|transfer| transfer.takes_result_of_range(tensors)));
         }
@@ -368,7 +369,7 @@ impl Values {
         if transfers.iter().all(|transfer| transfer.is_to_host) {
             return Ok(());
         }
-        let target = self.target(call, values)?;
+        let target = self.target(call, values.stream())?;
         self.scans.scan(&target, |tensors| {
             let (work, selection) = transfers::select_others(tensors, &transfers, call.api.effect, &target.place);
             (work, self.noting_untyped(selection, &target.place))

@@ -107,7 +107,7 @@ fn merged(one: Usage, other: Usage) -> Usage {
 
 /// The library's operands must come first among `pointers`.
 pub fn select(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Selection {
-    let mut candidates = Candidates::new();
+    let mut candidates = Candidates::with_capacity(pointers.len());
     let mut has_new_output = false;
     for pointer in pointers {
         has_new_output |= add_candidate(&mut candidates, tensors, pointer, place) == Some(true);
@@ -152,7 +152,7 @@ pub fn select(tensors: &mut Tensors, pointers: &[Pointer], place: &Place) -> Sel
 fn add_candidate(candidates: &mut Candidates, tensors: &mut Tensors, pointer: &Pointer, place: &Place) -> Option<bool> {
     let &Pointer { address, usage, declared, source } = pointer;
     let Found { start, tensor, context, .. } = tensors.find(address)?;
-    let known = candidates.iter().position(|candidate| candidate.start == start);
+    let known = Some(tensor.last_place as usize).filter(|at| candidates.get(*at).is_some_and(|it| it.start == start));
     let is_of_library = matches!(source, Source::Library);
     if usage == Usage::Possible && context != place.context
         || !is_of_library && known.is_some_and(|at| candidates[at].is_of_library)
@@ -179,6 +179,7 @@ fn add_candidate(candidates: &mut Candidates, tensors: &mut Tensors, pointer: &P
     let is_workspace = is_librarys_own || may_be_workspace && tensor.is_of_framework();
     let is_unfinished = matches!(source, Source::Unfinished);
     let at = known.unwrap_or_else(|| {
+        tensor.last_place = candidates.len() as u32;
         candidates.push(Candidate { start, usage, is_of_library, is_workspace, is_unfinished, slots: Vec::new() });
         candidates.len() - 1
     });

@@ -9,6 +9,7 @@ use super::plans::Plans;
 use super::scans::Scans;
 use super::tensors::Tensors;
 use super::transfers::transfers_of;
+use crate::capture::arguments::KernelArguments;
 use crate::checks::checked_call::{CallValues, CheckedCall};
 use crate::cuda::functions::CallResult;
 use cutrace_wire::api::{Api, Effect, Kind, Role};
@@ -24,20 +25,39 @@ pub fn give_way(call: &CheckedCall, scans: &Scans, plans: &Plans) -> CallResult 
     if batch.is_empty() || !meets_streams(call.api) {
         return Ok(());
     }
+    if call.api.effect == Effect::Launch {
+        let Some(launch) = call.kernel_arguments() else { return batch.queue(digests) };
+        let written = || written_by_launch(call, &launch, scans, plans);
+        return give_way_on(call.driver.current_context(), launch.stream, call, scans, written);
+    }
     let Some(values) = call.inputs() else { return batch.queue(digests) };
     let context = values.value(Role::Use(Kind::Context)).filter(|context| *context != 0);
     let context = context.unwrap_or_else(|| call.driver.current_context());
     let stream = values.find(is_stream).map(|(_, stream)| stream);
-    let is_work = matches!(call.api.effect, Effect::Launch | Effect::Copy | Effect::Memset);
-    let is_due = match stream.or(is_work.then_some(0)).map(|stream| call.explicit_stream(stream)) {
-        Some(stream) if batch.is_on(context, stream) => match all_written_by(call, &values, scans, plans) {
-            Some(written) => return batch.queue_before_writing(&written, digests),
-            None => true,
-        },
-        Some(stream) => batch.is_tied_to(call.driver, context, stream),
-        None => batch.is_in(context) || call.api.has(Role::Use(Kind::GreenContext)),
-    };
-    if is_due { batch.queue(digests) } else { Ok(()) }
+    match stream.or(matches!(call.api.effect, Effect::Copy | Effect::Memset).then_some(0)) {
+        Some(stream) => give_way_on(context, stream, call, scans, || written_by_transfer(call, &values)),
+        None if batch.is_in(context) || call.api.has(Role::Use(Kind::GreenContext)) => batch.queue(digests),
+        None => Ok(()),
+    }
+}
+
+/// For a call on `stream`. `written` gives `None` unless the call is work that writes nothing else, has no assertion, and
+/// does not make the host wait.
+fn give_way_on(
+    context: u64,
+    stream: u64,
+    call: &CheckedCall,
+    Scans { batch, digests, .. }: &Scans,
+    written: impl FnOnce() -> Option<Written>,
+) -> CallResult {
+    let stream = call.explicit_stream(stream);
+    if batch.is_on(context, stream) {
+        written().map_or_else(|| batch.queue(digests), |written| batch.queue_before_writing(&written, digests))
+    } else if batch.is_tied_to(call.driver, context, stream) {
+        batch.queue(digests)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn is_stream(role: Role) -> bool {
@@ -54,17 +74,18 @@ fn meets_streams(api: &Api) -> bool {
     }
 }
 
-/// `None` unless the call is work that writes nothing else, has no assertion, and does not make the host wait.
-fn all_written_by(call: &CheckedCall, values: &CallValues, scans: &Scans, plans: &Plans) -> Option<Written> {
-    if call.api.effect == Effect::Launch {
-        let plan = plans.of_proposed(call.driver, values.value(Role::Kernel)?)?;
-        if !plan.is_plain && !blas::names_all_operands() {
-            return None;
-        }
-        let mut pointers = Pointers::from_iter(blas::current_operands());
-        call.read_memory(|memory| plan.add_pointers(values, memory, &mut pointers))?;
-        return Some(scans.with_tensors(|tensors| written_through(&pointers, tensors)));
+fn written_by_launch(call: &CheckedCall, launch: &KernelArguments, scans: &Scans, plans: &Plans) -> Option<Written> {
+    let plan = plans.of_proposed(call.driver, launch.kernel)?;
+    if !plan.is_plain && !blas::names_all_operands() {
+        return None;
     }
+    let mut pointers = Pointers::new();
+    pointers.extend(blas::current_operands());
+    call.read_memory(|memory| plan.add_pointers(launch, memory, &mut pointers))?;
+    Some(scans.with_tensors(|tensors| written_through(&pointers, tensors)))
+}
+
+fn written_by_transfer(call: &CheckedCall, values: &CallValues) -> Option<Written> {
     let stays_on_device = call.api.effect == Effect::Memset || call.api.name.starts_with("cuMemcpyDtoD");
     stays_on_device.then(|| transfers_of(call, values).iter().map(|transfer| transfer.written()).collect())?
 }

@@ -36,11 +36,12 @@ impl Plans {
     /// For a launch that the driver has not seen yet. Asking about a dead handle could crash a program whose launch would
     /// only have failed.
     pub fn of_proposed(&self, driver: &Driver, handle: u64) -> Option<Arc<KernelPlan>> {
-        let is_alive = |known: &mut Known| {
-            known.plans.contains_key(&handle) || known.alive.as_ref().is_none_or(|alive| alive.contains(&handle))
-        };
+        let (plan, is_alive) = with_brief_lock(&self.0, |known| match known.plans.get(&handle) {
+            Some(plan) => (Some(Arc::clone(plan)), true),
+            None => (None, handle != 0 && known.alive.as_ref().is_none_or(|alive| alive.contains(&handle))),
+        });
         // SAFETY: no code has been unloaded since the program got the handle. The launch would read a made-up one too.
-        (handle != 0 && with_brief_lock(&self.0, is_alive)).then(|| unsafe { self.of_accepted(driver, handle) })
+        plan.or_else(|| is_alive.then(|| unsafe { self.of_accepted(driver, handle) }))
     }
 
     /// Code is about to be unloaded, or has been.

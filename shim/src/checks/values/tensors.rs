@@ -9,6 +9,9 @@ use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+/// Freed blocks are dropped once there are so many entries, and then whenever the rest have doubled.
+const FIRST_SWEEP: usize = 1 << 12;
+
 /// What a pointer's declaration says about the memory behind it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Declared {
@@ -54,6 +57,10 @@ pub struct Tensor {
     /// Work that was not scanned may have written it, and no launch has been given it since.
     pub is_stale: bool,
     pub last_hash: Option<LastHash>,
+    /// Its place among the operands of the last work that was given it.
+    pub last_place: u32,
+    /// A freed block keeps its entry, since a pool mostly hands out the same address again.
+    is_freed: bool,
     /// `None` until it has been looked up, and again once any of its memory has been released.
     home: Option<Home>,
 }
@@ -83,6 +90,7 @@ pub struct Tensors {
     tensors: FxHashMap<u64, Tensor>,
     /// The same keys in order, for the other pointers.
     starts: BTreeSet<u64>,
+    left_by_sweep: usize,
 }
 
 impl Tensor {
@@ -172,9 +180,16 @@ impl Tensors {
             PoolChange::Allocated(block) if block.size > 0 => {
                 let tells_types = !matches!(block.pool, Pool::Nvtx | Pool::Rmm);
                 let typing = if tells_types { Typing::OfFramework(None) } else { Typing::Unknown };
-                self.add(block.address, Tensor { bytes: block.size, block: Some(block), typing, ..Tensor::default() });
+                self.add_block(
+                    block.address,
+                    Tensor { bytes: block.size, block: Some(block), typing, ..Tensor::default() },
+                );
             }
-            PoolChange::Freed { address, .. } => _ = self.remove_block(address),
+            PoolChange::Freed { address, .. } => {
+                if let Some(tensor) = self.tensors.get_mut(&address) {
+                    tensor.is_freed = tensor.block.is_some();
+                }
+            }
             // With an allocator that has no pool of its own, the tensor is a whole allocation.
             PoolChange::Typed { address, tensor: given, .. } => {
                 if let Some(tensor) = self.tensors.get_mut(&address) {
@@ -182,14 +197,13 @@ impl Tensors {
                 }
             }
             PoolChange::Resized { address, size } => {
-                if let Some(tensor) = self.remove_block(address).filter(|_| size > 0) {
+                if let Some(tensor) = self.remove_block(address).filter(|it| size > 0 && !it.is_freed) {
                     self.add(address, Tensor { bytes: size, is_scanned: false, home: None, ..tensor });
                 }
             }
             PoolChange::HeapRegistered { address, .. } => self.note_pieces(address),
             PoolChange::HeapReset { heap } | PoolChange::HeapUnregistered { heap } => {
-                self.tensors.retain(|_, tensor| tensor.block.is_none_or(|block| block.heap != Some(heap)));
-                self.starts.retain(|start| self.tensors.contains_key(start));
+                self.retain(|tensor| tensor.block.is_none_or(|block| block.heap != Some(heap)));
             }
             PoolChange::Allocated(_) | PoolChange::Refused(_) => {}
         }
@@ -198,7 +212,7 @@ impl Tensors {
     /// The tensor that has the byte at `address`, if all of it is mapped.
     pub fn find(&mut self, address: u64) -> Option<Found<'_>> {
         let start = self.start_of(address)?;
-        let tensor = self.tensors.get_mut(&start)?;
+        let tensor = self.tensors.get_mut(&start).filter(|tensor| !tensor.is_freed)?;
         if tensor.home.is_none() {
             tensor.home = home_of(&self.allocations, start, tensor.bytes);
         }
@@ -224,6 +238,25 @@ impl Tensors {
         self.remove_overlapping(start..start.saturating_add(tensor.bytes.max(1)));
         self.starts.insert(start);
         self.tensors.insert(start, tensor);
+    }
+
+    /// A block that fits where another was overlaps nothing else, and lies in the same allocation.
+    fn add_block(&mut self, start: u64, block: Tensor) {
+        if let Some(old) = self.tensors.get_mut(&start).filter(|old| old.bytes >= block.bytes) {
+            let home = old.home.take().filter(|home| home.backing != Backing::Mapped || old.bytes == block.bytes);
+            *old = Tensor { home, ..block };
+            return;
+        }
+        if self.tensors.len() >= FIRST_SWEEP.max(2 * self.left_by_sweep) {
+            self.retain(|tensor| !tensor.is_freed);
+            self.left_by_sweep = self.tensors.len();
+        }
+        self.add(start, block);
+    }
+
+    fn retain(&mut self, is_kept: impl Fn(&Tensor) -> bool) {
+        self.tensors.retain(|_, tensor| is_kept(tensor));
+        self.starts.retain(|start| self.tensors.contains_key(start));
     }
 
     fn remove(&mut self, start: u64) -> Option<Tensor> {
@@ -273,6 +306,10 @@ mod tests {
         tensors.follow(&PoolChange::Allocated(block));
     }
 
+    fn give_back(tensors: &mut Tensors, address: u64) {
+        tensors.follow(&PoolChange::Freed { pool: Pool::PyTorch, address, heap: None });
+    }
+
     fn starts<const N: usize>(tensors: &mut Tensors, addresses: [u64; N]) -> [Option<u64>; N] {
         addresses.map(|address| Some(tensors.find(address)?.start))
     }
@@ -281,12 +318,42 @@ mod tests {
     fn a_block_replaces_what_it_overlaps_and_goes_with_its_allocation() {
         let mut tensors = Tensors::default();
         tensors.allocate(100..200, 1, Backing::Plain);
-        tensors.follow(&PoolChange::Freed { pool: Pool::PyTorch, address: 100, heap: None });
+        give_back(&mut tensors, 100);
         assert_eq!(starts(&mut tensors, [99, 100, 199, 200]), [None, Some(100), Some(100), None]);
         [(110, 10), (120, 10), (140, 10), (115, 10)].into_iter().for_each(|(at, size)| cut(&mut tensors, at, size));
         assert_eq!(starts(&mut tensors, [100, 110, 124, 125, 149]), [None, None, Some(115), None, Some(140)]);
         tensors.free(100, None);
         assert_eq!(starts(&mut tensors, [115, 140]), [None, None]);
+    }
+
+    #[test]
+    fn a_freed_block_is_not_found_and_its_successor_inherits_nothing() {
+        let mut tensors = Tensors::default();
+        [100..200, 200..300].into_iter().for_each(|memory| tensors.allocate(memory, 1, Backing::Mapped));
+        cut(&mut tensors, 150, 100);
+        tensors.find(150).unwrap().tensor.is_scanned = true;
+        give_back(&mut tensors, 150);
+        tensors.follow(&PoolChange::Resized { address: 150, size: 100 });
+        assert_eq!(starts(&mut tensors, [150, 160]), [None, None]);
+        for (size, memory) in [(100, 100..300), (10, 100..200), (100, 100..300)] {
+            cut(&mut tensors, 150, size);
+            let Found { tensor, memory: found, .. } = tensors.find(150).unwrap();
+            assert_eq!((tensor.bytes, std::mem::replace(&mut tensor.is_scanned, true), found), (size, false, memory));
+            give_back(&mut tensors, 150);
+        }
+    }
+
+    #[test]
+    fn a_pool_that_never_reuses_an_address_leaves_few_entries() {
+        let mut tensors = Tensors::default();
+        tensors.allocate(0..1 << 20, 1, Backing::Plain);
+        cut(&mut tensors, 0, 1);
+        for address in 1..100_000 {
+            cut(&mut tensors, address, 1);
+            give_back(&mut tensors, address);
+        }
+        assert!(tensors.starts.len() <= FIRST_SWEEP && tensors.tensors.len() <= FIRST_SWEEP);
+        assert_eq!(starts(&mut tensors, [0, 1, 99_999]), [Some(0), None, None]);
     }
 
     #[test]

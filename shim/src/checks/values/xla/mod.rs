@@ -13,6 +13,7 @@ use super::scanner::Scanner;
 use super::scans::Scans;
 use super::tensors::Tensors;
 use super::{blas, transfers};
+use crate::capture::arguments::KernelArguments;
 use crate::capture::thread_state::ThreadState;
 use crate::checks::checked_call::{CallValues, CheckedCall, SucceededCall};
 use crate::checks::messages::send;
@@ -89,7 +90,7 @@ impl XlaState {
 }
 
 fn stream_of(call: &CheckedCall, values: &CallValues) -> u64 {
-    call.explicit_stream(values.value(Role::Use(Kind::Stream)).unwrap_or(0))
+    call.explicit_stream(values.stream())
 }
 
 impl InThunk<'static> {
@@ -144,7 +145,7 @@ impl InThunk<'static> {
     fn work_of(&self, call: &CheckedCall, values: &CallValues) -> Option<Work> {
         let (thunk, plan) = (self.thunk, self.state.thunks.of(self.thunk));
         let memory = Memory { scans: self.scans, driver: call.driver };
-        let Some((_, kernel)) = values.all().find(|(role, handle)| *role == Role::Kernel && *handle != 0) else {
+        let Some(launch @ KernelArguments { kernel, .. }) = call.kernel_arguments() else {
             values.find(|role| matches!(role, Role::Dst(_)))?;
             let transfers =
                 Some(transfers::transfers_of(call, values)).filter(|all| all.iter().any(|it| !it.is_to_host))?;
@@ -161,13 +162,13 @@ impl InThunk<'static> {
         // SAFETY: XLA and its libraries keep their kernels loaded while a thunk runs.
         let layout = unsafe { self.kernels.of_accepted(call.driver, kernel) };
         let words = plan.arguments.as_ref().filter(|_| !blas::is_in_call());
-        let words = words.and_then(|_| call.read_memory(|memory| layout.first_words(values, memory))?);
+        let words = words.and_then(|_| call.read_memory(|memory| layout.first_words(&launch, memory))?);
         if let Some(work) = words.and_then(|words| Work::fitted(thunk, &plan, kernel, &words, memory)) {
             self.state.thunks.note_scanned(thunk, &plan);
             return Some(work);
         }
         let mut pointers = Pointers::new();
-        call.read_memory(|memory| layout.add_pointers(values, memory, &mut pointers));
+        call.read_memory(|memory| layout.add_pointers(&launch, memory, &mut pointers));
         pointers.extend(blas::current_operands());
         let work = Work::opaque(thunk, &plan, ScannedWork::Launch, kernel, &pointers);
         Some(work.with_operands(&plan, blas::current_operands(), memory))
