@@ -48,9 +48,3 @@ inline CUtensorMap map_of(float *matrix, cuuint64_t rows, cuuint64_t columns) {
                               CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
     return map;
 }
-
-#ifdef FIXED
-constexpr bool IS_FIXED = true;
-#else
-constexpr bool IS_FIXED = false;
-#endif

@@ -17,3 +17,9 @@ static inline void expect_zero(int status, const char *text, int line) {
 // Success is 0 for the runtime, the driver, cuBLAS and cuSPARSE alike.
 #define OK(...) expect_zero((int)(__VA_ARGS__), #__VA_ARGS__, __LINE__)
 #define CHECK(...) expect_zero(!(__VA_ARGS__), #__VA_ARGS__, __LINE__)
+
+#ifdef FIXED
+constexpr bool IS_FIXED = true;
+#else
+constexpr bool IS_FIXED = false;
+#endif

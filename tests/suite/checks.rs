@@ -108,7 +108,7 @@ fn guarded(mode: &str) -> Traced {
 fn under_guard_a_stale_pointer_faults_and_the_two_findings_are_linked() {
     let report = guarded("stale").report;
     let fault = report["findings"].as_array().unwrap().last().unwrap();
-    assert_eq!((&fault["rule"], main_line(fault)), (&json!("kernel-fault"), 13));
+    assert_eq!((&fault["rule"], main_line(fault)), (&json!("kernel-fault"), 11));
     assert!(related(fault)[1].0.starts_with("may be explained by note[use-after-free]: argument 0"), "{fault:#}");
     assert!(!notes(fault).contains("--core"));
 }
@@ -122,7 +122,7 @@ fn a_write_before_a_buffer_that_is_never_freed_is_found_at_exit() {
     );
     assert_eq!(
         (main_line(&report["findings"][0]), related(&report["findings"][0])),
-        (9, vec![("given to a kernel here", 16)])
+        (7, vec![("given to a kernel here", 14)])
     );
 }
 

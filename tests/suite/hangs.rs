@@ -67,46 +67,46 @@ fn each_kind_of_hang_is_followed_to_its_end_and_is_a_warning_once_it_is_over() {
     }
     expect_test::expect![[r#"
         kernel
-          warning at 24: cudaStreamSynchronize has been blocked for T: kernel `spin` is still running
-            22: kernel `spin` was launched here
+          warning at 25: cudaStreamSynchronize has been blocked for T: kernel `spin` is still running
+            23: kernel `spin` was launched here
             the program went on later
         through_an_event
-          warning at 33: cudaEventSynchronize has been blocked for T: kernel `spin` is still running
-            32: the event was recorded here
-            28: kernel `spin` was launched here
+          warning at 34: cudaEventSynchronize has been blocked for T: kernel `spin` is still running
+            33: the event was recorded here
+            29: kernel `spin` was launched here
             the program went on later
         beside_another_stream
-          warning at 39: cudaStreamSynchronize has been blocked for T: kernel `spin` is still running
-            38: kernel `spin` was launched here
+          warning at 40: cudaStreamSynchronize has been blocked for T: kernel `spin` is still running
+            39: kernel `spin` was launched here
             the program went on later
         host_function
-          warning at 45: cudaStreamSynchronize has been blocked for T: a host function has not finished
-            44: a host function was queued here
+          warning at 46: cudaStreamSynchronize has been blocked for T: a host function has not finished
+            45: a host function was queued here
             the program went on later
         value
-          warning at 51: cudaDeviceSynchronize has been blocked for T: a wait for a value in memory or kernel `fill` has not finished
-            49: a wait for a value in memory was queued here
+          warning at 52: cudaDeviceSynchronize has been blocked for T: a wait for a value in memory or kernel `fill` has not finished
+            50: a wait for a value in memory was queued here
             112: that memory was allocated here
-            50: kernel `fill` was launched here
+            51: kernel `fill` was launched here
             no stream was told to write that value, so the host, a copy or a kernel must
             the program went on later
         value_written_behind_its_wait
-          warning at 57: cudaStreamSynchronize has been blocked for T: a wait for a value in memory has not finished
-            55: a wait for a value in memory was queued here
+          warning at 58: cudaStreamSynchronize has been blocked for T: a wait for a value in memory has not finished
+            56: a wait for a value in memory was queued here
             112: that memory was allocated here
-            56: the latest write of that value was queued here
+            57: the latest write of that value was queued here
             the program went on later
         polling
-          warning at 62: cudaStreamQuery has said "not ready" for T: kernel `spin` is still running
-            61: kernel `spin` was launched here
+          warning at 63: cudaStreamQuery has said "not ready" for T: kernel `spin` is still running
+            62: kernel `spin` was launched here
             the program went on later
         graph
-          warning at 72: cudaStreamSynchronize has been blocked for T: a graph is still running
-            71: a graph was launched here
+          warning at 73: cudaStreamSynchronize has been blocked for T: a graph is still running
+            72: a graph was launched here
             the program went on later
         first_launch
-          warning at 78: cuModuleGetFunction has been blocked for T: kernel `spin` is still running
-            76: kernel `spin` was launched here
+          warning at 79: cuModuleGetFunction has been blocked for T: kernel `spin` is still running
+            77: kernel `spin` was launched here
             the first use of a kernel loads its module, and loading waits for the device
             the program went on later
     "#]].assert_eq(&all);

@@ -255,18 +255,20 @@ fn the_sanitizers_library_is_found_in_each_layout_of_its_wheels() {
 #[test]
 fn the_memory_of_peers_and_of_green_contexts_is_checked() {
     let (lab, mut all) = (Lab::with_app("kernels/contexts.c", DRIVER), String::new());
-    for way in ["past_peers", "past_peers_in_graph", "peers_is_freed", "peers_share", "in_green_context"] {
+    for way in
+        ["past_peer_buffer", "past_peer_buffer_in_graph", "peer_buffer_is_freed", "peers_share", "in_green_context"]
+    {
         let traced = lab.trace(&["--kernels", "./app", way]);
         assert_eq!((traced.run.code, &traced.report["notices"]), (0, &json!([])), "{}", traced.run.stderr);
         all += &format!("{way}\n");
         all.extend(findings(&traced).iter().map(|finding| format!("  {finding}\n")));
     }
     expect_test::expect![[r#"
-        past_peers
+        past_peer_buffer
           out-of-bounds x1: kernel `poke` writes 1 byte at offset 1,000 of 1,000 bytes of device memory, past its end
-        past_peers_in_graph
+        past_peer_buffer_in_graph
           out-of-bounds x1: kernel `poke` writes 1 byte at offset 1,000 of 1,000 bytes of device memory, past its end
-        peers_is_freed
+        peer_buffer_is_freed
           use-after-free x1: argument 0 of kernel `poke` points to 4 bytes of device memory that cuMemFree had already freed
           use-after-free x1: kernel `poke` writes 1 byte at offset 0 of 4 bytes of device memory that cuMemFree had already freed
         peers_share

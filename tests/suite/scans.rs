@@ -139,7 +139,7 @@ fn each_launch_of_each_thread_gets_its_digest() {
 
 #[test]
 fn a_program_finds_only_its_own_nodes_in_a_graph_and_an_edited_graph_counts_as_unscanned() {
-    let scans = Scans::of("edited-graph", &[]);
+    let scans = Scans::of("edited_graph", &[]);
     assert_eq!(scans.values("download"), ["float32[2] from 10 to 30"]);
     assert!(scans.traced.run.stderr.contains("ran a graph that"), "{}", scans.traced.run.stderr);
 }
@@ -153,7 +153,7 @@ fn a_collectives_buffers_are_scanned_once_its_group_has_ended() {
 
 #[test]
 fn digests_that_no_call_has_read_arrive_when_the_process_ends() {
-    let scans = Scans::of("abrupt-exit", &[]);
+    let scans = Scans::of("abrupt_exit", &[]);
     assert_eq!(scans.hashes("kernel=scale").len(), 75);
     let dump = finish(&mut scans.lab.cutrace(&["dump", "out.cutrace"])).assert_success().stdout;
     let seconds = |text: &str| text.split(' ').next().unwrap().parse::<f64>().unwrap();

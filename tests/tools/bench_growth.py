@@ -94,7 +94,7 @@ class Bench:
             print(f"  report on {size:,} ranks of {COLLECTIVES:,} collectives each: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB")
 
     def beside(self, baseline: str) -> None:
-        for scenario, count in [("long", 5_000_000), ("nosync", 2_000_000), ("churn", 1_000_000)]:
+        for scenario, count in [("repeated-launches", 5_000_000), ("distinct-launches", 2_000_000), ("churn", 1_000_000)]:
             turns = [[self.run(cutrace, scenario, count) for cutrace in (self.cutrace, baseline)] for _ in range(RUNS_IN_TURNS)]
             own, other = (statistics.median(cost.own_seconds for cost in costs) for costs in zip(*turns))
             print(f"  the collector's time on {scenario}, {count:,} rounds: {own / other:.2f} of the baseline's ({own:.2f} s, {other:.2f} s)")

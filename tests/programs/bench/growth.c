@@ -106,7 +106,7 @@ static void allocations(long count) {
 int main(int count, char **arguments) {
     const struct { const char *name; void (*run)(long); } scenarios[] = {
         {"idle-streams", idle_streams}, {"updated-nodes", updated_nodes}, {"findings", findings}, {"allocations", allocations},
-        {"long", repeated_launches}, {"nosync", distinct_launches}, {"churn", churn}, {"leaks", leaks}};
+        {"repeated-launches", repeated_launches}, {"distinct-launches", distinct_launches}, {"churn", churn}, {"leaks", leaks}};
     Handle context, module;
     CHECK(count > 1 && count % 2);
     OK(cuInit(0));

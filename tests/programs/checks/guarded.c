@@ -1,24 +1,22 @@
 // One use of guarded memory for each argument.
-#include "../support.h"
-
-static int is(const char *argument, const char *name) { return !strcmp(argument, name); }
+#include "../ways.h"
 
 int main(int count, char **arguments) {
-    char *buffer, *other, *mode = arguments[count - 1];
+    char *buffer, *other, *way = arguments[count - 1];
     Handle stream, graph, context;
     OK(cudaMalloc(&buffer, 1000));
-    if (is(mode, "stale")) {
+    if (is_way(way, "stale")) {
         OK(cudaFree(buffer));
         OK(cudaMalloc(&other, 1000));
         poke(buffer, 0, 0);
         cudaDeviceSynchronize();
-    } else if (is(mode, "before")) {
+    } else if (is_way(way, "before")) {
         OK(poke(buffer, -4, 0));
         OK(cudaDeviceSynchronize());
-    } else if (is(mode, "reset")) {
+    } else if (is_way(way, "reset")) {
         OK(cudaDeviceReset());
         CHECK(cuMemRetainAllocationHandle(&(Address){0}, buffer) == INVALID_VALUE);
-    } else if (is(mode, "peer")) {
+    } else if (is_way(way, "peer")) {
         OK(cuCtxGetCurrent(&context));
         OK(cudaSetDevice(1));
         OK(cuCtxEnablePeerAccess(context, 0));
@@ -28,9 +26,9 @@ int main(int count, char **arguments) {
         OK(poke(buffer, 0, 0));
         OK(poke(other, 0, 0));
         OK(cudaDeviceSynchronize());
-    } else if (is(mode, "export")) {
+    } else if (is_way(way, "export")) {
         CHECK(cuIpcGetMemHandle(&(IpcHandle){0}, (Address)buffer) == NOT_SUPPORTED);
-    } else if (is(mode, "capture")) {
+    } else if (is_way(way, "capture")) {
         OK(cudaStreamCreate(&stream));
         OK(cuStreamBeginCapture_v2(stream, CAPTURE_RELAXED));
         OK(cudaMalloc(&other, 500));
@@ -40,10 +38,11 @@ int main(int count, char **arguments) {
         size_t nodes;
         OK(cuGraphGetNodes(graph, 0, &nodes));
         CHECK(nodes == 1);
-    } else if (is(mode, "many")) {
+    } else if (is_way(way, "many")) {
         for (int at = 0; at < 9; at++) OK(cudaMalloc(&other, 1000));
         OK(cudaFree(buffer));
         OK(cudaMalloc(&buffer, 1000));
         OK(cudaMallocAsync(&other, 24, 0));
     }
+    CHECK(is_way_known);
 }

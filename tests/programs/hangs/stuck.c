@@ -1,5 +1,6 @@
 // Gets stuck in the way that its argument names, until its standard input ends.
 #include "../kernels.h"
+#include "../ways.h"
 #include <pthread.h>
 #include <unistd.h>
 
@@ -64,7 +65,7 @@ static void polling(void) {
 
 static void graph(void) {
     Handle captured, executable;
-    OK(cuStreamBeginCapture_v2(first, 0));
+    OK(cuStreamBeginCapture_v2(first, CAPTURE_GLOBAL));
     OK(LAUNCH(spin, first, gate));
     OK(cuStreamEndCapture(first, &captured));
     OK(cuGraphInstantiateWithFlags(&executable, captured, 0));
@@ -103,18 +104,16 @@ static void persistent_kernel(void) {
 }
 
 int main(int count, char **arguments) {
-#define WAY(name) {#name, name}
-    const struct { const char *name; void (*run)(void); } ways[] = {
+    static const Way WAYS[] = {
         WAY(kernel), WAY(through_an_event), WAY(beside_another_stream), WAY(host_function), WAY(value),
-        WAY(value_written_behind_its_wait), WAY(polling), WAY(graph), WAY(first_launch), WAY(slow_but_healthy), WAY(persistent_kernel)};
+        WAY(value_written_behind_its_wait), WAY(polling), WAY(graph), WAY(first_launch), WAY(slow_but_healthy), WAY(persistent_kernel), {0},
+    };
     pthread_t opener;
-    CHECK(count == 2);
     OK(cudaMallocHost(&gate, 2 * sizeof *gate));
     gate[0] = gate[1] = 0;
     word = device_word(0);
-    first = new_stream(1), second = new_stream(1), event = new_event();
+    first = new_stream(NON_BLOCKING), second = new_stream(NON_BLOCKING), event = new_event();
     CHECK(!pthread_create(&opener, 0, open_gate_at_end_of_input, 0));
-    for (size_t at = 0; at < sizeof ways / sizeof *ways; at++)
-        if (!strcmp(arguments[1], ways[at].name)) return ways[at].run(), pthread_join(opener, 0);
-    CHECK(!"the way exists");
+    run_way(WAYS, count, arguments);
+    return pthread_join(opener, 0);
 }

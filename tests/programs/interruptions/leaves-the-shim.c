@@ -54,7 +54,7 @@ int main(int argc __attribute__((unused)), char **argv) {
     CHECK(signals == 1);
     for (int i = 0; i < 100; i++) OK(cuCtxSynchronize());
     OK(cuStreamCreate(&stream, 0));
-    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     OK(cuStreamEndCapture(stream, &graph));
     OK(pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &cancel_state));
     CHECK(cancel_state == PTHREAD_CANCEL_ENABLE);

@@ -5,7 +5,7 @@
 int main(int count, char **arguments) {
     long launches = atol(arguments[count - 1]);
     unsigned *old, *word = device_word(0);
-    Handle stream = new_stream(1);
+    Handle stream = new_stream(NON_BLOCKING);
     OK(cudaMalloc(&old, 12345)); // old
     cudaFree(word + 1); // early
     for (long at = 0; at != launches || !launches; at++) OK(LAUNCH(noise, stream));

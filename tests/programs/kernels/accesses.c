@@ -1,6 +1,6 @@
 // Kernels that reach memory rightly or not. The argument names one way.
 #include "../kernels.h"
-#include "ways.h"
+#include "../ways.h"
 
 static char *buffer;
 
@@ -35,7 +35,7 @@ static void wild(void) {
 
 static void replayed(void) {
     Handle stream = new_stream(0), graph, executable;
-    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     OK(poke(buffer, 0, stream));
     OK(poke(buffer, 1000, stream));
     OK(cuStreamEndCapture(stream, &graph));
@@ -62,7 +62,7 @@ static void correct(void) {
     use_shared(99);
     char *pinned, *managed, *early, *late;
     Address variable;
-    Handle module, slow = new_stream(1), other = new_stream(1);
+    Handle module, slow = new_stream(NON_BLOCKING), other = new_stream(NON_BLOCKING);
     OK(cudaMallocHost(&pinned, 64));
     OK(cuMemAllocManaged((Address *)&managed, 64, 1));
     OK(LAUNCH(add, 0, (unsigned *)managed, (unsigned *)pinned));
@@ -96,7 +96,7 @@ static void correct(void) {
     // A stream that applies old changes late does not undo what another has written.
     OK(LAUNCH(fill, other, (unsigned *)buffer + 8, 1));
     OK(cudaStreamSynchronize(other));
-    OK(LAUNCH(add, new_stream(1), (unsigned *)buffer + 8, (unsigned *)buffer + 8));
+    OK(LAUNCH(add, new_stream(NON_BLOCKING), (unsigned *)buffer + 8, (unsigned *)buffer + 8));
     OK(cudaDeviceSynchronize());
 }
 

@@ -1,6 +1,6 @@
 // Correct programs in which something else goes on beside a launch. The argument names one.
 #include "../kernels.h"
-#include "ways.h"
+#include "../ways.h"
 #include <pthread.h>
 #include <stdint.h>
 
@@ -46,7 +46,7 @@ static void beside_waiting_kernel(void) {
     unsigned *flag;
     OK(cudaMallocHost(&flag, sizeof *flag));
     *flag = 0;
-    OK(LAUNCH(spin, new_stream(1), flag));
+    OK(LAUNCH(spin, new_stream(NON_BLOCKING), flag));
     for (int launch = 0; launch < 100; launch++) OK(poke(buffer, 0, 0));
     *flag = 1;
 }
@@ -56,7 +56,7 @@ static void unchosen_in_graph(void) {
     unsigned *word = (unsigned *)buffer;
     Handle stream = new_stream(0), graph, executable;
     OK(LAUNCH(fill, stream, word, 1));
-    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     OK(LAUNCH(add, stream, word, word));
     OK(cuStreamEndCapture(stream, &graph));
     OK(cuGraphInstantiateWithFlags(&executable, graph, 0));

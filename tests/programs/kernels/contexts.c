@@ -1,10 +1,10 @@
 // Kernels that use the memory of another context than the current one. The argument names one way.
 #include "../support.h"
-#include "ways.h"
+#include "../ways.h"
 
 static Handle contexts[2];
 // It belongs to GPU 1.
-static Address peers;
+static Address peer_buffer;
 
 static void launch(const char *name, Handle stream, Address first, Address second) {
     Handle module, kernel;
@@ -14,22 +14,22 @@ static void launch(const char *name, Handle stream, Address first, Address secon
     if (!stream) OK(cuCtxSynchronize());
 }
 
-static void past_peers(void) { launch("poke", 0, peers, 1000); }
+static void past_peer_buffer(void) { launch("poke", 0, peer_buffer, 1000); }
 
-static void past_peers_in_graph(void) {
+static void past_peer_buffer_in_graph(void) {
     Handle stream, graph, executable;
     OK(cuStreamCreate(&stream, 0));
     OK(cuStreamBeginCapture_v2(stream, CAPTURE_RELAXED));
-    launch("poke", stream, peers, 1000);
+    launch("poke", stream, peer_buffer, 1000);
     OK(cuStreamEndCapture(stream, &graph));
     OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
     OK(cuGraphLaunch(executable, stream));
     OK(cuCtxSynchronize());
 }
 
-static void peers_is_freed(void) {
+static void peer_buffer_is_freed(void) {
     Address later;
-    launch("poke", 0, peers, 0);
+    launch("poke", 0, peer_buffer, 0);
     OK(cuCtxSetCurrent(contexts[1]));
     OK(cuMemAlloc_v2(&later, 4));
     OK(cuCtxSetCurrent(contexts[0]));
@@ -40,9 +40,9 @@ static void peers_is_freed(void) {
 // Each GPU reads what the other has written, and the first also uses what the second allocates later.
 static void peers_share(void) {
     Address later;
-    launch("fill", 0, peers, 1);
+    launch("fill", 0, peer_buffer, 1);
     OK(cuCtxSetCurrent(contexts[1]));
-    launch("add", 0, peers, peers);
+    launch("add", 0, peer_buffer, peer_buffer);
     OK(cuMemAlloc_v2(&later, 4));
     launch("fill", 0, later, 1);
     OK(cuCtxSetCurrent(contexts[0]));
@@ -71,12 +71,12 @@ static void in_green_context(void) {
 }
 
 int main(int count, char **arguments) {
-    static const Way WAYS[] = {WAY(past_peers), WAY(past_peers_in_graph), WAY(peers_is_freed), WAY(peers_share), WAY(in_green_context), {0}};
+    static const Way WAYS[] = {WAY(past_peer_buffer), WAY(past_peer_buffer_in_graph), WAY(peer_buffer_is_freed), WAY(peers_share), WAY(in_green_context), {0}};
     OK(cuInit(0));
     for (int device = 1; device >= 0; device--) {
         OK(cuDevicePrimaryCtxRetain(&contexts[device], device));
         OK(cuCtxSetCurrent(contexts[device]));
-        OK(device ? cuMemAlloc_v2(&peers, 1000) : cuCtxEnablePeerAccess(contexts[1], 0));
+        OK(device ? cuMemAlloc_v2(&peer_buffer, 1000) : cuCtxEnablePeerAccess(contexts[1], 0));
     }
     run_way(WAYS, count, arguments);
 }

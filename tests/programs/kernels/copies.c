@@ -1,7 +1,7 @@
 // Kernels that copy to and from shared memory, rightly or not. The argument names one way.
 #include "../../sim/copy.h"
 #include "../kernels.h"
-#include "ways.h"
+#include "../ways.h"
 #include <stdbool.h>
 
 enum { SHARED_BYTES = 2048, ROW = 64, FLOAT16 = 6, IN_PRODUCT = 0x170, IN_COPY = 0x70 };

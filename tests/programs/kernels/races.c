@@ -1,8 +1,7 @@
 // Kernels of several threads, for `--races`. The first argument names the way, and the second the kernel. That may be one of
 // programs/ordering.cu, whose machine code has its accesses at the offsets below.
 #include "../../sim/steps.h"
-#include "../support.h"
-#include <string.h>
+#include "../ways.h"
 
 enum { SHARED = 1024, PLAIN_LOAD = 0x50, PLAIN_STORE = 0xf0, SHARED_STORE = 0xd0, SHARED_LOAD = 0xe0 };
 
@@ -28,7 +27,7 @@ static void launch(Step *steps, unsigned count) { OK(cuLaunchKernel(kernel, 2, 1
 #define STORE_SHARED(thread, value) {0, thread, SHARED_STEP, SHARED_STORE, SHARED + 8, STORES, value}
 #define SYNC(kind, thread) {0, thread, kind, 0, 0, 0, 0}
 #define SYNC_THREADS SYNC(ARRIVAL_STEP, 0), SYNC(ARRIVAL_STEP, 32), SYNC(RELEASE_STEP, 0), SYNC(RELEASE_STEP, 32)
-#define WAY(name) if (!strcmp(argv[1], name))
+#define CASE(name) if (is_way(argv[1], name))
 
 int main(int argc, char **argv) {
     static char code[200];
@@ -41,24 +40,24 @@ int main(int argc, char **argv) {
     OK(cuModuleLoadData(&module, code));
     OK(cuModuleGetFunction(&kernel, module, name));
 
-    WAY("blocks") LAUNCH(STORE(0, 3, 5, 1), LOAD(1, 40, 5));
-    WAY("flag") LAUNCH(STORE(0, 0, 5, 1), {0, 0, GLOBAL_STEP, PLAIN_STORE, words, STORES | HAS_SCOPE, 1}, LOAD(1, 0, 5));
-    WAY("values") LAUNCH(STORE(0, 0, 0, 1), STORE(0, 32, 0, 2));
-    WAY("warps") LAUNCH(STORE_SHARED(0, 1), SYNC_THREADS, LOAD_SHARED(33), STORE_SHARED(0, 2));
-    WAY("lanes") LAUNCH(STORE_SHARED(0, 1), LOAD_SHARED(1));
-    WAY("lane_overwrites") LAUNCH(LOAD_SHARED(1), STORE_SHARED(0, 1));
-    WAY("lane_then_warp") LAUNCH(LOAD_SHARED(1), STORE_SHARED(0, 1), LOAD_SHARED(32));
-    WAY("atomic") LAUNCH(STORE(0, 0, 0, 0), {1, 0, GLOBAL_STEP, PLAIN_LOAD, words, LOADS | STORES, 0});
-    WAY("copy") LAUNCH({0, 0, COPY_STEP, SHARED_STORE, SHARED + 8, 0, 0}, SYNC_THREADS, LOAD_SHARED(32));
-    WAY("stray") LAUNCH(STORE(0, 0, 250, 1), STORE(0, 3, 5, 1), LOAD(1, 40, 5));
-    WAY("volatile_global") LAUNCH({0, 0, GLOBAL_STEP, 0x40, words, STORES | HAS_SCOPE, 1}, {1, 0, GLOBAL_STEP, 0x30, words, LOADS | HAS_SCOPE, 0});
-    WAY("volatile_shared") LAUNCH({0, 0, SHARED_STEP, 0x90, SHARED, STORES, 1}, {0, 32, SHARED_STEP, 0xa0, SHARED, LOADS, 0});
-    WAY("lawful") {
+    CASE("blocks") LAUNCH(STORE(0, 3, 5, 1), LOAD(1, 40, 5));
+    CASE("flag") LAUNCH(STORE(0, 0, 5, 1), {0, 0, GLOBAL_STEP, PLAIN_STORE, words, STORES | HAS_SCOPE, 1}, LOAD(1, 0, 5));
+    CASE("values") LAUNCH(STORE(0, 0, 0, 1), STORE(0, 32, 0, 2));
+    CASE("warps") LAUNCH(STORE_SHARED(0, 1), SYNC_THREADS, LOAD_SHARED(33), STORE_SHARED(0, 2));
+    CASE("lanes") LAUNCH(STORE_SHARED(0, 1), LOAD_SHARED(1));
+    CASE("lane_overwrites") LAUNCH(LOAD_SHARED(1), STORE_SHARED(0, 1));
+    CASE("lane_then_warp") LAUNCH(LOAD_SHARED(1), STORE_SHARED(0, 1), LOAD_SHARED(32));
+    CASE("atomic") LAUNCH(STORE(0, 0, 0, 0), {1, 0, GLOBAL_STEP, PLAIN_LOAD, words, LOADS | STORES, 0});
+    CASE("copy") LAUNCH({0, 0, COPY_STEP, SHARED_STORE, SHARED + 8, 0, 0}, SYNC_THREADS, LOAD_SHARED(32));
+    CASE("stray") LAUNCH(STORE(0, 0, 250, 1), STORE(0, 3, 5, 1), LOAD(1, 40, 5));
+    CASE("volatile_global") LAUNCH({0, 0, GLOBAL_STEP, 0x40, words, STORES | HAS_SCOPE, 1}, {1, 0, GLOBAL_STEP, 0x30, words, LOADS | HAS_SCOPE, 0});
+    CASE("volatile_shared") LAUNCH({0, 0, SHARED_STEP, 0x90, SHARED, STORES, 1}, {0, 32, SHARED_STEP, 0xa0, SHARED, LOADS, 0});
+    CASE("lawful") {
         LAUNCH(STORE(0, 0, 0, 7), STORE(1, 0, 0, 7), LOAD(1, 0, 0), STORE(0, 0, 1, 1), STORE(1, 0, 2, 2));
         LAUNCH(LOAD(1, 0, 1), STORE_SHARED(0, 1), SYNC(SYNC_WARP_STEP, 0), LOAD_SHARED(1), SYNC_THREADS, STORE_SHARED(32, 2));
         LAUNCH({0, 0, COPY_STEP, SHARED_STORE, SHARED + 8, 0, 0}, SYNC(WAIT_STEP, 0), SYNC_THREADS, LOAD_SHARED(32));
     }
-    WAY("many") {
+    CASE("many") {
         static Step steps[2 * 128 * 8];
         for (unsigned at = 0; at < sizeof steps / sizeof *steps; at += 2) {
             steps[at] = (Step)LOAD(at / 2 % 2, at / 4 % 64, at / 256);
@@ -69,13 +68,14 @@ int main(int argc, char **argv) {
         for (int turn = 0; turn < 50; turn++) launch(uploaded, sizeof steps / sizeof *steps);
     }
     // Only the last of the graph's kernels has a race. The first two use one word from different blocks.
-    WAY("replayed") {
+    CASE("replayed") {
         Step *steps = UPLOAD(STORE(0, 0, 0, 1), LOAD(1, 0, 0), STORE(0, 0, 1, 1), LOAD(1, 0, 1));
-        OK(cuStreamBeginCapture_v2(stream, 0));
+        OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
         launch(steps, 1), launch(steps + 1, 1), launch(steps + 2, 2);
         OK(cuStreamEndCapture(stream, &graph));
         OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
         for (int replay = 0; replay < 3; replay++) OK(cuGraphLaunch(executable, stream));
     }
     OK(cudaDeviceSynchronize());
+    CHECK(is_way_known);
 }

@@ -1,6 +1,6 @@
 // Does something new after it has long repeated one launch. The argument names what.
 #include "../kernels.h"
-#include "ways.h"
+#include "../ways.h"
 #include <stdbool.h>
 
 enum { REPEATS = 1000 };
@@ -37,7 +37,7 @@ static void reads_unwritten(void) { read_word(false); }
 
 static void captured(void) {
     Handle stream = new_stream(0), graph, executable;
-    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     poke_with(1, buffer, 0, stream);
     OK(cuStreamEndCapture(stream, &graph));
     OK(cuGraphInstantiateWithFlags(&executable, graph, 0));

@@ -1,4 +1,5 @@
 // One rank of a job with groups, splits, shrinks or several communicators. Usage: communicators WAY [VARIANT].
+#include "../ways.h"
 #include "rank.h"
 #include <pthread.h>
 #include <signal.h>
@@ -31,7 +32,7 @@ static int follow(int first, int second) {
 static void two_streams(void) {
     ncclComm_t one = join("one", 1), other = is("two_communicators") ? join("other", 1) : one;
     Handle graph, executable;
-    if (getenv("CAPTURE")) OK(cuStreamBeginCapture_v2(streams[0], 0) || follow(0, 1));
+    if (getenv("CAPTURE")) OK(cuStreamBeginCapture_v2(streams[0], CAPTURE_GLOBAL) || follow(0, 1));
     OK(ncclGroupStart());
     REDUCE(0, 0, 1, one, 0);
     REDUCE(1, 1, 1, other, 1); // second
@@ -166,19 +167,12 @@ static void dies(void) {
 }
 
 int main(int count, char **arguments) {
-#define WAY(name) if (!strcmp(arguments[1], #name)) name()
+    static const Way WAYS[] = {
+        WAY(two_streams), WAY(shared_buffer), WAY(peers), WAY(in_progress), WAY(late_child), WAY(shrinks),
+        WAY(skips_split), WAY(order), WAY(closes_early), WAY(many), WAY(dies), {0},
+    };
     rank = atoi(getenv("RANK")), size = atoi(getenv("WORLD_SIZE")), variant = count > 2 ? arguments[2] : "";
     for (int at = 0; at < 3; at++) OK(cudaMalloc(&buffers[at], 2 * sizeof host));
-    for (int at = 0; at < 2; at++) streams[at] = new_stream(1);
-    WAY(two_streams);
-    WAY(shared_buffer);
-    WAY(peers);
-    WAY(in_progress);
-    WAY(late_child);
-    WAY(shrinks);
-    WAY(skips_split);
-    WAY(order);
-    WAY(closes_early);
-    WAY(many);
-    WAY(dies);
+    for (int at = 0; at < 2; at++) streams[at] = new_stream(NON_BLOCKING);
+    run_way(WAYS, count, arguments);
 }

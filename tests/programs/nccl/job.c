@@ -64,7 +64,7 @@ int main(int count, char **arguments) {
     long steps = count > 4 ? atol(arguments[4]) : 3;
     OK(cudaMalloc(&own, COUNT * sizeof *own));
     OK(cudaMalloc(&all, size * COUNT * sizeof *all));
-    stream = new_stream(1);
+    stream = new_stream(NON_BLOCKING);
     OK(LAUNCH(fill, stream, own, 1)); // before
     if (is_odd("never_joins")) be_late();
     if (rank % 3 == 0) OK(ncclCommInitRank(&comm, size, id, rank)); // made

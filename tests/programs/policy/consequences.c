@@ -1,12 +1,13 @@
 // Usage: consequences CASE. Each case draws several findings, which have one cause or only seem to.
 #include "../kernels.h"
+#include "../ways.h"
 
 static void launch_on(unsigned *word) { LAUNCH(fill, 0, word, 7); }
 
 int main(int count, char **arguments) {
     CHECK(count == 2);
     unsigned *first = device_word(1), *second = device_word(2), *on_host = calloc(1, sizeof *on_host);
-#define CASE(name) if (!strcmp(arguments[1], name))
+#define CASE(name) if (is_way(arguments[1], name))
     CASE("one-object") {
         OK(cudaFree(first));
         cudaMemset(first, 0, sizeof *first);
@@ -32,4 +33,5 @@ int main(int count, char **arguments) {
         }
     }
     cudaDeviceSynchronize();
+    CHECK(is_way_known);
 }

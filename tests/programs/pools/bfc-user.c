@@ -1,5 +1,6 @@
 // Loads stand-ins for XLA's allocator as Python does. Usage: app WHAT LIBRARY...
 #include "../kernels.h"
+#include "../ways.h"
 #include "bfc.h"
 #include <dlfcn.h>
 
@@ -41,7 +42,7 @@ static void replay(const Framework *it) {
         OK(cudaDeviceSynchronize());
         OK(LAUNCH(add, 0, array + 1, array + 1));
         CHECK(*it->finished == step + 1);
-        OK(cudaMemcpy(&result, array, 1, 2));
+        OK(cudaMemcpy(&result, array, 1, DEVICE_TO_HOST));
         it->deallocate(DEVICE_POOL, array);
     }
 }
@@ -49,7 +50,7 @@ static void replay(const Framework *it) {
 static void replay_own_graph(const Framework *it, Handle stream) {
     Handle graph, executable;
     void *array = it->allocate(DEVICE_POOL, 1);
-    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     OK(poke(array, 0, stream));
     OK(cuStreamEndCapture(stream, &graph));
     OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
@@ -85,8 +86,9 @@ int main(int count, char **arguments) {
     for (int at = 2; at < count; at++) {
         const Framework *it = load(arguments[at]);
         Handle stream;
-        OK(cuStreamCreate(&stream, 1));
-#define IS(what) !strcmp(arguments[1], what)
+        OK(cuStreamCreate(&stream, NON_BLOCKING));
+#define IS(what) is_way(arguments[1], what)
+        if (IS("nothing")) continue;
         if (IS("blocks")) blocks(it);
         if (IS("fill")) return fill(it, DEVICE_POOL);
         if (IS("fill-pinned")) return fill(it, PINNED_POOL);
@@ -100,4 +102,5 @@ int main(int count, char **arguments) {
         if (IS("overrun")) overrun(it);
         OK(cudaDeviceSynchronize());
     }
+    CHECK(is_way_known);
 }

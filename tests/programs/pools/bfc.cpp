@@ -68,7 +68,7 @@ static void replay(void *block) {
     static Handle executable;
     if (block != address) {
         Handle graph;
-        OK(cuStreamBeginCapture_v2(stream, 0));
+        OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
         OK(poke(address = block, 0, stream));
         OK(cuMemsetD8Async((Address)block + 4, 0, 4, stream));
         OK(cuStreamEndCapture(stream, &graph));
@@ -90,7 +90,7 @@ extern "C" __attribute__((visibility("default"))) const Framework *GetPjrtApi() 
     };
     if (!stream) {
         enter_primary_context();
-        OK(cuStreamCreate(&stream, 1));
+        OK(cuStreamCreate(&stream, NON_BLOCKING));
         pools[DEVICE_POOL] = new GPUBFCAllocator(DEVICE_POOL);
         for (int type : {PAGEABLE_POOL, PINNED_POOL}) pools[type] = new tsl::BFCAllocator(type);
     }

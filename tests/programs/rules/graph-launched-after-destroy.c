@@ -7,7 +7,7 @@ int main(void) {
     Address result;
     enter_primary_context();
     OK(cuStreamCreate(&stream, 0));
-    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     OK(cuMemAllocAsync(&result, 4096, stream));
     OK(cuStreamEndCapture(stream, &graph));
     OK(cuGraphInstantiateWithFlags(&exec, graph, 0));

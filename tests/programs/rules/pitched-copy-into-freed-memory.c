@@ -10,7 +10,7 @@ int main(void) {
     OK(cuMemAllocPitch_v2(&target, &pitch, 100, 8, 4));
     OK(cuMemAllocPitch_v2(&stale, &pitch, 100, 8, 4));
     OK(cuMemFree_v2(stale));
-    Copy2D copy = {{.type = 1, .host = host, .device = stale, .pitch = 100}, {.type = 2, .device = target, .pitch = pitch}, 100, 8};
+    Copy2D copy = {{.type = HOST_MEMORY, .host = host, .device = stale, .pitch = 100}, {.type = DEVICE_MEMORY, .device = target, .pitch = pitch}, 100, 8};
 #ifndef FIXED
     copy.to.device = stale;
 #endif

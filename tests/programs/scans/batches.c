@@ -1,4 +1,5 @@
 // Work on tensors of the stand-in for PyTorch, whose scans may share a kernel. The argument names one kind.
+#include "../ways.h"
 #include "floats.h"
 
 typedef struct { const long *lengths; size_t rank; } Shape;
@@ -86,12 +87,8 @@ static void fault(void) {
 }
 
 int main(int count, char **arguments) {
-    static const struct { const char *name; void (*run)(void); } ALL[] = {
-        {"overwrites", overwrites}, {"kernels", kernels}, {"streams", streams}, {"fault", fault}, {"range", range},
-    };
-    CHECK(count == 2);
+    static const Way WAYS[] = {WAY(overwrites), WAY(kernels), WAY(streams), WAY(fault), WAY(range), {0}};
     enter_primary_context();
-    for (size_t at = 0; at < sizeof ALL / sizeof *ALL; at++)
-        if (!strcmp(ALL[at].name, arguments[1])) return ALL[at].run(), cuCtxSynchronize();
-    return 98;
+    run_way(WAYS, count, arguments);
+    return cuCtxSynchronize();
 }

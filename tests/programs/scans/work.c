@@ -1,5 +1,6 @@
 // Each kind of work that `--values` scans. The argument names one.
 #include "../../sim/nccl_api.h"
+#include "../ways.h"
 #include "floats.h"
 #include <pthread.h>
 #include <unistd.h>
@@ -168,14 +169,11 @@ static void threads(void) {
 }
 
 int main(int count, char **arguments) {
-    static const struct { const char *name; void (*run)(void); } ALL[] = {
-        {"types", types}, {"copies", copies}, {"arena", arena}, {"many", many},
-        {"graph", graph}, {"fault", fault}, {"blas", blas}, {"threads", threads},
-        {"edited-graph", edited_graph}, {"collective", collective}, {"abrupt-exit", abrupt_exit},
+    static const Way WAYS[] = {
+        WAY(types), WAY(copies), WAY(arena), WAY(many), WAY(graph), WAY(fault), WAY(blas), WAY(threads),
+        WAY(edited_graph), WAY(collective), WAY(abrupt_exit), {0},
     };
-    CHECK(count == 2);
     context = enter_primary_context();
-    for (size_t at = 0; at < sizeof ALL / sizeof *ALL; at++)
-        if (!strcmp(ALL[at].name, arguments[1])) return ALL[at].run(), cuCtxSynchronize();
-    return 98;
+    run_way(WAYS, count, arguments);
+    return cuCtxSynchronize();
 }

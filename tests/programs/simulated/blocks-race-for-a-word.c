@@ -4,7 +4,6 @@
 // NOT ON WINDOWS: --races needs Linux
 #include "../../sim/steps.h"
 #include "../support.h"
-#include <string.h>
 
 int main(void) {
     // Only machine code shows that a kernel has no fence. The simulator passes this file off as the program's.

@@ -13,7 +13,7 @@ enum { READ_PART = 1 };
 
 int main(void) {
     unsigned *results[2], host;
-    Handle streams[] = {new_stream(1), new_stream(1)};
+    Handle streams[] = {new_stream(NON_BLOCKING), new_stream(NON_BLOCKING)};
     ncclComm_t ranks[2];
     for (int rank = 0; rank < 2; rank++) OK(cudaMalloc(&results[rank], 2 * sizeof host));
     OK(ncclCommInitAll(ranks, 2, 0));

@@ -12,7 +12,7 @@ int main(void) {
 #else
     Handle layer_stream = 0;
 #endif
-    OK(cuStreamBeginCapture_v2(stream, 0));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     OK(LAUNCH(add, layer_stream, hidden, input)); // BUG
     OK(LAUNCH(add, stream, output, hidden));
     OK(cuStreamEndCapture(stream, &graph));

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #include "../kernels.h"
+#include "../ways.h"
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -10,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define IS(name) (!strcmp(how, name))
+#define IS(name) is_way(how, name)
 
 enum { SIZE = 1 << 16, MANY = 260 };
 
@@ -88,4 +89,5 @@ int main(int argc, char **argv) {
     }
     if (IS("blocked-fault")) sighold(SIGSEGV), handles_a_fault();
     OK(cudaStreamSynchronize(stream));
+    CHECK(is_way_known);
 }
