@@ -15,6 +15,7 @@ pub struct ArgumentReader<'a> {
 
 /// The arguments of a launch, or of a kernel's node, that say what it works on. Those that the call lacks are 0.
 #[derive(Clone, Copy)]
+#[cfg_attr(windows, expect(dead_code, reason = "only Linux has --values"))]
 pub struct KernelArguments {
     pub kernel: u64,
     pub params: u64,
@@ -103,7 +104,6 @@ impl<'a> ArgumentReader<'a> {
     }
 
     /// `None` unless the call is given a kernel.
-    #[cfg_attr(windows, expect(dead_code, reason = "only Linux has --values"))]
     pub fn kernel_arguments(&mut self) -> Option<KernelArguments> {
         let fields = self.call.plan().kernel.as_ref()?;
         let kernel = fields.handles.into_iter().map(|at| self.field(at.into())).find(|handle| *handle != 0)?;
