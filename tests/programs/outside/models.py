@@ -1,6 +1,7 @@
 """Small models from transformers, with random weights. Usage: models.py NAME, or --list. They need a real GPU.
 
 All are correct but `offloaded_cache`, where transformers prefetches without waiting for its offload.
+Two runs of `compiled` can differ though they print the same loss: Inductor sums the embedding's gradient with atomics.
 """
 
 import sys
