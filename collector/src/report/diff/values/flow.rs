@@ -42,8 +42,6 @@ pub struct Found {
     pub candidates: u64,
     /// The downloads that differ in bytes which are addresses, or which no step is known to have written.
     pub excused_downloads: u64,
-    /// The first step that only one run has, with the position of that run.
-    pub first_alone: Option<(usize, CallSite)>,
     /// One run had a step alone before any step was paired.
     pub begins_apart: bool,
 }
@@ -435,7 +433,6 @@ impl Follower for Flow<'_> {
         self.begin_operation(operation.key);
         self.found.begins_apart |= self.found.paired_steps == 0;
         for work in &operation.works {
-            self.found.first_alone.get_or_insert((side, work.step.site));
             self.follow([0, 1].map(|at| (at == side).then(|| work.clone())));
         }
     }

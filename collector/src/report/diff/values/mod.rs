@@ -142,7 +142,7 @@ fn conclude(runs: Runs<'_>, counts: Counts, found: Found) -> Result<Comparison> 
     let has_parted = alone != [0, 0] && runs.iter().all(|(_, run)| why_cut(run).is_none());
     let origin = found.origins.first().filter(|origin| has_parted || !origin.has_only_parted());
     let mut lines = gaps(runs);
-    if let Some((side, site)) = found.first_alone.filter(|_| has_parted) {
+    if let Some((side, site)) = counts.first_alone.filter(|_| has_parted) {
         let (first, second, name) = (counted(alone[0], "operation"), number(alone[1]), NAMES[side]);
         lines.push(format!(
             "{first} of A and {second} of B have no partner; the first is in {name}: {}",

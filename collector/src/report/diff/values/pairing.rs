@@ -2,6 +2,7 @@
 
 use super::operation::Operation;
 use crate::event::ThreadId;
+use crate::model::CallSite;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -26,6 +27,8 @@ pub trait Follower {
 pub struct Counts {
     pub paired: u64,
     pub all: [u64; 2],
+    /// The first operation that never found a partner, with the position of its run.
+    pub first_alone: Option<(usize, CallSite)>,
 }
 
 #[derive(Default)]
@@ -122,7 +125,11 @@ struct Pairing<'a, I, F> {
     first: Window<I>,
     second: Window<I>,
     /// The second run's latest operations that found no partner in their turn. One may yet come, in another order.
-    passed: VecDeque<Operation>,
+    /// Each has the number of pairs that came before it.
+    passed: VecDeque<(Operation, u64)>,
+    paired: u64,
+    /// For each run, the first operation that can no longer find a partner, after so many pairs.
+    first_alone: [Option<(u64, CallSite)>; 2],
     /// For each of the first run's threads, the thread of its latest partner.
     partners: FxHashMap<ThreadId, ThreadId>,
     follower: &'a mut F,
@@ -131,8 +138,8 @@ struct Pairing<'a, I, F> {
 /// Gives `follower` every operation, in the order of the first run.
 pub fn pair_up<I: Iterator<Item = Operation>>(runs: [I; 2], follower: &mut impl Follower) -> Counts {
     let [first, second] = runs.map(Window::new);
-    let mut pairing = Pairing { first, second, passed: VecDeque::new(), partners: FxHashMap::default(), follower };
-    let mut paired = 0;
+    let (passed, partners) = (VecDeque::new(), FxHashMap::default());
+    let mut pairing = Pairing { first, second, passed, paired: 0, first_alone: [None; 2], partners, follower };
     loop {
         pairing.first.fill();
         pairing.second.fill();
@@ -147,23 +154,36 @@ pub fn pair_up<I: Iterator<Item = Operation>>(runs: [I; 2], follower: &mut impl 
         let partner = pairing.take_partner(next);
         match (pairing.first.take(next), partner) {
             (Some(operation), Some(partner)) => {
-                paired += 1;
+                pairing.paired += 1;
                 pairing.partners.insert(operation.thread, partner.thread);
                 pairing.follower.pair([operation, partner]);
             }
-            (Some(operation), None) => pairing.follower.alone(0, &operation),
+            (Some(operation), None) => {
+                pairing.first_alone[0].get_or_insert((pairing.paired, operation.works[0].step.site));
+                pairing.follower.alone(0, &operation);
+            }
             (None, _) => break,
         }
     }
-    Counts { paired, all: [pairing.first.read, pairing.second.read] }
+    pairing.forget_passed(0);
+    let first_alone = (0..2).filter_map(|side| Some((side, pairing.first_alone[side]?)));
+    let first_alone = first_alone.min_by_key(|(_, (pairs, _))| *pairs).map(|(side, (_, site))| (side, site));
+    Counts { paired: pairing.paired, all: [pairing.first.read, pairing.second.read], first_alone }
 }
 
 impl<I: Iterator<Item = Operation>, F: Follower> Pairing<'_, I, F> {
     fn pass(&mut self, number: u64) {
         let Some(operation) = self.second.take(number) else { return };
         self.follower.alone(1, &operation);
-        self.passed.push_back(operation);
-        self.passed.drain(..self.passed.len().saturating_sub(MAX_PASSED));
+        self.passed.push_back((operation, self.paired));
+        self.forget_passed(MAX_PASSED);
+    }
+
+    /// Gives up on all but the latest `kept` of the operations that were passed.
+    fn forget_passed(&mut self, kept: usize) {
+        for (operation, pairs) in self.passed.drain(..self.passed.len().saturating_sub(kept)) {
+            self.first_alone[1].get_or_insert((pairs, operation.works[0].step.site));
+        }
     }
 
     fn take_partner(&mut self, number: u64) -> Option<Operation> {
@@ -183,8 +203,8 @@ impl<I: Iterator<Item = Operation>, F: Follower> Pairing<'_, I, F> {
         if let Some(found) = found.filter(is_in_turn) {
             return self.second.take(found);
         }
-        if let Some(at) = self.passed.iter().position(|other| other.key == key && is_same(other)) {
-            return self.passed.remove(at);
+        if let Some(at) = self.passed.iter().position(|(other, _)| other.key == key && is_same(other)) {
+            return self.passed.remove(at).map(|(operation, _)| operation);
         }
         let found = found?;
         if is_shared {

@@ -3,7 +3,7 @@
 use super::operation::{Identity, Operation, Transfer, Work, may_be_workspace};
 use super::places::{Likeness, Places};
 use super::recent::Recent;
-use super::replays::Replays;
+use super::replays::{Replay, Replays};
 use crate::analysis::replay_with_events;
 use crate::event::{Event, KernelId, ProcessId, StackId, ThreadId, Time};
 use crate::frameworks::{KernelRole, kernel_role};
@@ -47,6 +47,10 @@ struct Reader<'a> {
     ordinals: Recent<Seq, u64>,
     transfers: Recent<(ThreadId, Time), Transfer>,
     replays: Replays,
+    /// When a thread last entered a call that launches a graph. It stands in for a launch that has not returned.
+    latest_graph_entry: Time,
+    /// The keys in `unordered` of the steps whose digests came before their graph's launch returned.
+    early: Recent<Replay, Vec<(Position, u64)>>,
     unordered: BTreeMap<(Position, u64), Step>,
     /// A library's step comes once for each of its results, as later steps find those.
     steps_read: u64,
@@ -75,6 +79,8 @@ pub fn read(
         ordinals: Recent::default(),
         transfers: Recent::default(),
         replays: Replays::default(),
+        latest_graph_entry: 0,
+        early: Recent::default(),
         unordered: BTreeMap::new(),
         steps_read: 0,
         derived_in_looks: Vec::new(),
@@ -87,7 +93,7 @@ pub fn read(
     let on_event = |reader: &mut Reader<'_>, time: Time, event: &Event| match event {
         Event::Loss(..) | Event::Message(_, Message::DigestsLost) => reader.has_stopped = true,
         Event::Enter(enter) if enter.api.get().is_some_and(|api| api.effect == Effect::LaunchGraph) => {
-            reader.replays.note_entry(time);
+            reader.latest_graph_entry = time;
         }
         _ => {}
     };
@@ -105,7 +111,13 @@ pub fn read(
 impl Reader<'_> {
     fn follow_call(&mut self, tree: &CallTree, view: ProcessView<'_>) {
         for launch in tree.calls.iter().filter(|call| call.api.effect == Effect::LaunchGraph) {
-            self.replays.note_launch(view.id, tree.site.time, view.replayed_calls(launch));
+            let replays = self.replays.note_launch(view.id, tree.site.time, view.replayed_calls(launch));
+            for key @ ((_, nth, queued), number) in replays.into_iter().filter_map(|it| self.early.remove(it)).flatten()
+            {
+                if let Some(step) = self.unordered.remove(&key) {
+                    self.unordered.insert(((tree.site.time, nth, queued), number), step);
+                }
+            }
         }
         if tree.site.api.effect != Effect::Launch {
             let has_addresses = tree.calls.iter().filter_map(|it| it.uploaded()).any(|(found, _)| !found.is_empty());
@@ -161,6 +173,20 @@ impl Reader<'_> {
             only_moves: is_transfer || kernel.is_some_and(|(_, moves)| moves),
             transfer: transfer.copied().unwrap_or_default(),
             step,
+        }
+    }
+
+    /// Holds a step until its turn in the program's order.
+    fn hold(&mut self, process: ProcessId, step: Step) {
+        let replay = step.replay.map(|nth| Replay { process, captured: step.site.time, nth });
+        let asked_for = replay.map_or(Some(step.site.time), |replay| self.replays.launch_of(replay));
+        self.steps_read += 1;
+        let key = ((asked_for.unwrap_or(self.latest_graph_entry), step.replay, step.queued), self.steps_read);
+        self.unordered.insert(key, step);
+        if let (Some(replay), None) = (replay, asked_for) {
+            let mut keys = self.early.remove(replay).unwrap_or_default();
+            keys.push(key);
+            self.early.insert(replay, keys);
         }
     }
 
@@ -233,11 +259,8 @@ impl Observer for Reader<'_> {
             }
             // A look has given its digests to the step that follows it.
             Change::Digested { step, .. } if step.work != ScannedWork::Look => {
-                let launched = step.replay.map(|nth| self.replays.launch_of(view.id, step.site.time, nth));
-                let position = (launched.unwrap_or(step.site.time), step.replay, step.queued);
                 let derived = self.derived_in_looks.drain(..).chain(step.derived.iter().copied()).collect();
-                self.steps_read += 1;
-                self.unordered.insert((position, self.steps_read), Step { derived, ..Step::clone(step) });
+                self.hold(view.id, Step { derived, ..Step::clone(step) });
                 self.order(MAX_UNORDERED);
             }
             _ => {}

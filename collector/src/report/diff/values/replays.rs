@@ -19,25 +19,29 @@ struct Launches {
     latest: VecDeque<Time>,
 }
 
+/// One run of a captured call.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Replay {
+    pub process: ProcessId,
+    /// When the program made the call.
+    pub captured: Time,
+    /// Which of the launches that held the call ran it, counted from 1.
+    pub nth: u64,
+}
+
 #[derive(Default)]
 pub struct Replays {
     /// By the time of each captured call.
     launches: Recent<(ProcessId, Time), Rc<RefCell<Launches>>>,
-    /// When a thread last entered a call that launches a graph.
-    latest_entry: Time,
 }
 
 impl Replays {
-    pub fn note_entry(&mut self, time: Time) {
-        self.latest_entry = time;
-    }
-
-    /// The launch at `time` has returned. Its graph holds the calls that were made at the times of `captured`.
-    pub fn note_launch(&mut self, process: ProcessId, time: Time, captured: impl Iterator<Item = Time>) {
-        let new = Rc::default();
-        for call in captured {
-            let launches = self.launches.get((process, call)).cloned().unwrap_or_else(|| {
-                self.launches.insert((process, call), Rc::clone(&new));
+    /// The launch at `time` has returned. Its graph holds the calls that were made at the times of `calls`.
+    pub fn note_launch(&mut self, process: ProcessId, time: Time, calls: impl Iterator<Item = Time>) -> Vec<Replay> {
+        let (new, mut replays) = (Rc::default(), Vec::new());
+        for captured in calls {
+            let launches = self.launches.get((process, captured)).cloned().unwrap_or_else(|| {
+                self.launches.insert((process, captured), Rc::clone(&new));
                 Rc::clone(&new)
             });
             let Launches { count, latest } = &mut *launches.borrow_mut();
@@ -46,15 +50,14 @@ impl Replays {
                 latest.push_back(time);
                 latest.drain(..latest.len().saturating_sub(LAUNCHES_KEPT));
             }
+            replays.push(Replay { process, captured, nth: *count });
         }
+        replays
     }
 
-    /// The time of the nth launch, counted from 1, that held the call made at `captured`.
-    pub fn launch_of(&mut self, process: ProcessId, captured: Time, nth: u64) -> Time {
-        let returned = self.launches.get((process, captured)).and_then(|launches| {
-            let Launches { count, latest } = &*launches.borrow();
-            latest.iter().nth_back(count.checked_sub(nth)? as usize).copied()
-        });
-        returned.unwrap_or(self.latest_entry)
+    /// The time of its launch, if that has returned.
+    pub fn launch_of(&mut self, Replay { process, captured, nth }: Replay) -> Option<Time> {
+        let Launches { count, latest } = &*self.launches.get((process, captured))?.borrow();
+        latest.iter().nth_back(count.checked_sub(nth)? as usize).copied()
     }
 }

@@ -466,6 +466,55 @@ fn replays_are_in_the_order_of_their_launches_whenever_their_digests_come() {
 }
 
 #[test]
+fn a_replay_keeps_its_order_when_some_digests_come_before_its_launch_returns() {
+    let program = |early_side, noise| {
+        move |run: &mut Run| {
+            let (x, fields) = (run.upload(1, 10), [("stream", 16), ("graph", 16), ("exec", 16)]);
+            let (y, z, noise) = (run.empty(2), run.empty(3), noise * run.side);
+            run.script.non_blocking_stream(16).call("cuStreamBeginCapture_v2", &fields[..1]);
+            run.is_capturing = true;
+            let nodes = [(2, (y, 20 + noise), x), (3, (z, 30 + noise), (y, 20 + noise))];
+            let mut late = Vec::from(nodes.map(|(line, result, input)| {
+                let kernel = run.script.kernel("reduce", &[]);
+                run.script.enter("cuLaunchKernel", &fields[..1]).with_stack(&[("app", line)]);
+                let given = [(result.0, Written, result.1), (input.0, Read, input.1)];
+                let digests = run.scan(ScannedWork::Launch, BYTES, &given);
+                run.script.exit(0, &[], vec![kernel]);
+                digests
+            }));
+            run.is_capturing = false;
+            run.script.call("cuStreamEndCapture", &fields[..2]).call("cuGraphInstantiateWithFlags", &fields[1..]);
+
+            let launched = [fields[0], fields[2]];
+            run.script.enter("cudaGraphLaunch", &launched).enter("cuGraphLaunch", &launched);
+            if run.side == early_side {
+                run.say(late.remove(0));
+            }
+            run.script.exit(0, &[], Vec::new()).exit(0, &[], Vec::new());
+            late.into_iter().for_each(|digests| run.say(digests));
+            run.download(4, (z, 30 + noise));
+        }
+    };
+    for early_side in [0, 1] {
+        diff(program(early_side, 1)).blames(2);
+        diff(program(early_side, 0)).has_no_difference().says("values: the same, 4 steps");
+    }
+}
+
+#[test]
+fn an_operation_that_finds_its_partner_late_is_not_named_as_having_none() {
+    diff(|run| {
+        let x = run.upload(1, 10);
+        let orders = [&[2, 3, 4, 5, 6][..], &[3, 2, 4, 6]];
+        for &line in orders[run.side as usize] {
+            run.compute(line, "gemm", x, 100 * line);
+        }
+    })
+    .has_no_difference()
+    .says("1 operation of A and 0 of B have no partner; the first is in A");
+}
+
+#[test]
 fn what_was_not_compared_is_not_called_the_same() {
     let plain = diff(|run| {
         if run.side == 0 {
