@@ -100,3 +100,26 @@ fn diff_shows_the_first_call_that_differs() {
         values: not compared, since A and B have no digests; record both runs with --values
     "#]].assert_eq(&diff.stdout.replace(tests_path("programs/").to_str().unwrap(), ""));
 }
+
+/// Compares two runs of transformers' GPT-2 under `torch.compile`, from a real GPU.
+fn diff_of_compiled_model(lab: &Lab, way: &str) -> Finished {
+    let runs = ["a", "b"].map(|run| tests_path(&format!("recorded/inductor/{way}-{run}.cutrace")));
+    finish(lab.cutrace(&["diff", "--json", "diff.json"]).args(runs))
+}
+
+#[test]
+fn the_atomics_of_a_compiled_backward_pass_are_blamed_at_the_forward_line() {
+    let lab = Lab::new();
+    let run = diff_of_compiled_model(&lab, "atomics");
+    assert!(run.code == 1 && run.stdout.contains("--> train at "), "{}", run.stdout);
+    let finding = &lab.json("diff.json")["findings"][0];
+    let message = finding["message"].as_str().unwrap();
+    assert!(message.contains("embedding_dense_backward") && message.ends_with("float32[256, 64]"), "{message}");
+    assert_eq!(finding["in_backward_pass"], true);
+}
+
+#[test]
+fn deterministic_algorithms_leave_no_difference_and_their_fills_of_nans_no_finding() {
+    let stdout = diff_of_compiled_model(&Lab::new(), "deterministic").assert_success().stdout;
+    assert!(stdout.contains("findings: the same, 0 findings\nvalues: the same, "), "{stdout}");
+}

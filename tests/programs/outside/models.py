@@ -1,4 +1,6 @@
-"""Small models from transformers, with random weights. Usage: models.py NAME, or --list. They need a real GPU.
+"""Small models from transformers, with random weights. They need a real GPU.
+
+Usage: models.py NAME [--deterministic], or --list.
 
 All are correct but `offloaded_cache`, where transformers prefetches without waiting for its offload.
 Two runs of `compiled` can differ though they print the same loss: Inductor sums the embedding's gradient with atomics.
@@ -96,5 +98,7 @@ ALL = [training, generation, mixed_precision, data_loader, data_parallel, compil
 
 if __name__ == "__main__":
     torch.manual_seed(0)
+    if "--deterministic" in sys.argv:
+        torch.use_deterministic_algorithms(True)
     programs = {program.__name__: program for program in ALL}
     print(*programs) if sys.argv[1] == "--list" else programs[sys.argv[1]]()
