@@ -17,7 +17,8 @@ is used from a tensor that outlives the step, when it decides an integer as in a
 on the device.
 
 If an overflow becomes a NaN later, the finding is at the overflow. If the program asked for the infinity, as in a mask, it \
-is at the launch that made the NaN. If the NaNs are the old bytes of a block that nothing wrote, it is at the allocation.
+is at the launch that made the NaN. If the NaNs are in a new block that nothing wrote, as its old bytes or from \
+PyTorch's deterministic mode, it is at the allocation.
 
 NaNs that the program uploads or fills in are data, and so are the gradients that a loss scaler checks. Memory of unknown \
 type is never said to hold a NaN.",
@@ -25,6 +26,8 @@ type is never said to hold a NaN.",
 };
 
 const INPUTS_SHOWN: usize = 6;
+const PLACEHOLDERS: &str = "PyTorch's deterministic mode fills a new tensor with NaNs";
+const FILL_IT: &str = "fill the tensor, as with `zeros` for `empty`; a weight of 0 does not hide a NaN";
 
 pub fn detector(_: Options) -> Box<dyn Detector> {
     Box::new(NonFinite)
@@ -50,8 +53,8 @@ impl Detector for NonFinite {
 
 fn blamed(BadValue { origin, .. }: &BadValue) -> CallSite {
     match origin.kind {
-        OriginKind::OldBytes => origin.step.tensors[origin.tensor].created_by,
-        OriginKind::Nan | OriginKind::Infinity => origin.step.site,
+        OriginKind::OldBytes | OriginKind::Placeholders => origin.step.tensors[origin.tensor].created_by,
+        OriginKind::Nan | OriginKind::Infinity | OriginKind::NanOrPlaceholders => origin.step.site,
     }
 }
 
@@ -68,7 +71,11 @@ fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
     let tensor = &step.tensors[bad.origin.tensor];
     let mut finding = match kind {
         OriginKind::OldBytes => old_bytes(step, tensor),
+        OriginKind::Placeholders => placeholders(tensor),
         OriginKind::Nan | OriginKind::Infinity => computed(step, tensor, kind, catalog),
+        OriginKind::NanOrPlaceholders => computed(step, tensor, kind, catalog)
+            .related("the tensor is allocated here", tensor.created_by)
+            .note(format!("{PLACEHOLDERS}, so these may also be elements that the launch has not written")),
     };
     finding = finding.related_all("the infinities become NaNs here", bad.became_nan);
     let label = match bad.harm {
@@ -104,14 +111,20 @@ fn old_bytes(step: &Step, tensor: &StepTensor) -> Finding {
         .note(format!(
             "after its first use it held {values}; no launch or copy that was scanned put NaNs or infinities there"
         ))
-        .with_help(Some("fill the tensor, as with `zeros` for `empty`; a weight of 0 does not hide a NaN"))
+        .with_help(Some(FILL_IT))
+}
+
+fn placeholders(tensor: &StepTensor) -> Finding {
+    let message = format!("a launch computes with elements of a new {} that nothing has written", tensor.title());
+    Finding::at(&RULE, tensor.created_by, message, "allocated here").note(PLACEHOLDERS).with_help(Some(FILL_IT))
 }
 
 fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalog) -> Finding {
-    let count = tensor.after.map_or(0, |it| if kind == OriginKind::Nan { it.nans } else { it.infinities });
+    let count = tensor.after.map_or(0, |it| if kind == OriginKind::Infinity { it.infinities } else { it.nans });
     let what = match kind {
         _ if !tensor.is_floating() => format!("writes {}, from which NaNs come later", tensor.title()),
         OriginKind::Nan => format!("makes {} in {}", counted(count, "NaN"), tensor.title()),
+        OriginKind::NanOrPlaceholders => format!("leaves {} in {}", counted(count, "NaN"), tensor.title()),
         _ => format!("makes {} in {}", counted(count, "infinity"), tensor.title()),
     };
     let label = match step.replay {

@@ -39,6 +39,6 @@ for op in op_db[int(sys.argv[1]) :: int(sys.argv[2])]:
     torch.manual_seed(0)
     try:
         outcome = run(op, dtypes[0]) if dtypes else "unsupported"
-    except RuntimeError as error:
+    except (IndexError, RuntimeError) as error:
         outcome = f"raised {type(error).__name__}"
     print(op.full_name, outcome, flush=True)

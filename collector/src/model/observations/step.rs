@@ -144,6 +144,10 @@ pub enum OriginKind {
     Infinity,
     /// The bad values were in the block when its pool handed it out.
     OldBytes,
+    /// PyTorch's deterministic mode has filled the new block with NaNs, which stand for what nothing has written yet.
+    Placeholders,
+    /// The step has written over some placeholders. It has made the NaNs that remain, or has not reached them.
+    NanOrPlaceholders,
 }
 
 /// A NaN or an infinity that has done harm.

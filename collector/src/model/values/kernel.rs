@@ -17,6 +17,8 @@ pub struct LaunchFacts {
     pub is_given_nan: bool,
     pub is_given_infinity: bool,
     pub is_in_backward_pass: bool,
+    /// It is part of an allocation, and its NaNs stand for what nothing has written yet.
+    pub fills_placeholders: bool,
 }
 
 impl LaunchFacts {
@@ -48,6 +50,7 @@ impl KernelRoles {
             kernel: Some(id),
             role: *self.0.entry(id).or_insert_with(|| frameworks::kernel_role(&kernel.name)),
             is_in_backward_pass: thread_name.is_some_and(frameworks::is_backward_thread),
+            fills_placeholders: false,
             is_given_nan: magnitudes.clone().any(|it| NANS.contains(&it)),
             is_given_infinity: magnitudes.clone().any(|it| INFINITIES.contains(&it)),
         }

@@ -8,6 +8,7 @@ mod kernel;
 mod origins;
 mod outcome;
 mod pauses;
+mod placeholders;
 mod queued_scan;
 mod scans;
 mod taint;

@@ -82,7 +82,8 @@ impl Flow<'_> {
     }
 
     fn origin(&self, tensor: usize, kind: OriginKind) -> Source {
-        Source::Made(Trail::new(ValueOrigin { step: self.step.clone(), tensor, kind }, kind == OriginKind::OldBytes))
+        let is_idle = !matches!(kind, OriginKind::Nan | OriginKind::Infinity);
+        Source::Made(Trail::new(ValueOrigin { step: self.step.clone(), tensor, kind }, is_idle))
     }
 
     /// Accounts for what a tensor held before the step, where no earlier step has.
@@ -114,6 +115,11 @@ impl Flow<'_> {
             return Source::Clean;
         }
         let own = bad.source(&self.taints[at]);
+        if self.facts.fills_placeholders {
+            return self.origin(at, OriginKind::Placeholders);
+        } else if let Some(own) = own.trail().filter(|it| it.is_idle && it.origin().kind == OriginKind::Placeholders) {
+            return self.inherited(at, bad).unwrap_or_else(|| self.over_placeholders(at, own));
+        }
         let is_from_earlier_run = own.trail().is_some_and(|trail| {
             let earlier = &trail.origin().step;
             tensor.usage != Usage::Updated && earlier.replay.is_some() && earlier.queued == self.step.queued
@@ -126,6 +132,29 @@ impl Flow<'_> {
         }
         .filter(|source| source.active_trail().is_some() || !self.adds_more(at, bad))
         .unwrap_or_else(|| self.new_source(at, bad))
+    }
+
+    /// Where the NaNs have come from that a step leaves in a tensor with placeholders, if no input has any.
+    fn over_placeholders(&self, at: usize, placeholders: &Trail) -> Source {
+        let tensor = &self.step.tensors[at];
+        let [before, after] = [tensor.before, tensor.after].map(|digest| Bad::Nans.count(digest));
+        let is_filled = self.facts.is_given_nan || self.facts.role == Some(KernelRole::Fills) && after >= before;
+        // A computed NaN has other bits than a placeholder.
+        let has_written_nans = after > before || Some(after) == tensor.numbers() && tensor.has_changed();
+        let reads_them = tensor.usage == Usage::Updated;
+        if is_filled || !matches!(self.step.work, ScannedWork::Launch | ScannedWork::Copy) {
+            return Source::Data;
+        } else if has_written_nans && reads_them && after == before {
+            return Source::Made(self.passed_on(placeholders));
+        } else if self.only_moves() || !has_written_nans && (reads_them || after == before) {
+            return Source::Made(placeholders.clone());
+        }
+        match self.new_source(at, Bad::Nans) {
+            Source::Made(new) if !has_written_nans && new.became_nan.is_none() => {
+                self.origin(at, OriginKind::NanOrPlaceholders)
+            }
+            source => source,
+        }
     }
 
     /// Whether the step has left more of them than it can have passed on, so that data does not explain them.
@@ -143,6 +172,12 @@ impl Flow<'_> {
         let result = &self.step.tensors[at];
         let count = bad.count(result.after);
         let others = self.inputs().filter(|(input, taint)| input.id != result.id && !bad.source(taint).is_clean());
+        // The placeholders in its other results explain nothing, and an overflow is likelier than those in an input.
+        let has_overflow = || self.inputs().any(|(_, taint)| taint.infinities.active_trail().is_some());
+        let others = others.filter(|(input, taint)| {
+            let is_unused = bad.source(taint).trail().is_some_and(|it| it.is_idle && it.may_be_placeholders());
+            !(is_unused && (input.is_written() || has_overflow()))
+        });
         let (_, taint) = others.max_by_key(|(input, taint)| {
             let (given, trail) = (bad.count(input.input()), bad.source(taint).trail());
             let is_too_few = input.numbers() == result.numbers() && given < count;

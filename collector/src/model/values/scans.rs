@@ -5,9 +5,11 @@ use super::compiled::{CompiledScan, CompiledScans, Ran};
 use super::kernel::{KernelRoles, LaunchFacts};
 use super::outcome::Outcome;
 use super::pauses::Pauses;
+use super::placeholders;
 use super::queued_scan::{LeftWithNans, QueuedOperand, QueuedScan};
 use super::tensor::{SharedTensor, Tensor};
 use crate::event::{Catalog, KernelId, StackId, ThreadId};
+use crate::frameworks::KernelRole;
 use crate::model::calls::Call;
 use crate::model::objects::{Object, ObjectId, Objects};
 use crate::model::observations::{BadValue, CompiledStep, Harm, Step, StepTensor, Suspect};
@@ -149,6 +151,8 @@ impl Values {
             let Some(scan) = self.waiting.get_mut(&number) else { continue };
             scan.facts = launch.map(|launch| self.roles.facts(launch, thread, catalog)).unwrap_or_default();
             scan.step.kernel = scan.facts.kernel;
+            scan.facts.fills_placeholders =
+                scan.facts.role == Some(KernelRole::Fills) && placeholders::are_filled_by(&scan.step, catalog);
             if scan.step.tensors.iter().any(StepTensor::is_opaque) {
                 let listed = scan.operands.len();
                 let of_thread = self.unscanned.iter_mut().filter(|earlier| earlier.step.site.thread == thread);

@@ -1,7 +1,7 @@
 //! What is remembered about the NaNs and infinities in one tensor.
 
 use crate::event::{StackId, Time};
-use crate::model::observations::{BadValue, Harm, ValueOrigin};
+use crate::model::observations::{BadValue, Harm, OriginKind, ValueOrigin};
 use crate::model::site::CallSite;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -85,9 +85,15 @@ impl Trail {
         !self.shared.has_done_harm.get()
     }
 
-    /// `None` if the same origin has done harm before.
+    pub fn may_be_placeholders(&self) -> bool {
+        matches!(self.origin().kind, OriginKind::Placeholders | OriginKind::NanOrPlaceholders)
+    }
+
+    /// `None` if the same origin has done harm before, or if the harm may be in padding that nothing uses. Padding is full of
+    /// placeholders, and only a download's digest leaves it out.
     pub fn first_harm(&self, harm: Harm, site: CallSite) -> Option<BadValue> {
-        (!self.shared.has_done_harm.replace(true)).then(|| self.harm(harm, site))
+        let may_be_padding = self.may_be_placeholders() && !matches!(harm, Harm::NanDownloaded);
+        (!may_be_padding && !self.shared.has_done_harm.replace(true)).then(|| self.harm(harm, site))
     }
 }
 
