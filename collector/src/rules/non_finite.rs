@@ -54,7 +54,9 @@ impl Detector for NonFinite {
 fn blamed(BadValue { origin, .. }: &BadValue) -> CallSite {
     match origin.kind {
         OriginKind::OldBytes | OriginKind::Placeholders => origin.step.tensors[origin.tensor].created_by,
-        OriginKind::Nan | OriginKind::Infinity | OriginKind::NanOrPlaceholders => origin.step.site,
+        OriginKind::Nan | OriginKind::Infinity | OriginKind::UndefinedResult | OriginKind::NanOrPlaceholders => {
+            origin.step.site
+        }
     }
 }
 
@@ -73,6 +75,9 @@ fn describe(bad: &BadValue, catalog: &Catalog) -> Finding {
         OriginKind::OldBytes => old_bytes(step, tensor),
         OriginKind::Placeholders => placeholders(tensor),
         OriginKind::Nan | OriginKind::Infinity => computed(step, tensor, kind, catalog),
+        OriginKind::UndefinedResult => computed(step, tensor, kind, catalog)
+            .note("the operator has filled in NaN itself, as it does when its input has no elements")
+            .with_help(Some("look for an empty batch or a mask that selects nothing, and handle that case apart")),
         OriginKind::NanOrPlaceholders => computed(step, tensor, kind, catalog)
             .related("the tensor is allocated here", tensor.created_by)
             .note(format!("{PLACEHOLDERS}, so these may also be elements that the launch has not written")),
@@ -123,7 +128,9 @@ fn computed(step: &Step, tensor: &StepTensor, kind: OriginKind, catalog: &Catalo
     let count = tensor.after.map_or(0, |it| if kind == OriginKind::Infinity { it.infinities } else { it.nans });
     let what = match kind {
         _ if !tensor.is_floating() => format!("writes {}, from which NaNs come later", tensor.title()),
-        OriginKind::Nan => format!("makes {} in {}", counted(count, "NaN"), tensor.title()),
+        OriginKind::Nan | OriginKind::UndefinedResult => {
+            format!("makes {} in {}", counted(count, "NaN"), tensor.title())
+        }
         OriginKind::NanOrPlaceholders => format!("leaves {} in {}", counted(count, "NaN"), tensor.title()),
         _ => format!("makes {} in {}", counted(count, "infinity"), tensor.title()),
     };

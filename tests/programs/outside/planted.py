@@ -134,7 +134,8 @@ def is_located(cutrace, mistake):
         with open(report.name) as file:
             findings = [finding for finding in json.load(file)["findings"] if finding["rule"] == "non-finite"]
     located = [any(frame["file"] == __file__ and frame["line"] == line for frame in it["stack"]) for it in findings]
-    print("located" if located and all(located) else "missed ", mistake.__name__, located)
+    # One write, so that the threads' lines do not mix.
+    sys.stdout.write(f"{'located' if located and all(located) else 'missed '} {mistake.__name__} {located}\n")
     return located and all(located)
 
 

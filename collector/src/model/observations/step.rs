@@ -142,6 +142,8 @@ pub struct ValueOrigin {
 pub enum OriginKind {
     Nan,
     Infinity,
+    /// An operator has filled its result with NaNs, since it had nothing to compute it from.
+    UndefinedResult,
     /// The bad values were in the block when its pool handed it out.
     OldBytes,
     /// PyTorch's deterministic mode has filled the new block with NaNs, which stand for what nothing has written yet.

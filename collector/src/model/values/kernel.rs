@@ -1,5 +1,6 @@
 //! What a launch's kernel and arguments say about the NaNs and infinities that it leaves.
 
+use super::fills::OwnFill;
 use crate::event::{Catalog, CompiledOperation, KernelId, ThreadId};
 use crate::frameworks::{self, KernelRole};
 use crate::model::calls::Call;
@@ -17,8 +18,7 @@ pub struct LaunchFacts {
     pub is_given_nan: bool,
     pub is_given_infinity: bool,
     pub is_in_backward_pass: bool,
-    /// It is part of an allocation, and its NaNs stand for what nothing has written yet.
-    pub fills_placeholders: bool,
+    pub own_fill: Option<OwnFill>,
 }
 
 impl LaunchFacts {
@@ -50,7 +50,7 @@ impl KernelRoles {
             kernel: Some(id),
             role: *self.0.entry(id).or_insert_with(|| frameworks::kernel_role(&kernel.name)),
             is_in_backward_pass: thread_name.is_some_and(frameworks::is_backward_thread),
-            fills_placeholders: false,
+            own_fill: None,
             is_given_nan: magnitudes.clone().any(|it| NANS.contains(&it)),
             is_given_infinity: magnitudes.clone().any(|it| INFINITIES.contains(&it)),
         }

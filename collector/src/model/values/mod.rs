@@ -4,11 +4,11 @@
 
 mod arrays;
 mod compiled;
+mod fills;
 mod kernel;
 mod origins;
 mod outcome;
 mod pauses;
-mod placeholders;
 mod queued_scan;
 mod scans;
 mod taint;

@@ -1,5 +1,6 @@
 //! Follows NaNs and infinities from the step that made them to the step in which they do harm.
 
+use super::fills::OwnFill;
 use super::kernel::LaunchFacts;
 use super::taint::{Source, Taint, Trail};
 use crate::frameworks::KernelRole;
@@ -82,7 +83,7 @@ impl Flow<'_> {
     }
 
     fn origin(&self, tensor: usize, kind: OriginKind) -> Source {
-        let is_idle = !matches!(kind, OriginKind::Nan | OriginKind::Infinity);
+        let is_idle = matches!(kind, OriginKind::OldBytes | OriginKind::Placeholders | OriginKind::NanOrPlaceholders);
         Source::Made(Trail::new(ValueOrigin { step: self.step.clone(), tensor, kind }, is_idle))
     }
 
@@ -115,8 +116,10 @@ impl Flow<'_> {
             return Source::Clean;
         }
         let own = bad.source(&self.taints[at]);
-        if self.facts.fills_placeholders {
-            return self.origin(at, OriginKind::Placeholders);
+        if let (Some(fill), Bad::Nans) = (self.facts.own_fill, bad) {
+            let kind =
+                if fill == OwnFill::Placeholders { OriginKind::Placeholders } else { OriginKind::UndefinedResult };
+            return self.origin(at, kind);
         } else if let Some(own) = own.trail().filter(|it| it.is_idle && it.origin().kind == OriginKind::Placeholders) {
             return self.inherited(at, bad).unwrap_or_else(|| self.over_placeholders(at, own));
         }
