@@ -1,9 +1,9 @@
 //! What a launch's kernel and arguments say about the NaNs and infinities that it leaves.
 
-use super::fills::OwnFill;
 use crate::event::{Catalog, CompiledOperation, KernelId, ThreadId};
 use crate::frameworks::{self, KernelRole};
 use crate::model::calls::Call;
+use crate::model::observations::OriginKind;
 use rustc_hash::FxHashMap;
 
 /// The constants as programs write them, without their signs: in 16 bits of both kinds, in 32 and in 64.
@@ -18,7 +18,8 @@ pub struct LaunchFacts {
     pub is_given_nan: bool,
     pub is_given_infinity: bool,
     pub is_in_backward_pass: bool,
-    pub own_fill: Option<OwnFill>,
+    /// What its NaNs are, if PyTorch has filled them in of its own accord.
+    pub own_fill: Option<OriginKind>,
 }
 
 impl LaunchFacts {

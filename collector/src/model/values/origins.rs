@@ -1,6 +1,5 @@
 //! Follows NaNs and infinities from the step that made them to the step in which they do harm.
 
-use super::fills::OwnFill;
 use super::kernel::LaunchFacts;
 use super::taint::{Source, Taint, Trail};
 use crate::frameworks::KernelRole;
@@ -116,9 +115,7 @@ impl Flow<'_> {
             return Source::Clean;
         }
         let own = bad.source(&self.taints[at]);
-        if let (Some(fill), Bad::Nans) = (self.facts.own_fill, bad) {
-            let kind =
-                if fill == OwnFill::Placeholders { OriginKind::Placeholders } else { OriginKind::UndefinedResult };
+        if let (Some(kind), Bad::Nans) = (self.facts.own_fill, bad) {
             return self.origin(at, kind);
         } else if let Some(own) = own.trail().filter(|it| it.is_idle && it.origin().kind == OriginKind::Placeholders) {
             return self.inherited(at, bad).unwrap_or_else(|| self.over_placeholders(at, own));

@@ -2,14 +2,13 @@
 
 use super::arrays::{Arrays, Home};
 use super::compiled::{CompiledScan, CompiledScans, Ran};
-use super::fills::OwnFill;
+use super::fills;
 use super::kernel::{KernelRoles, LaunchFacts};
 use super::outcome::Outcome;
 use super::pauses::Pauses;
 use super::queued_scan::{LeftWithNans, QueuedOperand, QueuedScan};
 use super::tensor::{SharedTensor, Tensor};
 use crate::event::{Catalog, KernelId, StackId, ThreadId};
-use crate::frameworks::KernelRole;
 use crate::model::calls::Call;
 use crate::model::objects::{Object, ObjectId, Objects};
 use crate::model::observations::{BadValue, CompiledStep, Harm, Step, StepTensor, Suspect};
@@ -151,12 +150,7 @@ impl Values {
             let Some(scan) = self.waiting.get_mut(&number) else { continue };
             scan.facts = launch.map(|launch| self.roles.facts(launch, thread, catalog)).unwrap_or_default();
             scan.step.kernel = scan.facts.kernel;
-            // The constant of a complex fill is not recognized as a NaN.
-            let is_complex = |it: &StepTensor| it.element.is_some_and(|element| element.part() != element);
-            let may_be_nan = scan.facts.is_given_nan || scan.step.tensors.iter().any(is_complex);
-            if scan.facts.role == Some(KernelRole::Fills) && may_be_nan {
-                scan.facts.own_fill = OwnFill::of(&scan.step, catalog);
-            }
+            scan.facts.own_fill = fills::origin_kind(&scan.step, scan.facts, catalog);
             if scan.step.tensors.iter().any(StepTensor::is_opaque) {
                 let listed = scan.operands.len();
                 let of_thread = self.unscanned.iter_mut().filter(|earlier| earlier.step.site.thread == thread);

@@ -15,6 +15,8 @@ mod reader;
 mod recent;
 mod replays;
 #[cfg(test)]
+mod scripted_runs;
+#[cfg(test)]
 mod tests;
 
 use super::section::{NAMES, Section};

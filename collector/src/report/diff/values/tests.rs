@@ -3,181 +3,16 @@
 use super::operation::Operation;
 use super::places::{Likeness, Places};
 use super::reader;
-use crate::analysis::Results;
-use crate::event::{Ending, Event, ProcessId, ThreadId};
-use crate::model::script::Script;
+use super::scripted_runs::{BYTES, Run, SEGMENT, Tensor, diff, diff_with, digest};
 use crate::report::Policy;
-use crate::report::diff::compare;
 use crate::report::stacks::Stack;
-use crate::report::timed_script::save;
 use crate::rules;
 use cutrace_wire::message::Message;
 use cutrace_wire::tensor::ElementType;
+use cutrace_wire::values::ScannedWork;
 use cutrace_wire::values::Usage::{Possible, Read, Unknown, Updated, Written};
-use cutrace_wire::values::{Digest, Extremes, Operand, Scan, ScannedWork, Usage};
-use serde_json::Value;
-use tempfile::NamedTempFile;
 
-const SEGMENT: u64 = 0x7000_0000_0000;
-const BYTES: u64 = 512;
 const COPY: &str = "_ZN2at6native11copy_kernelEv";
-
-#[derive(Clone, Copy)]
-struct Tensor(u64, Option<ElementType>);
-
-/// A tensor as a step is given it, with the hash that it has afterwards.
-type Given = (Tensor, Usage, u64);
-
-/// One run of a program whose lines are numbers. A hash's thousands are its tensor's greatest value.
-struct Run {
-    script: Script,
-    /// It is 0 in the first run and 1 in the second, so adding it to a hash makes the runs differ.
-    side: u64,
-    next_address: u64,
-    scans: u64,
-    /// If set, digests wait here.
-    late: Option<Vec<Message>>,
-    is_capturing: bool,
-}
-
-fn digest(hash: u64) -> Digest {
-    let extremes = Some(Extremes { least: -1.0, greatest: (hash / 1000) as f64 });
-    Digest { hash, nans: 0, infinities: 0, extremes }
-}
-
-impl Run {
-    fn new(side: u64) -> Self {
-        let mut script = Script::new();
-        script.allocate(SEGMENT, 1 << 30);
-        Self { script, side, next_address: SEGMENT + (side << 20), scans: 0, late: None, is_capturing: false }
-    }
-
-    fn block(&mut self, line: u64, element: Option<ElementType>) -> Tensor {
-        self.next_address += BYTES;
-        self.script.tensor(self.next_address, BYTES).with_stack(&[("app", line)]);
-        Tensor(self.next_address, element)
-    }
-
-    fn empty(&mut self, line: u64) -> Tensor {
-        self.block(line, Some(ElementType::Float32))
-    }
-
-    fn say(&mut self, message: Message) {
-        self.script.events.push(Event::Message(ThreadId(self.script.thread), message));
-    }
-
-    /// Sends the scan of the open call, and returns its digests.
-    fn scan(&mut self, work: ScannedWork, bytes: u64, given: &[Given]) -> Message {
-        let operand = |&(Tensor(address, element), usage, _): &Given| Operand {
-            address,
-            bytes,
-            element,
-            usage,
-            is_scanned: true,
-        };
-        self.scans += 1;
-        let operands = given.iter().map(operand).collect();
-        self.say(Message::Scanning(Scan { number: self.scans, work, is_captured: self.is_capturing, operands }));
-        Message::Digested(self.scans, given.iter().map(|(.., hash)| digest(*hash)).collect())
-    }
-
-    fn finish(&mut self, digests: Message) {
-        match &mut self.late {
-            Some(late) => late.push(digests),
-            None => self.say(digests),
-        }
-    }
-
-    fn launch_with(&mut self, line: u64, name: &str, arguments: &[u64], given: &[Given]) {
-        let kernel = self.script.kernel(name, arguments);
-        self.script.enter("cuLaunchKernel", &[]).with_stack(&[("app", line)]);
-        let digests = self.scan(ScannedWork::Launch, BYTES, given);
-        self.script.exit(0, &[], vec![kernel]);
-        self.finish(digests);
-    }
-
-    fn launch(&mut self, line: u64, name: &str, given: &[Given]) {
-        self.launch_with(line, name, &[], given);
-    }
-
-    /// An operator that allocates its result.
-    fn compute(&mut self, line: u64, name: &str, (input, its_hash): (Tensor, u64), hash: u64) -> (Tensor, u64) {
-        let result = self.empty(line);
-        self.launch(line, name, &[(result, Written, hash), (input, Read, its_hash)]);
-        (result, hash)
-    }
-
-    fn copy_in(&mut self, line: u64, tensor: Tensor, size: u64, hash: u64) {
-        self.script.enter("cuMemcpyHtoD_v2", &[("dst", tensor.0), ("size", size)]).with_stack(&[("app", line)]);
-        let digests = self.scan(ScannedWork::Upload, BYTES, &[(tensor, Written, hash)]);
-        self.script.exit(0, &[], Vec::new());
-        self.finish(digests);
-    }
-
-    fn upload(&mut self, line: u64, hash: u64) -> (Tensor, u64) {
-        let tensor = self.empty(line);
-        self.copy_in(line, tensor, BYTES, hash);
-        (tensor, hash)
-    }
-
-    fn download(&mut self, line: u64, (tensor, hash): (Tensor, u64)) {
-        self.script.enter("cuMemcpyDtoH_v2", &[("src", tensor.0), ("size", BYTES)]).with_stack(&[("app", line)]);
-        let digests = self.scan(ScannedWork::Download, BYTES, &[(tensor, Read, hash)]);
-        self.script.exit(0, &[], Vec::new());
-        self.finish(digests);
-    }
-
-    /// Zeros at `line`, and a sum into them on the next.
-    fn sum(&mut self, line: u64, (input, its_hash): (Tensor, u64), hash: u64) -> (Tensor, u64) {
-        let total = self.empty(line);
-        self.launch(line, "zero", &[(total, Written, 0)]);
-        self.launch(line + 1, "scatter_add", &[(total, Unknown, hash), (input, Read, its_hash)]);
-        (total, hash)
-    }
-
-    fn save(&self) -> (NamedTempFile, Results) {
-        let end = [Event::ProcessEnd(ProcessId(0), Ending::Exited(0)), Event::End];
-        save(&Vec::from_iter((0..).step_by(1000).zip(self.script.events.iter().cloned().chain(end))))
-    }
-}
-
-struct Outcome(Value);
-
-fn diff_with(policy: &Policy, program: impl Fn(&mut Run)) -> Outcome {
-    let [(first, a), (second, b)] = [0, 1].map(|side| {
-        let mut run = Run::new(side);
-        program(&mut run);
-        run.save()
-    });
-    Outcome(serde_json::to_value(compare([first.path(), second.path()], [a, b], policy).unwrap()).unwrap())
-}
-
-fn diff(program: impl Fn(&mut Run)) -> Outcome {
-    diff_with(&Policy::default(), program)
-}
-
-impl Outcome {
-    #[track_caller]
-    fn blames(self, line: u64) -> Self {
-        let finding = &self.0["findings"][0];
-        assert_eq!(finding["stack"][0]["offset"], line, "{:#}", self.0);
-        assert_eq!([&finding["rule"], &finding["severity"]], ["first-difference", "warning"]);
-        assert_eq!(self.0["differs"], true);
-        self
-    }
-
-    #[track_caller]
-    fn has_no_difference(self) -> Self {
-        assert!(self.0["findings"][0].is_null() && self.0["differs"] == false, "{:#}", self.0);
-        self
-    }
-
-    #[track_caller]
-    fn says(self, words: &str) -> Self {
-        assert!(self.0.to_string().contains(words), "{:#}", self.0);
-        self
-    }
-}
 
 #[test]
 fn atomics_are_blamed_and_not_the_steps_that_follow() {
@@ -440,12 +275,8 @@ fn replays_are_in_the_order_of_their_launches_whenever_their_digests_come() {
     let [first, second] = [16, 24].map(|graph| {
         let (result, fields) = (run.empty(1), [("stream", graph), ("graph", graph), ("exec", graph)]);
         run.script.non_blocking_stream(graph).call("cuStreamBeginCapture_v2", &fields[..1]);
-        let kernel = run.script.kernel("advance", &[]);
-        run.script.enter("cuLaunchKernel", &fields[..1]).with_stack(&[("app", graph)]);
-        run.is_capturing = true;
-        let digests = run.scan(ScannedWork::Launch, BYTES, &[(result, Written, 0)]);
-        run.is_capturing = false;
-        run.script.exit(0, &[], vec![kernel]).call("cuStreamEndCapture", &fields[..2]);
+        let digests = run.capture(graph, graph, "advance", &[(result, Written, 0)]);
+        run.script.call("cuStreamEndCapture", &fields[..2]);
         run.script.call("cuGraphInstantiateWithFlags", &fields[1..]);
         ([fields[0], fields[2]], digests)
     });
@@ -472,17 +303,10 @@ fn a_replay_keeps_its_order_when_some_digests_come_before_its_launch_returns() {
             let (x, fields) = (run.upload(1, 10), [("stream", 16), ("graph", 16), ("exec", 16)]);
             let (y, z, noise) = (run.empty(2), run.empty(3), noise * run.side);
             run.script.non_blocking_stream(16).call("cuStreamBeginCapture_v2", &fields[..1]);
-            run.is_capturing = true;
-            let nodes = [(2, (y, 20 + noise), x), (3, (z, 30 + noise), (y, 20 + noise))];
-            let mut late = Vec::from(nodes.map(|(line, result, input)| {
-                let kernel = run.script.kernel("reduce", &[]);
-                run.script.enter("cuLaunchKernel", &fields[..1]).with_stack(&[("app", line)]);
-                let given = [(result.0, Written, result.1), (input.0, Read, input.1)];
-                let digests = run.scan(ScannedWork::Launch, BYTES, &given);
-                run.script.exit(0, &[], vec![kernel]);
-                digests
-            }));
-            run.is_capturing = false;
+            let mut late = vec![
+                run.capture(2, 16, "reduce", &[(y, Written, 20 + noise), (x.0, Read, x.1)]),
+                run.capture(3, 16, "reduce", &[(z, Written, 30 + noise), (y, Read, 20 + noise)]),
+            ];
             run.script.call("cuStreamEndCapture", &fields[..2]).call("cuGraphInstantiateWithFlags", &fields[1..]);
 
             let launched = [fields[0], fields[2]];
